@@ -1,0 +1,13 @@
+# @package _global_
+# 60,000 32x32 colour pictures, in 100 classes.
+dataset:
+  _target_: learnlab.data.cifar.Cifar100
+  task: auto
+  validation: 0.1
+  test: null
+  split_seed: 0
+  limit: null
+  positive: null
+  normalize: standard
+train:
+  epochs: 10

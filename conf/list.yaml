@@ -1,0 +1,7 @@
+defaults:
+  - command
+  - _self_
+
+hydra:
+  run:
+    dir: .

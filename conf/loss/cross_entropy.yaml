@@ -1,0 +1,2 @@
+# logsumexp(f) - f_y.
+_target_: learnlab.losses.CrossEntropy

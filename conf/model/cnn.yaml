@@ -1,0 +1,8 @@
+# Convolutions with 2x2 pooling, then fully connected layers.
+_target_: learnlab.models.cnn.Cnn
+channels: [32, 64]
+kernel: 3
+pool: average  # or max
+hidden: [256]
+activation: relu
+init_scale: 1.0

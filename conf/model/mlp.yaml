@@ -1,0 +1,5 @@
+# A fully connected network.
+_target_: learnlab.models.mlp.Mlp
+hidden: [256, 256]
+activation: relu  # relu, sigmoid, tanh, clamped_relu or square
+init_scale: 1.0  # weights start at init_scale * N(0, 1/fan_in)

@@ -1,0 +1,7 @@
+# Muon: orthogonalized momentum for matrices, and Adam for vectors.
+_target_: learnlab.optimizers.muon.Muon
+lr: 0.02
+beta: 0.95
+weight_decay: 0.0
+ns_steps: 5
+adam_lr: 0.001

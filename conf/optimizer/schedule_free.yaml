@@ -1,0 +1,8 @@
+# Schedule-free AdamW, evaluated at its averaged iterate.
+_target_: learnlab.optimizers.schedule_free.ScheduleFree
+lr: 0.0025
+b1: 0.9
+b2: 0.999
+eps: 1.0e-8
+weight_decay: 0.0
+warmup: 0  # in steps

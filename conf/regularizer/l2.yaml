@@ -1,0 +1,4 @@
+# Adds (weight / 2) |w|^2 to the objective.
+l2:
+  _target_: learnlab.regularizers.l2.L2
+  weight: 1.0e-4

@@ -1,0 +1,13 @@
+defaults:
+  - command
+  - _self_
+
+run: ???  # the folder of a run or a sweep
+train:
+  epochs: null  # either may raise the run's length
+  steps: null
+trust: false  # whether code that the folder names, outside learnlab, may be imported
+
+hydra:
+  run:
+    dir: .

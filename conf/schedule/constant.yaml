@@ -1,0 +1,2 @@
+# The step size stays at lr.
+_target_: learnlab.schedules.Constant

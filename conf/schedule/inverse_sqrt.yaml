@@ -1,0 +1,3 @@
+# lr / sqrt(1 + k / timescale).
+_target_: learnlab.schedules.InverseSqrt
+timescale: 1.0

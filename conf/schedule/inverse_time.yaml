@@ -1,0 +1,3 @@
+# lr / (1 + k / timescale).
+_target_: learnlab.schedules.InverseTime
+timescale: 1.0

@@ -1,0 +1,3 @@
+# 1 / (mu k + 1 / lr), which gives SGD its 1/k rate.
+_target_: learnlab.schedules.StronglyConvex
+mu: auto  # the problem's strong convexity

@@ -1,0 +1,28 @@
+# A later line may override an earlier group: a dataset may need no model, and a preset chooses any.
+defaults:
+  - _self_
+  - command
+  - optimizer: acc_sgd
+  - schedule: constant
+  - regularizer: none
+  - loss: auto
+  - model: mlp
+  - dataset: digits
+  - experiment: null
+  - override hydra/sweeper: grid
+  - override hydra/launcher: batch
+
+seed: 0
+train:
+  epochs: 5  # a dataset may set its own
+  steps: null  # wins over epochs
+  batch_size: 128  # or full
+  eval_every: null  # in steps; by default one epoch
+  precision: float32  # float32, bfloat16 or float64
+  checkpoint_every: auto  # in steps; auto keeps saving under 2% of the time
+  width: auto  # how many of a sweep's trials run at once, under vmap
+
+hydra:
+  callbacks:
+    learnlab:
+      _target_: learnlab.cli.train.Bookends

@@ -1,0 +1,40 @@
+"""Hydra loads sweepers and launchers only from this namespace; the work is in learnlab.cli.sweeping.
+
+Every Hydra program imports this module as it starts, so it imports learnlab only when it is used.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+from hydra.core.plugins import Plugins
+from hydra.core.utils import JobReturn
+from hydra.plugins.launcher import Launcher
+from hydra.plugins.sweeper import Sweeper
+from hydra.types import HydraContext, TaskFunction
+from omegaconf import DictConfig
+
+
+class BatchLauncher(Launcher):
+    def setup(self, *, hydra_context: HydraContext, task_function: TaskFunction, config: DictConfig) -> None:
+        self._loader, self._config = hydra_context.config_loader, config
+
+    def launch(self, job_overrides: Sequence[Sequence[str]], initial_job_idx: int) -> Sequence[JobReturn]:
+        from learnlab.cli.sweeping import launch_batch
+
+        return launch_batch(self._loader, self._config, job_overrides, initial_job_idx)
+
+
+class GridSweeper(Sweeper):
+    def __init__(self, params: Any) -> None:
+        del params  # read from the config, as the Python interface does
+
+    def setup(self, *, hydra_context: HydraContext, task_function: TaskFunction, config: DictConfig) -> None:
+        self._loader, self._config = hydra_context.config_loader, config
+        self.launcher = Plugins.instance().instantiate_launcher(hydra_context, task_function, config)
+
+    def sweep(self, arguments: list[str]) -> None:
+        from learnlab.cli.conduct import Conductor
+        from learnlab.cli.sweeping import sweep_grid
+
+        other = None if type(self.launcher).__name__ == BatchLauncher.__name__ else self.launcher
+        sweep_grid(self._loader, self._config, arguments, other, Conductor())

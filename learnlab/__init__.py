@@ -1,0 +1,27 @@
+"""learnlab: an experiment runner for optimization and regularization, in JAX."""
+
+import importlib
+from typing import Any
+
+# Imported on first use, so that `learnlab --help` does not wait for JAX.
+_EXPORTS = {
+    "train": "learnlab.cli.api",
+    "resume": "learnlab.cli.api",
+    "load": "learnlab.runs.loading",
+    "Run": "learnlab.runs.loading",
+    "Refusal": "learnlab.errors",
+    "acc_sgd": "learnlab.optimizers.transformations",
+    "acc_sgd_strong": "learnlab.optimizers.transformations",
+    "eval_params": "learnlab.optimizers.transformations",
+}
+__all__ = list(_EXPORTS)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _EXPORTS:
+        raise AttributeError(f"module 'learnlab' has no attribute {name!r}")
+    return getattr(importlib.import_module(_EXPORTS[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

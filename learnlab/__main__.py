@@ -1,0 +1,3 @@
+from learnlab.cli.main import main
+
+main()

@@ -1,0 +1,105 @@
+"""A command line, put in the form in which Hydra does what its user means."""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, NoReturn
+
+from hydra._internal.config_loader_impl import ConfigLoaderImpl
+from hydra._internal.utils import create_config_search_path, get_args_parser
+from hydra.core.config_loader import ConfigLoader
+from hydra.core.config_search_path import SearchPathQuery
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.utils import setup_globals
+from hydra.errors import HydraException
+
+from learnlab.errors import Refusal
+from learnlab.files import CONF
+
+
+class Arguments(NamedTuple):
+    overrides: list[str]
+    flags: list[str]
+    multirun: bool
+    user_conf: Path | None
+    config_name: str | None
+
+    def for_hydra(self) -> list[str]:
+        # Hydra lets --config-dir lose to a built-in option of the same name, so the two change places.
+        paths = ["--config-path", str(self.user_conf), "--config-dir", str(CONF)] if self.user_conf else []
+        return [*self.overrides, *self.flags, *paths]
+
+    def loader(self) -> ConfigLoader:
+        """A loader of our own, which leaves alone any Hydra application that calls learnlab."""
+        setup_globals()
+        search_path = create_config_search_path(str(self.user_conf or CONF))
+        if self.user_conf:
+            search_path.prepend("learnlab", f"file://{CONF}", SearchPathQuery(provider="schema"))
+        return ConfigLoaderImpl(search_path)
+
+
+def parse_arguments(words: Sequence[str]) -> Arguments:
+    """Flags may stand anywhere. A user's config folder also joins the module search path."""
+
+    def refuse(message: str) -> NoReturn:
+        raise Refusal(f"{message}. Settings have the form KEY=VALUE; see --help.")
+
+    parser: Any = get_args_parser()
+    parser.error = refuse
+    parsed = parser.parse_intermixed_args(words)
+    flags = list(words)
+    for override in parsed.overrides:
+        flags.remove(override)
+    if parsed.config_dir and parsed.config_path:
+        raise Refusal("Give your config folder once, with --config-dir.")
+    user_conf = None
+    if name := parsed.config_dir or parsed.config_path:
+        user_conf = Path(name).expanduser().resolve()
+        if not user_conf.is_dir():
+            raise Refusal(f"--config-dir {name} is not a folder.")
+        if str(user_conf) not in sys.path:
+            sys.path.append(str(user_conf))
+    overrides = [_mended(override) for override in parsed.overrides]
+    if parsed.multirun:
+        overrides = [word for override in overrides for word in (*_first_choice(override), override)]
+    return Arguments(overrides, flags, parsed.multirun, user_conf, parsed.config_name)
+
+
+def _mended(override: str) -> str:
+    key, _, value = override.partition("=")
+    if key == "+experiment":  # the habit of other Hydra projects
+        return override[1:]
+    # A shell strips the quotes from a path, and Hydra's grammar has no accents, brackets or commas.
+    is_path = key in ("run", "input", "output") or key.endswith((".dir", "path"))
+    if (
+        is_path
+        and value
+        and value[0] not in "'\""
+        and (not _parses(override) or ("," in value and Path(value).exists()))
+    ):
+        return f"""{key}='{value.replace("'", chr(92) + "'")}'"""
+    return override
+
+
+def _parses(override: str) -> bool:
+    try:
+        OverridesParser.create().parse_override(override)
+    except HydraException:
+        return False
+    return True
+
+
+def _first_choice(override: str) -> list[str]:
+    """Hydra first composes a sweep without its swept groups, where the keys of their options are unknown.
+
+    Naming a group's first option ahead of the sweep gives it those keys; the sweep then replaces it.
+    """
+    key = override.partition("=")[0]
+    if not (key.isidentifier() and (CONF / key).is_dir() and _parses(override)):
+        return []
+    parsed = OverridesParser.create().parse_override(override)
+    return (
+        [f"{key}={next(parsed.sweep_string_iterator())}"]
+        if parsed.is_choice_sweep() and "glob(" not in override
+        else []
+    )

@@ -1,0 +1,103 @@
+"""The `learnlab` command: picks the subcommand, hands the rest to Hydra, and sets the exit status."""
+
+import contextlib
+import importlib
+import os
+import re
+import sys
+from collections.abc import Callable, Iterator
+from importlib import metadata
+from typing import Any
+
+from learnlab.errors import Interrupted, Refusal, suggest
+from learnlab.files import CONF
+
+COMMANDS = {
+    "train": "Train a model; with -m, a sweep",
+    "resume": "Continue a run or a sweep: run=DIR",
+    "predict": "Apply a trained model: run=DIR input=FILE output=FILE.csv",
+    "list": "Show every option of every group",
+}
+
+_COMMAND_LINES = "\n".join(f"  {name:<9}{text}" for name, text in COMMANDS.items())
+HELP = f"""\
+learnlab runs optimization and regularization experiments.
+
+Usage: learnlab COMMAND [KEY=VALUE ...]
+
+{_COMMAND_LINES}
+
+Examples:
+  learnlab train
+  learnlab train optimizer=acc_sgd dataset=mnist
+  learnlab train -m optimizer.c=1,2,4,8 seed=0,1,2
+
+`learnlab COMMAND --help` shows a command's keys.
+For tab completion: eval "$(learnlab -sc install=bash)"\
+"""
+
+
+def main() -> None:
+    with exit_on_refusal():
+        try:
+            _dispatch(sys.argv[1:])
+        except KeyboardInterrupt as stop:
+            sys.exit(128 + (stop.signal if isinstance(stop, Interrupted) else 2))
+
+
+@contextlib.contextmanager
+def exit_on_refusal() -> Iterator[None]:
+    try:
+        yield
+    except Refusal as refusal:
+        print(f"learnlab: {refusal}", file=sys.stderr)
+        sys.exit(2)
+
+
+def _dispatch(words: list[str]) -> None:
+    if not words or words[0] in ("-h", "--help", "help"):
+        return print(HELP)
+    if words[0] == "--version":
+        return print(f"learnlab {metadata.version('learnlab')}")
+    if words[0] in ("-sc", "--shell-completion"):
+        return _complete(words)
+    command = next((word for word in words if word not in ("-m", "--multirun")), "")
+    if command not in COMMANDS:
+        raise Refusal(f"{command or 'That'} is not a command. {suggest(command, COMMANDS)}")
+    words.remove(command)
+    _run_hydra(command, words)
+
+
+def _complete(words: list[str]) -> None:
+    """The shell asks without a subcommand, so take that from the line being typed."""
+    command = "train"
+    if any(word.startswith("query=") for word in words):
+        typed = re.fullmatch(r"(\S*)\s*(\S*)(\s.*)?", os.environ.get("COMP_LINE", "").lstrip(), re.DOTALL)
+        assert typed
+        program, command, rest = typed.groups()
+        if rest is None or command not in COMMANDS:
+            return print(" ".join(name for name in COMMANDS if name.startswith(command)))
+        os.environ["COMP_LINE"] = program + rest
+    _run_hydra(command, words)
+
+
+def _run_hydra(command: str, words: list[str]) -> None:
+    import hydra
+
+    from learnlab.cli.arguments import parse_arguments
+    from learnlab.cli.explain import explained
+
+    arguments = parse_arguments(words)
+    if arguments.multirun and command != "train":
+        raise Refusal(f"-m applies to `learnlab train`, not to `learnlab {command}`.")
+    os.environ["HYDRA_FULL_ERROR"] = "1"  # so that Hydra raises its errors instead of exiting with 1
+    sys.argv[1:] = arguments.for_hydra()
+    with explained(command, arguments):
+        hydra.main(str(CONF), command, version_base="1.3")(_task(command))()
+
+
+def _task(command: str) -> Callable[[Any], Any]:
+    def task(config: Any) -> Any:
+        return importlib.import_module(f"learnlab.cli.{command}").task(config)
+
+    return task

@@ -1,0 +1,45 @@
+"""`learnlab resume`."""
+
+from pathlib import Path
+from typing import Any
+
+from omegaconf import DictConfig
+
+from learnlab.cli.composing import plain
+from learnlab.cli.conduct import Conductor
+from learnlab.cli.train import conclude
+from learnlab.runs.folder import RunFolder
+from learnlab.runs.loading import absolute, open_folder
+from learnlab.runs.resuming import remaining_work
+from learnlab.runs.sweep import SweepFolder
+from learnlab.settings import Component, Count, construct
+
+
+class Length(Component):
+    epochs: Count | None
+    steps: Count | None
+
+
+class _Settings(Component):
+    run: str
+    train: Any
+    trust: bool
+
+
+def task(config: DictConfig) -> None:
+    settings = construct(_Settings, plain(config), "")
+    length = construct(Length, settings.train, "train")
+    folder = continue_folder(absolute(settings.run), length, settings.trust, Conductor())
+    if isinstance(folder, RunFolder):
+        conclude(folder)
+
+
+def continue_folder(path: Path, length: Length, trust: bool, conductor: Conductor) -> RunFolder | SweepFolder:
+    folder = open_folder(path)
+    work = remaining_work(folder, length.epochs, length.steps, trust)
+    if isinstance(folder, RunFolder):
+        conductor.run(work)
+    else:
+        conductor.sweep(work, folder, [job.request for job in work.jobs])
+        conductor.close_sweep(folder)
+    return folder

@@ -1,0 +1,121 @@
+"""From a dataset's examples as stored to the three splits that a run uses."""
+
+import hashlib
+from abc import ABC, abstractmethod
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from learnlab.data.normalization import Normalization, Normalizer, fit_normalizer
+from learnlab.errors import Refusal, suggest
+from learnlab.interfaces import Schema
+from learnlab.settings import Component, Count, Fraction, Seed
+
+
+class Split(NamedTuple):
+    x: Any  # uint8 pixels, 255 standing for 1.0, or floats
+    y: Any
+
+
+class Stored(NamedTuple):
+    """What a dataset reads. `y` holds the user's own labels or values."""
+
+    train: Split
+    test: Split | None = None
+    task: Literal["classification", "regression"] = "classification"
+    pixel_max: int | None = None  # see Schema
+
+
+class Splits(NamedTuple):
+    """The arrays of a run. `y` is encoded as in Batch."""
+
+    train: Split
+    val: Split | None
+    test: Split | None
+    normalizer: Normalizer
+
+
+class Data(NamedTuple):
+    splits: Splits
+    schema: Schema
+    checksum: str
+
+
+class Dataset(Component, ABC):
+    """A source of labelled examples. A subclass adds its own keys and `read`."""
+
+    task: Literal["auto", "classification", "regression"] = "auto"
+    validation: Fraction = 0.1
+    test: Fraction | None = None
+    split_seed: Seed = 0
+    limit: Count | None = None
+    positive: tuple[int | str, ...] | int | str | None = None
+    normalize: Normalization = "standard"
+
+    @abstractmethod
+    def read(self) -> Stored: ...
+
+    def load(self) -> Data:
+        stored = self.read()
+        schema, pool, test = self._encode(stored)
+        train, val, test = self._split(pool, test)
+        if schema.task != "regression" and len(np.unique(train.y)) < 2:
+            raise Refusal(f"The {len(train.y)} training examples have one class only. Raise dataset.limit.")
+        digest = hashlib.sha256()
+        for split in filter(None, (train, val, test)):
+            digest.update(split.x.data)
+            digest.update(split.y.data)
+        splits = Splits(train, val, test, fit_normalizer(self.normalize, train.x))
+        return Data(splits, schema, digest.hexdigest())
+
+    def _encode(self, stored: Stored) -> tuple[Schema, Split, Split | None]:
+        labels = np.concatenate([split.y for split in (stored.train, stored.test) if split is not None])
+        task: Any
+        y: np.ndarray
+        classes: list[Any]
+        if (stored.task if self.task == "auto" else self.task) == "regression":
+            if self.positive is not None:
+                raise Refusal("dataset.positive names classes, and the task is regression.")
+            task, classes, y = "regression", [], labels.astype(np.float64)
+        else:
+            found, y = np.unique(labels, return_inverse=True)
+            classes = found.tolist()
+            if self.positive is not None:
+                classes, y = [-1, 1], np.isin(y, self._positive_numbers(classes))
+            task = "binary" if len(classes) == 2 else "multiclass"
+            y = (np.where(y, 1, -1) if task == "binary" else y).astype(np.int32)
+        x, count = stored.train.x, len(stored.train.y)
+        schema = Schema(task=task, shape=x.shape[1:], classes=tuple(classes), pixel_max=stored.pixel_max)
+        test = stored.test and Split(np.ascontiguousarray(stored.test.x), y[count:])
+        return schema, Split(x, y[:count]), test
+
+    def _positive_numbers(self, classes: list[Any]) -> list[int]:
+        names = [str(label) for label in classes]
+        chosen = {str(c) for c in (self.positive if isinstance(self.positive, tuple) else [self.positive])}
+        for name in sorted(chosen - set(names)):
+            raise Refusal(f"dataset.positive names {name}, which is not a class. {suggest(name, names)}")
+        if len(chosen) in (0, len(names)):
+            raise Refusal("dataset.positive must name some of the classes and leave out others.")
+        return [names.index(name) for name in chosen]
+
+    def _split(self, pool: Split, test: Split | None) -> tuple[Split, Split | None, Split | None]:
+        # RandomState, unlike Generator, is promised to give the same stream in every NumPy release.
+        order = np.random.RandomState(self.split_seed).permutation(len(pool.y))
+
+        def hold_out(fraction: float, key: str) -> Split | None:
+            nonlocal order
+            if not fraction:
+                return None
+            count = max(1, round(fraction * len(order)))
+            if count >= len(order):
+                raise Refusal(f"dataset.{key}={fraction} leaves none of {len(order)} examples to train on.")
+            order, rows = order[:-count], order[-count:]
+            return Split(pool.x[rows], pool.y[rows])
+
+        if test is None:
+            test = hold_out(0.2 if self.test is None else self.test, "test")
+        elif self.test is not None:
+            raise Refusal("This dataset has a test split of its own. Leave dataset.test unset.")
+        val = hold_out(self.validation, "validation")
+        rows = order[: self.limit]
+        return Split(pool.x[rows], pool.y[rows]), val, test

@@ -1,0 +1,1 @@
+"""Compiles and runs groups of trials. It knows the interfaces, and names no method."""

@@ -1,0 +1,53 @@
+"""Pytrees on the device as named NumPy arrays on the host, and back."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import numpy as np
+
+from learnlab.errors import Refusal
+
+Named = dict[str, np.ndarray]
+
+
+def named(tree: Any) -> Named:
+    """Copy a pytree's arrays to the host, each under its path."""
+    return {
+        _name(path): np.array(jax.random.key_data(leaf) if _is_key(leaf) else leaf)
+        for path, leaf in jax.tree.leaves_with_path(tree)
+        if leaf.size  # Orbax cannot store an empty array
+    }
+
+
+def rebuilt(template: Any, arrays: Mapping[str, np.ndarray]) -> Any:
+    """The inverse of `named`, onto the device at hand. Any mismatch with the template is refused."""
+    unused = set(arrays)
+
+    def fetch(path: Any, leaf: Any) -> Any:
+        if not leaf.size:
+            return jax.numpy.zeros(leaf.shape, leaf.dtype)
+        name, wanted = _name(path), jax.eval_shape(jax.random.key_data, leaf) if _is_key(leaf) else leaf
+        found = arrays.get(name)
+        if found is None or (found.shape, found.dtype) != (wanted.shape, wanted.dtype):
+            held = "nothing" if found is None else f"{found.dtype}{list(found.shape)}"
+            raise Refusal(
+                f"The checkpoint does not fit the config: {name} should be "
+                f"{wanted.dtype}{list(wanted.shape)}, and it holds {held}."
+            )
+        unused.remove(name)
+        array = jax.numpy.array(found)  # a copy: donation must not write into the host's memory
+        return jax.random.wrap_key_data(array, impl="threefry2x32") if _is_key(leaf) else array
+
+    tree = jax.tree.map_with_path(fetch, template)
+    if unused:
+        raise Refusal(f"The checkpoint does not fit the config: it also holds {min(unused)}.")
+    return tree
+
+
+def _name(path: Any) -> str:
+    return jax.tree_util.keystr(path, simple=True, separator="/") or "value"
+
+
+def _is_key(leaf: Any) -> bool:
+    return jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)

@@ -1,0 +1,66 @@
+"""What a trial will cost, read from its traced step before anything is compiled or allocated."""
+
+import functools
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import jax
+from jax.extend.core import jaxprs_in_params
+
+from learnlab.engine.device import computing_in
+from learnlab.engine.functions import Functions
+from learnlab.engine.trial import Signature
+
+
+class Profile(NamedTuple):
+    arguments: tuple[Any, ...]  # see Functions.step_arguments
+    data_bytes: int
+    state_bytes: int
+    step_bytes: int  # of all a step's intermediate values; fusion and reuse make the true need smaller
+    convolves: bool
+
+    @property
+    def state(self) -> Any:
+        return self.arguments[2][0]
+
+
+@functools.lru_cache(maxsize=128)
+def profile(signature: Signature) -> Profile:
+    functions = Functions(signature)
+    with computing_in(signature.precision):
+        arguments = functions.step_arguments()
+        step = jax.make_jaxpr(functions.train_step)(*arguments).jaxpr
+    return Profile(
+        arguments=arguments,
+        data_bytes=_bytes(signature.arrays),
+        state_bytes=_bytes(arguments[2]),
+        step_bytes=_intermediate_bytes(step),
+        convolves=any(equation.primitive.name == "conv_general_dilated" for equation in _equations(step)),
+    )
+
+
+@functools.lru_cache(maxsize=128)
+def evaluation_bytes(signature: Signature) -> int:
+    """Like `step_bytes`, for an evaluation."""
+    costs = profile(signature)
+    with computing_in(signature.precision):
+        return _intermediate_bytes(
+            jax.make_jaxpr(Functions(signature).measure)(*costs.arguments[:2], costs.state).jaxpr
+        )
+
+
+def _intermediate_bytes(jaxpr: Any) -> int:
+    return _bytes([variable.aval for equation in _equations(jaxpr) for variable in equation.outvars])
+
+
+def _equations(jaxpr: Any) -> Iterator[Any]:
+    for equation in jaxpr.eqns:
+        inner = list(jaxprs_in_params(equation.params))
+        for body in inner:
+            yield from _equations(body)
+        if not inner:
+            yield equation
+
+
+def _bytes(shapes: Any) -> int:
+    return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(shapes) if hasattr(leaf, "dtype"))

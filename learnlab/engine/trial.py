@@ -1,0 +1,108 @@
+"""One trial, and its division into what is compiled in and what is passed in."""
+
+import functools
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal, NamedTuple
+
+import jax
+import numpy as np
+
+from learnlab.interfaces import Budget, Optimizer, Problem, Schedule, storage_dtype
+
+CHUNK_ROWS = 2**16  # example numbers sent to the device with one chunk
+
+
+class Parts(NamedTuple):
+    problem: Problem
+    optimizer: Optimizer
+    schedule: Schedule
+    seed: Any
+
+
+class Signature(NamedTuple):
+    """All that compiled code depends on. Trials with equal signatures share a program."""
+
+    structure: Any  # of Parts, without the problem's data
+    fixed: tuple[Hashable, ...]  # its leaves, with None for each traced one
+    traced: tuple[jax.ShapeDtypeStruct, ...]
+    data_structure: Any
+    data: tuple[Hashable, ...]  # the data's leaves, with a ShapeDtypeStruct for each array
+    precision: Any
+    batch_size: int | None
+    capacity: int  # the most steps in a chunk
+
+    def join(self, arrays: Sequence[Any], traced: Sequence[Any]) -> Parts:
+        """Put the data's arrays and a trial's traced values back in their places."""
+        data, values = iter(arrays), iter(traced)
+        parts = self.structure.unflatten(next(values) if leaf is None else leaf for leaf in self.fixed)
+        leaves = (next(data) if isinstance(leaf, jax.ShapeDtypeStruct) else leaf for leaf in self.data)
+        return parts._replace(problem=replace(parts.problem, data=self.data_structure.unflatten(leaves)))
+
+    @property
+    def arrays(self) -> list[jax.ShapeDtypeStruct]:
+        return [leaf for leaf in self.data if isinstance(leaf, jax.ShapeDtypeStruct)]
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    parts: Parts
+    budget: Budget
+    eval_every: int
+    checkpoint_every: int | None  # None leaves it to the clock
+    width: int | Literal["auto"]
+
+    @property
+    def problem(self) -> Problem:
+        return self.parts.problem
+
+    @functools.cached_property
+    def traced(self) -> list[np.ndarray]:
+        """The seed and every real-valued setting."""
+        return [np.asarray(leaf, self._dtype(leaf)) for leaf in self._flat[0] if _is_traced(leaf)]
+
+    @functools.cached_property
+    def signature(self) -> Signature:
+        leaves, structure = self._flat
+        data, data_structure = jax.tree.flatten(self.problem.data)
+        batch_size = self.budget.batch_size
+        return Signature(
+            structure=structure,
+            fixed=tuple(None if _is_traced(leaf) else leaf for leaf in leaves),
+            traced=tuple(self._shape(leaf) for leaf in self.traced),
+            data_structure=data_structure,
+            data=tuple(self._shape(leaf) if _is_traced(leaf) else leaf for leaf in data),
+            precision=self.problem.precision,
+            batch_size=batch_size,
+            capacity=min(self.eval_every, max(1, CHUNK_ROWS // (batch_size or 1))),
+        )
+
+    def arrays(self) -> list[np.ndarray]:
+        """The data's arrays, on the host."""
+        leaves = jax.tree.leaves(self.problem.data)
+        return [np.asarray(leaf, self._dtype(leaf)) for leaf in leaves if _is_traced(leaf)]
+
+    def evaluates_at(self, step: int) -> bool:
+        return step % self.eval_every == 0 or step == self.budget.steps
+
+    def same_path(self, other: "Trial") -> bool:
+        """Whether two trials on the same data take the same steps, for as long as both run."""
+        return self.signature == other.signature and all(map(np.array_equal, self.traced, other.traced))
+
+    @functools.cached_property
+    def _flat(self) -> tuple[list[Any], Any]:
+        parts = self.parts._replace(problem=replace(self.problem, data=None), seed=np.uint32(self.parts.seed))
+        return jax.tree.flatten(parts)
+
+    def _dtype(self, leaf: Any) -> np.dtype:
+        dtype = np.result_type(leaf)
+        if dtype.kind == "f":
+            return storage_dtype(self.problem.precision)
+        return np.dtype(np.int32) if dtype == np.int64 else dtype
+
+    def _shape(self, leaf: Any) -> jax.ShapeDtypeStruct:
+        return jax.ShapeDtypeStruct(np.shape(leaf), self._dtype(leaf))
+
+
+def _is_traced(leaf: Any) -> bool:
+    return isinstance(leaf, float | np.ndarray | np.number | jax.Array)

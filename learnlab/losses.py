@@ -1,0 +1,92 @@
+"""Losses on scores f. A binary task has one score and labels y of -1 and +1."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from learnlab.errors import Refusal
+from learnlab.interfaces import Loss, Schema
+
+
+class Automatic(Loss):
+    """Stands for the usual loss of the task."""
+
+    def prepare(self, schema: Schema) -> Loss:
+        return {"multiclass": CrossEntropy(), "binary": Logistic(), "regression": Squared()}[schema.task]
+
+    def __call__(self, scores: Array, y: Array) -> Array:
+        raise TypeError("loss=auto must be prepared for a task before it is evaluated.")
+
+
+class Squared(Loss):
+    """|f - y|^2 / 2, with y one-hot for a multiclass task."""
+
+    def __call__(self, scores: Array, y: Array) -> Array:
+        outputs = scores.shape[1]
+        target = y[:, None] if outputs == 1 else jax.nn.one_hot(y, outputs, dtype=scores.dtype)
+        return jnp.sum((scores - target) ** 2, axis=1) / 2
+
+
+class ClassificationLoss(Loss):
+    def prepare(self, schema: Schema) -> Loss:
+        if schema.task == "regression":
+            raise Refusal("This loss is for classes, and the task is regression. Use loss=squared.")
+        return self
+
+
+class CrossEntropy(ClassificationLoss):
+    """logsumexp(f) - f_y. On a binary task that is the logistic loss."""
+
+    def prepare(self, schema: Schema) -> Loss:
+        return Logistic() if schema.task == "binary" else super().prepare(schema)
+
+    def __call__(self, scores: Array, y: Array) -> Array:
+        return -jnp.sum(jax.nn.log_softmax(scores), axis=1, where=_is_label(scores, y))
+
+
+class Logistic(ClassificationLoss):
+    """log(1 + exp(-y f))."""
+
+    def prepare(self, schema: Schema) -> Loss:
+        if schema.task == "multiclass":
+            raise Refusal(
+                f"loss=logistic needs two classes, and the data has {len(schema.classes)}. "
+                "Use loss=cross_entropy, or make the task binary with dataset.positive."
+            )
+        return super().prepare(schema)
+
+    def __call__(self, scores: Array, y: Array) -> Array:
+        return jax.nn.softplus(-margins(scores, y))
+
+
+class Hinge(ClassificationLoss):
+    """max(0, 1 - margin): the Crammer-Singer form for several classes."""
+
+    def __call__(self, scores: Array, y: Array) -> Array:
+        return jax.nn.relu(1 - margins(scores, y))
+
+
+class MaxMargin(ClassificationLoss):
+    """max_i f_i - f_y. It does not bound the 0-1 loss, and constant scores minimize it."""
+
+    def __call__(self, scores: Array, y: Array) -> Array:
+        return jnp.maximum(0, -margins(scores, y))
+
+
+def margins(scores: Array, y: Array) -> Array:
+    """y f for a binary task; otherwise the label's score less the best other one."""
+    if scores.shape[1] == 1:
+        return y * scores[:, 0]
+    own = _is_label(scores, y)
+    return jnp.sum(scores, axis=1, where=own) - jnp.max(scores, axis=1, where=~own, initial=-jnp.inf)
+
+
+def correct(scores: Array, y: Array) -> Array:
+    """Whether each example is classified correctly. Ties go to the lowest class; a binary 0 or NaN errs."""
+    if scores.shape[1] == 1:
+        return margins(scores, y) > 0
+    return (jnp.argmax(scores, axis=1) == y) & ~jnp.isnan(scores).any(axis=1)
+
+
+def _is_label(scores: Array, y: Array) -> Array:
+    return y[:, None] == jnp.arange(scores.shape[1])

@@ -1,0 +1,51 @@
+"""Convolutions, each followed by 2x2 pooling, then a fully connected network."""
+
+import itertools
+from typing import Literal
+
+import jax.numpy as jnp
+from flax import nnx
+from jax import Array
+
+from learnlab.errors import Refusal
+from learnlab.interfaces import Schema
+from learnlab.models.layers import ACTIVATIONS, Hidden, image_shape, normal
+from learnlab.models.mlp import Mlp, MlpModule
+from learnlab.settings import Count
+
+
+class Cnn(Mlp):
+    channels: tuple[Count, ...]
+    kernel: Count
+    pool: Literal["average", "max"]
+
+    def module(self, schema: Schema, rngs: nnx.Rngs) -> nnx.Module:
+        return _Module(self, schema, rngs)
+
+
+class _Module(nnx.Module):
+    def __init__(self, model: Cnn, schema: Schema, rngs: nnx.Rngs) -> None:
+        height, width, colours = image_shape(schema, "cnn")
+        depth, channels = len(model.channels), [colours, *model.channels]
+        if min(height, width) >> depth == 0:
+            raise Refusal(
+                f"model.channels has {depth} layers, too many to halve a {height}x{width} image at each."
+            )
+        self.activation, self.pool = model.activation, model.pool
+        self.convolutions = nnx.List(
+            nnx.Conv(fan_in, fan_out, (model.kernel,) * 2, kernel_init=normal(model.init_scale), rngs=rngs)
+            for fan_in, fan_out in itertools.pairwise(channels)
+        )
+        self.head = MlpModule(
+            model, (height >> depth) * (width >> depth) * channels[-1], schema.outputs, rngs
+        )
+
+    def __call__(self, x: Array, hidden: Hidden) -> Array:
+        for convolution in self.convolutions:
+            x = ACTIVATIONS[self.activation](convolution(x))
+            # As a reshape: on the CPU, the gradient of a pooling window is much slower.
+            count, height, width, channels = x.shape
+            x = x[:, : height - height % 2, : width - width % 2]
+            windows = x.reshape(count, height // 2, 2, width // 2, 2, channels)
+            x = hidden((jnp.max if self.pool == "max" else jnp.mean)(windows, axis=(2, 4)))
+        return self.head(x, hidden)

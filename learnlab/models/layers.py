@@ -1,0 +1,38 @@
+"""The pieces that models share."""
+
+from collections.abc import Callable
+from typing import Literal
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+from jax import Array
+
+from learnlab.errors import Refusal
+from learnlab.interfaces import Schema
+
+Hidden = Callable[[Array], Array]
+Activation = Literal["relu", "sigmoid", "tanh", "clamped_relu", "square"]
+
+ACTIVATIONS: dict[str, Hidden] = {
+    "relu": jax.nn.relu,
+    "sigmoid": jax.nn.sigmoid,
+    "tanh": jnp.tanh,
+    "clamped_relu": lambda z: jnp.clip(z, 0, 1),
+    "square": jnp.square,
+}
+
+
+def normal(scale: float) -> nnx.Initializer:
+    """Weights drawn from scale * N(0, 1 / fan_in)."""
+    unit = nnx.initializers.variance_scaling(1.0, "fan_in", "normal")
+    return lambda *args, **kwargs: scale * unit(*args, **kwargs)
+
+
+def image_shape(schema: Schema, model: str) -> tuple[int, int, int]:
+    if len(schema.shape) != 3:
+        raise Refusal(
+            f"model={model} needs images, and these inputs have shape {schema.shape}. Use model=mlp."
+        )
+    height, width, channels = schema.shape
+    return height, width, channels

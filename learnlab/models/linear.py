@@ -1,0 +1,30 @@
+"""f(x) = W x + b on the flattened input, starting from zero."""
+
+import math
+
+from flax import nnx
+from jax import Array
+
+from learnlab.interfaces import Model, Schema
+from learnlab.models.layers import Hidden
+
+
+class Linear(Model):
+    bias: bool
+
+    def module(self, schema: Schema, rngs: nnx.Rngs) -> nnx.Module:
+        return _Module(self, schema, rngs)
+
+
+class _Module(nnx.Module):
+    def __init__(self, model: Linear, schema: Schema, rngs: nnx.Rngs) -> None:
+        self.output = nnx.Linear(
+            math.prod(schema.shape),
+            schema.outputs,
+            use_bias=model.bias,
+            kernel_init=nnx.initializers.zeros,
+            rngs=rngs,
+        )
+
+    def __call__(self, x: Array, hidden: Hidden) -> Array:
+        return self.output(x.reshape(len(x), -1))

@@ -1,0 +1,1 @@
+"""Methods that step. interfaces.Optimizer describes their contract."""

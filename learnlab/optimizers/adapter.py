@@ -1,0 +1,65 @@
+"""The one adapter through which optax's optimizers run."""
+
+from abc import abstractmethod
+from typing import Any, NamedTuple
+
+import jax
+import optax
+from jax import Array
+
+from learnlab.interfaces import Info, Params, Problem, Scalar, Tick
+from learnlab.optimizers.rated import Rated
+
+
+class AdapterState(NamedTuple):
+    params: Params
+    inner: optax.OptState
+
+
+class Adapter(Rated):
+    """The transformation is built inside each step, so its real-valued settings and rate are traced."""
+
+    scheduled = True
+
+    @abstractmethod
+    def transformation(self, lr: Scalar) -> optax.GradientTransformation: ...
+
+    def step_size(self, tick: Tick) -> Scalar:
+        return tick.step_size(self.lr)
+
+    def gradients(self, inner: optax.OptState, tick: Tick) -> int | Array:
+        """How many gradients the step that led to this state evaluated."""
+        return 1
+
+    def init(self, problem: Problem, params: Params, key: Array) -> AdapterState:
+        return AdapterState(params, self.transformation(self.lr).init(params))
+
+    def step(
+        self, problem: Problem, state: AdapterState, batch: Any, tick: Tick
+    ) -> tuple[AdapterState, Info]:
+        def objective(params: Params) -> Array:
+            return problem.objective(params, batch, tick.key)
+
+        lr = self.step_size(tick)
+        loss, gradient = problem.gradient(state.params, batch, tick.key)
+        updates, inner = optax.with_extra_args_support(self.transformation(lr)).update(
+            gradient,
+            state.inner,
+            state.params,
+            value=loss,
+            grad=gradient,
+            value_fn=objective,
+            obj_fn=objective,
+        )
+        # Some optimizers widen their own scalars, and a compiled loop needs them unchanged.
+        inner = jax.tree.map(
+            lambda new, old: new if new.dtype == old.dtype else new.astype(old.dtype), inner, state.inner
+        )
+        return AdapterState(optax.apply_updates(state.params, updates), inner), Info(
+            loss, lr, self.gradients(inner, tick)
+        )
+
+    def params(self, state: AdapterState) -> Params:
+        if isinstance(state.inner, optax.contrib.ScheduleFreeState):
+            return optax.contrib.schedule_free_eval_params(state.inner, state.params)
+        return state.params

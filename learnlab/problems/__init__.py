@@ -1,0 +1,1 @@
+"""Objectives, with what is known of them."""

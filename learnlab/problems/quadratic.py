@@ -1,0 +1,66 @@
+"""f(x) = sum_i lambda_i x_i^2 / 2 from x = (1, ..., 1), with noise N(0, (sigma^2 / d) I) on its gradient."""
+
+from typing import Annotated
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pydantic
+from jax import Array
+
+from learnlab.errors import Refusal
+from learnlab.interfaces import Facts, Metrics, Oracle, Params, Precision, Problem, Regularizer, storage_dtype
+from learnlab.settings import NonNegative
+
+
+class Quadratic(Oracle):
+    eigenvalues: Annotated[tuple[NonNegative, ...], pydantic.Field(min_length=1)] | None
+    dim: Annotated[int, pydantic.Field(gt=0, le=10**8)]
+    condition: Annotated[float, pydantic.Field(ge=1)]
+    noise: NonNegative
+
+    def problem(self, regularizers: tuple[Regularizer, ...], precision: Precision) -> Problem:
+        if precision == "bfloat16":
+            raise Refusal("train.precision=bfloat16 applies inside a model, and dataset=quadratic has none.")
+        spectrum = np.array(self.eigenvalues or np.geomspace(1, 1 / self.condition, self.dim)[::-1])
+        curvatures = spectrum + sum(float(regularizer.l2) for regularizer in regularizers)
+        facts = Facts(
+            smoothness=float(curvatures.max()),
+            convexity=float(curvatures.min()),
+            noise=self.noise,
+            optimum=0.0,
+            start_gap=float(curvatures.sum() / 2),
+            start_distance=float(np.sqrt(np.count_nonzero(curvatures))),
+        )
+        return NoisyQuadratic(
+            data=None,
+            spectrum=spectrum,
+            regularizers=tuple(regularizer.prepare(None) for regularizer in regularizers),
+            precision=precision,
+            facts=facts,
+        )
+
+
+class NoisyQuadratic(Problem):
+    spectrum: np.ndarray
+
+    @property
+    def size(self) -> None:
+        return None
+
+    def init(self, key: Array) -> Params:
+        return jnp.ones(len(self.spectrum), storage_dtype(self.precision))
+
+    def batch(self, rows: Array | None) -> None:
+        return None
+
+    def loss(self, params: Params, batch: None, key: Array) -> Array:
+        # The second term is zero, and its gradient is the noise.
+        noise = jax.random.normal(key, params.shape, params.dtype) / len(params) ** 0.5
+        return self._value(params) + noise @ (params - jax.lax.stop_gradient(params)) * self.facts.noise
+
+    def measure(self, params: Params) -> Metrics:
+        return {"objective": self._value(params) + self.penalty(params)}
+
+    def _value(self, params: Params) -> Array:
+        return jnp.sum(self.spectrum * params**2) / 2

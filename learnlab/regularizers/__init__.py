@@ -1,0 +1,1 @@
+"""Regularizers, one a file. interfaces.Regularizer describes their slots."""

@@ -1,0 +1,79 @@
+"""The tables that end a run and a sweep, on stdout."""
+
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from learnlab.runs.folder import Record
+from learnlab.runs.sweep import Summary
+
+SHOWN_TRIALS = 10
+
+
+def print_run(record: Record, path: Path) -> None:
+    metrics = record["metrics"]
+    if splits := [split for split in ("train", "val", "test") if f"{split}_loss" in metrics]:
+        kinds = [kind for kind in ("loss", "accuracy") if f"train_{kind}" in metrics]
+        rows = [[split, *(_format(kind, metrics[f"{split}_{kind}"]) for kind in kinds)] for split in splits]
+        _print_table(["", *kinds], rows)
+    found = {name: metrics[name] for name in ("objective", "gap") if name in metrics} | record["resolved"]
+    if found:
+        print(_listing(found))
+    seconds = ", ".join(f"{name} {value:.1f} s" for name, value in record["seconds"].items())
+    device = record["environment"]["device"]
+    print(f"{record['status'].capitalize()} at step {record['step']} on {device}: {seconds}")
+    print(f"Run folder: {path}")
+
+
+def print_sweep(summary: Summary, path: Path) -> None:
+    table, criterion, ranked = summary.table, summary.criterion, summary.ranked()
+    if criterion is not None:
+        # Test metrics appear for the chosen trial alone, so that the eye cannot select on them either.
+        columns = [
+            "trial",
+            *summary.swept,
+            *dict.fromkeys(c for c in (criterion, "val_loss", "objective") if c in table),
+        ]
+        shown = ranked.head(SHOWN_TRIALS).to_dict("records")
+        _print_table(columns, [[_format(name, row[name]) for name in columns] for row in shown])
+        if len(ranked) > SHOWN_TRIALS:
+            print(f"The other {len(ranked) - SHOWN_TRIALS} are in summary.csv.")
+        best = shown[0]
+        scores = {
+            name: best[name] for name in (criterion, "test_accuracy", "test_loss") if pd.notna(best.get(name))
+        }
+        settings = {key: best[key] for key in summary.swept}
+        print(f"Best trial by {criterion}: {best['trial']} ({_listing(settings | scores)})")
+        if "seed" in summary.swept and len(summary.swept) > 1:
+            means = summary.seed_means().dropna().sort_values(ascending=summary.ascending, kind="stable")
+            for row in means.head(1).reset_index().to_dict("records"):
+                print(f"Best mean over seeds: {_listing(row)}")
+    counts = ", ".join(f"{count} {status}" for status, count in table["status"].value_counts().items())
+    print(f"Trials: {counts}")
+    print(f"Sweep folder: {path}")
+
+
+def _print_table(columns: list[str], rows: list[list[str]]) -> None:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for name in columns:
+        table.add_column(Text(name), justify="right" if name else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*map(Text, row))  # as Text, so that brackets in a value are not read as markup
+    console = Console()
+    console.width = console.width if console.is_terminal else 200
+    console.print(table)
+
+
+def _listing(values: dict[Any, Any]) -> str:
+    return ", ".join(f"{name}={_format(name, value)}" for name, value in values.items())
+
+
+def _format(name: str, value: Any) -> str:
+    if not isinstance(value, float):
+        return str(value)
+    return f"{value:.2%}" if name.endswith("accuracy") else f"{value:.5g}"

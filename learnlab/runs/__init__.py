@@ -1,0 +1,1 @@
+"""From configs to run folders, and from run folders back into Python."""

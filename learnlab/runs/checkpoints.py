@@ -1,0 +1,91 @@
+"""Orbax checkpoints: `checkpoints/<step>/` in each run's folder, complete in itself.
+
+One save takes tens of milliseconds however small it is. So small trials that ran together are saved once,
+stacked, and each folder gets a copy; position.json says which row is its own.
+"""
+
+import functools
+import logging
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from learnlab.engine.arrays import Named
+from learnlab.engine.cohort import Position
+from learnlab.files import read_json, write_json
+
+log = logging.getLogger(__name__)
+
+KEEP = 2  # the older one serves if the newer is damaged
+STACK_BYTES = 2**18  # the most that is copied into several folders
+
+
+class Checkpoint(NamedTuple):
+    position: Position
+    state: Named
+    model: Named
+
+
+def save(arrays: dict[str, Named], owners: Mapping[int, tuple[Path, Position]]) -> None:
+    """Save row `slot` of the stacked arrays for each `slot: (run folder, position)`."""
+    slots = list(owners)
+    together = max(1, STACK_BYTES // sum(array[0].nbytes for array in jax.tree.leaves(arrays)))
+    for start in range(0, len(slots), together):
+        stack = slots[start : start + together]
+        drafts = [owners[slot][0] / "checkpoints" / ".draft" for slot in stack]
+        for draft in drafts:
+            for leftover in draft.parent.glob(".draft*"):
+                shutil.rmtree(leftover)
+        _checkpointer().save(drafts[0], jax.tree.map(lambda array, rows=stack: array[rows], arrays))
+        for draft in drafts[1:]:
+            shutil.copytree(drafts[0], draft, copy_function=shutil.copyfile)
+        for row, (slot, draft) in enumerate(zip(stack, drafts, strict=True)):
+            _publish(draft, row, owners[slot][1])
+
+
+def latest(folder: Path) -> Checkpoint | None:
+    """The newest checkpoint that can be read, as arrays on the host whatever device wrote it."""
+    for path in reversed(_saved(folder / "checkpoints")):
+        try:
+            return _read(path)
+        except Exception as error:  # Orbax and TensorStore report damage with errors of many kinds
+            log.warning("Passing over the damaged checkpoint %s (%s).", path, type(error).__name__)
+    return None
+
+
+def _publish(draft: Path, row: int, position: Position) -> None:
+    write_json(draft / "position.json", {"row": row} | position._asdict())
+    saved = _saved(draft.parent)
+    earlier = [path for path in saved if int(path.name) < position.step]
+    for path in saved[len(earlier) :]:  # damaged ones that a resumed run passed over, or this step again
+        _discard(path)
+    draft.rename(draft.with_name(str(position.step)))
+    for path in earlier[: 1 - KEEP]:
+        _discard(path)
+
+
+def _discard(path: Path) -> None:
+    # Renamed first, so that a kill cannot leave half a checkpoint under a step's name.
+    shutil.rmtree(path.rename(path.with_name(".draft-discarded")))
+
+
+def _saved(root: Path) -> list[Path]:
+    return sorted((path for path in root.glob("*") if path.name.isdigit()), key=lambda path: int(path.name))
+
+
+def _read(path: Path) -> Checkpoint:
+    position = read_json(path / "position.json")
+    row = position.pop("row")
+    arrays = jax.tree.map(lambda array: np.asarray(array)[row, ...], _checkpointer().restore(path))
+    return Checkpoint(Position(**position), arrays["state"], arrays["model"])
+
+
+@functools.cache
+def _checkpointer() -> Any:
+    import orbax.checkpoint as ocp
+
+    return ocp.Checkpointer(ocp.PyTreeCheckpointHandler())

@@ -1,0 +1,125 @@
+"""A resolved config, checked and turned into components. No data is read here."""
+
+import hashlib
+import importlib
+import inspect
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from learnlab.data.dataset import Dataset
+from learnlab.errors import Refusal
+from learnlab.interfaces import Loss, Model, Optimizer, Oracle, Precision, Regularizer, Schedule
+from learnlab.schedules import Constant
+from learnlab.settings import Auto, Component, Count, Seed, build, construct
+
+Config = dict[str, Any]
+
+
+class Train(Component):
+    epochs: Count | None
+    steps: Count | None
+    batch_size: Count | Literal["full"]
+    eval_every: Count | None
+    precision: Precision
+    checkpoint_every: Count | Auto
+    width: Count | Auto
+
+
+class _Top(Component):
+    seed: Seed
+    train: Any
+    dataset: Any = None
+    model: Any = None
+    loss: Any = None
+    optimizer: Any = None
+    schedule: Any = None
+    regularizer: dict[str, Any] | None = None
+
+
+class Setup(NamedTuple):
+    seed: int
+    train: Train
+    dataset: Dataset | Oracle
+    model: Model | None
+    loss: Loss | None
+    regularizers: tuple[Regularizer, ...]
+    optimizer: Optimizer
+    schedule: Schedule
+
+
+def parse(config: Config) -> Setup:
+    top = construct(_Top, config, "")
+    train = construct(Train, top.train, "train")
+    if train.epochs is None and train.steps is None:
+        raise Refusal("Set train.epochs or train.steps.")
+    dataset = build((Dataset, Oracle), top.dataset, "dataset")
+    if isinstance(dataset, Oracle):
+        if top.model or top.loss:
+            raise Refusal("This dataset is a whole objective. Leave model and loss unset.")
+        model, loss = None, None
+    else:
+        model, loss = build(Model, top.model, "model"), build(Loss, top.loss, "loss")
+    regularizers = [
+        build(Regularizer, node, f"regularizer.{name}")
+        for name, node in sorted((top.regularizer or {}).items())
+    ]
+    optimizer, schedule = (
+        build(Optimizer, top.optimizer, "optimizer"),
+        build(Schedule, top.schedule, "schedule"),
+    )
+    if not optimizer.scheduled and not isinstance(schedule, Constant):
+        raise Refusal(
+            f"The optimizer {type(optimizer).__name__} sets its own step sizes. Leave schedule=constant, "
+            "or choose an optimizer that follows a schedule, such as sgd, momentum or adam."
+        )
+    ordered = tuple(sorted(regularizers, key=lambda regularizer: regularizer.stage))
+    return Setup(top.seed, train, dataset, model, loss, ordered, optimizer, schedule)
+
+
+def leaves(node: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Each value of a config under its dotted key."""
+    for name, value in node.items():
+        if isinstance(value, Mapping):
+            yield from leaves(value, f"{prefix}{name}.")
+        else:
+            yield f"{prefix}{name}", value
+
+
+def difference(stored: Config, given: Config) -> str | None:
+    """Describe the first setting in which two configs differ, of those that can change a result."""
+    old, new = dict(leaves(stored)), dict(leaves(given))
+    for key in sorted((old.keys() | new.keys()) - {"train.checkpoint_every", "train.width"}):
+        if old.get(key) != new.get(key):
+            return f"{key} is {old.get(key)} there and {new.get(key)} here"
+    return None
+
+
+def foreign_targets(config: Config) -> list[str]:
+    """The classes that a config names outside learnlab's component packages."""
+    own = tuple(
+        f"learnlab.{package}."
+        for package in ("data", "losses", "models", "optimizers", "problems", "regularizers", "schedules")
+    )
+    return [str(v) for key, v in leaves(config) if key.endswith("_target_") and not str(v).startswith(own)]
+
+
+def require_trust(config: Config, folder: Path, trust: bool) -> None:
+    """Importing a module runs it, so a stored config may name only learnlab's own unless the user agrees."""
+    if not trust and (targets := foreign_targets(config)):
+        raise Refusal(
+            f"{folder} names code outside learnlab: {', '.join(targets)}. If you trust it, pass trust=true, "
+            "with --config-dir if that is where the code lies."
+        )
+
+
+def code_checksums(config: Config) -> dict[str, str]:
+    """The SHA-256 of each user-supplied module. Call it after `parse`, which imports them."""
+    checksums = {}
+    for target in foreign_targets(config):
+        module = importlib.import_module(target.rpartition(".")[0])
+        try:
+            checksums[target] = hashlib.sha256(inspect.getsource(module).encode()).hexdigest()
+        except (OSError, TypeError):
+            checksums[target] = "no source file"  # as in a notebook
+    return checksums

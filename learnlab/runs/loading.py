@@ -1,0 +1,147 @@
+"""Stored runs and sweeps, as Python objects."""
+
+import functools
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+from flax import traverse_util
+from omegaconf import DictConfig, OmegaConf
+
+from learnlab.data.inputs import conform
+from learnlab.data.normalization import Normalizer
+from learnlab.engine.arrays import rebuilt
+from learnlab.engine.device import computing_in
+from learnlab.errors import Refusal
+from learnlab.interfaces import Model, Schema, storage_dtype
+from learnlab.models.network import make_network
+from learnlab.problems.predictor import Predictor, answers
+from learnlab.problems.risk import BLOCK
+from learnlab.runs import checkpoints
+from learnlab.runs.config import require_trust
+from learnlab.runs.folder import RunFolder
+from learnlab.runs.sweep import SweepFolder
+from learnlab.settings import build, construct
+
+
+class Run:
+    """A run's folder, read. `record` is run.json, `metrics` is metrics.csv."""
+
+    def __init__(self, folder: RunFolder, trust: bool) -> None:
+        self.path = folder.path
+        self.record = folder.record()
+        self.metrics = folder.history()
+        self._config = folder.request().config
+        self._trust = trust
+
+    def __repr__(self) -> str:
+        return f"Run({str(self.path)!r}, status={self.status!r})"
+
+    @property
+    def status(self) -> str:
+        return self.record["status"]
+
+    @property
+    def results(self) -> dict[str, float]:
+        """The final metrics, test ones included; empty unless the run finished."""
+        return self.record["metrics"]
+
+    @functools.cached_property
+    def config(self) -> DictConfig:
+        return OmegaConf.create(_literal(self._config))
+
+    @functools.cached_property
+    def params(self) -> Any:
+        """The iterate that the optimizer reports, as NumPy arrays nested by name."""
+        return traverse_util.unflatten_dict(self._checkpoint.model, sep="/")["params"]
+
+    @functools.cached_property
+    def predictor(self) -> Predictor:
+        """The model as a JAX function from raw inputs to scores."""
+        problem, precision = self.record["problem"], self._config["train"]["precision"]
+        if "schema" not in problem:
+            raise Refusal(f"{self.path} minimized an objective with no model, so it cannot predict.")
+        require_trust({"model": self._config["model"]}, self.path, self._trust)
+        schema = construct(Schema, problem["schema"], "schema")
+        dtype = storage_dtype(precision)
+        with computing_in(precision):
+            network = make_network(build(Model, self._config["model"], "model"), schema, precision)
+            params = jax.eval_shape(network.init, jax.random.key(0))
+            statistics = jax.eval_shape(
+                network.statistics, params, jax.ShapeDtypeStruct((2, *schema.shape), dtype)
+            )
+            moment = jax.ShapeDtypeStruct(schema.shape[-1:], dtype)
+            template = {
+                "params": params,
+                "statistics": statistics,
+                "normalizer": {"mean": moment, "scale": moment},
+            }
+            arrays = rebuilt(template, self._checkpoint.model)
+        normalizer = Normalizer(kind=problem["normalize"], **arrays.pop("normalizer"))
+        return Predictor(network=network, normalizer=normalizer, **arrays)
+
+    def scores(self, x: Any) -> np.ndarray:
+        """The model's outputs, of shape (examples, outputs), for raw inputs."""
+        network = self.predictor.network
+        x = conform(x, network.schema).astype(storage_dtype(network.precision))
+        with computing_in(network.precision):
+            blocks = [self._apply(x[start : start + BLOCK]) for start in range(0, len(x), BLOCK)]
+        return np.concatenate(blocks) if blocks else np.empty((0, network.schema.outputs))
+
+    def predict(self, x: Any) -> np.ndarray:
+        """One label of the user's own, or one value, for each raw input."""
+        return answers(self.scores(x), self.predictor.network.schema)
+
+    @functools.cached_property
+    def _apply(self) -> Any:
+        return jax.jit(lambda x: self.predictor(x))
+
+    @functools.cached_property
+    def _checkpoint(self) -> checkpoints.Checkpoint:
+        if self.status == "diverged":
+            raise Refusal(f"{self.path} diverged at step {self.record['step']}, so it has no model.")
+        found = checkpoints.latest(self.path)
+        if found is None or (self.status == "finished" and found.position.step != self.record["step"]):
+            raise Refusal(
+                f"{self.path} has no readable checkpoint of its model. `learnlab resume` makes one."
+            )
+        return found
+
+
+def open_folder(path: Path) -> RunFolder | SweepFolder:
+    for folder in (RunFolder(path), SweepFolder(path)):
+        if folder.exists():
+            return folder
+    problem = "holds neither run.json nor sweep.json" if path.exists() else "does not exist"
+    raise Refusal(f"{path} {problem}. Give the folder that `learnlab train` printed.")
+
+
+def load(path: str | os.PathLike[str], *, trust: bool = False) -> Any:
+    """Open a run as a `Run`, or a sweep as one long DataFrame of its trials' metrics.
+
+    With `trust`, predicting may import a model class that the folder names outside learnlab.
+    """
+    folder = open_folder(absolute(path))
+    return Run(folder, trust) if isinstance(folder, RunFolder) else folder.history()
+
+
+def load_run(path: str, trust: bool) -> Run:
+    """For commands that need one trained model."""
+    folder = open_folder(absolute(path))
+    if isinstance(folder, SweepFolder):
+        raise Refusal(
+            f"{folder.path} is a sweep. Give one trial's folder, such as run={folder.requests()[0].path}"
+        )
+    return Run(folder, trust)
+
+
+def absolute(path: str | os.PathLike[str]) -> Path:
+    return Path(path).expanduser().resolve()
+
+
+def _literal(node: Any) -> Any:
+    """Escape what OmegaConf would take for an interpolation, which could read the environment."""
+    return jax.tree.map(lambda v: re.sub(r"(\\*)\$\{", r"\1\1\\${", v) if isinstance(v, str) else v, node)

@@ -1,0 +1,53 @@
+"""Writes one trial's folder while it trains."""
+
+import math
+from typing import Any
+
+from learnlab.engine.cohort import Evaluation, Position, has_diverged
+from learnlab.runs.environment import environment
+from learnlab.runs.folder import RunFolder
+from learnlab.runs.jobs import Job
+
+
+class Recorder:
+    def __init__(self, job: Job, step: int, group_size: int) -> None:
+        self.job = job
+        self.folder = RunFolder(job.request.path)
+        self._group_size = group_size
+        self._rows: list[dict[str, float]] = []
+        self.metrics: dict[str, float] = {}
+        self.folder.write_request(job.request)
+        self.set_status("running", Position(step, 0, 0.0, {}))
+        first = self.folder.rewind(step, job.trial.eval_every)
+        self._start = float(first["objective"]) if first else None
+
+    def add(self, evaluation: Evaluation, finished: bool) -> bool:
+        """Note an evaluation, and return whether the trial is still sound."""
+        self._rows.append(evaluation.row)
+        self.metrics = evaluation.metrics
+        if self._start is None:
+            self._start = self.metrics["objective"]
+        return not has_diverged(self.metrics["objective"], self._start, finished)
+
+    def flush(self) -> None:
+        if self._rows:
+            self.folder.append(self._rows)
+            self._rows = []
+
+    def set_status(self, status: str, position: Position, **extra: Any) -> None:
+        """Only a finished run has metrics: those of a diverged one must never win a selection."""
+        self.flush()
+        job, final = self.job, self.metrics if status == "finished" else {}
+        checksums = {"data_checksum": job.data_checksum, "code_checksum": job.code_checksums}
+        record = {
+            "status": status,
+            "step": position.step,
+            "steps": job.trial.budget.steps,
+            "metrics": {name: value if math.isfinite(value) else None for name, value in final.items()},
+            "seconds": {"load": job.load_seconds} | position.seconds,
+            "group_size": self._group_size,
+            "resolved": job.resolved(),
+            "problem": job.trial.problem.describe(),
+            "environment": environment() | checksums,
+        }
+        self.folder.write_record(record | extra)

@@ -1,0 +1,31 @@
+"""Defers Ctrl-C and SIGTERM to the end of a chunk, where a checkpoint can be saved."""
+
+import contextlib
+import signal
+import threading
+from collections.abc import Iterator
+from typing import Any
+
+_STOPPING = (signal.SIGINT, signal.SIGTERM)
+
+
+@contextlib.contextmanager
+def deferred_signals() -> Iterator[list[int]]:
+    """Yield a list that receives the first signal. A second one acts at once, as it would have."""
+    received: list[int] = []
+    previous: dict[int, Any] = {}
+
+    def put_back() -> None:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+
+    def note(number: int, frame: Any) -> None:
+        received.append(number)
+        put_back()
+
+    if threading.current_thread() is threading.main_thread():
+        previous.update({n: signal.signal(n, note) for n in _STOPPING if signal.getsignal(n) is not None})
+    try:
+        yield received
+    finally:
+        put_back()

@@ -1,0 +1,139 @@
+"""A sweep's folder: sweep.json lists its trials, so that it resumes even if some never began."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from learnlab.errors import Refusal
+from learnlab.files import write_json, write_table
+from learnlab.runs.config import difference, leaves
+from learnlab.runs.folder import FORMAT, Record, RunFolder, read_versioned, require_unused
+from learnlab.runs.jobs import Request
+
+MAX_TRIALS = 20_000
+
+
+class Summary(NamedTuple):
+    table: pd.DataFrame  # as in summary.csv
+    swept: list[str]
+
+    @property
+    def criterion(self) -> str | None:
+        """The column to select by: never a test metric. None if no trial finished."""
+        return next(
+            (name for name in ("val_accuracy", "val_loss", "gap", "objective") if name in self.table), None
+        )
+
+    @property
+    def ascending(self) -> bool:
+        return self.criterion != "val_accuracy"
+
+    def ranked(self) -> pd.DataFrame:
+        """The trials that have the criterion, best first; validation loss breaks ties."""
+        if self.criterion is None:
+            return self.table.iloc[:0]
+        order = {self.criterion: self.ascending} | ({"val_loss": True} if "val_loss" in self.table else {})
+        scored = self.table.dropna(subset=self.criterion)
+        return scored.sort_values(list(order), ascending=list(order.values()), kind="stable")
+
+    def seed_means(self) -> pd.Series:
+        """The criterion's mean over seeds for each setting of the other keys; NaN if any seed has none."""
+        keys = [key for key in self.swept if key != "seed"]
+        return self.table.groupby(keys, sort=False)[self.criterion].agg(
+            lambda values: values.mean(skipna=False)
+        )
+
+
+class SweepFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._manifest = path / "sweep.json"
+
+    def exists(self) -> bool:
+        return self._manifest.is_file()
+
+    def requests(self) -> list[Request]:
+        requests = []
+        for entry in read_versioned(self._manifest)["trials"]:
+            name = Path(entry["folder"])
+            if name.is_absolute() or ".." in name.parts:
+                raise Refusal(f"{self._manifest} names the folder {name}, which lies outside the sweep.")
+            requests.append(Request(self.path / name, entry["config"], entry["overrides"]))
+        return requests
+
+    def check(self, requests: Sequence[Request]) -> None:
+        """Refuse unless the folder is new or holds these same trials."""
+        paths = {request.path for request in requests}
+        if len(paths) < len(requests) or not all(self.path in path.parents for path in paths):
+            raise Refusal("hydra.sweep.subdir must give each trial a folder of its own inside the sweep's.")
+        if not self.exists():
+            return require_unused(self.path)
+        held = self.requests()
+        changes = (difference(old.config, new.config) for old, new in zip(held, requests, strict=False))
+        changed = next(filter(None, changes), None)
+        if changed or {request.path for request in held} != paths:
+            reason = (
+                changed or f"it has {len(held)} trials in folders of its own, and this has {len(requests)}"
+            )
+            raise Refusal(f"{self.path} holds another sweep: {reason}. Choose another folder.")
+
+    def write(self, requests: Sequence[Request]) -> None:
+        trials = [{"folder": self._name(r), "overrides": r.overrides, "config": r.config} for r in requests]
+        write_json(self._manifest, {"format": FORMAT, "trials": trials})
+
+    def summary(self) -> Summary:
+        requests = self.requests()
+        settings = _swept_settings(requests)
+        rows = []
+        for request, values in zip(requests, settings, strict=True):
+            folder = RunFolder(request.path)
+            record: Record = folder.record() if folder.exists() else {"status": "interrupted", "metrics": {}}
+            name = self._name(request)
+            rows.append(
+                {"trial": int(name) if name.isdecimal() else name, "status": record["status"]}
+                | values
+                | record["metrics"]
+            )
+        return Summary(pd.DataFrame(rows), list(settings[0]))
+
+    def write_summary(self) -> Summary:
+        summary = self.summary()
+        write_table(self.path / "summary.csv", summary.table)
+        return summary
+
+    def history(self) -> pd.DataFrame:
+        """Every trial's metrics.csv in one long table, beside its name, status and swept settings."""
+        table, swept = self.summary()
+        histories = pd.concat(
+            {i: RunFolder(request.path).history() for i, request in enumerate(self.requests())}
+        )
+        labels = table[["trial", "status", *swept]]
+        return labels.join(histories.droplevel(1), how="inner").reset_index(drop=True)
+
+    def _name(self, request: Request) -> str:
+        return request.path.relative_to(self.path).as_posix()
+
+
+def _swept_settings(requests: Sequence[Request]) -> list[dict[str, Any]]:
+    """For each trial, the values of the keys whose overrides differ between trials."""
+    given = [dict(override.lstrip("+~").partition("=")[::2] for override in r.overrides) for r in requests]
+    spellings = defaultdict(set)
+    for key in dict.fromkeys(key for overrides in given for key in overrides):
+        spellings[key] = {overrides.get(key) for overrides in given}
+    settings = []
+    for request, overrides in zip(requests, given, strict=True):
+        config = dict(leaves(request.config))
+        # A group's choice, a list and null keep their spelling; other values keep their type.
+        settings.append(
+            {
+                key: value
+                if isinstance(value := config.get(key), int | float | str)
+                else overrides.get(key, "")
+                for key, found in spellings.items()
+                if len(found) > 1
+            }
+        )
+    return settings

@@ -1,0 +1,81 @@
+"""Step-size schedules, for optimizers that have none of their own. Steps k count from 0."""
+
+from dataclasses import replace
+from typing import Self
+
+import jax.numpy as jnp
+from jax import Array
+
+from learnlab.errors import Refusal
+from learnlab.interfaces import Budget, Facts, Problem, Scalar, Schedule, known
+from learnlab.settings import Fraction, NonNegative, Positive, PositiveOrAuto
+
+
+class Constant(Schedule):
+    def __call__(self, lr: Scalar, step: Array) -> Scalar:
+        return lr
+
+
+class Cosine(Schedule):
+    """A linear rise over `warmup` steps, then half a cosine from lr down to `floor` * lr at `steps`."""
+
+    steps: PositiveOrAuto
+    warmup: NonNegative
+    floor: Fraction
+
+    def prepare(self, problem: Problem, budget: Budget) -> Self:
+        steps = float(budget.steps) if self.steps == "auto" else self.steps
+        if self.warmup >= steps:
+            raise Refusal(
+                f"schedule.warmup={self.warmup:g} must be less than the schedule's {steps:g} steps."
+            )
+        return replace(self, steps=steps)
+
+    def __call__(self, lr: Scalar, step: Array) -> Scalar:
+        rise = jnp.minimum(1, (step + 1) / jnp.maximum(self.warmup, 1))
+        progress = jnp.clip((step - self.warmup) / (self.steps - self.warmup), 0, 1)
+        return lr * rise * (self.floor + (1 - self.floor) * (1 + jnp.cos(jnp.pi * progress)) / 2)
+
+
+class InverseTime(Schedule):
+    """lr / (1 + k / timescale)."""
+
+    timescale: Positive
+
+    def __call__(self, lr: Scalar, step: Array) -> Scalar:
+        return lr / (1 + step / self.timescale)
+
+
+class InverseSqrt(Schedule):
+    """lr / sqrt(1 + k / timescale)."""
+
+    timescale: Positive
+
+    def __call__(self, lr: Scalar, step: Array) -> Scalar:
+        return lr / jnp.sqrt(1 + step / self.timescale)
+
+
+class StronglyConvex(Schedule):
+    """1 / (mu k + 1 / lr).
+
+    With lr = 1 / (L + sigma^2 / (mu q_0)), where q_k = |x_k - x*|^2, SGD has
+    E q_k <= 1 / (a k + 1 / q_0) for a = mu^2 / (sigma^2 + mu L q_0).
+    """
+
+    mu: PositiveOrAuto
+
+    def prepare(self, problem: Problem, budget: Budget) -> Self:
+        if self.mu != "auto":
+            return self
+        return replace(self, mu=known(problem.facts.convexity, "schedule.mu", "strong convexity mu"))
+
+    def __call__(self, lr: Scalar, step: Array) -> Scalar:
+        return lr / (1 + lr * self.mu * step)
+
+    def safe_rate(self, facts: Facts) -> float:
+        smoothness = 1 / super().safe_rate(facts)
+        if facts.noise == 0:
+            return 1 / smoothness
+        noise = known(facts.noise, "optimizer.lr", "gradient noise")
+        distance = known(facts.start_distance, "optimizer.lr", "distance from the start to the optimum")
+        return 1 / (smoothness + noise**2 / (self.mu * distance**2))

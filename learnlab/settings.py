@@ -1,0 +1,114 @@
+"""Typed settings: the base of everything configurable, and its construction from a config node."""
+
+import dataclasses
+import functools
+import importlib
+import typing
+from collections.abc import Mapping
+from typing import Annotated, Any, ClassVar, Literal, TypeVar, dataclass_transform
+
+import jax
+import pydantic
+
+from learnlab.errors import Refusal, unknown_key
+
+Positive = Annotated[float, pydantic.Field(gt=0)]
+NonNegative = Annotated[float, pydantic.Field(ge=0)]
+Fraction = Annotated[float, pydantic.Field(ge=0, lt=1)]
+Count = Annotated[int, pydantic.Field(gt=0, lt=2**31)]
+Seed = Annotated[int, pydantic.Field(ge=0, lt=2**32)]
+Auto = Literal["auto"]
+
+if typing.TYPE_CHECKING:
+    # `prepare` turns "auto" into a number before any arithmetic, which a type checker cannot follow.
+    PositiveOrAuto = Any
+    NonNegativeOrAuto = Any
+else:
+    PositiveOrAuto = Positive | Auto
+    NonNegativeOrAuto = NonNegative | Auto
+
+
+@dataclass_transform(frozen_default=True, kw_only_default=True)
+class Component:
+    """Makes each subclass a frozen dataclass and a pytree. Its annotations are its config schema.
+
+    In compiled code a field that holds a float or an array is traced, so trials that differ only there
+    share a program. Every other value (int, bool, str, None) is fixed at compilation.
+    """
+
+    __dataclass_fields__: ClassVar[dict[str, Any]]
+
+    def __init_subclass__(cls) -> None:
+        dataclasses.dataclass(frozen=True, kw_only=True)(cls)
+        names = [field.name for field in dataclasses.fields(cls)]
+        jax.tree_util.register_dataclass(cls, data_fields=names, meta_fields=[])
+
+
+C = TypeVar("C", bound=Component)
+
+
+def construct(cls: type[C], node: Any, key: str) -> C:
+    """Check the config node found at `key` against the annotations of `cls`, and make an instance."""
+    if not isinstance(node, Mapping):
+        raise Refusal(f"{key} must be a group of keys, not {node!r}.")
+    prefix = f"{key}." if key else ""
+    fields = _fields(typing.cast(Any, cls))
+    for name in node:
+        if name not in fields:
+            raise Refusal(unknown_key(f"{prefix}{name}", [prefix + known for known in fields]))
+    values = {}
+    for name, (adapter, required) in fields.items():
+        if name in node:
+            values[name] = _validate(adapter, node[name], prefix + name)
+        elif required:
+            raise Refusal(f"{prefix}{name} is missing. Give it a value.")
+    return cls(**values)
+
+
+def build(base: Any, node: Any, key: str) -> Any:
+    """Like `construct`, for a node whose `_target_` names the subclass of `base` to make."""
+    if not isinstance(node, Mapping) or not isinstance(node.get("_target_"), str):
+        raise Refusal(
+            f"{key} is not a setting, or names no option. `learnlab list` shows each group's options."
+        )
+    target = node["_target_"]
+    module, _, name = target.rpartition(".")
+    try:
+        cls = getattr(importlib.import_module(module), name)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise Refusal(f"{key}._target_={target} cannot be imported: {error}.") from error
+    if not (isinstance(cls, type) and issubclass(cls, base)):
+        raise Refusal(f"{key}._target_={target} is not a class that learnlab can use as {key}.")
+    return construct(cls, {k: v for k, v in node.items() if k != "_target_"}, key)
+
+
+@functools.cache
+def _fields(cls: Any) -> dict[str, tuple[pydantic.TypeAdapter[Any], bool]]:
+    hints = typing.get_type_hints(cls, include_extras=True)
+    rules = pydantic.ConfigDict(allow_inf_nan=False, coerce_numbers_to_str=True)
+    return {
+        field.name: (
+            pydantic.TypeAdapter(hints[field.name], config=rules),
+            field.default is dataclasses.MISSING and field.default_factory is dataclasses.MISSING,
+        )
+        for field in dataclasses.fields(cls)
+    }
+
+
+def _validate(adapter: pydantic.TypeAdapter[Any], value: Any, key: str) -> Any:
+    try:
+        result = adapter.validate_python(value)
+    except pydantic.ValidationError as error:
+        # A union reports once for each of its members.
+        reasons = dict.fromkeys(entry["msg"].removeprefix("Input should ") for entry in error.errors())
+        wanted = ", or ".join(reason.split(", ", 1)[0] if "valid" in reason else reason for reason in reasons)
+        subject = "it should " if error.errors()[0]["msg"].startswith("Input should ") else ""
+        raise Refusal(f"{key}={_spelled(value)} is not allowed: {subject}{wanted}.") from None
+    if isinstance(value, bool) and not isinstance(result, bool):
+        raise Refusal(f"{key}={_spelled(value)} is not allowed: it is not a true-or-false setting.")
+    return result
+
+
+def _spelled(value: Any) -> str:
+    """A value as the command line spells it."""
+    return "null" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
