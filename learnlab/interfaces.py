@@ -41,6 +41,7 @@ class Batch(NamedTuple):
     x: Array  # raw inputs: images in [0, 1], before normalization
     y: Array  # class numbers from 0; -1 or +1 for a binary task; values for regression
     rows: Array  # positions in the split
+    blend: tuple[Array, Array] | None = None  # second labels, and the share of each loss that is theirs
 
 
 class Ratio(NamedTuple):
@@ -73,7 +74,27 @@ class Model(Component, ABC):
         """
 
 
-Losses = Callable[[Batch], Array]
+class Fitted(Component, ABC):
+    """A trained model."""
+
+    params: Params
+
+    def arrays(self) -> dict[str, Any]:
+        """What a checkpoint stores of it."""
+        return {"params": self.params}
+
+    @abstractmethod
+    def __call__(self, x: Array) -> Array:
+        """Scores of shape (examples, outputs), for normalized inputs."""
+
+
+class Probe(NamedTuple):
+    """The model being trained, at its present parameters, as a regularizer may call it."""
+
+    scores: Callable[[Array], Array]  # of raw inputs
+    losses: Callable[[Batch], Array]  # one an example
+    schema: Schema
+    mean: Array  # of the training inputs, by channel or column
 
 
 class Regularizer(Component):
@@ -87,21 +108,30 @@ class Regularizer(Component):
             raise Refusal(f"The regularizer {type(self).__name__} acts on examples; this dataset has none.")
         return self
 
-    def perturb(self, batch: Batch, losses: Losses, key: Array) -> Batch:
-        """Change the training examples. `losses` evaluates the current model on any batch."""
+    def perturb(self, batch: Batch, model: Probe, key: Array) -> Batch:
+        """Change the training examples."""
         return batch
 
     def hidden(self, activations: Array, key: Array) -> Array:
         """Change a hidden layer's activations."""
         return activations
 
-    def example_penalty(self, batch: Batch, losses: Losses, key: Array) -> Scalar:
+    def example_penalty(self, batch: Batch, model: Probe, key: Array) -> Scalar:
         """One penalty an example."""
         return 0.0
 
     def penalty(self, params: Params) -> Scalar:
         """A penalty on the parameters alone."""
         return 0.0
+
+    def project(self, params: Params) -> Params:
+        """The nearest parameters that meet a constraint."""
+        return params
+
+    @property
+    def extra_gradients(self) -> int:
+        """The further gradients, in the inputs or the parameters, that this costs for each of an example."""
+        return 0
 
     @property
     def l2(self) -> Scalar:
@@ -121,8 +151,10 @@ class Facts(NamedTuple):
 
     smoothness: float | None = None  # L
     convexity: float | None = None  # mu
+    example_smoothness: float | None = None  # L_max, the greatest of the examples' own
     noise: float | None = None  # sigma, the root of the gradient noise's total variance
     optimum: float | None = None  # the least value
+    minimizer: Params | None = None  # x*, as NumPy arrays
     start_gap: float | None = None  # f(x_0) - optimum
     start_distance: float | None = None  # |x_0 - x*|
 
@@ -173,6 +205,16 @@ class Problem(Component, ABC):
     @property
     def l2(self) -> Scalar:
         return sum(regularizer.l2 for regularizer in self.regularizers)
+
+    def project(self, params: Params) -> Params:
+        for regularizer in self.regularizers:
+            params = regularizer.project(params)
+        return params
+
+    @property
+    def gradient_cost(self) -> int:
+        """What one example's gradient adds to `grad_evals`."""
+        return 1 + sum(regularizer.extra_gradients for regularizer in self.regularizers)
 
     def objective(self, params: Params, batch: Any, key: Array) -> Array:
         return self.loss(params, batch, key) + self.penalty(params)
@@ -249,6 +291,11 @@ class Optimizer(Component, ABC):
     """A method that steps. It calls the problem for the gradients it wants, and never scores itself."""
 
     scheduled: ClassVar[bool] = False  # whether it follows `schedule=`, through `tick.step_size`
+    projects: ClassVar[bool] = False  # whether it keeps to constraints, through `problem.project`
+
+    def wrap(self, model: Model) -> Model:
+        """The model that this method's `params` belong to, such as an ensemble of the chosen one."""
+        return model
 
     def prepare(self, problem: Problem, budget: Budget, schedule: Schedule) -> Self:
         """On the host, before compiling: replace `auto` settings by numbers, or refuse the problem."""

@@ -19,6 +19,10 @@ Count = Annotated[int, pydantic.Field(gt=0, lt=2**31)]
 Seed = Annotated[int, pydantic.Field(ge=0, lt=2**32)]
 Auto = Literal["auto"]
 
+# Keys of an option's YAML that are not its settings. `check` lists the overrides that it needs in order to
+# run on a small problem.
+ANNOTATIONS = ("_target_", "check")
+
 if typing.TYPE_CHECKING:
     # `prepare` turns "auto" into a number before any arithmetic, which a type checker cannot follow.
     PositiveOrAuto = Any
@@ -79,7 +83,7 @@ def build(base: Any, node: Any, key: str) -> Any:
         raise Refusal(f"{key}._target_={target} cannot be imported: {error}.") from error
     if not (isinstance(cls, type) and issubclass(cls, base)):
         raise Refusal(f"{key}._target_={target} is not a class that learnlab can use as {key}.")
-    return construct(cls, {k: v for k, v in node.items() if k != "_target_"}, key)
+    return construct(cls, {k: v for k, v in node.items() if k not in ANNOTATIONS}, key)
 
 
 @functools.cache

@@ -3,3 +3,4 @@ _target_: learnlab.optimizers.by_name.ByName
 name: ???
 lr: 0.001
 args: {}  # its other arguments, as in +optimizer.args.b1=0.95
+check: [optimizer.name=lion]

@@ -9,7 +9,7 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 
 from learnlab.cli.arguments import parse_arguments
-from learnlab.cli.composing import run_request
+from learnlab.cli.composing import run_request, task_overrides
 from learnlab.cli.conduct import Conductor
 from learnlab.cli.explain import explained
 from learnlab.cli.resume import Length, continue_folder
@@ -36,7 +36,7 @@ def train(overrides: Sequence[str] = (), *, quiet: bool = False) -> Any:
         choices = config.hydra.runtime.choices
         if (choices["hydra/sweeper"], choices["hydra/launcher"]) != ("grid", "batch"):
             raise Refusal("Other choices of hydra/sweeper and hydra/launcher need the command line.")
-        return sweep_grid(loader, config, config.hydra.overrides.task, None, Conductor(quiet)).history()
+        return sweep_grid(loader, config, task_overrides(config.hydra), None, Conductor(quiet)).history()
 
 
 def resume(

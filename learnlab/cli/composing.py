@@ -4,7 +4,7 @@ import functools
 import itertools
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 from hydra._internal.config_loader_impl import get_overrides_dirname
 from hydra.core.config_loader import ConfigLoader
@@ -29,9 +29,14 @@ def plain(config: DictConfig) -> dict[str, Any]:
     return {str(key): resolved(config[key]) for key in config if key != "hydra"}
 
 
+def task_overrides(hydra: Any) -> list[str]:
+    """The overrides as they were typed, with interpolations left as they are."""
+    return cast(list[str], OmegaConf.to_container(hydra.overrides.task))
+
+
 def run_request(config: DictConfig) -> Request:
     HydraConfig.instance().set_config(config)  # for ${hydra:...} in the user's values
-    return Request(absolute(config.hydra.run.dir), plain(config), list(config.hydra.overrides.task))
+    return Request(absolute(config.hydra.run.dir), plain(config), task_overrides(config.hydra))
 
 
 def grid(loader: ConfigLoader, arguments: Sequence[str]) -> list[list[str]]:
@@ -87,6 +92,7 @@ def sweep_requests(
                 in OmegaConf.to_yaml(OmegaConf.masked_copy(config, [str(k) for k in config if k != "hydra"])),
             )
         config, reads_hydra = composed[shape]
+        OmegaConf.set_readonly(config.hydra, False)  # HydraConfig.set_config locks it
         for override in [] if ordered else values:
             OmegaConf.update(config, override.key_or_group, override.value(), force_add=True)
         details = config.hydra.job

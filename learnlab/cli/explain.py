@@ -65,4 +65,6 @@ def _unknown(key: str, command: str, arguments: Arguments) -> str:
         return f"{key} is not a setting until you choose {prefix[:-1]}={parts[0]}."
     if prefix.count(".") > 1 and not node:
         return f"{key} is not set yet. Add it as +{key}=VALUE."
-    return unknown_key(key, [f"{prefix}{name!s}" for name in node if name not in ("_target_", "hydra")])
+    return unknown_key(
+        key, [f"{prefix}{name!s}" for name in node if name not in ("_target_", "check", "hydra")]
+    )

@@ -5,7 +5,7 @@ import importlib
 import os
 import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from importlib import metadata
 from typing import Any
 
@@ -52,6 +52,9 @@ def exit_on_refusal() -> Iterator[None]:
     except Refusal as refusal:
         print(f"learnlab: {refusal}", file=sys.stderr)
         sys.exit(2)
+    except OSError as error:  # a path that cannot be used, or a full disk
+        print(f"learnlab: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, PermissionError | NotADirectoryError | FileExistsError) else 1)
 
 
 def _dispatch(words: list[str]) -> None:
@@ -92,12 +95,11 @@ def _run_hydra(command: str, words: list[str]) -> None:
         raise Refusal(f"-m applies to `learnlab train`, not to `learnlab {command}`.")
     os.environ["HYDRA_FULL_ERROR"] = "1"  # so that Hydra raises its errors instead of exiting with 1
     sys.argv[1:] = arguments.for_hydra()
-    with explained(command, arguments):
-        hydra.main(str(CONF), command, version_base="1.3")(_task(command))()
 
-
-def _task(command: str) -> Callable[[Any], Any]:
     def task(config: Any) -> Any:
-        return importlib.import_module(f"learnlab.cli.{command}").task(config)
+        # Refused here, before Hydra adds a line of its own to the message.
+        with exit_on_refusal(), explained(command, arguments):
+            return importlib.import_module(f"learnlab.cli.{command}").task(config)
 
-    return task
+    with explained(command, arguments):
+        hydra.main(str(CONF), command, version_base="1.3")(task)()

@@ -9,7 +9,7 @@ from hydra.types import RunMode
 from omegaconf import DictConfig
 
 from learnlab.cli.arguments import parse_arguments
-from learnlab.cli.composing import plain, run_request
+from learnlab.cli.composing import plain, run_request, task_overrides
 from learnlab.cli.conduct import Conductor
 from learnlab.cli.explain import explained
 from learnlab.cli.main import exit_on_refusal
@@ -45,9 +45,7 @@ def task(config: DictConfig) -> float:
     if Bookends.prepared:
         work = Bookends.prepared.pop()
     else:
-        work = prepare(
-            [Request(absolute(hydra.runtime.output_dir), plain(config), list(hydra.overrides.task))]
-        )
+        work = prepare([Request(absolute(hydra.runtime.output_dir), plain(config), task_overrides(hydra))])
     if hydra.mode == RunMode.MULTIRUN:
         path = work.jobs[0].request.path
         Conductor().train(work, path)

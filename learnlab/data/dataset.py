@@ -39,6 +39,7 @@ class Data(NamedTuple):
     splits: Splits
     schema: Schema
     checksum: str
+    encoding: dict[str, Any] | None = None  # as JSON: how the user's raw inputs became `x`
 
 
 class Dataset(Component, ABC):

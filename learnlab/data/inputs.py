@@ -35,10 +35,12 @@ def conform(inputs: Any, schema: Schema) -> np.ndarray:
             f"The inputs have shape {x.shape}. The model takes one row an example, each of shape "
             f"{schema.shape} or flattened to {math.prod(schema.shape)} values."
         )
+    if not len(x):
+        raise Refusal("The inputs hold no examples.")
     x = x.reshape(len(x), *schema.shape)
     if not np.isfinite(x).all():
         raise Refusal(f"Example {np.argwhere(~np.isfinite(x))[0, 0] + 1} has a missing or infinite value.")
-    if schema.pixel_max is None or not len(x):
+    if schema.pixel_max is None:
         return x.astype(np.float64)
     low, high = x.min(), x.max()
     whole = x.dtype == np.uint8 or (high > 1 and low >= 0 and np.all(x == np.round(x)))

@@ -13,7 +13,7 @@ Normalization = Literal["standard", "unit_norm", "none"]
 
 class Normalizer(Component):
     kind: Normalization
-    mean: Any  # one a channel or column
+    mean: Any  # the training inputs' moments by channel or column, whatever the kind
     scale: Any
 
     def __call__(self, x: Array) -> Array:
@@ -33,8 +33,6 @@ def raw_inputs(stored: Any, dtype: Any) -> Any:
 def fit_normalizer(kind: Normalization, x: np.ndarray) -> Normalizer:
     """Take moments over all axes but the last: by channel for images, and by column for tables."""
     width = x.shape[-1]
-    if kind != "standard":
-        return Normalizer(kind=kind, mean=np.zeros(width), scale=np.ones(width))
     # In blocks, to keep the float64 copies small; about one example's values, so that a constant
     # column has a variance of exactly 0 and a large offset costs no precision.
     origin = raw_inputs(x.reshape(-1, width)[0], np.float64)

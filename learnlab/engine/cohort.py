@@ -78,18 +78,20 @@ class Cohort:
         lead, began = self._lead, time.perf_counter()
         periods = filter(None, (lead.eval_every, lead.checkpoint_every, self._period))
         count = min(self._chunk, lead.budget.steps - self.step, *(p - self.step % p for p in periods))
-        examples = lead.problem.size or 1
+        examples, cost = lead.problem.size or 1, lead.problem.gradient_cost
         with self._timing("train"):
             if self._period and self.step % self._period == 0:
                 self._state, passes = self._program.refresh(
                     self._arrays, self._traced, self._state, self.step
                 )
-                self._grad_evals += np.rint(np.asarray(passes, np.float64) * examples).astype(np.int64)
+                self._grad_evals += np.rint(np.asarray(passes, np.float64) * examples * cost).astype(np.int64)
             self._state, tally = self._program.train(
                 self._arrays, self._traced, self._state, self._rows(count), self.step, count
             )
             self.loss = np.asarray(tally.loss) / count
-        self._grad_evals += np.asarray(tally.gradients, np.int64) * (lead.budget.batch_size or examples)
+        self._grad_evals += (
+            np.asarray(tally.gradients, np.int64) * (lead.budget.batch_size or examples) * cost
+        )
         self._step_size[:] = tally.step_size
         self.step += count
         affordable = int(CHUNK_SECONDS * count / (time.perf_counter() - began))

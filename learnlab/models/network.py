@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from flax import nnx
 from jax import Array
 
-from learnlab.interfaces import Model, Params, Precision, Schema, storage_dtype
+from learnlab.interfaces import Fitted, Model, Params, Precision, Schema, storage_dtype
 from learnlab.models.layers import Hidden
 from learnlab.settings import Component
 
@@ -62,6 +62,17 @@ class Network(Component):
 
     def _call(self, module: Any, x: Array, hidden: Hidden) -> Array:
         return module(x.astype(self.precision), hidden).astype(storage_dtype(self.precision))
+
+
+class FittedNetwork(Fitted):
+    network: Network
+    statistics: Statistics
+
+    def __call__(self, x: Array) -> Array:
+        return self.network.scores(self.params, self.statistics, x)
+
+    def arrays(self) -> dict[str, Any]:
+        return {"params": self.params, "statistics": self.statistics}
 
 
 class _Graph:

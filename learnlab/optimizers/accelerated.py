@@ -43,7 +43,7 @@ class Accelerated(Rated):
     def start(self, params: Params) -> AcceleratedState:
         dtype = jnp.result_type(jnp.float32, *jax.tree.leaves(params))
         x, v = (jax.tree.map(jnp.array, params) for _ in range(2))  # copies, so that all can be donated
-        return AcceleratedState(jnp.zeros((), jnp.int32), jnp.asarray(self.start_time, dtype), x, v)
+        return AcceleratedState(jnp.zeros((), jnp.int32), jnp.array(self.start_time, dtype), x, v)
 
     def point(self, state: AcceleratedState) -> Params:
         """Where the next gradient is taken."""

@@ -1,6 +1,7 @@
 """The one adapter through which optax's optimizers run."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -27,6 +28,10 @@ class Adapter(Rated):
     def step_size(self, tick: Tick) -> Scalar:
         return tick.step_size(self.lr)
 
+    def extras(self, loss: Array, gradient: Params, objective: Callable[[Params], Array]) -> dict[str, Any]:
+        """What optax's line searches and Polyak steps take besides the gradient."""
+        return {"value": loss, "grad": gradient, "value_fn": objective}
+
     def gradients(self, inner: optax.OptState, tick: Tick) -> int | Array:
         """How many gradients the step that led to this state evaluated."""
         return 1
@@ -43,13 +48,7 @@ class Adapter(Rated):
         lr = self.step_size(tick)
         loss, gradient = problem.gradient(state.params, batch, tick.key)
         updates, inner = optax.with_extra_args_support(self.transformation(lr)).update(
-            gradient,
-            state.inner,
-            state.params,
-            value=loss,
-            grad=gradient,
-            value_fn=objective,
-            obj_fn=objective,
+            gradient, state.inner, state.params, **self.extras(loss, gradient, objective)
         )
         # Some optimizers widen their own scalars, and a compiled loop needs them unchanged.
         inner = jax.tree.map(

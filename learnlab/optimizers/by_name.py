@@ -80,12 +80,7 @@ class ByName(Adapter):
         def once(traced: dict[str, Any], params: Array) -> Any:
             method = replace(self, args=self.args | traced)
             made = optax.with_extra_args_support(method.transformation(self.lr))
-            extras: dict[str, Any] = {
-                "value": params.sum(),
-                "grad": params,
-                "value_fn": jnp.sum,
-                "obj_fn": jnp.sum,
-            }
+            extras = self.extras(params.sum(), params, jnp.sum)
             return made.update(params, made.init(params), params, **extras)
 
         if self.args:
@@ -108,6 +103,9 @@ class ByName(Adapter):
 
         state = super().init(problem, params, key)
         return state if "key" in self.args else jax.tree.map(reseed, state)
+
+    def extras(self, loss: Array, gradient: Params, objective: Callable[[Params], Array]) -> dict[str, Any]:
+        return {"obj_fn": objective} if self.name == "sophia" else super().extras(loss, gradient, objective)
 
     def gradients(self, inner: optax.OptState, tick: Tick) -> int | Array:
         # Each trial point of a line search costs a gradient, and a Hessian-vector product two.

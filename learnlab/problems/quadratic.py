@@ -29,6 +29,7 @@ class Quadratic(Oracle):
             convexity=float(curvatures.min()),
             noise=self.noise,
             optimum=0.0,
+            minimizer=np.where(curvatures > 0, 0.0, 1.0),
             start_gap=float(curvatures.sum() / 2),
             start_distance=float(np.sqrt(np.count_nonzero(curvatures))),
         )

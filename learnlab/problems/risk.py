@@ -19,13 +19,14 @@ from learnlab.interfaces import (
     Model,
     Params,
     Precision,
+    Probe,
     Problem,
     Ratio,
     Regularizer,
     storage_dtype,
 )
 from learnlab.losses import correct
-from learnlab.models.network import Network, make_network
+from learnlab.models.network import FittedNetwork, Network, make_network
 from learnlab.problems.predictor import Predictor
 
 BLOCK = 512  # examples evaluated at once, which bounds the memory of a pass over a split
@@ -51,7 +52,7 @@ class EmpiricalRisk(Problem):
         """One training loss an example, with the regularizers' slots applied in order."""
         keys = [jax.random.split(jax.random.fold_in(key, i), 3) for i in range(len(self.regularizers))]
 
-        def model_losses(examples: Batch) -> Array:
+        def scores(x: Array) -> Array:
             layers = itertools.count()
 
             def hidden(activations: Array) -> Array:
@@ -60,14 +61,21 @@ class EmpiricalRisk(Problem):
                     activations = regularizer.hidden(activations, jax.random.fold_in(own[1], layer))
                 return activations
 
-            scores = self.network.train_scores(params, self.data.normalizer(examples.x), hidden)
-            return self.criterion(scores, examples.y)
+            return self.network.train_scores(params, self.data.normalizer(x), hidden)
 
+        def losses(examples: Batch) -> Array:
+            found = scores(examples.x)
+            if examples.blend is None:
+                return self.criterion(found, examples.y)
+            second, share = examples.blend
+            return (1 - share) * self.criterion(found, examples.y) + share * self.criterion(found, second)
+
+        model = Probe(scores, losses, self.network.schema, self.data.normalizer.mean)
         for regularizer, own in zip(self.regularizers, keys, strict=True):
-            batch = jax.lax.stop_gradient(regularizer.perturb(batch, model_losses, own[0]))
-        total = model_losses(batch)
+            batch = jax.lax.stop_gradient(regularizer.perturb(batch, model, own[0]))
+        total = losses(batch)
         for regularizer, own in zip(self.regularizers, keys, strict=True):
-            total += regularizer.example_penalty(batch, model_losses, own[2])
+            total += regularizer.example_penalty(batch, model, own[2])
         return total
 
     def loss(self, params: Params, batch: Batch, key: Array) -> Array:
@@ -78,8 +86,12 @@ class EmpiricalRisk(Problem):
         if self.network.has_statistics:
             sample = self.batch(jnp.arange(min(self.size, STATISTICS_EXAMPLES)))
             statistics = self.network.statistics(params, self.data.normalizer(sample.x))
+        fitted = FittedNetwork(network=self.network, params=params, statistics=statistics)
         return Predictor(
-            network=self.network, params=params, statistics=statistics, normalizer=self.data.normalizer
+            fitted=fitted,
+            normalizer=self.data.normalizer,
+            schema=self.network.schema,
+            precision=self.precision,
         )
 
     def measure(self, params: Params) -> Metrics:

@@ -47,6 +47,10 @@ def save(arrays: dict[str, Named], owners: Mapping[int, tuple[Path, Position]]) 
             _publish(draft, row, owners[slot][1])
 
 
+def exists(folder: Path, step: int) -> bool:
+    return (folder / "checkpoints" / str(step)).is_dir()
+
+
 def latest(folder: Path) -> Checkpoint | None:
     """The newest checkpoint that can be read, as arrays on the host whatever device wrote it."""
     for path in reversed(_saved(folder / "checkpoints")):

@@ -73,6 +73,12 @@ def parse(config: Config) -> Setup:
             f"The optimizer {type(optimizer).__name__} sets its own step sizes. Leave schedule=constant, "
             "or choose an optimizer that follows a schedule, such as sgd, momentum or adam."
         )
+    if not optimizer.projects and any(regularizer.fills("project") for regularizer in regularizers):
+        raise Refusal(
+            f"The optimizer {type(optimizer).__name__} cannot keep to the regularizer's constraint. "
+            "Choose one that projects, such as sgd, momentum or adam."
+        )
+    model = model and optimizer.wrap(model)
     ordered = tuple(sorted(regularizers, key=lambda regularizer: regularizer.stage))
     return Setup(top.seed, train, dataset, model, loss, ordered, optimizer, schedule)
 
@@ -99,7 +105,16 @@ def foreign_targets(config: Config) -> list[str]:
     """The classes that a config names outside learnlab's component packages."""
     own = tuple(
         f"learnlab.{package}."
-        for package in ("data", "losses", "models", "optimizers", "problems", "regularizers", "schedules")
+        for package in (
+            "data",
+            "losses",
+            "models",
+            "optimizers",
+            "problems",
+            "regularizers",
+            "schedules",
+            "solvers",
+        )
     )
     return [str(v) for key, v in leaves(config) if key.endswith("_target_") and not str(v).startswith(own)]
 

@@ -3,6 +3,7 @@
 import contextlib
 import csv
 import io
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -28,6 +29,7 @@ class RunFolder:
         self.path = path
         self._config = path / ".hydra" / "config.yaml"
         self._overrides = path / ".hydra" / "overrides.yaml"
+        self._encoding = path / "inputs.json"
         self._record = path / "run.json"
         self._history = path / "metrics.csv"
 
@@ -43,7 +45,7 @@ class RunFolder:
 
     def history(self) -> pd.DataFrame:
         text = self._whole_rows()
-        return pd.read_csv(io.StringIO(text), float_precision="round_trip") if text else pd.DataFrame()
+        return pd.read_csv(io.StringIO(text)) if text else pd.DataFrame()
 
     def check(self, job: Job, config: Config) -> None:
         """Refuse unless the folder is new, or holds `config` with this job's data and code."""
@@ -67,6 +69,13 @@ class RunFolder:
 
     def write_record(self, record: Record) -> None:
         write_json(self._record, {"format": FORMAT} | record)
+
+    def encoding(self) -> dict[str, Any] | None:
+        """How the user's raw inputs become the model's, where they are not plain arrays."""
+        return read_json(self._encoding) if self._encoding.exists() else None
+
+    def write_encoding(self, encoding: dict[str, Any]) -> None:
+        write_json(self._encoding, encoding)
 
     def rewind(self, step: int, period: int) -> dict[str, str] | None:
         """Keep the rows that a run evaluated every `period` steps has before `step`; return the first."""
@@ -110,10 +119,20 @@ def locked(path: Path) -> Iterator[None]:
         lock.release()
 
 
+def require_free(path: Path) -> None:
+    """Refuse a folder that another process holds, creating nothing."""
+    if (path / ".lock").exists():
+        with locked(path):
+            pass
+
+
 def require_unused(path: Path) -> None:
     """Refuse a path that holds anything but hidden files and what Hydra or a shell writes before a task."""
-    if path.exists() and not path.is_dir():
-        raise Refusal(f"{path} is a file. Choose a folder for the results.")
+    nearest = next(place for place in (path, *path.parents) if place.exists())
+    if not nearest.is_dir():
+        raise Refusal(f"{nearest} is a file. Choose a folder for the results.")
+    if not os.access(nearest, os.W_OK):
+        raise Refusal(f"{nearest} is read-only. Choose another folder with hydra.run.dir.")
     for entry in path.iterdir() if path.exists() else ():
         if not entry.name.startswith(".") and entry.suffix != ".log" and entry.name != "multirun.yaml":
             raise Refusal(

@@ -30,6 +30,7 @@ class Job(NamedTuple):
     data_checksum: str | None
     code_checksums: dict[str, str]
     load_seconds: float
+    encoding: dict[str, Any] | None  # see Data
 
     def resolved(self) -> dict[str, Any]:
         """The number that each `auto` of the optimizer and the schedule came to."""
@@ -49,7 +50,12 @@ def make_jobs(requests: Sequence[Request]) -> list[Job]:
     for request, setup in zip(requests, setups, strict=True):
         dataset, precision = setup.dataset, setup.train.precision
         if isinstance(dataset, Oracle):
-            problem, checksum, seconds = dataset.problem(setup.regularizers, precision), None, 0.0
+            problem, checksum, seconds, encoding = (
+                dataset.problem(setup.regularizers, precision),
+                None,
+                0.0,
+                None,
+            )
         else:
             if dataset not in loaded:
                 began = time.perf_counter()
@@ -57,8 +63,10 @@ def make_jobs(requests: Sequence[Request]) -> list[Job]:
             data, seconds = loaded[dataset]
             assert setup.model and setup.loss
             problem = empirical_risk(data, setup.model, setup.loss, setup.regularizers, precision)
-            checksum = data.checksum
-        jobs.append(Job(request, _trial(setup, problem), checksum, code_checksums(request.config), seconds))
+            checksum, encoding = data.checksum, data.encoding
+        jobs.append(
+            Job(request, _trial(setup, problem), checksum, code_checksums(request.config), seconds, encoding)
+        )
     return jobs
 
 

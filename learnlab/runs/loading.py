@@ -12,19 +12,16 @@ from flax import traverse_util
 from omegaconf import DictConfig, OmegaConf
 
 from learnlab.data.inputs import conform
-from learnlab.data.normalization import Normalizer
-from learnlab.engine.arrays import rebuilt
 from learnlab.engine.device import computing_in
 from learnlab.errors import Refusal
-from learnlab.interfaces import Model, Schema, storage_dtype
-from learnlab.models.network import make_network
-from learnlab.problems.predictor import Predictor, answers
+from learnlab.interfaces import storage_dtype
+from learnlab.problems.predictor import Predictor
 from learnlab.problems.risk import BLOCK
 from learnlab.runs import checkpoints
 from learnlab.runs.config import require_trust
 from learnlab.runs.folder import RunFolder
+from learnlab.runs.restoring import restore_predictor
 from learnlab.runs.sweep import SweepFolder
-from learnlab.settings import build, construct
 
 
 class Run:
@@ -61,39 +58,22 @@ class Run:
     @functools.cached_property
     def predictor(self) -> Predictor:
         """The model as a JAX function from raw inputs to scores."""
-        problem, precision = self.record["problem"], self._config["train"]["precision"]
-        if "schema" not in problem:
+        if "schema" not in self.record["problem"]:
             raise Refusal(f"{self.path} minimized an objective with no model, so it cannot predict.")
         require_trust({"model": self._config["model"]}, self.path, self._trust)
-        schema = construct(Schema, problem["schema"], "schema")
-        dtype = storage_dtype(precision)
-        with computing_in(precision):
-            network = make_network(build(Model, self._config["model"], "model"), schema, precision)
-            params = jax.eval_shape(network.init, jax.random.key(0))
-            statistics = jax.eval_shape(
-                network.statistics, params, jax.ShapeDtypeStruct((2, *schema.shape), dtype)
-            )
-            moment = jax.ShapeDtypeStruct(schema.shape[-1:], dtype)
-            template = {
-                "params": params,
-                "statistics": statistics,
-                "normalizer": {"mean": moment, "scale": moment},
-            }
-            arrays = rebuilt(template, self._checkpoint.model)
-        normalizer = Normalizer(kind=problem["normalize"], **arrays.pop("normalizer"))
-        return Predictor(network=network, normalizer=normalizer, **arrays)
+        return restore_predictor(self._config, self.record, self._checkpoint.model, self._trust)
 
     def scores(self, x: Any) -> np.ndarray:
         """The model's outputs, of shape (examples, outputs), for raw inputs."""
-        network = self.predictor.network
-        x = conform(x, network.schema).astype(storage_dtype(network.precision))
-        with computing_in(network.precision):
-            blocks = [self._apply(x[start : start + BLOCK]) for start in range(0, len(x), BLOCK)]
-        return np.concatenate(blocks) if blocks else np.empty((0, network.schema.outputs))
+        predictor = self.predictor
+        x = conform(x, predictor.schema).astype(storage_dtype(predictor.precision))
+        with computing_in(predictor.precision):
+            starts = range(0, len(x), BLOCK)
+            return np.concatenate([self._apply(x[start : start + BLOCK]) for start in starts])
 
     def predict(self, x: Any) -> np.ndarray:
         """One label of the user's own, or one value, for each raw input."""
-        return answers(self.scores(x), self.predictor.network.schema)
+        return self.predictor.answers(self.scores(x))
 
     @functools.cached_property
     def _apply(self) -> Any:
@@ -106,7 +86,8 @@ class Run:
         found = checkpoints.latest(self.path)
         if found is None or (self.status == "finished" and found.position.step != self.record["step"]):
             raise Refusal(
-                f"{self.path} has no readable checkpoint of its model. `learnlab resume` makes one."
+                f"{self.path} has no readable checkpoint of its model. Delete any damaged one "
+                "from checkpoints/, and `learnlab resume` will make it again."
             )
         return found
 

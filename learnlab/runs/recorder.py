@@ -18,6 +18,8 @@ class Recorder:
         self.metrics: dict[str, float] = {}
         self.folder.write_request(job.request)
         self.set_status("running", Position(step, 0, 0.0, {}))
+        if job.encoding:
+            self.folder.write_encoding(job.encoding)
         first = self.folder.rewind(step, job.trial.eval_every)
         self._start = float(first["objective"]) if first else None
 

@@ -16,7 +16,7 @@ from learnlab.engine.cohort import Cohort
 from learnlab.engine.planner import Piece, plan
 from learnlab.errors import Interrupted, Refusal
 from learnlab.runs import checkpoints
-from learnlab.runs.folder import RunFolder, locked
+from learnlab.runs.folder import RunFolder, locked, require_free
 from learnlab.runs.jobs import Job, Request, make_jobs
 from learnlab.runs.recorder import Recorder
 from learnlab.runs.signals import deferred_signals
@@ -55,6 +55,7 @@ def prepare(requests: Sequence[Request], replaces: Sequence[Request] | None = No
     work = Work(jobs, plan([job.trial for job in jobs]), replaces or requests)
     for job, held in zip(jobs, work.replaces, strict=True):
         RunFolder(job.request.path).check(job, held.config)
+        require_free(job.request.path)
     return work
 
 
@@ -87,16 +88,15 @@ def execute(work: Work, progress: Progress) -> None:
 def _is_done(job: Job) -> bool:
     folder = RunFolder(job.request.path)
     record = folder.record() if folder.exists() else {"status": None}
-    return record["status"] == "diverged" or (
-        record["status"] == "finished" and record["step"] == job.trial.budget.steps
-    )
+    if record["status"] == "finished":
+        return record["step"] == job.trial.budget.steps and checkpoints.exists(folder.path, record["step"])
+    return record["status"] == "diverged"
 
 
 def _run_piece(work: Work, piece: Piece, arrays: list[jax.Array], progress: Progress) -> None:
     # A trial keeps its slot and the program its width whatever is left to do, so resuming changes no bit.
     jobs = [work.jobs[number] for number in piece.members]
     trials = [job.trial for job in jobs] + [jobs[0].trial] * (piece.width - len(jobs))
-    cohort = Cohort(trials, arrays)
     with contextlib.ExitStack() as locks:
         by_step: dict[int, dict[int, checkpoints.Checkpoint | None]] = defaultdict(dict)
         for slot, (job, number) in enumerate(zip(jobs, piece.members, strict=True)):
@@ -107,6 +107,7 @@ def _run_piece(work: Work, piece: Piece, arrays: list[jax.Array], progress: Prog
                 by_step[saved.position.step if saved else 0][slot] = saved
         # A kill in the middle of a save leaves a piece's trials at two different steps.
         for step, found in by_step.items():
+            cohort = Cohort(trials, arrays)
             if restored := {slot: saved for slot, saved in found.items() if saved}:
                 filled = [restored.get(slot) or next(iter(restored.values())) for slot in range(piece.width)]
                 cohort.restore([saved.state for saved in filled], [saved.position for saved in filled])

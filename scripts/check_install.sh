@@ -1,0 +1,34 @@
+#!/usr/bin/env bash
+# Installs learnlab from a wheel and from a git URL under Python 3.12 or 3.13, and uses it in an empty
+# folder. The tests of the mathematics and the engine then run against the installed copy.
+set -euo pipefail
+repo=$(cd "$(dirname "$0")/.." && pwd)
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+export LEARNLAB_CACHE_DIR=$work/cache
+
+python3 -m venv "$work/tools"
+"$work/tools/bin/pip" install --quiet uv
+uv=$work/tools/bin/uv
+if command -v pyenv >/dev/null; then
+  for folder in "$(pyenv root)"/versions/3.1[23]*/bin; do PATH=$folder:$PATH; done
+fi
+"$uv" venv --quiet --python '>=3.12,<3.14' "$work/env"
+install() { "$uv" pip install --quiet --compile-bytecode --python "$work/env/bin/python" "$@"; }
+learnlab=$work/env/bin/learnlab
+
+"$uv" build --quiet --wheel --out-dir "$work/dist" "$repo"
+install "$work"/dist/*.whl pytest pytest-xdist
+mkdir "$work/from-wheel" && cd "$work/from-wheel"
+"$work/env/bin/python" -c 'import sys, jax; print("Python", sys.version.split()[0], "with JAX", jax.__version__)'
+"$learnlab" train
+"$learnlab" train -m dataset=quadratic optimizer.c=1,2
+test -s outputs/*/*/summary.csv
+cp -r "$repo/tests" .
+"$work/env/bin/pytest" -q -n 2 --import-mode=importlib -o pythonpath=tests \
+  tests/engine tests/models tests/optimizers/test_goldens.py tests/runs/test_resume.py
+
+install --reinstall-package learnlab "learnlab @ git+file://$repo"
+mkdir "$work/from-git" && cd "$work/from-git"
+"$learnlab" train
+test -s outputs/*/*/run.json

@@ -1,0 +1,62 @@
+import itertools
+import os
+import socket
+from pathlib import Path
+
+import pytest
+
+import learnlab
+from learnlab.report import curves
+
+# Compiling takes longer than running these small problems, and this level of optimization is quicker.
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=1")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    """Tests neither read nor fill the user's cache."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("LEARNLAB_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        patch.delenv("JAX_COMPILATION_CACHE_DIR", raising=False)
+        yield
+
+
+@pytest.fixture(autouse=True)
+def offline_in_an_empty_folder(monkeypatch, tmp_path):
+    resolve = socket.getaddrinfo
+
+    def loopback_only(host, *args, **kwargs):
+        if host not in ("127.0.0.1", "localhost"):
+            pytest.fail(f"A test tried to reach {host}.")
+        return resolve(host, *args, **kwargs)
+
+    monkeypatch.setattr(socket, "getaddrinfo", loopback_only)
+    monkeypatch.setenv("no_proxy", "127.0.0.1,localhost")
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def train(tmp_path, monkeypatch):
+    """Train from a line of overrides, into a fresh folder. A sweep gives the list of its trials.
+
+    It draws no pictures, which would take longer than most of these runs.
+    """
+    for name in ("plot_run", "plot_sweep"):
+        monkeypatch.setattr(curves, name, lambda *args: None)
+    numbers = itertools.count()
+
+    def run(line="", folder=None):
+        folder = folder or tmp_path / f"run{next(numbers)}"
+        result = learnlab.train([*line.split(), f"hydra.run.dir={folder}"], quiet=True)
+        if isinstance(result, learnlab.Run):
+            return result
+        return [learnlab.load(folder / str(trial), trust=True) for trial in result["trial"].unique()]
+
+    return run
+
+
+@pytest.fixture
+def mnist():
+    root = os.environ.get("LEARNLAB_DATA_DIR")
+    if not root or not Path(root, "mnist").is_dir():
+        pytest.skip("LEARNLAB_DATA_DIR does not hold mnist/")

@@ -1,0 +1,169 @@
+"""Official files, as small stand-ins in the real formats, served from loopback."""
+
+import functools
+import gzip
+import hashlib
+import http.server
+import io
+import socket
+import struct
+import sys
+import tarfile
+import threading
+
+import numpy as np
+import pytest
+
+from learnlab.data import official
+from learnlab.data.cifar import Cifar10, Cifar100
+from learnlab.data.mnist import FashionMnist, Mnist
+from learnlab.data.tfds import import_tfds
+from learnlab.errors import Refusal
+
+RNG = np.random.default_rng(0)
+IMAGES, LABELS = RNG.integers(0, 256, (30, 28, 28, 1), np.uint8), np.arange(30, dtype=np.uint8) % 10
+CONTENT = {
+    f"{prefix}-{kind}": header + array[part].tobytes()
+    for prefix, part, count in (("train", slice(20), 20), ("t10k", slice(20, 30), 10))
+    for kind, header, array in (
+        ("images-idx3-ubyte.gz", struct.pack(">4i", 2051, count, 28, 28), IMAGES),
+        ("labels-idx1-ubyte.gz", struct.pack(">2i", 2049, count), LABELS),
+    )
+}
+FILES = {name: gzip.compress(content, mtime=0) for name, content in CONTENT.items()}
+
+
+def sha256(content):
+    return hashlib.sha256(content).hexdigest()
+
+
+def write(folder, files):
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, content in files.items():
+        (folder / name).write_bytes(content)
+
+
+@pytest.fixture(autouse=True)
+def folders(monkeypatch, tmp_path):
+    monkeypatch.setenv("LEARNLAB_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setenv("LEARNLAB_DATA_DIR", str(tmp_path / "data"))
+
+
+@pytest.fixture
+def hosted_at(monkeypatch):
+    def host(port):
+        make = import_tfds().core.download.checksums.UrlInfo
+        infos = {
+            f"http://127.0.0.1:{port}/{name}": make(
+                size=len(content), checksum=sha256(content), filename=name
+            )
+            for name, content in FILES.items()
+        }
+        monkeypatch.setattr(Mnist, "url_infos", lambda self: infos)
+        monkeypatch.setattr(Mnist, "files", {name: sha256(content) for name, content in CONTENT.items()})
+
+    return host
+
+
+@pytest.fixture
+def site(tmp_path, hosted_at):
+    folder = tmp_path / "site"
+    folder.mkdir()
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=folder)
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        hosted_at(server.server_port)
+        yield folder
+        server.shutdown()
+
+
+def assert_is_the_stand_in(stored):
+    np.testing.assert_array_equal(np.concatenate([stored.train.x, stored.test.x]), IMAGES)
+    np.testing.assert_array_equal(np.concatenate([stored.train.y, stored.test.y]), LABELS)
+
+
+def test_downloads_without_tensorflow_and_mends_a_damaged_cache(site, tmp_path, caplog):
+    write(site, FILES)
+    assert_is_the_stand_in(Mnist().read())
+    assert "tensorflow" not in sys.modules
+    cache = tmp_path / "cache/arrays/mnist.npz"
+    cache.write_bytes(cache.read_bytes()[:5000])
+    assert_is_the_stand_in(Mnist().read())
+    assert "damaged" in caplog.text
+    site.rename(tmp_path / "gone")
+    assert_is_the_stand_in(Mnist().read())
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        FILES,
+        {name: gzip.compress(content, 1, mtime=5) for name, content in CONTENT.items()},
+        {name.removesuffix(".gz"): content for name, content in CONTENT.items()},
+    ],
+    ids=["official", "zipped again", "unzipped"],
+)
+def test_local_files_come_before_any_download(site, tmp_path, files):
+    write(tmp_path / "data/mnist", files)
+    assert_is_the_stand_in(Mnist().read())
+
+
+@pytest.mark.parametrize(
+    "content", [gzip.compress(b"other labels"), b"<html>", FILES["t10k-labels-idx1-ubyte.gz"][:-9]]
+)
+def test_a_wrong_local_file_is_refused_even_after_caching(site, tmp_path, content):
+    write(tmp_path / "data/mnist", FILES)
+    Mnist().read()
+    write(tmp_path / "data/mnist", {"t10k-labels-idx1-ubyte.gz": content})
+    with pytest.raises(Refusal, match=r"t10k-labels-idx1-ubyte.gz is not the official"):
+        Mnist().read()
+
+
+def assert_says_what_to_put_where(tmp_path):
+    with pytest.raises(Refusal) as caught:
+        Mnist().read()
+    assert all(part in str(caught.value) for part in (*FILES, str(tmp_path / "data/mnist")))
+
+
+@pytest.mark.parametrize("files", [{}, dict.fromkeys(FILES, b"a captive portal")], ids=["missing", "wrong"])
+def test_a_bad_download(site, tmp_path, files):
+    write(site, files)
+    assert_says_what_to_put_where(tmp_path)
+
+
+@pytest.mark.parametrize("listens", [False, True], ids=["refuses", "never answers"])
+def test_a_dead_host(hosted_at, tmp_path, monkeypatch, listens):
+    monkeypatch.setattr(official, "CONNECT_SECONDS", 0.2)
+    with socket.socket() as port:
+        port.bind(("127.0.0.1", 0))
+        if listens:
+            port.listen()
+        hosted_at(port.getsockname()[1])
+        assert_says_what_to_put_where(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "dataset", [Mnist(), FashionMnist(), Cifar10(), Cifar100()], ids=lambda d: d.tfds_name
+)
+def test_tfds_lists_every_file_that_a_reader_needs(dataset):
+    assert {info.filename for info in dataset.url_infos().values()} == set(dataset.files)
+
+
+@pytest.mark.parametrize(
+    ("dataset", "members", "coarse"),
+    [
+        (Cifar10(), [*(f"data_batch_{i}.bin" for i in range(1, 6)), "test_batch.bin"], b""),
+        (Cifar100(), ["train.bin", "test.bin"], b"\x13"),
+    ],
+)
+def test_cifar_archives(tmp_path, dataset, members, coarse):
+    images = RNG.integers(0, 256, (len(members), 32, 32, 3), np.uint8)
+    with tarfile.open(tmp_path / "cifar.tar.gz", "w:gz") as archive:
+        for label, name in reversed(list(enumerate(members))):
+            record = coarse + bytes([label]) + b"".join(images[label, :, :, c].tobytes() for c in range(3))
+            member = tarfile.TarInfo(f"cifar-bin/{name}")
+            member.size = len(record)
+            archive.addfile(member, io.BytesIO(record))
+    stored = dataset.decode({"archive": tmp_path / "cifar.tar.gz"})
+    np.testing.assert_array_equal(np.concatenate([stored.train.x, stored.test.x]), images)
+    assert [*stored.train.y, *stored.test.y] == list(range(len(members)))

@@ -1,0 +1,41 @@
+"""Helpers that several test files share."""
+
+import subprocess
+import sys
+
+import jax
+import numpy as np
+import pandas as pd
+
+from learnlab.files import CONF
+
+SMALL = "model.hidden=[16] dataset.limit=256 train.batch_size=32"
+LEARNLAB = [sys.executable, "-m", "learnlab"]
+
+
+def options(group):
+    return sorted(path.stem for path in (CONF / group).glob("*.yaml"))
+
+
+def command(line, **kwargs):
+    """Run learnlab as a process. `line` is a list of words, or text to split at spaces."""
+    words = line.split() if isinstance(line, str) else [str(word) for word in line]
+    return subprocess.run([*LEARNLAB, *words], capture_output=True, text=True, timeout=300, **kwargs)
+
+
+def flat(params):
+    return np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(params)])
+
+
+def assert_identical(one, other):
+    """Two runs agree in every bit, times aside."""
+    assert one.status == other.status == "finished"
+    pd.testing.assert_frame_equal(
+        one.metrics.drop(columns="seconds"), other.metrics.drop(columns="seconds"), check_exact=True
+    )
+    assert one.results == other.results
+    np.testing.assert_array_equal(flat(one.params), flat(other.params))
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
