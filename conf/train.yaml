@@ -17,8 +17,9 @@ train:
   epochs: 5  # a dataset may set its own
   steps: null  # wins over epochs
   batch_size: 128  # or full
-  eval_every: null  # in steps; by default one epoch
+  eval_every: null  # in steps; by default one epoch, or one round of a method that has rounds
   precision: float32  # float32, bfloat16 or float64
+  optimum: auto  # whether to solve a convex problem first, for `gap`; auto does where that is quick
   checkpoint_every: auto  # in steps; auto keeps saving under 2% of the time
   width: auto  # how many of a sweep's trials run at once, under vmap
 

@@ -27,14 +27,18 @@ def storage_dtype(precision: Precision) -> np.dtype:
 class Schema(Component):
     """What a model takes and answers. It is saved with a run, so predicting needs no data."""
 
-    task: Literal["binary", "multiclass", "regression"]
+    task: Literal["binary", "multiclass", "regression", "clustering", "projection"]
     shape: tuple[int, ...]  # of one input: (features,) or (height, width, channels)
     classes: tuple[int | str, ...]  # the user's labels; for a binary task, those of -1 and +1
     pixel_max: int | None  # for images, the whole number that stands for 1.0
 
     @property
     def outputs(self) -> int:
-        return len(self.classes) if self.task == "multiclass" else 1
+        return 1 if self.task in ("binary", "regression") else len(self.classes)
+
+    @property
+    def classifies(self) -> bool:
+        return self.task in ("binary", "multiclass")
 
 
 class Batch(NamedTuple):
@@ -55,6 +59,8 @@ Metrics = dict[str, Scalar | Ratio]
 
 
 class Loss(Component, ABC):
+    curvature: ClassVar[tuple[float, float] | None] = None  # bounds on its Hessian in the scores, if smooth
+
     def prepare(self, schema: Schema) -> "Loss":
         """Return the loss to use on this task, or refuse the task."""
         return self
@@ -142,6 +148,11 @@ class Regularizer(Component):
         return getattr(type(self), slot) is not getattr(Regularizer, slot)
 
     @property
+    def is_l2(self) -> bool:
+        """Whether an l2 penalty is all that this does."""
+        return self.fills("l2") and not self.acts_on_examples and not self.fills("project")
+
+    @property
     def acts_on_examples(self) -> bool:
         return any(self.fills(slot) for slot in ("perturb", "hidden", "example_penalty"))
 
@@ -154,6 +165,7 @@ class Facts(NamedTuple):
     example_smoothness: float | None = None  # L_max, the greatest of the examples' own
     noise: float | None = None  # sigma, the root of the gradient noise's total variance
     optimum: float | None = None  # the least value
+    optimum_error: float | None = None  # the true least value lies at most this far above `optimum`
     minimizer: Params | None = None  # x*, as NumPy arrays
     start_gap: float | None = None  # f(x_0) - optimum
     start_distance: float | None = None  # |x_0 - x*|
@@ -285,6 +297,7 @@ class Stream(enum.IntEnum):
     BATCHES = 2
     STEP = 3
     REFRESH = 4
+    REVIEW = 5
 
 
 class Optimizer(Component, ABC):
@@ -316,11 +329,15 @@ class Optimizer(Component, ABC):
         return rng.permutation(size)[: size - size % batch_size].reshape(-1, batch_size)
 
     def period(self, budget: Budget) -> int | None:
-        """`refresh` runs before each step whose number is a multiple of this; never, for None."""
+        """The steps in a round. `refresh` runs before each round and `review` after it; never, for None."""
         return None
 
     def refresh(self, problem: Problem, state: State, key: Array) -> tuple[State, Scalar]:
         """Periodic work, such as a full gradient. Returns the new state and its cost in full gradients."""
+        return state, 0.0
+
+    def review(self, problem: Problem, state: State, key: Array) -> tuple[State, Scalar]:
+        """Work that closes a round, ahead of any evaluation at that step. Returns what `refresh` does."""
         return state, 0.0
 
     def measure(self, problem: Problem, state: State) -> Metrics:

@@ -21,6 +21,8 @@ class Automatic(Loss):
 class Squared(Loss):
     """|f - y|^2 / 2, with y one-hot for a multiclass task."""
 
+    curvature = (1.0, 1.0)
+
     def __call__(self, scores: Array, y: Array) -> Array:
         outputs = scores.shape[1]
         target = y[:, None] if outputs == 1 else jax.nn.one_hot(y, outputs, dtype=scores.dtype)
@@ -37,6 +39,8 @@ class ClassificationLoss(Loss):
 class CrossEntropy(ClassificationLoss):
     """logsumexp(f) - f_y. On a binary task that is the logistic loss."""
 
+    curvature = (0.0, 0.5)
+
     def prepare(self, schema: Schema) -> Loss:
         return Logistic() if schema.task == "binary" else super().prepare(schema)
 
@@ -46,6 +50,8 @@ class CrossEntropy(ClassificationLoss):
 
 class Logistic(ClassificationLoss):
     """log(1 + exp(-y f))."""
+
+    curvature = (0.0, 0.25)
 
     def prepare(self, schema: Schema) -> Loss:
         if schema.task == "multiclass":

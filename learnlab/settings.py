@@ -38,6 +38,7 @@ class Component:
 
     In compiled code a field that holds a float or an array is traced, so trials that differ only there
     share a program. Every other value (int, bool, str, None) is fixed at compilation.
+    A field whose name begins with an underscore is no config key: `prepare` fills it in.
     """
 
     __dataclass_fields__: ClassVar[dict[str, Any]]
@@ -96,6 +97,7 @@ def _fields(cls: Any) -> dict[str, tuple[pydantic.TypeAdapter[Any], bool]]:
             field.default is dataclasses.MISSING and field.default_factory is dataclasses.MISSING,
         )
         for field in dataclasses.fields(cls)
+        if not field.name.startswith("_")
     }
 
 

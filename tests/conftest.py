@@ -6,10 +6,12 @@ from pathlib import Path
 import pytest
 
 import learnlab
+from learnlab.engine import device
 from learnlab.report import curves
 
 # Compiling takes longer than running these small problems, and this level of optimization is quicker.
 os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=1")
+device.fuse_small_loops()
 
 
 @pytest.fixture(scope="session", autouse=True)

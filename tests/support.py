@@ -6,8 +6,12 @@ import sys
 import jax
 import numpy as np
 import pandas as pd
+from hydra.types import RunMode
 
+from learnlab.cli.arguments import parse_arguments
+from learnlab.cli.composing import run_request
 from learnlab.files import CONF
+from learnlab.runs.jobs import make_jobs
 
 SMALL = "model.hidden=[16] dataset.limit=256 train.batch_size=32"
 LEARNLAB = [sys.executable, "-m", "learnlab"]
@@ -21,6 +25,13 @@ def command(line, **kwargs):
     """Run learnlab as a process. `line` is a list of words, or text to split at spaces."""
     words = line.split() if isinstance(line, str) else [str(word) for word in line]
     return subprocess.run([*LEARNLAB, *words], capture_output=True, text=True, timeout=300, **kwargs)
+
+
+def trial_of(line):
+    """The trial that a line of overrides describes, ready to compile."""
+    arguments = parse_arguments(line.split())
+    config = arguments.loader().load_configuration("train", arguments.overrides, RunMode.RUN)
+    return make_jobs([run_request(config)])[0].trial
 
 
 def flat(params):

@@ -74,27 +74,21 @@ class Cohort:
         self._step_size[:] = [position.step_size for position in positions]
 
     def advance(self) -> None:
-        """Run one chunk. It ends no later than the next evaluation, checkpoint or refresh."""
+        """Run one chunk. It ends no later than the next evaluation, checkpoint or end of a round."""
         lead, began = self._lead, time.perf_counter()
         periods = filter(None, (lead.eval_every, lead.checkpoint_every, self._period))
         count = min(self._chunk, lead.budget.steps - self.step, *(p - self.step % p for p in periods))
-        examples, cost = lead.problem.size or 1, lead.problem.gradient_cost
         with self._timing("train"):
-            if self._period and self.step % self._period == 0:
-                self._state, passes = self._program.refresh(
-                    self._arrays, self._traced, self._state, self.step
-                )
-                self._grad_evals += np.rint(np.asarray(passes, np.float64) * examples * cost).astype(np.int64)
+            self._between_rounds("refresh")
             self._state, tally = self._program.train(
                 self._arrays, self._traced, self._state, self._rows(count), self.step, count
             )
+            self.step += count
             self.loss = np.asarray(tally.loss) / count
-        self._grad_evals += (
-            np.asarray(tally.gradients, np.int64) * (lead.budget.batch_size or examples) * cost
-        )
-        self._step_size[:] = tally.step_size
-        self.step += count
-        affordable = int(CHUNK_SECONDS * count / (time.perf_counter() - began))
+            self._step_size[:] = tally.step_size
+            self._charge(tally.gradients, lead.budget.batch_size)
+            affordable = int(CHUNK_SECONDS * count / (time.perf_counter() - began))
+            self._between_rounds("review")
         self._chunk = max(1, min(affordable, lead.signature.capacity))
 
     def evaluate(self) -> list[Evaluation]:
@@ -131,6 +125,18 @@ class Cohort:
         return Position(
             self.step, int(self._grad_evals[slot]), float(self._step_size[slot]), dict(self.seconds)
         )
+
+    def _between_rounds(self, hook: str) -> None:
+        if self._period and self.step % self._period == 0:
+            self._state, passes = getattr(self._program, hook)(
+                self._arrays, self._traced, self._state, self.step
+            )
+            self._charge(passes, None)
+
+    def _charge(self, gradients: jax.Array, batch_size: int | None) -> None:
+        problem = self._lead.problem
+        each = (batch_size or problem.size or 1) * problem.gradient_cost
+        self._grad_evals += np.rint(np.asarray(gradients, np.float64) * each).astype(np.int64)
 
     def _rows(self, count: int) -> np.ndarray | None:
         signature = self._lead.signature

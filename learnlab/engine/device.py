@@ -1,10 +1,10 @@
-"""The device at hand: its memory, its precisions and its compilation cache."""
+"""The device at hand: its precisions and its compilation cache."""
 
 import contextlib
+import os
 from collections.abc import Iterator
 
 import jax
-import psutil
 
 from learnlab.errors import Refusal
 from learnlab.files import cache_folder
@@ -13,18 +13,6 @@ from learnlab.interfaces import Precision
 
 def is_cpu() -> bool:
     return jax.default_backend() == "cpu"
-
-
-def memory_bytes() -> int:
-    """The device's whole memory. What is free changes, and a resumed sweep must be cut up as before."""
-    return (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit") or psutil.virtual_memory().total
-
-
-def require_memory(needed: int, what: str, remedy: str) -> None:
-    if needed > memory_bytes():
-        raise Refusal(
-            f"{what} {needed / 1e9:,.1f} GB, and the device has {memory_bytes() / 1e9:.1f} GB. {remedy}"
-        )
 
 
 @contextlib.contextmanager
@@ -36,6 +24,18 @@ def computing_in(precision: Precision) -> Iterator[None]:
     products = "default" if precision == "bfloat16" else "highest"
     with jax.enable_x64(precision == "float64"), jax.default_matmul_precision(products):
         yield
+
+
+def fuse_small_loops() -> None:
+    """Have the CPU compile a loop as one kernel if a turn of it touches under 256 kB, and not just 1 kB.
+
+    A one-example step of a linear model otherwise spends half its time passing between kernels. XLA takes
+    this setting only from the environment, before JAX's first computation in the process.
+    """
+    flags = os.environ.get("XLA_FLAGS", "")
+    if "xla_backend_extra_options" not in flags:
+        option = f"--xla_backend_extra_options=xla_cpu_small_while_loop_byte_threshold={2**18}"
+        os.environ["XLA_FLAGS"] = f"{flags} {option}".strip()
 
 
 def use_compilation_cache() -> None:

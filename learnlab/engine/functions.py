@@ -45,6 +45,10 @@ class Functions(NamedTuple):
         problem, optimizer, _, seed = self.signature.join(arrays, traced)
         return optimizer.refresh(problem, state, jax.random.fold_in(_key(seed, Stream.REFRESH), step))
 
+    def review(self, arrays: Any, traced: Any, state: State, step: Array) -> tuple[State, Any]:
+        problem, optimizer, _, seed = self.signature.join(arrays, traced)
+        return optimizer.review(problem, state, jax.random.fold_in(_key(seed, Stream.REVIEW), step))
+
     def measure(self, arrays: Any, traced: Any, state: State) -> tuple[Metrics, Metrics]:
         problem, optimizer, _, _ = self.signature.join(arrays, traced)
         return problem.measure(optimizer.params(state)), optimizer.measure(problem, state)

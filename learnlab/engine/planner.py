@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
+from learnlab import memory
 from learnlab.engine import device
 from learnlab.engine.profile import evaluation_bytes, profile
 from learnlab.engine.trial import Trial
@@ -34,7 +35,7 @@ def plan(trials: Sequence[Trial]) -> list[Piece]:
 def _most_at_once(trial: Trial, waiting: int) -> int:
     costs = profile(trial.signature)
     asked = 1 if trial.width == "auto" else min(trial.width, waiting)
-    device.require_memory(
+    memory.require_memory(
         costs.data_bytes + 2 * asked * costs.state_bytes,  # a checkpoint copies the state
         "The data, the model and the optimizer's state need",
         "Lower the model's size, dataset.limit or train.width.",
@@ -45,4 +46,4 @@ def _most_at_once(trial: Trial, waiting: int) -> int:
         # Beyond tiny steps, vmap saves a CPU no arithmetic and overflows its caches.
         return MAX_AUTO_WIDTH if costs.step_bytes < TINY_STEP_BYTES else 1
     each = 2 * costs.state_bytes + max(costs.step_bytes, evaluation_bytes(trial.signature))
-    return max(1, min(MAX_AUTO_WIDTH, int(0.8 * device.memory_bytes() - costs.data_bytes) // each))
+    return max(1, min(MAX_AUTO_WIDTH, int(0.8 * memory.memory_bytes() - costs.data_bytes) // each))

@@ -7,6 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from learnlab import memory
 from learnlab.engine import device
 from learnlab.engine.functions import Functions, Tally
 from learnlab.engine.profile import profile
@@ -17,7 +18,7 @@ from learnlab.interfaces import State
 class Program:
     """Every argument but the data and the step numbers, and every result, has a leading trial axis."""
 
-    def __init__(self, signature: Signature, width: int, refreshes: bool) -> None:
+    def __init__(self, signature: Signature, width: int, has_rounds: bool) -> None:
         functions, costs = Functions(signature), profile(signature)
         arrays, traced, carry, rows, whole, _ = costs.arguments
         traced, carry, rows = jax.tree.map(
@@ -26,30 +27,31 @@ class Program:
         self.state, self._tally = carry
         self._whole = whole.dtype.type
 
-        def compiled(
-            function: Callable[..., Any], *own: Any, shared: tuple[Any, ...] = (), donate: bool = False
-        ) -> Any:
-            lifted = _over_trials(function, width, 1 + len(own))
-            return (
-                jax.jit(lifted, donate_argnums=(2,) if donate else ())
-                .lower(arrays, traced, *own, *shared)
-                .compile()
+        def lowered(function: Callable[..., Any], *own: Any, shared: tuple[Any, ...] = ()) -> Any:
+            """The functions that take a step number are those that replace the state, and so donate it."""
+            lifted = jax.jit(
+                _over_trials(function, width, 1 + len(own)), donate_argnums=(2,) if shared else ()
             )
+            return lifted.lower(arrays, traced, *own, *shared)
 
         # On the CPU, XLA runs a convolution's gradient 8 to 23 times slower inside a loop than outside.
         self.stepwise = costs.convolves and device.is_cpu()
-        train = functions.train_step if self.stepwise else functions.train_steps
+        train: Callable[..., Any] = functions.train_step if self.stepwise else functions.train_steps
+        # Split into a tree, the one short sum of a one-example step is no longer vectorized.
+        flat_sums = signature.batch_size == 1 and device.is_cpu()
+        options = {"xla_disable_hlo_passes": "tree_reduction_rewriter"} if flat_sums else None
         with device.computing_in(signature.precision):
-            self._train = compiled(train, carry, rows, shared=(whole, whole), donate=True)
-            self.start = compiled(functions.start)
-            self.measure = compiled(functions.measure, self.state)
-            self.test = compiled(functions.test, self.state)
-            self.export = compiled(functions.export, self.state)
-            if refreshes:
-                self.refresh = compiled(functions.refresh, self.state, shared=(whole,), donate=True)
-        if memory := self._train.memory_analysis():
-            device.require_memory(
-                memory.argument_size_in_bytes + memory.temp_size_in_bytes,
+            self._train = lowered(train, carry, rows, shared=(whole, whole)).compile(options)
+            self.start = lowered(functions.start).compile()
+            self.measure = lowered(functions.measure, self.state).compile()
+            self.test = lowered(functions.test, self.state).compile()
+            self.export = lowered(functions.export, self.state).compile()
+            if has_rounds:
+                self.refresh = lowered(functions.refresh, self.state, shared=(whole,)).compile()
+                self.review = lowered(functions.review, self.state, shared=(whole,)).compile()
+        if usage := self._train.memory_analysis():
+            memory.require_memory(
+                usage.argument_size_in_bytes + usage.temp_size_in_bytes,
                 "A training step needs",
                 "Lower train.batch_size, train.width or the model's size.",
             )

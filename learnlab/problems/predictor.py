@@ -21,9 +21,11 @@ class Predictor(Component):
         return self.fitted(self.normalizer(x))
 
     def answers(self, scores: np.ndarray) -> np.ndarray:
-        """The user's own labels for these scores, or the values themselves for regression."""
+        """The user's own labels for these scores, or the values themselves for regression and projection."""
         if self.schema.task == "regression":
             return scores[:, 0]
+        if self.schema.task == "projection":
+            return scores
         chosen = (scores[:, 0] > 0).astype(int) if self.schema.task == "binary" else scores.argmax(axis=1)
         return np.array(self.schema.classes)[chosen]
 

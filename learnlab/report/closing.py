@@ -21,7 +21,9 @@ def print_run(record: Record, path: Path) -> None:
         kinds = [kind for kind in ("loss", "accuracy") if f"train_{kind}" in metrics]
         rows = [[split, *(_format(kind, metrics[f"{split}_{kind}"]) for kind in kinds)] for split in splits]
         _print_table(["", *kinds], rows)
-    found = {name: metrics[name] for name in ("objective", "gap") if name in metrics} | record["resolved"]
+    found = {name: value for name, value in metrics.items() if name.partition("_")[0] not in splits} | record[
+        "resolved"
+    ]
     if found:
         print(_listing(found))
     seconds = ", ".join(f"{name} {value:.1f} s" for name, value in record["seconds"].items())

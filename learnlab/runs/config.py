@@ -12,6 +12,7 @@ from learnlab.errors import Refusal
 from learnlab.interfaces import Loss, Model, Optimizer, Oracle, Precision, Regularizer, Schedule
 from learnlab.schedules import Constant
 from learnlab.settings import Auto, Component, Count, Seed, build, construct
+from learnlab.solvers.solver import Fit, Solver
 
 Config = dict[str, Any]
 
@@ -24,6 +25,7 @@ class Train(Component):
     precision: Precision
     checkpoint_every: Count | Auto
     width: Count | Auto
+    optimum: bool | Auto
 
 
 class _Top(Component):
@@ -41,7 +43,7 @@ class Setup(NamedTuple):
     seed: int
     train: Train
     dataset: Dataset | Oracle
-    model: Model | None
+    model: Model | Solver | None
     loss: Loss | None
     regularizers: tuple[Regularizer, ...]
     optimizer: Optimizer
@@ -54,20 +56,38 @@ def parse(config: Config) -> Setup:
     if train.epochs is None and train.steps is None:
         raise Refusal("Set train.epochs or train.steps.")
     dataset = build((Dataset, Oracle), top.dataset, "dataset")
-    if isinstance(dataset, Oracle):
-        if top.model or top.loss:
-            raise Refusal("This dataset is a whole objective. Leave model and loss unset.")
-        model, loss = None, None
-    else:
-        model, loss = build(Model, top.model, "model"), build(Loss, top.loss, "loss")
-    regularizers = [
-        build(Regularizer, node, f"regularizer.{name}")
-        for name, node in sorted((top.regularizer or {}).items())
-    ]
-    optimizer, schedule = (
-        build(Optimizer, top.optimizer, "optimizer"),
-        build(Schedule, top.schedule, "schedule"),
+    model = (
+        None if isinstance(dataset, Oracle) and not top.model else build((Model, Solver), top.model, "model")
     )
+    loss = top.loss and build(Loss, top.loss, "loss")
+    schedule = build(Schedule, top.schedule, "schedule")
+    if isinstance(dataset, Oracle) and (model or loss):
+        raise Refusal("This dataset is a whole objective. Leave model and loss unset.")
+    if isinstance(model, Solver):
+        if top.optimizer or loss or (train.steps, train.batch_size) != (1, "full"):
+            raise Refusal(
+                "This model brings its own loss and solver, and fits in one step. Leave optimizer, loss, "
+                "train.steps and train.batch_size unset."
+            )
+        optimizer = Fit()
+    else:
+        optimizer = build(Optimizer, top.optimizer, "optimizer")
+        model = model and optimizer.wrap(model)
+        loss = model and build(Loss, top.loss, "loss")
+    regularizers = _regularizers(top.regularizer or {})
+    _check_pairing(optimizer, schedule, regularizers)
+    return Setup(top.seed, train, dataset, model, loss, regularizers, optimizer, schedule)
+
+
+def _regularizers(nodes: dict[str, Any]) -> tuple[Regularizer, ...]:
+    for name, node in nodes.items():
+        if isinstance(node, Mapping) and "_target_" not in node:
+            raise Refusal(f"regularizer.{name} is not a setting unless regularizer= includes {name}.")
+    built = [build(Regularizer, nodes[name], f"regularizer.{name}") for name in sorted(nodes)]
+    return tuple(sorted(built, key=lambda regularizer: regularizer.stage))
+
+
+def _check_pairing(optimizer: Optimizer, schedule: Schedule, regularizers: tuple[Regularizer, ...]) -> None:
     if not optimizer.scheduled and not isinstance(schedule, Constant):
         raise Refusal(
             f"The optimizer {type(optimizer).__name__} sets its own step sizes. Leave schedule=constant, "
@@ -76,11 +96,8 @@ def parse(config: Config) -> Setup:
     if not optimizer.projects and any(regularizer.fills("project") for regularizer in regularizers):
         raise Refusal(
             f"The optimizer {type(optimizer).__name__} cannot keep to the regularizer's constraint. "
-            "Choose one that projects, such as sgd, momentum or adam."
+            "Choose one that projects: sgd, gd, momentum or nesterov."
         )
-    model = model and optimizer.wrap(model)
-    ordered = tuple(sorted(regularizers, key=lambda regularizer: regularizer.stage))
-    return Setup(top.seed, train, dataset, model, loss, ordered, optimizer, schedule)
 
 
 def leaves(node: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:

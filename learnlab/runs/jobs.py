@@ -1,17 +1,20 @@
 """Turns configs into trials that are ready to compile. Everything refusable is refused here."""
 
 import dataclasses
+import functools
 import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from learnlab.data.dataset import Data, Dataset
+from learnlab.data.dataset import Data
 from learnlab.engine.trial import Parts, Trial
 from learnlab.errors import Refusal
 from learnlab.interfaces import Budget, Oracle, Problem
+from learnlab.problems.convex import convex_facts
 from learnlab.problems.risk import empirical_risk
 from learnlab.runs.config import Config, Setup, Train, code_checksums, parse
+from learnlab.solvers.solver import Solver
 
 MAX_STEPS = 2**31 - 4
 
@@ -39,45 +42,55 @@ class Job(NamedTuple):
             f"{group}.{field.name}": getattr(part, field.name)
             for group, part in parts.items()
             for field in dataclasses.fields(part)
-            if self.request.config[group].get(field.name) == "auto"
+            if (self.request.config.get(group) or {}).get(field.name) == "auto"
         }
 
 
 def make_jobs(requests: Sequence[Request]) -> list[Job]:
     setups = [parse(request.config) for request in requests]  # all of them, before the slower loading
-    loaded: dict[Dataset, tuple[Data, float]] = {}
+    load = functools.cache(lambda dataset: dataset.load())
     jobs = []
     for request, setup in zip(requests, setups, strict=True):
-        dataset, precision = setup.dataset, setup.train.precision
-        if isinstance(dataset, Oracle):
-            problem, checksum, seconds, encoding = (
-                dataset.problem(setup.regularizers, precision),
-                None,
-                0.0,
-                None,
-            )
-        else:
-            if dataset not in loaded:
-                began = time.perf_counter()
-                loaded[dataset] = dataset.load(), time.perf_counter() - began
-            data, seconds = loaded[dataset]
-            assert setup.model and setup.loss
-            problem = empirical_risk(data, setup.model, setup.loss, setup.regularizers, precision)
-            checksum, encoding = data.checksum, data.encoding
+        began = time.perf_counter()
+        data = None if isinstance(setup.dataset, Oracle) else load(setup.dataset)
+        trial = _trial(setup, _problem(setup, data))
+        checksum, encoding = (data.checksum, data.encoding) if data else (None, None)
         jobs.append(
-            Job(request, _trial(setup, problem), checksum, code_checksums(request.config), seconds, encoding)
+            Job(
+                request,
+                trial,
+                checksum,
+                code_checksums(request.config),
+                time.perf_counter() - began,
+                encoding,
+            )
         )
     return jobs
+
+
+def _problem(setup: Setup, data: Data | None) -> Problem:
+    regularizers, precision = setup.regularizers, setup.train.precision
+    if isinstance(setup.dataset, Oracle):
+        return setup.dataset.problem(regularizers, precision)
+    assert data and setup.model
+    if isinstance(setup.model, Solver):
+        return setup.model.problem(data, regularizers, precision)
+    assert setup.loss
+    risk = empirical_risk(data, setup.model, setup.loss, regularizers, precision)
+    facts = convex_facts(risk, data.checksum, setup.train.optimum)
+    is_exact = facts.smoothness is not None and _budget(setup.train, risk.size).batch_size is None
+    return dataclasses.replace(risk, facts=facts._replace(noise=0.0 if is_exact else None))
 
 
 def _trial(setup: Setup, problem: Problem) -> Trial:
     train = setup.train
     budget = _budget(train, problem.size)
     schedule = setup.schedule.prepare(problem, budget)
+    optimizer = setup.optimizer.prepare(problem, budget, schedule)
     return Trial(
-        parts=Parts(problem, setup.optimizer.prepare(problem, budget, schedule), schedule, setup.seed),
+        parts=Parts(problem, optimizer, schedule, setup.seed),
         budget=budget,
-        eval_every=train.eval_every or budget.steps_per_epoch,
+        eval_every=train.eval_every or optimizer.period(budget) or budget.steps_per_epoch,
         checkpoint_every=None if train.checkpoint_every == "auto" else train.checkpoint_every,
         width=train.width,
     )

@@ -15,8 +15,8 @@ from learnlab.data.inputs import conform
 from learnlab.engine.device import computing_in
 from learnlab.errors import Refusal
 from learnlab.interfaces import storage_dtype
+from learnlab.problems.examples import BLOCK
 from learnlab.problems.predictor import Predictor
-from learnlab.problems.risk import BLOCK
 from learnlab.runs import checkpoints
 from learnlab.runs.config import require_trust
 from learnlab.runs.folder import RunFolder

@@ -41,6 +41,9 @@ class Recorder:
         self.flush()
         job, final = self.job, self.metrics if status == "finished" else {}
         checksums = {"data_checksum": job.data_checksum, "code_checksum": job.code_checksums}
+        facts = {
+            name: fact for name, fact in job.trial.problem.facts._asdict().items() if isinstance(fact, float)
+        }
         record = {
             "status": status,
             "step": position.step,
@@ -49,7 +52,7 @@ class Recorder:
             "seconds": {"load": job.load_seconds} | position.seconds,
             "group_size": self._group_size,
             "resolved": job.resolved(),
-            "problem": job.trial.problem.describe(),
+            "problem": job.trial.problem.describe() | {"facts": facts},
             "environment": environment() | checksums,
         }
         self.folder.write_record(record | extra)

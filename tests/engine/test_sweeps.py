@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 from support import SMALL, assert_identical, flat
 
+from learnlab import memory
 from learnlab.engine import device
 from learnlab.engine.program import program
 from learnlab.errors import Refusal
@@ -63,8 +64,8 @@ def test_a_finite_blow_up_is_divergence_only_at_the_end(train):
 def test_an_accelerator_takes_pieces_that_fit_its_memory(train, monkeypatch):
     monkeypatch.setattr(device, "is_cpu", lambda: False)
     sizes = []
-    for memory in (2**30, 3 * 10**6):
-        monkeypatch.setattr(device, "memory_bytes", lambda memory=memory: memory)
+    for size in (2**30, 3 * 10**6):
+        monkeypatch.setattr(memory, "memory_bytes", lambda size=size: size)
         sizes.append(train(f"-m {SMALL} train.steps=2 seed=range(8)")[0].record["group_size"])
     assert sizes[0] == 8 > sizes[1] > 1
 

@@ -1,0 +1,13 @@
+# @package _global_
+# Principal component analysis. It predicts the coordinates.
+defaults:
+  - override /optimizer: null
+  - override /loss: null
+  - _self_
+model:
+  _target_: learnlab.solvers.pca.Pca
+  components: 2
+train:
+  steps: 1
+  batch_size: full
+  precision: float64

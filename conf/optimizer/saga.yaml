@@ -1,0 +1,6 @@
+# SAGA: unbiased steps from a table of past gradients.
+_target_: learnlab.optimizers.saga.Saga
+lr: auto  # a network needs a number
+sampling: shuffle  # or independent
+log_variance: false  # adds a column, at the cost of a slow pass at each evaluation
+check: [regularizer=l2, optimizer.lr=0.1]

@@ -1,0 +1,14 @@
+# @package _global_
+# SelfieBoost: rounds that drive one network's training error down, with a bound on it.
+optimizer:
+  _target_: learnlab.optimizers.selfieboost.SelfieBoost
+  lr: 0.01
+  beta: 0.9
+  clip: 1.0  # on the gradient's norm
+  round_steps: 256
+  warmup_epochs: 1.0  # of ordinary training, rounded up to whole rounds, and at least one
+  warmup_lr: 0.01
+  accept: exact  # if the potential falls; surrogate: if J < -0.01 and |u| <= 1; lecture: always
+  check: [optimizer.round_steps=8, optimizer.warmup_lr=0.1]
+train:
+  batch_size: 32

@@ -1,0 +1,6 @@
+# SVRG: corrects each gradient by a snapshot's, and keeps no table.
+_target_: learnlab.optimizers.svrg.Svrg
+lr: auto  # a network needs a number
+sampling: shuffle  # or independent
+log_variance: false  # adds a column, at the cost of a slow pass at each evaluation
+check: [regularizer=l2, optimizer.lr=0.1]

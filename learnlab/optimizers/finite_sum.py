@@ -1,0 +1,190 @@
+"""What the variance-reduced methods share: the problem as a finite sum, its sampling, and its checks.
+
+    P(w) = (1/n) sum_i phi_i(w) + (lam/2) |w - centre|^2
+
+The centre is zero, except inside Catalyst.
+"""
+
+from abc import abstractmethod
+from dataclasses import replace
+from typing import Any, ClassVar, Literal, NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jax import Array
+
+from learnlab.errors import Refusal
+from learnlab.interfaces import (
+    Batch,
+    Budget,
+    Info,
+    Metrics,
+    Optimizer,
+    Params,
+    Problem,
+    Scalar,
+    Schedule,
+    State,
+    Tick,
+    known,
+)
+from learnlab.problems.risk import EmpiricalRisk
+from learnlab.settings import PositiveOrAuto
+
+Sampling = Literal["shuffle", "independent"]
+
+
+class Ridge(NamedTuple):
+    weight: Scalar
+    centre: Params | None = None
+
+    def gradient(self, params: Params) -> Params:
+        return optax.tree.scale(
+            self.weight, params if self.centre is None else optax.tree.sub(params, self.centre)
+        )
+
+
+class Constants(NamedTuple):
+    """What automatic steps are made of. The smoothness constants leave out the penalty."""
+
+    batch_smoothness: float  # L_b = q L_max + (1 - q) L_f, a heuristic of Gazagnadou, Gower and Salmon
+    example_smoothness: float  # L_max
+    q: float
+    batches: float  # n / b
+
+
+class VarianceReduced(Optimizer):
+    """A subclass is written against a `Ridge`, so that Catalyst can run it with one of its own."""
+
+    needs_l2: ClassVar[bool] = False
+
+    lr: PositiveOrAuto
+    sampling: Sampling
+    log_variance: bool
+    _batch_size: int = 0
+
+    @abstractmethod
+    def safe_rate(self, constants: Constants, lam: float) -> float: ...
+
+    @abstractmethod
+    def start(self, problem: EmpiricalRisk, params: Params) -> State:
+        """The state, which has a field `w`."""
+
+    @abstractmethod
+    def move(
+        self, problem: EmpiricalRisk, ridge: Ridge, state: State, batch: Batch
+    ) -> tuple[State, Info]: ...
+
+    @abstractmethod
+    def correction(self, problem: EmpiricalRisk, state: State, batch: Batch) -> Params:
+        """The part of the step's direction that depends on the batch."""
+
+    def prepare(self, problem: Problem, budget: Budget, schedule: Schedule) -> Self:
+        name = type(self).__name__.lower()
+        risk = as_finite_sum(problem, name, needs_l2=self.needs_l2)
+        return self.configured(risk, budget, float(risk.l2))
+
+    def configured(self, problem: EmpiricalRisk, budget: Budget, lam: float) -> Self:
+        """Ready for a penalty of weight `lam`."""
+        method = replace(self, _batch_size=budget.batch_size or problem.size)
+        if self.lr != "auto":
+            return method
+        return replace(method, lr=self.safe_rate(constants(problem, budget, "optimizer.lr"), lam))
+
+    def init(self, problem: Any, params: Params, key: Array) -> State:
+        return self.start(problem, params)
+
+    def step(self, problem: Any, state: State, batch: Batch, tick: Tick) -> tuple[State, Info]:
+        return self.move(problem, Ridge(problem.l2), state, batch)
+
+    def params(self, state: State) -> Params:
+        return state.w
+
+    def draw(self, rng: np.random.RandomState, size: int, batch_size: int) -> np.ndarray:
+        if self.sampling == "shuffle":
+            return super().draw(rng, size, batch_size)
+        return independent_batches(rng, size, batch_size)
+
+    def measure(self, problem: Any, state: State) -> Metrics:
+        return {"variance": self.variance(problem, state, self._batch_size)} if self.log_variance else {}
+
+    def variance(self, problem: EmpiricalRisk, state: State, batch_size: int | None) -> Scalar:
+        """E |v - grad P|^2 for the direction v of the next step, exactly, over all possible batches."""
+        return self._moments(problem, state, batch_size)[0]
+
+    def unit_rows(self, problem: EmpiricalRisk) -> int:
+        """How many examples are always drawn together."""
+        return 1
+
+    def _moments(self, problem: EmpiricalRisk, state: State, batch_size: int | None) -> tuple[Scalar, Scalar]:
+        """The correction's variance over batches, and the squared length of its mean."""
+        rows = self.unit_rows(problem)
+        units = -(-problem.size // rows)
+
+        def add(i: Array, moments: tuple[Params, Array]) -> tuple[Params, Array]:
+            mean, spread = moments  # Welford's update, which loses nothing to cancellation
+            change = optax.tree.sub(
+                self.correction(problem, state, problem.batch(i * rows + jnp.arange(rows))), mean
+            )
+            spread += optax.tree.norm(change, squared=True) * i / (i + 1)
+            return optax.tree.add_scale(mean, 1 / (i + 1.0), change), spread
+
+        zeros = optax.tree.zeros_like(state.w)
+        mean, spread = jax.lax.fori_loop(0, units, add, (zeros, optax.tree.sum(zeros)))
+        drawn = 1 if rows > 1 else batch_size or problem.size
+        return spread / units * sampling_factor(units, drawn), optax.tree.norm(mean, squared=True)
+
+
+def as_finite_sum(problem: Problem, name: str, needs_l2: bool) -> EmpiricalRisk:
+    """Refuse a problem that is not a fixed sum of the examples' own losses plus an l2 penalty."""
+    risk = with_fixed_losses(problem, name)
+    for regularizer in risk.regularizers:
+        if not regularizer.is_l2:
+            raise Refusal(
+                f"optimizer={name} takes no regularizer but l2. Remove {type(regularizer).__name__}."
+            )
+    if needs_l2 and not risk.l2:
+        raise Refusal(f"optimizer={name} needs a positive l2 penalty. Add regularizer=l2 and set its weight.")
+    return risk
+
+
+def with_fixed_losses(problem: Problem, name: str) -> EmpiricalRisk:
+    """Refuse a problem in which an example's loss depends on more than that example and the parameters."""
+    needs = f"optimizer={name} needs each example to have a fixed loss of its own"
+    if not isinstance(problem, EmpiricalRisk):
+        raise Refusal(f"{needs}, and this dataset has no examples. Try dataset=least_squares.")
+    if problem.network.has_statistics:
+        raise Refusal(f"{needs}, and batch norm ties a batch's examples together. Choose a model without it.")
+    for regularizer in problem.regularizers:
+        if regularizer.acts_on_examples:
+            raise Refusal(
+                f"{needs}, and the regularizer {type(regularizer).__name__} changes it. Remove that."
+            )
+    return problem
+
+
+def constants(problem: EmpiricalRisk, budget: Budget, key: str) -> Constants:
+    facts, lam, batch_size = problem.facts, float(problem.l2), budget.batch_size or problem.size
+    whole = known(facts.smoothness, key, "smoothness L") - lam
+    example = known(facts.example_smoothness, key, "smoothness L") - lam
+    q = sampling_factor(problem.size, batch_size)
+    return Constants(q * example + (1 - q) * whole, example, q, problem.size / batch_size)
+
+
+def sampling_factor(size: int, batch_size: int) -> float:
+    """The variance of a mean of `batch_size` distinct draws, over that of one draw."""
+    return (size - batch_size) / (batch_size * max(size - 1, 1))
+
+
+def independent_batches(rng: np.random.RandomState, size: int, batch_size: int) -> np.ndarray:
+    """An epoch of batches drawn independently of each other, each of distinct examples."""
+    steps = size // batch_size
+    if steps < 16:
+        return np.stack([rng.permutation(size)[:batch_size] for _ in range(steps)])
+    rows = np.sort(rng.randint(size, size=(steps, batch_size)), axis=1)
+    while (repeats := rows[:, 1:] == rows[:, :-1]).any():
+        rows[:, 1:][repeats] = rng.randint(size, size=repeats.sum())
+        rows.sort(axis=1)
+    return rows

@@ -1,0 +1,96 @@
+"""A problem made of examples: its batches, and its metrics on each split."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import asdict
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from learnlab.data.dataset import Split, Splits
+from learnlab.data.normalization import raw_inputs
+from learnlab.interfaces import Batch, Fitted, Loss, Metrics, Params, Problem, Ratio, Schema, storage_dtype
+from learnlab.losses import correct
+from learnlab.problems.predictor import Predictor
+
+BLOCK = 512  # examples evaluated at once, which bounds the memory of a pass over a split
+
+
+class OnExamples(Problem):
+    data: Splits
+    schema: Schema
+    criterion: Loss
+
+    @abstractmethod
+    def fitted(self, params: Params) -> Fitted: ...
+
+    @property
+    def size(self) -> int:
+        return len(self.data.train.y)
+
+    def batch(self, rows: Array | None) -> Batch:
+        return self._take(self.data.train, rows)
+
+    def predictor(self, params: Params) -> Predictor:
+        fitted, normalizer = self.fitted(params), self.data.normalizer
+        return Predictor(fitted=fitted, normalizer=normalizer, schema=self.schema, precision=self.precision)
+
+    def evaluation_losses(self, predictor: Predictor, batch: Batch, scores: Array) -> Array:
+        return self.criterion(scores, batch.y)
+
+    def measure(self, params: Params) -> Metrics:
+        predictor = self.predictor(params)
+        train = self._score(predictor, self.data.train, "train")
+        objective = train["train_loss"].total / self.size + self.penalty(params)
+        return {**train, **self._score(predictor, self.data.val, "val"), "objective": objective}
+
+    def test(self, params: Params) -> Metrics:
+        return {**self._score(self.predictor(params), self.data.test, "test")}
+
+    def export(self, params: Params) -> dict[str, Any]:
+        return self.predictor(params).arrays()
+
+    def describe(self) -> dict[str, Any]:
+        splits = {"train": self.data.train, "val": self.data.val, "test": self.data.test}
+        return {
+            "schema": asdict(self.schema),
+            "normalize": self.data.normalizer.kind,
+            "examples": {name: len(split.y) for name, split in splits.items() if split is not None},
+        }
+
+    def total(self, function: Callable[[Batch], Any], split: Split) -> Any:
+        """Sum over a split the pytree that `function` gives for each example, a block at a time."""
+        count = len(split.y)
+        blocks = -(-count // BLOCK)
+        block = -(-count // blocks)
+
+        def block_total(start: Array) -> Any:
+            rows = start + jnp.arange(block)
+            values = function(self._take(split, jnp.minimum(rows, count - 1)))
+            return jax.tree.map(lambda value: jnp.sum(value.T, axis=-1, where=rows < count).T, values)
+
+        return jax.tree.map(
+            lambda totals: totals.sum(axis=0), jax.lax.map(block_total, block * jnp.arange(blocks))
+        )
+
+    def _take(self, split: Split, rows: Array | None) -> Batch:
+        dtype = storage_dtype(self.precision)
+        if rows is None:
+            return Batch(raw_inputs(split.x, dtype), split.y, jnp.arange(len(split.y)))
+        x, y = (jnp.take(array, rows, axis=0, mode="clip") for array in split)
+        return Batch(raw_inputs(x, dtype), y, rows)
+
+    def _score(self, predictor: Predictor, split: Split | None, name: str) -> dict[str, Ratio]:
+        def each(batch: Batch) -> dict[str, Array]:
+            scores = predictor(batch.x)
+            found = {"loss": self.evaluation_losses(predictor, batch, scores)}
+            if self.schema.classifies:
+                found["accuracy"] = correct(scores, batch.y)
+            return found
+
+        if split is None:
+            return {}
+        totals = self.total(each, split)
+        return {f"{name}_{kind}": Ratio(total, len(split.y)) for kind, total in totals.items()}

@@ -1,0 +1,1 @@
+"""Models that fit in their own way. solver.Solver describes their contract."""

@@ -1,0 +1,114 @@
+"""Minimizes mean hinge(y (phi(x).w + b)) + (lam/2) |w|^2, with b unpenalized, for each column of signs y.
+
+It is ADMM on the split z = Phi w + b: a ridge regression, whose matrix is diagonalized once, alternates with
+the hinge's proximal step. The multipliers are dual variables, so it stops on a duality gap.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from learnlab.errors import Refusal
+from learnlab.interfaces import Loss, Metrics, Scalar, Schema
+from learnlab.solvers.blocks import Blocks
+
+RELAXATION = 1.6
+
+
+class OneVsRest(Loss):
+    """The sum over classes of the hinge loss of that class against the rest."""
+
+    def prepare(self, schema: Schema) -> Loss:
+        if not schema.classifies:
+            raise Refusal("An SVM separates classes, and the task is regression. Use model=kernel_ridge.")
+        return self
+
+    def __call__(self, scores: Array, y: Array) -> Array:
+        return jax.nn.relu(1 - signs(y, scores.shape[1]) * scores).sum(axis=1)
+
+
+def signs(y: Array, outputs: int) -> Array:
+    return y[:, None] if outputs == 1 else jnp.where(y[:, None] == jnp.arange(outputs), 1, -1)
+
+
+class Separator(NamedTuple):
+    w: Array
+    b: Array
+    report: Metrics
+
+
+class _Iterate(NamedTuple):
+    count: Array
+    w: Array
+    b: Array
+    gap: Array  # of (w, b), relative to its objective
+    rho: Array
+    z: Array
+    alpha: Array
+    pull_z: Array  # mean of z_i (phi_i, 1)
+    pull_alpha: Array  # mean of y_i alpha_i (phi_i, 1)
+
+
+def separate(
+    rows: Blocks, basis: Array | None, y: Array, lam: Scalar, tolerance: Scalar, iterations: int
+) -> Separator:
+    """The features are `rows @ basis`, or the rows themselves."""
+
+    def into(vectors: Array) -> Array:
+        return vectors if basis is None else basis.T @ vectors
+
+    def centred_gram(block: Array, y: Array) -> Array:
+        features = into((block - centre).T) * jnp.abs(y[:, 0])
+        return features @ features.T
+
+    y = rows.cut(y)
+    centre = rows.mean(lambda block: block.sum(axis=0))
+    spectrum, vectors = jnp.linalg.eigh(rows.mean(centred_gram, y))
+    spectrum = jnp.maximum(spectrum, 0)[:, None]
+
+    def centred(pull: Array) -> Array:
+        return into(pull[:-1] - centre[:, None] * pull[-1])
+
+    def iterate(state: _Iterate) -> _Iterate:
+        rho = state.rho
+        pull = state.pull_z + state.pull_alpha / rho
+        w = vectors @ (vectors.T @ centred(pull) / (spectrum + lam / rho))
+        weights = w if basis is None else basis @ w
+        b = pull[-1] - centre @ weights
+
+        def visit(
+            block: Array, y: Array, z: Array, alpha: Array
+        ) -> tuple[tuple[Array, ...], tuple[Array, Array]]:
+            present, margins = jnp.abs(y), y * (block @ weights + b)
+            aim = RELAXATION * margins + (1 - RELAXATION) * y * z - alpha / rho
+            alpha = present * jnp.clip(rho * (1 - aim), 0, 1)
+            z = y * (aim + alpha / rho)
+            columns = jnp.concatenate([z, alpha * (y > 0), alpha * (y < 0)], axis=1)
+            pulls = jnp.concatenate([(columns.T @ block).T, columns.sum(axis=0, keepdims=True)])
+            return (pulls, jnp.sum(present * jax.nn.relu(1 - margins), axis=0)), (z, alpha)
+
+        (pulls, loss), (z, alpha) = rows.sweep(visit, y, state.z, state.alpha)
+        pull_z, plus, minus = jnp.split(pulls / rows.size, 3, axis=1)
+        primal = loss / rows.size + lam / 2 * jnp.sum(w**2, axis=0)
+        # The dual needs sum(y alpha) = 0: shrink the heavier class's variables until it holds.
+        mass = jnp.minimum(plus[-1], minus[-1])
+        balanced = plus * jnp.where(mass > 0, mass / plus[-1], 0) - minus * jnp.where(
+            mass > 0, mass / minus[-1], 0
+        )
+        dual = 2 * mass - jnp.sum(centred(balanced) ** 2, axis=0) / (2 * lam)
+        # rho is best near the ratio of the two variables' sizes. It is reset ever more rarely, to converge.
+        count = state.count + 1
+        ratio = jnp.sqrt(jnp.sum(alpha**2, axis=(0, 1)) / jnp.sum(z**2, axis=(0, 1)))
+        rho = jnp.where((count & (count - 1) == 0) & (ratio > 0), jnp.clip(ratio, rho / 10, rho * 10), rho)
+        gap = (primal - dual) / jnp.maximum(primal, 1e-30)
+        return _Iterate(count, w, b, gap, rho, z, alpha, pull_z, plus - minus)
+
+    ones = jnp.ones(y.shape[-1], y.dtype)
+    pull = jnp.zeros((len(centre) + 1, len(ones)), y.dtype)
+    start = _Iterate(
+        jnp.int32(0), 0 * spectrum * ones, 0 * ones, jnp.inf * ones, ones, 0 * y, 0 * y, pull, pull
+    )
+    end = jax.lax.while_loop(lambda s: (s.count < iterations) & (s.gap.max() > tolerance), iterate, start)
+    return Separator(end.w, end.b, {"iterations": end.count, "duality_gap": end.gap.max()})

@@ -1,0 +1,146 @@
+"""The contract of a model that brings its own solver, and the two adapters that let the engine run it.
+
+To the engine a fit is a run of one step, so it is compiled, swept, saved and resumed like any other.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import replace
+from typing import Any, ClassVar, Literal, NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array
+
+from learnlab.data.dataset import Data
+from learnlab.errors import Refusal
+from learnlab.interfaces import (
+    Batch,
+    Facts,
+    Fitted,
+    Info,
+    Loss,
+    Metrics,
+    Optimizer,
+    Params,
+    Precision,
+    Problem,
+    Regularizer,
+    Scalar,
+    Schema,
+    Tick,
+    storage_dtype,
+)
+from learnlab.losses import Squared
+from learnlab.problems.examples import OnExamples
+from learnlab.problems.predictor import Predictor
+from learnlab.settings import Component
+
+
+class Solution(NamedTuple):
+    params: dict[str, Array]  # all that predicting needs
+    passes: int | Array  # over the training examples
+    squared_norm: Scalar = 0.0  # what the l2 penalty weighs
+    report: Metrics | None = None  # how the solver ended
+
+
+class Solver(Component, ABC):
+    penalty: ClassVar[Literal["required", "optional", "none"]] = "none"  # of regularizer=l2
+    raw: ClassVar[bool] = False  # whether it works on inputs that are not normalized
+
+    def prepare(self, problem: "Fitting") -> Self:
+        """On the host: replace `auto` settings, or refuse the task or its size."""
+        return self
+
+    @abstractmethod
+    def fit(self, problem: "Fitting", key: Array) -> Solution: ...
+
+    @abstractmethod
+    def fitted(self, params: Params) -> Fitted:
+        """The model that these parameters make. It may not depend on what `prepare` found."""
+
+    def schema(self, given: Schema) -> Schema:
+        """What the model answers, where that is not the dataset's labels."""
+        return given
+
+    def criterion(self, schema: Schema) -> Loss:
+        return Squared()
+
+    def losses(self, problem: "Fitting", fitted: Any, x: Array, y: Array, scores: Array) -> Array:
+        """One loss an example, from normalized inputs."""
+        return problem.criterion(scores, y)
+
+    def problem(self, data: Data, regularizers: tuple[Regularizer, ...], precision: Precision) -> "Fitting":
+        if precision == "bfloat16":
+            raise Refusal("This model's solver needs train.precision=float32 or float64.")
+        if not all(regularizer.is_l2 and self.penalty != "none" for regularizer in regularizers):
+            raise Refusal(f"This model takes no regularizer{'' if self.penalty == 'none' else ' but l2'}.")
+        splits = data.splits
+        if self.raw:
+            splits = splits._replace(normalizer=replace(splits.normalizer, kind="none"))
+        problem = Fitting(
+            data=splits,
+            schema=self.schema(data.schema),
+            criterion=self.criterion(data.schema),
+            solver=self,
+            regularizers=regularizers,
+            precision=precision,
+            facts=Facts(),
+        )
+        if self.penalty == "required" and not problem.l2:
+            raise Refusal("This model needs a positive regularizer.l2.weight.")
+        return replace(problem, solver=self.prepare(problem))
+
+
+class Fitting(OnExamples):
+    """Its parameters are a `Solution`, all zeros before the fit."""
+
+    solver: Solver
+
+    @property
+    def dtype(self) -> Any:
+        return storage_dtype(self.precision)
+
+    def inputs(self, rows: Array | None = None) -> Array:
+        """Normalized training inputs, one flat row each."""
+        x = self.data.normalizer(self.batch(rows).x)
+        return x.reshape(len(x), -1)
+
+    def targets(self) -> Array:
+        """One column for each output: the values, the signs, or one-hot classes."""
+        y = self.data.train.y
+        outputs = self.schema.outputs
+        return y[:, None].astype(self.dtype) if outputs == 1 else jax.nn.one_hot(y, outputs, dtype=self.dtype)
+
+    def init(self, key: Array) -> Solution:
+        shapes = jax.eval_shape(lambda: self.solver.fit(self, key))
+        return jax.tree.map(lambda leaf: jnp.zeros(leaf.shape, leaf.dtype), shapes)
+
+    def loss(self, params: Solution, batch: Batch, key: Array) -> Array:
+        predictor = self.predictor(params)
+        return self.evaluation_losses(predictor, batch, predictor(batch.x)).mean()
+
+    def fitted(self, params: Solution) -> Fitted:
+        return self.solver.fitted(params.params)
+
+    def evaluation_losses(self, predictor: Predictor, batch: Batch, scores: Array) -> Array:
+        x = predictor.normalizer(batch.x).reshape(len(scores), -1)
+        return self.solver.losses(self, predictor.fitted, x, batch.y, scores)
+
+    def penalty(self, params: Solution) -> Scalar:
+        return self.l2 / 2 * params.squared_norm
+
+    def measure(self, params: Solution) -> Metrics:
+        return super().measure(params) | (params.report or {})
+
+
+class Fit(Optimizer):
+    def init(self, problem: Problem, params: Solution, key: Array) -> Solution:
+        return params
+
+    def step(self, problem: Any, state: Solution, batch: Batch, tick: Tick) -> tuple[Solution, Info]:
+        found = optax.tree.cast_like(jax.tree.map(jnp.asarray, problem.solver.fit(problem, tick.key)), state)
+        return found, Info(jnp.nan, 0.0, found.passes)
+
+    def params(self, state: Solution) -> Solution:
+        return state
