@@ -16,6 +16,11 @@ from hydra.errors import HydraException
 from learnlab.errors import Refusal
 from learnlab.files import CONF
 
+# Their values are the user's own columns and classes, in any script.
+_NAMING_KEYS = {
+    f"dataset.{key}" for key in ("target", "input", "columns", "ignore", "categorical", "positive")
+}
+
 
 class Arguments(NamedTuple):
     overrides: list[str]
@@ -77,8 +82,18 @@ def _mended(override: str) -> str:
         and value[0] not in "'\""
         and (not _parses(override) or ("," in value and Path(value).exists()))
     ):
-        return f"""{key}='{value.replace("'", chr(92) + "'")}'"""
+        return f"{key}={_quoted(value)}"
+    if key in _NAMING_KEYS and not _parses(override):
+        if value.startswith("[") and value.endswith("]"):
+            names = (name.strip() for name in value[1:-1].split(","))
+            return f"{key}=[{','.join(_quoted(name) for name in names)}]"
+        return f"{key}={_quoted(value)}"
     return override
+
+
+def _quoted(text: str) -> str:
+    is_quoted = len(text) > 1 and text[0] == text[-1] and text[0] in "'\""
+    return text if is_quoted else "'" + text.replace("'", "\\'") + "'"
 
 
 def _parses(override: str) -> bool:

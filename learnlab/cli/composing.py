@@ -20,13 +20,20 @@ from learnlab.runs.sweep import MAX_TRIALS
 
 
 def plain(config: DictConfig) -> dict[str, Any]:
-    """The task's own keys, resolved."""
+    """The task's own keys, resolved. A dataset's files are made absolute, so a run resumes from anywhere."""
 
     def resolved(value: Any) -> Any:
         is_node = OmegaConf.is_config(value)
         return OmegaConf.to_container(value, resolve=True, throw_on_missing=True) if is_node else value
 
-    return {str(key): resolved(config[key]) for key in config if key != "hydra"}
+    keys = {str(key): resolved(config[key]) for key in config if key != "hydra"}
+    dataset = keys.get("dataset")
+    for key in ("path", "test_path"):
+        name = dataset.get(key) if isinstance(dataset, dict) else None
+        # What names nothing on disk stays as typed: a mistake to report, or a custom dataset's URL.
+        if isinstance(name, str | int) and name != "" and absolute(str(name)).exists():
+            keys["dataset"][key] = str(absolute(str(name)))
+    return keys
 
 
 def task_overrides(hydra: Any) -> list[str]:

@@ -1,10 +1,12 @@
 """`learnlab predict`."""
 
+import dataclasses
+
 import pandas as pd
 from omegaconf import DictConfig
 
 from learnlab.cli.composing import plain
-from learnlab.data.inputs import read_inputs
+from learnlab.data.reading import Reading
 from learnlab.errors import Refusal
 from learnlab.files import write_table
 from learnlab.runs.loading import absolute, load_run
@@ -19,17 +21,21 @@ class _Settings(Component):
 
 
 def task(config: DictConfig) -> None:
-    settings = construct(_Settings, plain(config), "")
+    keys = plain(config)
+    options = {field.name: keys.pop(field.name, None) for field in dataclasses.fields(Reading)}
+    settings = construct(_Settings, keys, "")
     source, target = absolute(settings.input), absolute(settings.output)
     run = load_run(settings.run, settings.trust)
     if target.suffix.lower() != ".csv" or target.is_dir():
         raise Refusal(f"output={settings.output} must name a .csv file.")
     if target in (source, run.path / "metrics.csv"):
         raise Refusal(f"output={settings.output} would overwrite an input. Choose another name.")
-    predictions = run.predict(read_inputs(source))
+    inputs = run.inputs(source, **{key: value for key, value in options.items() if value is not None})
+    predictions = run.predict(inputs.x)
+    files = {} if inputs.files is None else {"file": inputs.files}
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
-        write_table(target, pd.DataFrame({"prediction": predictions}))
+        write_table(target, pd.DataFrame(files | {"prediction": predictions}))
     except OSError as error:
         raise Refusal(f"Cannot write output={target}: {error.strerror}.") from error
     unfinished = (

@@ -1,12 +1,16 @@
 """From a dataset's examples as stored to the three splits that a run uses."""
 
+import dataclasses
 import hashlib
+import json
 from abc import ABC, abstractmethod
-from typing import Any, Literal, NamedTuple
+from collections.abc import Callable
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 
 from learnlab.data.normalization import Normalization, Normalizer, fit_normalizer
+from learnlab.data.reading import Reading
 from learnlab.errors import Refusal, suggest
 from learnlab.interfaces import Schema
 from learnlab.settings import Component, Count, Fraction, Seed
@@ -17,6 +21,25 @@ class Split(NamedTuple):
     y: Any
 
 
+class Encoding(Component, ABC):
+    """How a user's raw inputs become arrays. It is fitted on the training split and saved with the model."""
+
+    kind: ClassVar[str]
+    options: ClassVar[tuple[str, ...]] = ()  # the fields of Reading that apply to its files
+
+    @abstractmethod
+    def __call__(self, raw: Any) -> np.ndarray:
+        """Encode some of the examples that the dataset read."""
+
+    @abstractmethod
+    def new_inputs(self, source: Any, reading: Reading) -> np.ndarray:
+        """Read and encode inputs to predict for: a `Path`, or Python objects."""
+
+    def defaults(self) -> dict[str, Any]:
+        """The options that carry over from training to new files."""
+        return {}
+
+
 class Stored(NamedTuple):
     """What a dataset reads. `y` holds the user's own labels or values."""
 
@@ -24,6 +47,8 @@ class Stored(NamedTuple):
     test: Split | None = None
     task: Literal["classification", "regression"] = "classification"
     pixel_max: int | None = None  # see Schema
+    # Where `x` is still raw (anything that an array of rows can index): fits an encoding on training rows.
+    fit: Callable[[Any], Encoding] | None = None
 
 
 class Splits(NamedTuple):
@@ -58,18 +83,30 @@ class Dataset(Component, ABC):
 
     def load(self) -> Data:
         stored = self.read()
-        schema, pool, test = self._encode(stored)
-        train, val, test = self._split(pool, test)
-        if schema.task != "regression" and len(np.unique(train.y)) < 2:
-            raise Refusal(f"The {len(train.y)} training examples have one class only. Raise dataset.limit.")
-        digest = hashlib.sha256()
+        task, classes, pool, test = self._encode_targets(stored)
+        parts = self._split(pool, test)
+        if task != "regression" and len(np.unique(parts[0].y)) < 2:
+            raise Refusal(
+                f"The {len(parts[0].y)} training examples have one class only. Raise dataset.limit, or lower "
+                "dataset.validation and dataset.test."
+            )
+        encoding = stored.fit and stored.fit(parts[0].x)
+
+        def encoded(split: Split) -> Split:
+            return Split(np.ascontiguousarray(encoding(split.x) if encoding else split.x), split.y)
+
+        train = encoded(parts[0])
+        val, test = (split and encoded(split) for split in parts[1:])
+        schema = Schema(task=task, shape=train.x.shape[1:], classes=classes, pixel_max=stored.pixel_max)
+        saved = {"kind": encoding.kind} | dataclasses.asdict(encoding) if encoding else None
+        digest = hashlib.sha256(json.dumps([classes, schema.shape, saved]).encode())
         for split in filter(None, (train, val, test)):
             digest.update(split.x.data)
             digest.update(split.y.data)
         splits = Splits(train, val, test, fit_normalizer(self.normalize, train.x))
-        return Data(splits, schema, digest.hexdigest())
+        return Data(splits, schema, digest.hexdigest(), saved)
 
-    def _encode(self, stored: Stored) -> tuple[Schema, Split, Split | None]:
+    def _encode_targets(self, stored: Stored) -> tuple[Any, tuple[Any, ...], Split, Split | None]:
         labels = np.concatenate([split.y for split in (stored.train, stored.test) if split is not None])
         task: Any
         y: np.ndarray
@@ -82,13 +119,14 @@ class Dataset(Component, ABC):
             found, y = np.unique(labels, return_inverse=True)
             classes = found.tolist()
             if self.positive is not None:
-                classes, y = [-1, 1], np.isin(y, self._positive_numbers(classes))
+                chosen = self._positive_numbers(classes)
+                classes = [classes[1 - chosen[0]], classes[chosen[0]]] if len(classes) == 2 else [-1, 1]
+                y = np.isin(y, chosen)
             task = "binary" if len(classes) == 2 else "multiclass"
             y = (np.where(y, 1, -1) if task == "binary" else y).astype(np.int32)
-        x, count = stored.train.x, len(stored.train.y)
-        schema = Schema(task=task, shape=x.shape[1:], classes=tuple(classes), pixel_max=stored.pixel_max)
-        test = stored.test and Split(np.ascontiguousarray(stored.test.x), y[count:])
-        return schema, Split(x, y[:count]), test
+        count = len(stored.train.y)
+        test = stored.test and Split(stored.test.x, y[count:])
+        return task, tuple(classes), Split(stored.train.x, y[:count]), test
 
     def _positive_numbers(self, classes: list[Any]) -> list[int]:
         names = [str(label) for label in classes]

@@ -1,32 +1,99 @@
-"""New inputs for a trained model, from an array or a file."""
+"""New inputs for a trained model: arrays, Python objects, files or folders."""
 
+import logging
 import math
-import zipfile
+import os
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
+from learnlab.data import npz
+from learnlab.data.dataset import Encoding
+from learnlab.data.image_folder import SUFFIXES, find_images, read_images
+from learnlab.data.layout import read_table
+from learnlab.data.libsvm import Indices
+from learnlab.data.reading import Reading
+from learnlab.data.tabular import Columns
+from learnlab.data.text import Vocabulary
 from learnlab.errors import Refusal
 from learnlab.interfaces import Schema
+from learnlab.settings import construct
+
+log = logging.getLogger(__name__)
+
+_ENCODINGS: dict[str, type[Encoding]] = {
+    cls.kind: cls for cls in (Columns, Vocabulary, Indices, npz.NamedArray)
+}
+_ARRAYS, _TABLES = (".npy", ".npz"), (".csv", ".tsv")
+_NUMBER_OPTIONS = ("encoding", "separator", "quotes", "decimal", "header", "skip_lines")
 
 
-def read_inputs(path: Path) -> np.ndarray:
-    readers = {".npy": _read_arrays, ".npz": _read_arrays, ".csv": _read_numbers, ".tsv": _read_numbers}
-    if not path.is_file():
-        raise Refusal(f"input={path} is not a file.")
-    if path.suffix.lower() not in readers:
-        raise Refusal(f"input={path} must end in one of {', '.join(readers)}.")
-    try:
-        return readers[path.suffix.lower()](path)
-    except (ValueError, EOFError, zipfile.BadZipFile) as error:
-        raise Refusal(f"{path} cannot be read: {str(error).strip().rstrip('.')}.") from error
+class Inputs(NamedTuple):
+    x: np.ndarray  # in the model's shape and units
+    files: list[str] | None = None  # for images, the name of each
+
+
+def restore_encoding(saved: Any, where: Path) -> Encoding | None:
+    """The inverse of `Data.encoding`."""
+    if saved is None:
+        return None
+    if not isinstance(saved, dict) or str(saved.get("kind")) not in _ENCODINGS:
+        raise Refusal(f"{where} is damaged, or from a newer learnlab: it names no known kind of input.")
+    fields = {key: value for key, value in saved.items() if key != "kind"}
+    return construct(_ENCODINGS[saved["kind"]], fields, str(where))
+
+
+def new_inputs(source: Any, schema: Schema, encoding: Encoding | None = None, **options: Any) -> Inputs:
+    """A str is a path, and an array of numbers is already encoded. `options` are the fields of `Reading`."""
+
+    def reading(*applicable: str) -> Reading:
+        for key in sorted(options.keys() - {*applicable, "max_gb"}):
+            raise Refusal(f"{key} does not apply to this kind of input. Leave it unset.")
+        if options.get("missing") == "drop":
+            raise Refusal("Every row gets a prediction, so missing=drop is not allowed. Use missing=fill.")
+        return construct(
+            Reading, (encoding.defaults() if encoding else {}) | options | {"role": "predict"}, ""
+        )
+
+    if not isinstance(source, str | os.PathLike):
+        is_listed = isinstance(source, list | tuple) and all(isinstance(s, str | os.PathLike) for s in source)
+        if is_listed and source and len(schema.shape) == 3:
+            return _images([Path(file) for file in source], list(map(str, source)), schema, reading())
+        if encoding and not _is_numbers(source):
+            source = encoding.new_inputs(source, reading(*{"missing"} & {*encoding.options}))
+        else:
+            reading()
+        return Inputs(conform(source, schema))
+    path = Path(source).expanduser()
+    suffix = path.suffix.lower()
+    if not os.path.exists(path):  # noqa: PTH110 - Path.exists raises on a message too long to be a name
+        hint = " To give one message, put it in a list." if isinstance(encoding, Vocabulary) else ""
+        raise Refusal(f"input={path} does not exist.{hint}")
+    if path.is_dir() or suffix in SUFFIXES:
+        files = find_images(path) if path.is_dir() and len(schema.shape) == 3 else [path]
+        root = path if path.is_dir() else path.parent
+        return _images(files, [file.relative_to(root).as_posix() for file in files], schema, reading())
+    if suffix in _ARRAYS:
+        x = npz.read_inputs(path, reading(), encoding.input if isinstance(encoding, npz.NamedArray) else "x")
+    elif isinstance(encoding, Columns | Vocabulary) or (
+        isinstance(encoding, Indices) and suffix not in _TABLES
+    ):
+        x = encoding.new_inputs(path, reading(*encoding.options))
+    elif suffix in _TABLES:
+        x = _numbers(path, reading(*_NUMBER_OPTIONS))
+    else:
+        images = SUFFIXES if len(schema.shape) == 3 else ()
+        raise Refusal(f"input={path} must end in one of {', '.join(_ARRAYS + _TABLES + images)}.")
+    return Inputs(conform(x, schema))
 
 
 def conform(inputs: Any, schema: Schema) -> np.ndarray:
     """Return float inputs in the model's shape and units, or refuse them."""
-    x = np.asarray(inputs)
+    try:
+        x = np.asarray(inputs)
+    except ValueError:
+        raise Refusal("The inputs' rows differ in length.") from None
     if x.dtype.kind not in "biuf":
         raise Refusal(f"The inputs must be numbers, not {x.dtype}.")
     shapes = {schema.shape, (math.prod(schema.shape),), tuple(n for n in schema.shape if n != 1)}
@@ -41,7 +108,7 @@ def conform(inputs: Any, schema: Schema) -> np.ndarray:
     if not np.isfinite(x).all():
         raise Refusal(f"Example {np.argwhere(~np.isfinite(x))[0, 0] + 1} has a missing or infinite value.")
     if schema.pixel_max is None:
-        return x.astype(np.float64)
+        return x if x.dtype.kind == "f" else x.astype(np.float64)
     low, high = x.min(), x.max()
     whole = x.dtype == np.uint8 or (high > 1 and low >= 0 and np.all(x == np.round(x)))
     if whole and high <= schema.pixel_max:
@@ -54,27 +121,29 @@ def conform(inputs: Any, schema: Schema) -> np.ndarray:
     return x.astype(np.float64)
 
 
-def _read_arrays(path: Path) -> np.ndarray:
-    with path.open("rb") as file:
-        content = np.load(file, allow_pickle=False)
-        if isinstance(content, np.ndarray):
-            return content
-        if "x" not in content and len(content) != 1:
-            raise ValueError(f"it needs an array named x, and holds {', '.join(content)}")
-        return content["x" if "x" in content else content.files[0]]
+def _is_numbers(source: Any) -> bool:
+    """Whether these are numbers with no column names. Messages are not copied into an array to find out."""
+    if isinstance(source, list | tuple):
+        return all(map(_is_numbers, source))
+    if isinstance(source, int | float):
+        return True
+    return hasattr(source, "dtype") and getattr(source.dtype, "kind", "O") in "biuf"
 
 
-def _read_numbers(path: Path) -> np.ndarray:
-    cells = pd.read_csv(path, sep=r"[,;\t]", engine="python", header=None, dtype=str, encoding="utf-8-sig")
-    cells = cells.dropna(how="all")
-    numbers = cells.apply(lambda column: pd.to_numeric(column.str.strip(' "'), errors="coerce"))
-    # A header is a first row of names, or of the column numbers that pandas writes for an array.
-    if len(numbers) and (
-        numbers.iloc[0].isna().all() or (numbers.shape[1] > 3 and list(numbers.iloc[0]) == list(numbers))
-    ):
-        numbers = numbers.iloc[1:]
-    for row, column in np.argwhere(numbers.isna().to_numpy())[:1]:
-        cell = cells.at[numbers.index[row], column]
-        held = "nothing" if pd.isna(cell) else cell
-        raise ValueError(f"example {row + 1}, column {column + 1} holds {held}, not a number")
-    return numbers.to_numpy(np.float64)
+def _numbers(path: Path, reading: Reading) -> np.ndarray:
+    table = read_table(path, reading)
+    table = table.with_decimal(table.names)
+    x = np.column_stack([table.numbers(name) for name in table.names])
+    for name, values in zip(table.names, x.T, strict=True):
+        table.refuse_absent(np.isnan(values), name, "Give it.")
+    return x
+
+
+def _images(files: list[Path], names: list[str], schema: Schema, reading: Reading) -> Inputs:
+    if schema.pixel_max is None or len(schema.shape) != 3 or schema.shape[2] not in (1, 3):
+        raise Refusal(f"input={files[0]}: the model was not trained on images. Give a file of its own kind.")
+    reading.require_room(9 * len(files) * math.prod(schema.shape), f"{len(files):,} images")
+    x, resized = read_images(files, schema.shape)
+    if resized:
+        log.warning("Resizing %d of %d images to the model's %d by %d.", resized, len(x), *schema.shape[:2])
+    return Inputs(x / 255, names)

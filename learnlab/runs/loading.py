@@ -11,7 +11,7 @@ import numpy as np
 from flax import traverse_util
 from omegaconf import DictConfig, OmegaConf
 
-from learnlab.data.inputs import conform
+from learnlab.data.inputs import Inputs, new_inputs, restore_encoding
 from learnlab.engine.device import computing_in
 from learnlab.errors import Refusal
 from learnlab.interfaces import storage_dtype
@@ -32,6 +32,7 @@ class Run:
         self.record = folder.record()
         self.metrics = folder.history()
         self._config = folder.request().config
+        self._folder = folder
         self._trust = trust
 
     def __repr__(self) -> str:
@@ -63,17 +64,26 @@ class Run:
         require_trust({"model": self._config["model"]}, self.path, self._trust)
         return restore_predictor(self._config, self.record, self._checkpoint.model, self._trust)
 
-    def scores(self, x: Any) -> np.ndarray:
-        """The model's outputs, of shape (examples, outputs), for raw inputs."""
+    def inputs(self, x: Any, **options: Any) -> Inputs:
+        """Raw inputs, encoded as the training data was.
+
+        `x` is an array, a DataFrame, a list of messages or of image files, or the path of a file or a
+        folder. `options` are the keys with which `learnlab predict` reads a file, such as `encoding`.
+        """
+        encoding = restore_encoding(self._folder.encoding(), self.path / "inputs.json")
+        return new_inputs(x, self.predictor.schema, encoding, **options)
+
+    def scores(self, x: Any, **options: Any) -> np.ndarray:
+        """The model's outputs, of shape (examples, outputs), for anything that `inputs` takes."""
         predictor = self.predictor
-        x = conform(x, predictor.schema).astype(storage_dtype(predictor.precision))
+        x = self.inputs(x, **options).x.astype(storage_dtype(predictor.precision), copy=False)
         with computing_in(predictor.precision):
             starts = range(0, len(x), BLOCK)
             return np.concatenate([self._apply(x[start : start + BLOCK]) for start in starts])
 
-    def predict(self, x: Any) -> np.ndarray:
+    def predict(self, x: Any, **options: Any) -> np.ndarray:
         """One label of the user's own, or one value, for each raw input."""
-        return self.predictor.answers(self.scores(x))
+        return self.predictor.answers(self.scores(x, **options))
 
     @functools.cached_property
     def _apply(self) -> Any:

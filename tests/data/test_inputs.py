@@ -2,12 +2,16 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from learnlab.data.inputs import conform, read_inputs
+from learnlab.data.inputs import conform, new_inputs
 from learnlab.errors import Refusal
 from learnlab.interfaces import Schema
 
 SCHEMA = Schema(task="binary", shape=(2, 2, 1), classes=(0, 1), pixel_max=16)
 PIXELS = np.array([[0, 4, 8, 16], [1, 2, 3, 5]])
+
+
+def read_inputs(path):
+    return new_inputs(path, SCHEMA).x.reshape(-1, 4) * 16
 
 
 @pytest.mark.parametrize(
@@ -47,7 +51,7 @@ def test_tables_of_numbers(tmp_path, text):
 
 def test_broken_files(tmp_path):
     (tmp_path / "gap.csv").write_text("0,4,8,16\n1,,3,5\n")
-    with pytest.raises(Refusal, match=r"gap.csv.*example 2, column 2 holds nothing"):
+    with pytest.raises(Refusal, match=r"gap.csv, line 2, column '2': the value is missing"):
         read_inputs(tmp_path / "gap.csv")
     np.save(tmp_path / "objects.npy", np.array([{}], dtype=object))
     with pytest.raises(Refusal, match="allow_pickle"):

@@ -1,0 +1,19 @@
+# @package _global_
+# Your file in the sparse format of LIBSVM and SVMlight: dataset.path.
+dataset:
+  _target_: learnlab.data.libsvm.Libsvm
+  path: ???
+  test_path: null
+  first_index: auto  # 0 or 1; auto is 0 only if the training file uses it
+  max_index: 100000  # a larger feature index is refused
+  encoding: utf-8
+  task: auto
+  validation: 0.1
+  test: null  # the share held out where there is no test_path; by default 0.2
+  split_seed: 0
+  limit: null
+  positive: null
+  normalize: none
+  max_gb: 4  # the limit on memory for reading
+train:
+  epochs: 10

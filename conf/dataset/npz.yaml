@@ -1,0 +1,18 @@
+# @package _global_
+# Your NumPy arrays x and y, of features or images: dataset.path.
+dataset:
+  _target_: learnlab.data.npz.Npz
+  path: ???
+  test_path: null
+  input: null  # the arrays' names; by default x and y, or x_train, y_train, x_test and y_test
+  target: null
+  task: auto
+  validation: 0.1
+  test: null  # the share held out where there is no test_path; by default 0.2
+  split_seed: 0
+  limit: null
+  positive: null
+  normalize: standard
+  max_gb: 4  # the limit on memory for reading
+train:
+  epochs: 30

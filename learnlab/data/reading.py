@@ -1,0 +1,81 @@
+"""What the readers of users' files share: their options, decoding, and the limit on memory."""
+
+import unicodedata
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Literal
+
+from learnlab.errors import Refusal
+from learnlab.settings import Auto, Component, Count, Positive
+
+Separator = Literal["auto", "comma", "semicolon", "tab", "pipe"]
+Decimal = Literal["auto", "point", "comma"]
+Missing = Literal["refuse", "drop", "fill"]
+Header = bool | Count | Auto
+Names = tuple[str, ...] | str
+
+MAX_GB = 4.0
+PARSING_COST = 12  # bytes of Python objects for each byte of a text file, roughly
+
+
+class Reading(Component):
+    """How to read one file. Each field but `role` is a key of the datasets and of `predict`."""
+
+    encoding: str = "utf-8"
+    separator: Separator = "auto"
+    quotes: bool | Auto = "auto"
+    decimal: Decimal = "auto"
+    header: Header = "auto"
+    skip_lines: tuple[Count, ...] = ()
+    missing: Missing = "refuse"
+    max_gb: Positive = MAX_GB
+    role: Literal["train", "test", "predict"] = "train"
+
+    def key(self, name: str) -> str:
+        """A field as the user must spell it for this file."""
+        if self.role == "predict":
+            return name
+        return f"dataset.test_{name}" if (self.role, name) == ("test", "skip_lines") else f"dataset.{name}"
+
+    def require_room(self, size: float, what: str, remedy: str = "") -> None:
+        if size > self.max_gb * 1e9:
+            raise Refusal(
+                f"{what} would take {size / 1e9:,.3g} GB of memory, and the limit is {self.max_gb:g}. "
+                f"Raise {self.key('max_gb')}{remedy and ', or '}{remedy}."
+            )
+
+    def text(self, path: Path) -> str:
+        """A file's text, with \\n for every line end and each accent joined to its letter."""
+        self.require_room(PARSING_COST * path.stat().st_size, f"Reading {path}")
+        key = self.key("encoding")
+        try:
+            text = path.read_text(encoding=self.encoding)
+        except LookupError:
+            raise Refusal(f"{key}={self.encoding} is not an encoding. Try utf-8, cp1252 or utf-16.") from None
+        except UnicodeError as error:
+            known = isinstance(error, UnicodeDecodeError)
+            line = error.object.count(b"\n", 0, error.start) + 1 if known else 1  # type: ignore[attr-defined]
+            raise Refusal(
+                f"{path}, line {line}, is not {self.encoding} text. Give the file's encoding, such as "
+                f"{key}=cp1252 or {key}=utf-16. A workbook or an archive must first be saved as text."
+            ) from None
+        return unicodedata.normalize("NFC", text.removeprefix("\ufeff"))
+
+
+def folded(name: str) -> str:
+    """A name without the differences of case, spacing and Unicode form that people do not mean."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def listed(items: Iterable[object], most: int = 8) -> str:
+    """The first few items, short and printable, for a message."""
+    names = [shown(str(item)) for item in items]
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
+def shown(cell: str) -> str:
+    return repr(cell if len(cell) <= 40 else f"{cell[:40]}...")
+
+
+def as_tuple(names: Names) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else names
