@@ -44,7 +44,7 @@ def restore_encoding(saved: Any, where: Path) -> Encoding | None:
     return construct(_ENCODINGS[saved["kind"]], fields, str(where))
 
 
-def new_inputs(source: Any, schema: Schema, encoding: Encoding | None = None, **options: Any) -> Inputs:
+def new_inputs(source: Any, schema: Schema, encoding: Encoding | None = None, /, **options: Any) -> Inputs:
     """A str is a path, and an array of numbers is already encoded. `options` are the fields of `Reading`."""
 
     def reading(*applicable: str) -> Reading:

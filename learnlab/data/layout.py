@@ -169,17 +169,20 @@ def _is_header(
     if len(numbers) > 3 and numbers == [str(i) for i in range(len(numbers))]:
         log.warning("%s: taking 0, 1, 2, ... on line %d for column names (%s).", path, first.line, key)
         return True
-    if numbers or any(cell in values for cell in cells):
+    if any(cell in values for cell in cells) or len(numbers) == len(cells):
         return False
-    if any(cell and cell == own for row in rest for cell, own in zip(cells, row.cells, strict=False)):
+    if (set(TARGET_NAMES) - {"y"}) & set(map(folded, cells)):  # y may be short for yes
+        return True
+    pairs = (pair for row in rest for pair in zip(cells, row.cells, strict=False))
+    if numbers or any(cell and cell.lower() == below.lower() for cell, below in pairs):
+        log.warning("%s: taking line %d for an example, not a header (%s).", path, first.line, key)
         return False
-    if not set(TARGET_NAMES) & set(map(folded, cells)):
-        log.warning("%s: taking %s on line %d for column names (%s).", path, listed(cells), first.line, key)
+    log.warning("%s: taking %s on line %d for column names (%s).", path, listed(cells), first.line, key)
     return True
 
 
 def _heads_numbers(first: Row, rest: list[Row]) -> bool:
-    """Whether a row has words above columns of numbers: above all of them, or half at least."""
+    """Whether a row has words above most of the columns of numbers."""
     columns = zip(*(row.cells for row in rest if len(row.cells) == len(first.cells)), strict=True)
     heads = [
         cell
@@ -187,7 +190,7 @@ def _heads_numbers(first: Row, rest: list[Row]) -> bool:
         if cell.lower() not in numerals.ABSENT and numerals.is_numeric(np.array(column, object))
     ]
     words = sum(not numerals.is_numeric(np.array([cell], object)) for cell in heads)
-    return words > 0 and 2 * words > len(heads) - (words > 1)
+    return 2 * words > len(heads)
 
 
 def _rectangle(path: Path, first: Row, body: list[Row], reading: Reading) -> np.ndarray:

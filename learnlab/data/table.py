@@ -117,6 +117,8 @@ class Table:
                     f"{self.where(row, name)}: {shown(cell)} is not a number with a decimal {mark}. "
                     f"Use one mark throughout, and name it in {self.reading.key('decimal')}."
                 )
+            if row == 0 and not self.named and self.separator:
+                remedy = f" If this line is the header, set {self.reading.key('header')}={self.lines[0]}."
             raise Refusal(
                 f"{self.where(row, name)}: {shown(cell)} is not a number. "
                 f"Correct it{self.or_skip(row)}.{remedy}"

@@ -1,5 +1,6 @@
 """`dataset=text`: labelled messages, as bags of words."""
 
+import csv
 import dataclasses
 import logging
 import re
@@ -97,11 +98,13 @@ class Vocabulary(Encoding):
             "\t" in line.strip() or (len(row) > 1 and bool({row[0], row[-1]} & set(self.labels)))
             for line, row in zip(lines, rows, strict=False)
         )
-        if found or 2 * labelled > len(rows) or reading.separator != "auto":
+        is_csv = path.suffix.lower() == ".csv"
+        has_columns = is_csv and len(lines) > 1 and _is_rectangle(lines[:SAMPLE])
+        if found or has_columns or 2 * labelled > len(rows) or reading.separator != "auto":
             return self._pick(read_table(path, reading, found[:1], self.labels))
         if reading.header == "auto":
             log.warning("%s: reading one message a line, with no header (header, separator).", path)
-        if path.suffix.lower() == ".csv" or reading.header not in ("auto", False) or reading.quotes is True:
+        if is_csv or reading.header not in ("auto", False) or reading.quotes is True:
             header = False if reading.header == "auto" else reading.header
             return self._pick(read_table(path, dataclasses.replace(reading, separator="tab", header=header)))
         return lines
@@ -110,8 +113,20 @@ class Vocabulary(Encoding):
         for name in [self.input] * self.named + list(MESSAGE_NAMES) if table.named else ():
             if found := table.matches(name):
                 return table.column(found[0]).tolist()
-        by_name = self.named and len(table.names) > 1
-        return table.aligned([self.input], [self.columns, [self.input]], by_name).column(self.input).tolist()
+        others = [name for name in table.names if not set(table.column(name)) <= set(self.labels)]
+        if not others:
+            raise Refusal(f"{table.source} holds labels, and no messages.")
+        if len(others) == 1:
+            return table.column(others[0]).tolist()
+        return (
+            table.aligned([self.input], [self.columns, [self.input]], self.named).column(self.input).tolist()
+        )
+
+
+def _is_rectangle(lines: list[str]) -> bool:
+    """Whether commas or semicolons cut every line into the same number of cells."""
+    cut = (csv.reader((line[:10_000] for line in lines), delimiter=separator) for separator in ",;")
+    return any(len(widths := set(map(len, rows))) == 1 and widths != {1} for rows in cut)
 
 
 class Text(UserTables):

@@ -95,9 +95,9 @@ def test_a_message_names_the_place_and_the_key_that_settles_it(write, text, mess
         assert np.isfinite(load("data.csv", **remedy).splits.train.x).all()
 
 
-@pytest.mark.parametrize(("encoding", "line"), [("cp1252", 1), ("utf-16", 1)])
-def test_another_encoding(write, encode, encoding, line):
-    with pytest.raises(Refusal, match=f"data.csv, line {line}.*dataset.encoding={encoding}"):
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_another_encoding(write, encode, encoding):
+    with pytest.raises(Refusal, match=f"data.csv, line 1.*dataset.encoding={encoding}"):
         load(write(CLEAN, encoding=encoding))
     np.testing.assert_array_equal(encode(load("data.csv", encoding=encoding), "data.csv"), X)
 

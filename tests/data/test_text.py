@@ -46,6 +46,7 @@ def test_new_messages(write, encode, training):
         FRAME["body"],
         write("\n".join(MESSAGES), "lines.txt"),
         write(TABS, "labelled"),
+        write(FRAME[["body", "kind"]].to_csv(index=False, header=False), "swapped.csv"),
         write(FRAME[["body"]].to_csv(index=False, header=["Text"]), "named.csv"),
         write(FRAME[["body"]].to_csv(index=False, header=False), "bare.csv"),
     ):
@@ -53,6 +54,8 @@ def test_new_messages(write, encode, training):
     assert not encode(data, ["unheard of", ""]).any()
     with pytest.raises(Refusal, match="put it in a list"):
         encode(data, "win cash " * 100)
+    with pytest.raises(Refusal, match=r"lacks a column|cannot be matched"):
+        encode(data, write("id,day,sms\n1,2,win\n2,2,cash\n"))
     with pytest.raises(Refusal, match="Message 2"):
         encode(data, ["win", None])
 
