@@ -17,6 +17,7 @@ dataset:
   skip_lines: []  # line numbers in path
   test_skip_lines: []  # line numbers in test_path
   task: auto
+  scale_target: false  # whether to standardize a regression target; predictions keep your units
   validation: 0.1
   test: null  # the share held out where there is no test_path; by default 0.2
   split_seed: 0

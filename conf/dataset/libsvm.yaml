@@ -8,6 +8,7 @@ dataset:
   max_index: 100000  # a larger feature index is refused
   encoding: utf-8
   task: auto
+  scale_target: false  # whether to standardize a regression target; predictions keep your units
   validation: 0.1
   test: null  # the share held out where there is no test_path; by default 0.2
   split_seed: 0

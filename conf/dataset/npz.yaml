@@ -7,6 +7,7 @@ dataset:
   input: null  # the arrays' names; by default x and y, or x_train, y_train, x_test and y_test
   target: null
   task: auto
+  scale_target: false  # whether to standardize a regression target; predictions keep your units
   validation: 0.1
   test: null  # the share held out where there is no test_path; by default 0.2
   split_seed: 0

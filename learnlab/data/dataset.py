@@ -27,6 +27,10 @@ class Encoding(Component, ABC):
     kind: ClassVar[str]
     options: ClassVar[tuple[str, ...]] = ()  # the fields of Reading that apply to its files
 
+    # A regression model's output, times the scale, plus the mean, is in the user's units.
+    target_mean: float = 0.0
+    target_scale: float = 1.0
+
     @abstractmethod
     def __call__(self, raw: Any) -> np.ndarray:
         """Encode some of the examples that the dataset read."""
@@ -49,6 +53,7 @@ class Stored(NamedTuple):
     pixel_max: int | None = None  # see Schema
     # Where `x` is still raw (anything that an array of rows can index): fits an encoding on training rows.
     fit: Callable[[Any], Encoding] | None = None
+    scale_target: bool = False  # whether the encoding also standardizes a regression target
 
 
 class Splits(NamedTuple):
@@ -91,9 +96,15 @@ class Dataset(Component, ABC):
                 "dataset.validation and dataset.test."
             )
         encoding = stored.fit and stored.fit(parts[0].x)
+        if encoding and stored.scale_target:
+            mean, scale = float(parts[0].y.mean()), float(parts[0].y.std()) or 1.0
+            encoding = dataclasses.replace(encoding, target_mean=mean, target_scale=scale)
 
         def encoded(split: Split) -> Split:
-            return Split(np.ascontiguousarray(encoding(split.x) if encoding else split.x), split.y)
+            x, y = split
+            if encoding and stored.scale_target:
+                y = (y - encoding.target_mean) / encoding.target_scale
+            return Split(np.ascontiguousarray(encoding(x) if encoding else x), y)
 
         train = encoded(parts[0])
         val, test = (split and encoded(split) for split in parts[1:])

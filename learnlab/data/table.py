@@ -25,12 +25,15 @@ class Table:
     lines: np.ndarray  # each row's line in the file
     reading: Reading
     separator: str | None  # None for a table that came from no file
+    _numbers: dict[str, np.ndarray] = dataclasses.field(default_factory=dict, init=False)  # parsed so far
 
     def __len__(self) -> int:
         return len(self.cells)
 
     def __getitem__(self, rows: np.ndarray) -> Self:
-        return dataclasses.replace(self, cells=self.cells[rows], lines=self.lines[rows])
+        part = dataclasses.replace(self, cells=self.cells[rows], lines=self.lines[rows])
+        part._numbers.update({name: values[rows] for name, values in self._numbers.items()})
+        return part
 
     def column(self, name: str) -> np.ndarray:
         return self.cells[:, self.names.index(name)]
@@ -104,6 +107,8 @@ class Table:
 
     def numbers(self, name: str, remedy: str = "") -> np.ndarray:
         """A column's values, with NaN where one is absent. Any other cell that is no number is refused."""
+        if name in self._numbers:
+            return self._numbers[name]
         cells, mark = self.column(name), "comma" if self.reading.decimal == "comma" else "point"
         values = numerals.parse(cells, mark)
         for row in np.flatnonzero(~(np.abs(values) <= numerals.LARGEST)).tolist():
@@ -123,6 +128,7 @@ class Table:
                 f"{self.where(row, name)}: {shown(cell)} is not a number. "
                 f"Correct it{self.or_skip(row)}.{remedy}"
             )
+        self._numbers[name] = values
         return values
 
     def absent(self, name: str, numeric: bool, remedy: str = "") -> np.ndarray:

@@ -19,10 +19,13 @@ from learnlab.settings import Auto, Count, Positive
 
 log = logging.getLogger(__name__)
 
+LARGE_TARGET = 100  # default step sizes suit targets of about 1
+
 
 class UserFiles(Dataset):
     path: str
     test_path: str | None = None
+    scale_target: bool = False
     max_gb: Positive = MAX_GB
 
     def sources(self, folders: bool = False) -> list[tuple[Path, Reading]]:
@@ -63,11 +66,19 @@ class UserFiles(Dataset):
         """Join the inputs and targets of the training file and any test file."""
         task = task or self.chosen_task() or infer_task(ys[0], sources[0])
         if task == "classification":
+            if self.scale_target:
+                raise Refusal("dataset.scale_target applies to values, and the task is classification.")
             ys = class_labels(ys, sources)
         elif any(y.dtype.kind not in "biuf" for y in ys):
             raise Refusal(f"{sources[0]} holds text, and dataset.task=regression needs numbers.")
+        elif not self.scale_target and (largest := np.abs(ys[0]).max()) > LARGE_TARGET:
+            log.warning(
+                "%s: values reach %g. If training diverges, set dataset.scale_target=true.",
+                sources[0],
+                largest,
+            )
         train, *test = map(Split, xs, ys)
-        return Stored(train, test[0] if test else None, task, fit=fit)
+        return Stored(train, test[0] if test else None, task, fit=fit, scale_target=self.scale_target)
 
 
 class UserTables(UserFiles):

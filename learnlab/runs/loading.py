@@ -11,6 +11,7 @@ import numpy as np
 from flax import traverse_util
 from omegaconf import DictConfig, OmegaConf
 
+from learnlab.data.dataset import Encoding
 from learnlab.data.inputs import Inputs, new_inputs, restore_encoding
 from learnlab.engine.device import computing_in
 from learnlab.errors import Refusal
@@ -70,8 +71,7 @@ class Run:
         `x` is an array, a DataFrame, a list of messages or of image files, or the path of a file or a
         folder. `options` are the keys with which `learnlab predict` reads a file, such as `encoding`.
         """
-        encoding = restore_encoding(self._folder.encoding(), self.path / "inputs.json")
-        return new_inputs(x, self.predictor.schema, encoding, **options)
+        return new_inputs(x, self.predictor.schema, self._encoding, **options)
 
     def scores(self, x: Any, **options: Any) -> np.ndarray:
         """The model's outputs, of shape (examples, outputs), for anything that `inputs` takes."""
@@ -83,7 +83,15 @@ class Run:
 
     def predict(self, x: Any, **options: Any) -> np.ndarray:
         """One label of the user's own, or one value, for each raw input."""
-        return self.predictor.answers(self.scores(x, **options))
+        answers = self.predictor.answers(self.scores(x, **options))
+        encoding = self._encoding
+        if encoding and (encoding.target_mean, encoding.target_scale) != (0, 1):
+            return answers.astype(np.float64) * encoding.target_scale + encoding.target_mean
+        return answers
+
+    @functools.cached_property
+    def _encoding(self) -> Encoding | None:
+        return restore_encoding(self._folder.encoding(), self.path / "inputs.json")
 
     @functools.cached_property
     def _apply(self) -> Any:

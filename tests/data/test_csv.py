@@ -170,6 +170,12 @@ def test_only_the_training_split_is_fitted(write):
     assert not data.splits.test.x[:, 1:].any()
 
 
+def test_the_target_is_scaled_by_the_training_split(write):
+    write("a,kind\n" + "".join(f"{i},{1000.5 * i}\n" for i in range(10)))
+    train, _, test, _ = load("data.csv", test=0.3, scale_target=True).splits
+    np.testing.assert_allclose(test.y, (test.x[:, 0] - train.x.mean()) / train.x.std())
+
+
 def test_a_test_file_is_matched_by_name(write):
     write("Kind;Région;weight;size;other\nthé;Oslo;5,5;4;x\n", "test.csv")
     test = load(write(CLEAN), test_path="test.csv", test=None).splits.test

@@ -61,9 +61,8 @@ def test_images(train):
     assert predicted(run, "one.jpg").to_numpy().tolist() == [["one.jpg", "light"]]
 
 
-def test_values(train, write):
-    write("".join(f"{2 * x + 1} 2:{x}\n" for x in np.linspace(-1, 1, 30)), "line")
-    run = train(f"dataset=libsvm dataset.path=line {LINEAR} train.epochs=300")
-    np.testing.assert_allclose(
-        predicted(run, write("2:0.5\n2:-1\n", "new"))["prediction"], [2, -1], atol=0.01
-    )
+def test_values_come_back_in_the_users_units(train, write):
+    write("".join(f"{2e5 * x + 3e5} 2:{x}\n" for x in np.linspace(-1, 1, 30)), "line")
+    run = train(f"dataset=libsvm dataset.path=line dataset.scale_target=true {LINEAR} train.epochs=300")
+    found = predicted(run, write("2:0.5\n2:-1\n", "new"))["prediction"]
+    np.testing.assert_allclose(found, [4e5, 1e5], rtol=0.01)
