@@ -11,7 +11,8 @@ import numpy as np
 from flax import traverse_util
 from omegaconf import DictConfig, OmegaConf
 
-from learnlab.data.inputs import conform
+from learnlab.data.dataset import Encoding
+from learnlab.data.inputs import Inputs, new_inputs, restore_encoding
 from learnlab.engine.device import computing_in
 from learnlab.errors import Refusal
 from learnlab.interfaces import storage_dtype
@@ -32,6 +33,7 @@ class Run:
         self.record = folder.record()
         self.metrics = folder.history()
         self._config = folder.request().config
+        self._folder = folder
         self._trust = trust
 
     def __repr__(self) -> str:
@@ -63,17 +65,33 @@ class Run:
         require_trust({"model": self._config["model"]}, self.path, self._trust)
         return restore_predictor(self._config, self.record, self._checkpoint.model, self._trust)
 
-    def scores(self, x: Any) -> np.ndarray:
-        """The model's outputs, of shape (examples, outputs), for raw inputs."""
+    def inputs(self, x: Any, **options: Any) -> Inputs:
+        """Raw inputs, encoded as the training data was.
+
+        `x` is an array, a DataFrame, a list of messages or of image files, or the path of a file or a
+        folder. `options` are the keys with which `learnlab predict` reads a file, such as `encoding`.
+        """
+        return new_inputs(x, self.predictor.schema, self._encoding, **options)
+
+    def scores(self, x: Any, **options: Any) -> np.ndarray:
+        """The model's outputs, of shape (examples, outputs), for anything that `inputs` takes."""
         predictor = self.predictor
-        x = conform(x, predictor.schema).astype(storage_dtype(predictor.precision))
+        x = self.inputs(x, **options).x.astype(storage_dtype(predictor.precision), copy=False)
         with computing_in(predictor.precision):
             starts = range(0, len(x), BLOCK)
             return np.concatenate([self._apply(x[start : start + BLOCK]) for start in starts])
 
-    def predict(self, x: Any) -> np.ndarray:
+    def predict(self, x: Any, **options: Any) -> np.ndarray:
         """One label of the user's own, or one value, for each raw input."""
-        return self.predictor.answers(self.scores(x))
+        answers = self.predictor.answers(self.scores(x, **options))
+        encoding = self._encoding
+        if encoding and (encoding.target_mean, encoding.target_scale) != (0, 1):
+            return answers.astype(np.float64) * encoding.target_scale + encoding.target_mean
+        return answers
+
+    @functools.cached_property
+    def _encoding(self) -> Encoding | None:
+        return restore_encoding(self._folder.encoding(), self.path / "inputs.json")
 
     @functools.cached_property
     def _apply(self) -> Any:
