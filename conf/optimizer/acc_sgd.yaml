@@ -4,3 +4,4 @@ lr: 0.1  # 1/L
 c: 4.0
 alpha: 0.75
 t0: 0.0
+lyapunov: false  # log the Lyapunov function and its bound, where the problem's constants are known

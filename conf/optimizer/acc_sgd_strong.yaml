@@ -3,4 +3,5 @@ _target_: learnlab.optimizers.acc_sgd_strong.AccSgdStrong
 lr: 0.1  # 1/L
 mu: auto  # the problem's; where that is unknown, the value that gives momentum 0.9
 warmup: auto  # constant steps: the theory's number; where that is unknown, half the run
+lyapunov: false  # log the Lyapunov function and its bound, where the problem's constants are known
 check: [optimizer.warmup=10]

@@ -3,5 +3,6 @@
 optimizer:
   _target_: learnlab.optimizers.sgd.Sgd
   lr: 0.1
+  lyapunov: false  # log the Lyapunov function and its bound, where the problem's constants are known
 train:
   batch_size: full

@@ -1,3 +1,4 @@
 # Stochastic gradient descent.
 _target_: learnlab.optimizers.sgd.Sgd
 lr: 0.1
+lyapunov: false  # log the Lyapunov function and its bound, where the problem's constants are known

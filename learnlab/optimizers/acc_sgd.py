@@ -9,14 +9,18 @@ From v = x and t = t0, for k = 1, 2, ...:
 `lr` stands for 1/L. The lectures assume c <= sqrt(lr); the cap is ours, and keeps their condition
 h <= 1/sqrt(L) for a larger c by holding h on a plateau first. With alpha = 0 and c = t0 = sqrt(lr) the
 iterates are Nesterov's. One gradient a step; two copies of the parameters.
+
+For lr <= 1/L, a step adds at most (h t sigma)^2 to the expectation of t^2 gap(x) + 2 |v - x*|^2.
 """
 
 import jax.numpy as jnp
 from jax import Array
 
-from learnlab.interfaces import Scalar
-from learnlab.optimizers.accelerated import Accelerated
+from learnlab.interfaces import Metrics, Problem, Scalar
+from learnlab.optimizers import guarantees
+from learnlab.optimizers.accelerated import Accelerated, AcceleratedState
 from learnlab.settings import NonNegative, Positive
+from learnlab.theory import lyapunov
 
 
 class AccSgd(Accelerated):
@@ -36,3 +40,15 @@ class AccSgd(Accelerated):
 
     def next_v(self, h: Scalar, t: Scalar, x: Array, v: Array, g: Array) -> Array:
         return v - h * t / 2 * g
+
+    def energy(self, t: Scalar, gap: Scalar, v_squared_distance: Scalar) -> Scalar:
+        return lyapunov.convex(t, gap, v_squared_distance)
+
+    def next_bound(self, h: Scalar, t: Scalar, bound: Array, noise: Scalar) -> Array:
+        return bound + (h * t * noise) ** 2
+
+    def measure(self, problem: Problem, state: AcceleratedState) -> Metrics:
+        if state.bound is None:
+            return {}
+        on_gap = jnp.where(state.t > 0, state.bound / state.t**2, guarantees.constants(problem).start_gap)
+        return super().measure(problem, state) | {"gap_bound": on_gap}

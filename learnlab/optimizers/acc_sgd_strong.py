@@ -9,9 +9,11 @@ From v = x, for k = 0, 1, ..., with K = warmup and the old x and v on every righ
 
 `lr` stands for 1/L. During the warm-up this is strongly convex Nesterov. One gradient a step; two
 copies of the parameters.
+
+For lr <= 1/L, a step takes the expectation E of gap(x) + (mu / 2) |v - x*|^2 to at most
+(1 - h sqrt(mu)) E + (h sigma)^2.
 """
 
-import math
 from dataclasses import replace
 from typing import Self
 
@@ -19,9 +21,11 @@ import jax.numpy as jnp
 from jax import Array
 
 from learnlab.interfaces import Budget, Problem, Scalar, Schedule
+from learnlab.optimizers import guarantees
 from learnlab.optimizers.accelerated import Accelerated
 from learnlab.optimizers.nesterov import check_convexity
 from learnlab.settings import NonNegativeOrAuto, PositiveOrAuto
+from learnlab.theory import lyapunov, rates
 
 FOREVER = 2.0**31  # more steps than a run can have
 
@@ -36,6 +40,8 @@ class AccSgdStrong(Accelerated):
             # Without a known mu, take the one at which the warm-up's momentum (1 - r) / (1 + r) is 0.9.
             method = replace(method, mu=problem.facts.convexity or 1 / (19**2 * method.lr))
         check_convexity(method.mu, method.lr)
+        if method.lyapunov:
+            guarantees.require_strongly_convex(problem, method.mu, "optimizer.mu")
         return replace(method, warmup=method._warmup(problem, budget)) if method.warmup == "auto" else method
 
     def _warmup(self, problem: Problem, budget: Budget) -> float:
@@ -45,14 +51,8 @@ class AccSgdStrong(Accelerated):
             return FOREVER
         if facts.noise is None or facts.start_gap is None or facts.start_distance is None:
             return float(budget.steps // 2)
-        start = facts.start_gap + self.mu / 2 * facts.start_distance**2
-        critical = 2 * facts.noise**2 * math.sqrt(self.lr / self.mu)
-        contraction = 1 - math.sqrt(self.mu * self.lr)
-        if start <= critical:
-            return 0.0
-        if contraction <= 0:
-            return 1.0
-        return float(math.ceil(math.log(critical / (2 * start - critical)) / math.log(contraction)))
+        start = lyapunov.strongly_convex(self.mu, facts.start_gap, facts.start_distance**2)
+        return min(FOREVER, rates.warmup(self.lr, self.mu, start, facts.noise))
 
     def h(self, steps: Array) -> Scalar:
         return self.lr**0.5 / (1 + jnp.maximum(0, steps - self.warmup) * (self.mu * self.lr) ** 0.5 / 2)
@@ -62,3 +62,9 @@ class AccSgdStrong(Accelerated):
 
     def next_v(self, h: Scalar, t: Scalar, x: Array, v: Array, g: Array) -> Array:
         return v + self.weight(h, t) * (x - v) - h / self.mu**0.5 * g
+
+    def energy(self, t: Scalar, gap: Scalar, v_squared_distance: Scalar) -> Scalar:
+        return lyapunov.strongly_convex(self.mu, gap, v_squared_distance)
+
+    def next_bound(self, h: Scalar, t: Scalar, bound: Array, noise: Scalar) -> Array:
+        return (1 - h * self.mu**0.5) * bound + (h * noise) ** 2

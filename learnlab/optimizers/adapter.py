@@ -37,6 +37,7 @@ class Adapter(Rated):
         return 1
 
     def init(self, problem: Problem, params: Params, key: Array) -> AdapterState:
+        params = problem.project(params)
         return AdapterState(params, self.transformation(self.lr).init(params))
 
     def step(
@@ -54,9 +55,8 @@ class Adapter(Rated):
         inner = jax.tree.map(
             lambda new, old: new if new.dtype == old.dtype else new.astype(old.dtype), inner, state.inner
         )
-        return AdapterState(optax.apply_updates(state.params, updates), inner), Info(
-            loss, lr, self.gradients(inner, tick)
-        )
+        params = problem.project(optax.apply_updates(state.params, updates))
+        return AdapterState(params, inner), Info(loss, lr, self.gradients(inner, tick))
 
     def params(self, state: AdapterState) -> Params:
         if isinstance(state.inner, optax.contrib.ScheduleFreeState):

@@ -3,7 +3,8 @@
     x' = y - lr * gradient at y;      y <- x' + beta (x' - x);      x <- x'
 
 beta is k / (k + 3), or, given mu, (1 - r) / (1 + r) with r = sqrt(mu lr). Its guarantees need exact
-gradients: with noisy ones it stalls at a noise floor, or diverges.
+gradients: with noisy ones it stalls at a noise floor, or diverges. Under a constraint x' is projected,
+which keeps those guarantees.
 """
 
 from dataclasses import replace
@@ -24,6 +25,7 @@ class NesterovState(NamedTuple):
 
 
 class Nesterov(Rated):
+    projects = True
     mu: PositiveOrAuto | None
 
     def prepare(self, problem: Problem, budget: Budget, schedule: Schedule) -> Self:
@@ -35,6 +37,7 @@ class Nesterov(Rated):
         return method
 
     def init(self, problem: Problem, params: Params, key: Array) -> NesterovState:
+        params = problem.project(params)
         return NesterovState(params, params)
 
     def step(
@@ -46,7 +49,7 @@ class Nesterov(Rated):
             r = (self.mu * self.lr) ** 0.5
             beta = (1 - r) / (1 + r)
         loss, gradient = problem.gradient(state.y, batch, tick.key)
-        x = jax.tree.map(lambda y, g: y - self.lr * g, state.y, gradient)
+        x = problem.project(jax.tree.map(lambda y, g: y - self.lr * g, state.y, gradient))
         y = jax.tree.map(lambda new, old: new + beta * (new - old), x, state.x)
         return NesterovState(x, y), Info(loss, self.lr)
 
