@@ -7,6 +7,7 @@ from typing import Any
 _EXPORTS = {
     "train": "learnlab.cli.api",
     "resume": "learnlab.cli.api",
+    "evaluate": "learnlab.cli.api",
     "load": "learnlab.runs.loading",
     "Run": "learnlab.runs.loading",
     "Refusal": "learnlab.errors",

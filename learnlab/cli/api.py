@@ -8,23 +8,24 @@ from typing import Any
 from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 
-from learnlab.cli.arguments import parse_arguments
-from learnlab.cli.composing import run_request, task_overrides
+from learnlab.analysis.results import Evaluation
+from learnlab.cli.arguments import Arguments, parse_arguments
+from learnlab.cli.composing import plain, run_request, task_overrides
 from learnlab.cli.conduct import Conductor
+from learnlab.cli.eval import evaluate_run
 from learnlab.cli.explain import explained
 from learnlab.cli.resume import Length, continue_folder
 from learnlab.cli.sweeping import sweep_grid
 from learnlab.errors import Refusal
-from learnlab.runs.loading import absolute, load
+from learnlab.report.findings import print_evaluation
+from learnlab.runs.loading import Run, absolute, load
 from learnlab.runs.training import prepare
 from learnlab.settings import construct
 
 
 def train(overrides: Sequence[str] = (), *, quiet: bool = False) -> Any:
     """Like `learnlab train`. Returns a `Run`; with "-m" among the overrides, the sweep's long DataFrame."""
-    if isinstance(overrides, str):
-        raise Refusal(f"Give the overrides as a list, such as {overrides.split()}.")
-    arguments = parse_arguments(overrides)
+    arguments = _parsed(overrides)
     loader = arguments.loader()
     with explained("train", arguments), _own_hydra_config():
         config = loader.load_configuration(
@@ -50,6 +51,38 @@ def resume(
     """Like `learnlab resume`. Returns what `load` does."""
     length = construct(Length, {"epochs": epochs, "steps": steps}, "")
     return load(continue_folder(absolute(path), length, trust, Conductor(quiet)).path, trust=trust)
+
+
+def evaluate(
+    run: Run | str | os.PathLike[str],
+    overrides: Sequence[str] = (),
+    *,
+    output: str | os.PathLike[str] | None = None,
+    trust: bool = False,
+    quiet: bool = False,
+) -> Evaluation:
+    """Like `learnlab eval`. The result has `path`, `summary` (a dict) and `examples` (a DataFrame)."""
+    arguments = _parsed(overrides)
+    if arguments.multirun:
+        raise Refusal("-m applies to `train`, not to `evaluate`. Call it once for each setting.")
+    if any(override.lstrip("+").startswith("run=") for override in arguments.overrides):
+        raise Refusal("Give the run as the first argument, not as run=DIR among the overrides.")
+    with explained("eval", arguments), _own_hydra_config():
+        name = arguments.config_name or "eval"
+        config = arguments.loader().load_configuration(name, arguments.overrides, RunMode.RUN)
+        config.run = ""  # paths are set below, where nothing reads them as interpolations
+        settings = plain(config) | {"run": os.fspath(run.path if isinstance(run, Run) else run)}
+    settings |= ({"output": os.fspath(output)} if output else {}) | ({"trust": trust} if trust else {})
+    evaluation = evaluate_run(settings)
+    if not quiet:
+        print_evaluation(evaluation)
+    return evaluation
+
+
+def _parsed(overrides: Sequence[str]) -> Arguments:
+    if isinstance(overrides, str):
+        raise Refusal(f"Give the overrides as a list, such as {overrides.split()}.")
+    return parse_arguments(overrides)
 
 
 @contextlib.contextmanager

@@ -15,6 +15,7 @@ from learnlab.files import CONF
 COMMANDS = {
     "train": "Train a model; with -m, a sweep",
     "resume": "Continue a run or a sweep: run=DIR",
+    "eval": "Analyse a trained model: run=DIR analysis=NAME",
     "predict": "Apply a trained model: run=DIR input=FILE output=FILE.csv",
     "list": "Show every option of every group",
 }

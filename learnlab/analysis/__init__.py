@@ -1,0 +1,1 @@
+"""Analyses of a stored run, one a file. They return data, which report/ draws."""

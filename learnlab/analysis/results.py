@@ -1,0 +1,110 @@
+"""Runs an analysis and finds its results a folder, without ever replacing a different result."""
+
+import dataclasses
+import itertools
+import json
+import math
+import os
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from learnlab.analysis.interface import Analysis, Findings
+from learnlab.analysis.subject import Subject
+from learnlab.engine.device import computing_in, use_compilation_cache
+from learnlab.errors import Refusal
+from learnlab.files import write_json, write_table
+
+FORMAT = 1
+
+
+class Evaluation(NamedTuple):
+    """What `learnlab eval` wrote."""
+
+    path: Path
+    summary: dict[str, Any]
+    examples: pd.DataFrame
+
+
+def examine(subject: Subject, analysis: Analysis, output: Path | None) -> tuple[Evaluation, Findings]:
+    """Write summary.json and examples.csv. The pictures are left to the caller."""
+    if subject.schema.task not in analysis.tasks:
+        raise Refusal(
+            f"analysis={analysis.name} is for {' or '.join(analysis.tasks)} tasks, and this run's is "
+            f"{subject.schema.task}. `learnlab list` shows the other analyses."
+        )
+    request = _plain(
+        {
+            "format": FORMAT,
+            "analysis": analysis.name,
+            "settings": dataclasses.asdict(analysis),
+            "run": str(subject.run.path),
+            "step": subject.step,
+        }
+    )
+    _require_writable(output or subject.run.path / "eval")
+    if output:
+        _require_room(output, request, [])
+    use_compilation_cache()
+    with computing_in(subject.predictor.precision):
+        findings = analysis(subject)
+    if output:
+        _require_room(output, request, [f"{name}.png" for name in findings.pictures])
+        output.mkdir(parents=True, exist_ok=True)
+    path = output or _claim(subject.run.path / "eval", request)
+    warnings = list(dict.fromkeys([*subject.warnings, *findings.warnings]))
+    summary = request | _plain(findings.summary) | {"warnings": warnings}
+    write_json(path / "summary.json", summary)
+    write_table(path / "examples.csv", findings.examples)
+    return Evaluation(path, summary, findings.examples), findings
+
+
+def _holds(folder: Path, request: dict[str, Any]) -> bool:
+    """Whether the folder has an earlier result of this very request."""
+    try:
+        stored = json.loads((folder / "summary.json").read_text(encoding="utf-8"))
+    except (OSError, ValueError):
+        return False
+    return isinstance(stored, dict) and all(stored.get(key) == value for key, value in request.items())
+
+
+def _claim(root: Path, request: dict[str, Any]) -> Path:
+    """The first of NAME, NAME-2, ... that is new or holds this request. Creating it is what reserves it."""
+    for number in itertools.count(1):
+        folder = root / (request["analysis"] + (f"-{number}" if number > 1 else ""))
+        try:
+            folder.mkdir(parents=True)
+        except FileExistsError:
+            if not _holds(folder, request):
+                continue
+        break
+    return folder
+
+
+def _require_room(folder: Path, request: dict[str, Any], pictures: list[str]) -> None:
+    for name in ("summary.json", "examples.csv", *pictures):
+        if (folder / name).exists() and not _holds(folder, request):
+            raise Refusal(
+                f"output={folder} already holds a {name} that is not from this run with these settings. "
+                "Choose another folder, or leave output unset."
+            )
+
+
+def _require_writable(folder: Path) -> None:
+    nearest = next(place for place in (folder, *folder.parents) if place.exists())
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        reason = "read-only" if nearest.is_dir() else "a file"
+        raise Refusal(f"{nearest} is {reason}. Choose another folder for the results with output=DIR.")
+
+
+def _plain(value: Any) -> Any:
+    """As JSON holds it: null stands for a number that is not finite."""
+    if isinstance(value, dict):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if hasattr(value, "dtype"):
+        return _plain(np.asarray(value).tolist())
+    return None if isinstance(value, float) and not math.isfinite(value) else value

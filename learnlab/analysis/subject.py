@@ -1,0 +1,113 @@
+"""A stored run as an analysis sees it: a deterministic predictor of raw inputs, and the run's own data."""
+
+import functools
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from learnlab.analysis.streaming import bound, each
+from learnlab.data.dataset import Split, Splits
+from learnlab.engine.arrays import rebuilt
+from learnlab.engine.profile import profile
+from learnlab.errors import Refusal
+from learnlab.interfaces import State, storage_dtype
+from learnlab.problems.risk import EmpiricalRisk
+from learnlab.runs import checkpoints
+from learnlab.runs.config import require_trust
+from learnlab.runs.folder import RunFolder
+from learnlab.runs.jobs import Job, make_jobs
+from learnlab.runs.loading import Run
+
+SplitName = Literal["train", "val", "test"]
+
+
+class Subject:
+    def __init__(self, run: Run, trust: bool) -> None:
+        self._request = RunFolder(run.path).request()
+        require_trust(self._request.config, run.path, trust)
+        self.run = run
+        self.predictor = run.predictor
+        self.schema = self.predictor.schema
+        self.dtype = storage_dtype(self.predictor.precision)
+        self.warnings: list[str] = []
+        self.step: int = run.record["step"]
+        if run.status != "finished":
+            self.step = self._checkpoint.position.step
+            self.warnings.append(f"The run is {run.status}. This is its checkpoint at step {self.step}.")
+
+    @functools.cached_property
+    def job(self) -> Job:
+        (job,) = make_jobs([self._request])
+        stored = self.run.record["environment"]
+        if job.data_checksum != stored["data_checksum"]:
+            raise Refusal(
+                f"{self.run.path} was trained on other data than its config gives now: the checksum in "
+                "run.json differs. Put the original files back, or train again."
+            )
+        if job.code_checksums != stored["code_checksum"]:
+            self.warnings.append("The code that the run names outside learnlab has changed since training.")
+        return job
+
+    @property
+    def problem(self) -> Any:
+        """It has `data`, `criterion`, `size` and `regularizers`, however the model was fitted."""
+        return self.job.trial.problem
+
+    @property
+    def data(self) -> Splits:
+        return self.problem.data
+
+    def risk(self, analysis: str) -> EmpiricalRisk:
+        """The problem, for an analysis that moves or differentiates the parameters."""
+        if not isinstance(self.problem, EmpiricalRisk):
+            raise Refusal(
+                f"analysis={analysis} needs the loss as a function of the parameters, and this run's model "
+                "is fitted by a solver of its own. Use it on a model such as linear, mlp or cnn."
+            )
+        return self.problem
+
+    def state(self) -> State:
+        """The optimizer's state."""
+        return rebuilt(profile(self.job.trial.signature).state, self._checkpoint.state)
+
+    def split(self, name: SplitName, limit: int | None = None) -> Split:
+        """The first `limit` examples of a split, on the host."""
+        whole = getattr(self.data, name)
+        if whole is None:
+            others = " or ".join(other for other in ("val", "test", "train") if getattr(self.data, other))
+            raise Refusal(f"This run has no {name} split. Set analysis.split to {others}.")
+        part = Split(whole.x[:limit], whole.y[:limit])
+        if self.schema.classes:
+            labels, counts = np.unique(whole.y, return_counts=True)
+            due = labels[counts * len(part.y) >= 10 * len(whole.y)]  # chance hardly ever leaves these out
+            if not np.isin(due, part.y).all():
+                self.warnings.append(
+                    f"The first {limit} examples of the {name} split lack some of its classes, so it seems "
+                    "to be sorted. Use analysis.limit=null."
+                )
+        return part
+
+    def scores(self, split: Split) -> np.ndarray:
+        return each(self._scores, split, self.dtype)
+
+    def labels(self, y: np.ndarray) -> np.ndarray:
+        """The user's own labels for encoded ones."""
+        if self.schema.task == "regression":
+            return y
+        return np.array(self.schema.classes)[np.maximum(y, 0)]
+
+    def table(self, split: Split, scores: np.ndarray, **columns: Any) -> pd.DataFrame:
+        """The rows of examples.csv, in the split's order."""
+        answers = {"label": self.labels(split.y), "prediction": self.predictor.answers(scores)}
+        return pd.DataFrame(answers | columns)
+
+    @functools.cached_property
+    def _scores(self) -> Any:
+        return bound(lambda predictor, batch: predictor(batch.x), self.predictor)
+
+    @functools.cached_property
+    def _checkpoint(self) -> checkpoints.Checkpoint:
+        found = checkpoints.latest(self.run.path)
+        assert found  # the predictor came from it
+        return found

@@ -1,0 +1,122 @@
+"""An analysis's pictures, and its summary on the terminal."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import PowerNorm
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+
+from learnlab.analysis.pictures import Bars, Counts, Picture, Plot, Sheet, Surface
+from learnlab.analysis.results import Evaluation
+from learnlab.files import replacing
+from learnlab.report.style import COLOURS, literal, panels
+
+LONGEST_NAME = 24
+_STYLES: dict[str, dict[str, Any]] = {
+    "line": {},
+    "marked": {"marker": "."},
+    "dashed": {"linestyle": "--", "linewidth": 1},
+    "steps": {"drawstyle": "steps-post"},
+    "points": {"linestyle": "", "marker": "o"},
+    "cloud": {"linestyle": "", "marker": ".", "markersize": 3, "alpha": 0.5},
+}
+
+
+def print_evaluation(evaluation: Evaluation) -> None:
+    """The summary's single values. Its lists and groups are left to summary.json."""
+    shown = {
+        name: value
+        for name, value in evaluation.summary.items()
+        if name not in ("format", "run") and not isinstance(value, dict | list | None)
+    }
+    width = max(map(len, shown)) + 2
+    for name, value in shown.items():
+        is_share = "accuracy" in name or name.endswith("_error")
+        text = format(value, ".2%" if is_share else ".5g") if isinstance(value, float) else value
+        print(f"{name:<{width}}{text}")
+    for warning in evaluation.summary["warnings"]:
+        print(f"learnlab: warning: {warning}", file=sys.stderr)
+    print(f"Results folder: {evaluation.path}")
+
+
+def draw(picture: Picture, path: Path) -> None:
+    if isinstance(picture, Sheet):
+        return _sheet(picture, path)
+    painters: dict[type, Any] = {Plot: _plot, Bars: _bars, Counts: _counts, Surface: _surface}
+    with panels(path, len(picture)) as axes:
+        for ax, panel in zip(axes, picture, strict=True):
+            ax.set_title(literal(panel.title))
+            painters[type(panel)](ax, panel)
+
+
+def _plot(ax: Axes, plot: Plot) -> None:
+    for series in plot.series:
+        ax.plot(series.x, series.y, label=series.label and literal(series.label), **_STYLES[series.style])
+    ax.set(xlabel=literal(plot.x_label), ylabel=literal(plot.y_label))
+    if plot.log_x:
+        ax.set_xscale("log")
+    if plot.log_y and any(np.any(np.asarray(series.y) > 0) for series in plot.series):
+        ax.set_yscale("log", nonpositive="mask")
+    if plot.shares:
+        ax.set_ylim(-0.02, 1.02)
+        ax.yaxis.set_major_formatter(PercentFormatter(1))
+    if any(series.label for series in plot.series):
+        ax.legend()
+
+
+def _bars(ax: Axes, bars: Bars) -> None:
+    values = np.nan_to_num(list(bars.values.values()), posinf=np.nan)
+    drawn = ax.barh(np.arange(len(values)), values, log=bars.log, tick_label=list(map(_name, bars.values)))
+    ax.bar_label(drawn, fmt="%.3g", padding=2, fontsize=8)
+    ax.invert_yaxis()
+    ax.margins(x=0.18)
+    ax.grid(axis="y", visible=False)
+    ax.set_xlabel(literal(bars.x_label))
+
+
+def _counts(ax: Axes, counts: Counts) -> None:
+    norm, names = PowerNorm(0.4, vmin=0), list(map(_name, counts.names))
+    image = ax.imshow(counts.values, cmap="Blues", norm=norm)
+    ax.set_xticks(range(len(names)), names, rotation=90 if max(map(len, names)) > 2 else 0)
+    ax.set_yticks(range(len(names)), names)
+    ax.set(xlabel=counts.x_label, ylabel=counts.y_label)
+    ax.grid(visible=False)
+    if len(names) > 12:
+        ax.tick_params(labelsize=6)
+        ax.figure.colorbar(image, ax=ax)
+        return
+    for row, column in np.argwhere(counts.values):
+        value = counts.values[row, column]
+        colour = "white" if norm(value) > 0.6 else "black"
+        ax.text(column, row, str(value), ha="center", va="center", fontsize=6, color=colour)
+
+
+def _surface(ax: Axes, surface: Surface) -> None:
+    filled = ax.contourf(surface.steps, surface.steps, surface.values.T, levels=20, cmap="viridis")
+    ax.figure.colorbar(filled, ax=ax, label=literal(surface.label))
+    ax.plot(*np.transpose(surface.marks), "o", color=COLOURS[1], markeredgecolor="white")
+    ax.set(xlabel="s", ylabel="t")
+    ax.grid(visible=False)
+
+
+def _sheet(sheet: Sheet, path: Path) -> None:
+    columns = len(next(iter(sheet.rows.values())))
+    figure = Figure(figsize=(max(1.0 * columns + 0.4, 5), 1.2 * len(sheet.rows) + 0.4), layout="constrained")
+    figure.suptitle(literal(sheet.title), fontsize=10)
+    grid = figure.subplots(len(sheet.rows), columns, squeeze=False)
+    for axes, (name, images) in zip(grid, sheet.rows.items(), strict=True):
+        axes[0].set_ylabel(name, fontsize=8)
+        for ax, image, caption in zip(axes, images, sheet.captions.get(name, [""] * columns), strict=True):
+            ax.imshow(image if image.shape[-1] == 3 else image.mean(axis=-1), cmap="gray", vmin=0, vmax=1)
+            ax.set(xticks=[], yticks=[])
+            ax.set_xlabel(_name(caption), fontsize=8)
+    with replacing(path) as draft:
+        figure.savefig(draft, dpi=130)
+
+
+def _name(text: str) -> str:
+    return literal(text if len(text) <= LONGEST_NAME else text[: LONGEST_NAME - 1] + "…")
