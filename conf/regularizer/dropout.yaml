@@ -1,0 +1,5 @@
+# Zeroes hidden activations and inputs at random.
+dropout:
+  _target_: learnlab.regularizers.dropout.Dropout
+  rate: 0.2  # of each hidden layer's activations
+  input_rate: 0.1

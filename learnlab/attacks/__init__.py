@@ -1,0 +1,1 @@
+"""Gradient attacks on inputs, which adversarial training and the robustness analyses share."""

@@ -1,0 +1,34 @@
+"""Cutout (DeVries and Taylor): a random square of each image is filled with the training mean.
+
+Its centre is uniform over the image, and the borders clip it.
+"""
+
+from typing import Self
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from learnlab.interfaces import Batch, Probe, Regularizer, Schema
+from learnlab.regularizers.images import require_images
+from learnlab.settings import Fraction
+
+
+class Cutout(Regularizer):
+    stage = 20
+
+    size: Fraction  # the square's side, as a share of the image's shorter one
+
+    def prepare(self, schema: Schema | None) -> Self:
+        require_images(schema, "cutout")
+        return self
+
+    def perturb(self, batch: Batch, model: Probe, key: Array) -> Batch:
+        count, height, width, _ = batch.x.shape
+        centres = jax.random.uniform(key, (2, count, 1), batch.x.dtype)
+        rows, columns = (
+            jnp.abs(jnp.arange(side) + 0.5 - centre * side) < self.size * min(height, width) / 2
+            for side, centre in zip((height, width), centres, strict=True)
+        )
+        inside = rows[:, :, None, None] & columns[:, None, :, None]
+        return batch._replace(x=jnp.where(inside, model.mean.astype(batch.x.dtype), batch.x))
