@@ -28,6 +28,10 @@ def bound(function: Callable[..., Any], tree: Any) -> Callable[..., Any]:
     return lambda *arguments: compiled(arrays, *arguments)
 
 
+def seed_key(seed: int) -> jax.Array:
+    return jax.random.key(np.uint32(seed), impl="threefry2x32")
+
+
 def blocks(split: Split, dtype: np.dtype, most: int = BLOCK) -> Iterator[tuple[Batch, int]]:
     """Batches of one size, each with the number of its examples that are not padding."""
     count = len(split.y)

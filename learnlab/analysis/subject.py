@@ -88,7 +88,7 @@ class Subject:
                 )
         return part
 
-    def scores(self, split: Split) -> np.ndarray:
+    def scores(self, split: Split) -> Any:
         return each(self._scores, split, self.dtype)
 
     def labels(self, y: np.ndarray) -> np.ndarray:

@@ -27,7 +27,7 @@ _STYLES: dict[str, dict[str, Any]] = {
 
 
 def print_evaluation(evaluation: Evaluation) -> None:
-    """The summary's single values. Its lists and groups are left to summary.json."""
+    """The summary's single values. Its curves and groups are left to summary.json."""
     shown = {
         name: value
         for name, value in evaluation.summary.items()
@@ -38,6 +38,8 @@ def print_evaluation(evaluation: Evaluation) -> None:
         is_share = "accuracy" in name or name.endswith("_error")
         text = format(value, ".2%" if is_share else ".5g") if isinstance(value, float) else value
         print(f"{name:<{width}}{text}")
+    for assumption in evaluation.summary.get("assumptions", ()):
+        print(f"Assumed: {assumption}")
     for warning in evaluation.summary["warnings"]:
         print(f"learnlab: warning: {warning}", file=sys.stderr)
     print(f"Results folder: {evaluation.path}")
