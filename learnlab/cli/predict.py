@@ -33,9 +33,12 @@ def task(config: DictConfig) -> None:
     inputs = run.inputs(source, **{key: value for key, value in options.items() if value is not None})
     predictions = run.predict(inputs.x)
     files = {} if inputs.files is None else {"file": inputs.files}
+    columns = {"prediction": predictions}
+    if predictions.ndim == 2:  # a projection's coordinates
+        columns = {f"prediction_{number}": column for number, column in enumerate(predictions.T, 1)}
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
-        write_table(target, pd.DataFrame(files | {"prediction": predictions}))
+        write_table(target, pd.DataFrame(files | columns))
     except OSError as error:
         raise Refusal(f"Cannot write output={target}: {error.strerror}.") from error
     unfinished = (

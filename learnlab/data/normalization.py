@@ -21,7 +21,7 @@ class Normalizer(Component):
             return (x - self.mean.astype(x.dtype)) * (1 / self.scale).astype(x.dtype)
         if self.kind == "unit_norm":
             squares = jnp.sum(x**2, axis=tuple(range(1, x.ndim)), keepdims=True)
-            return x / jnp.sqrt(jnp.where(squares > 0, squares, 1))
+            return x * (1 / jnp.sqrt(jnp.where(squares > 0, squares, 1)))
         return x
 
 

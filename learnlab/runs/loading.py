@@ -85,7 +85,8 @@ class Run:
         """One label of the user's own, or one value, for each raw input."""
         answers = self.predictor.answers(self.scores(x, **options))
         encoding = self._encoding
-        if encoding and (encoding.target_mean, encoding.target_scale) != (0, 1):
+        is_scaled = encoding and (encoding.target_mean, encoding.target_scale) != (0, 1)
+        if encoding and is_scaled and self.predictor.schema.task == "regression":
             return answers.astype(np.float64) * encoding.target_scale + encoding.target_mean
         return answers
 
