@@ -2,7 +2,7 @@ defaults:
   - command
   - _self_
 
-run: ???  # the folder of a run or a sweep
+run: ???  # the folder of a run, a sweep or a comparison
 train:
   epochs: null  # either may raise the run's length
   steps: null

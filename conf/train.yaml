@@ -26,4 +26,5 @@ train:
 hydra:
   callbacks:
     learnlab:
-      _target_: learnlab.cli.train.Bookends
+      _target_: learnlab.cli.hooks.Preflight
+      command: train

@@ -6,9 +6,10 @@ from typing import Any
 # Imported on first use, so that `learnlab --help` does not wait for JAX.
 _EXPORTS = {
     "train": "learnlab.cli.api",
+    "compare": "learnlab.cli.api",
     "resume": "learnlab.cli.api",
     "evaluate": "learnlab.cli.api",
-    "load": "learnlab.runs.loading",
+    "load": "learnlab.studies.loading",
     "Run": "learnlab.runs.loading",
     "Refusal": "learnlab.errors",
     "acc_sgd": "learnlab.optimizers.transformations",

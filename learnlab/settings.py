@@ -19,9 +19,9 @@ Count = Annotated[int, pydantic.Field(gt=0, lt=2**31)]
 Seed = Annotated[int, pydantic.Field(ge=0, lt=2**32)]
 Auto = Literal["auto"]
 
-# Keys of an option's YAML that are not its settings. `check` lists the overrides that it needs in order to
-# run on a small problem.
-ANNOTATIONS = ("_target_", "check")
+# Keys of an option's YAML that are not its settings. `search` holds the ranges that `compare` tunes, and
+# `check` the overrides that it needs in order to run on a small problem.
+ANNOTATIONS = ("_target_", "search", "check")
 
 if typing.TYPE_CHECKING:
     # `prepare` turns "auto" into a number before any arithmetic, which a type checker cannot follow.

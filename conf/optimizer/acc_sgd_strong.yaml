@@ -5,3 +5,6 @@ mu: auto  # the problem's; where that is unknown, the value that gives momentum 
 warmup: auto  # constant steps: the theory's number; where that is unknown, half the run
 lyapunov: false  # log the Lyapunov function and its bound, where the problem's constants are known
 check: [optimizer.warmup=10]
+search:
+  lr: {low: 0.003, high: 1.0}
+  mu: {low: 1.0e-4, high: 0.5}

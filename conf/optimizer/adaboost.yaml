@@ -8,5 +8,7 @@ optimizer:
   round_steps: 256
   max_rounds: 64  # the room in the ensemble; the run's length sets the number of rounds
   check: ["dataset.positive=[0,1,2,3,4]", optimizer.round_steps=8, optimizer.max_rounds=5, optimizer.lr=0.3]
+  search:
+    lr: {low: 0.003, high: 0.3}
 train:
   batch_size: 32

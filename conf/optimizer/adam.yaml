@@ -4,3 +4,6 @@ lr: 0.001
 b1: 0.9
 b2: 0.999
 eps: 1.0e-8
+search:
+  lr: {low: 1.0e-4, high: 0.1}
+  b1: {low: 0.5, high: 0.98, scale: complement}

@@ -5,3 +5,5 @@ lr: auto  # the inner method's; a network needs numbers for both
 kappa: auto
 sampling: shuffle  # or independent, which inner=sag needs
 check: [regularizer=l2, regularizer.l2.weight=0.01, optimizer.lr=0.1, optimizer.kappa=0.1]
+search:
+  kappa: {low: 1.0e-7, high: 0.1}

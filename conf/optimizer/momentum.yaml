@@ -3,3 +3,6 @@ _target_: learnlab.optimizers.sgd.Momentum
 lr: 0.05
 beta: 0.9
 nesterov: false
+search:
+  lr: {low: 0.003, high: 1.0}
+  beta: {low: 0.5, high: 0.98, scale: complement}

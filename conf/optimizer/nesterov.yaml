@@ -4,5 +4,7 @@ optimizer:
   _target_: learnlab.optimizers.nesterov.Nesterov
   lr: 0.1  # 1/L
   mu: null  # a number, or auto for the problem's
+  search:
+    lr: {low: 0.01, high: 3.0}
 train:
   batch_size: full

@@ -6,3 +6,6 @@ b2: 0.999
 eps: 1.0e-8
 weight_decay: 0.0
 warmup: 0  # in steps
+search:
+  lr: {low: 1.0e-4, high: 0.1}
+  b1: {low: 0.7, high: 0.99, scale: complement}

@@ -10,5 +10,7 @@ optimizer:
   warmup_lr: 0.01
   accept: exact  # if the potential falls; surrogate: if J < -0.01 and |u| <= 1; lecture: always
   check: [optimizer.round_steps=8, optimizer.warmup_lr=0.1]
+  search:
+    lr: {low: 1.0e-3, high: 0.3}
 train:
   batch_size: 32

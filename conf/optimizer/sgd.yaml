@@ -2,3 +2,5 @@
 _target_: learnlab.optimizers.sgd.Sgd
 lr: 0.1
 lyapunov: false  # log the Lyapunov function and its bound, where the problem's constants are known
+search:
+  lr: {low: 0.01, high: 3.0}

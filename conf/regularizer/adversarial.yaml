@@ -6,3 +6,5 @@ adversarial:
   steps: 7
   step: auto  # a step's length, as a multiple of eps; auto is min(1, 2.5 / steps)
   random_start: true
+  search:
+    eps: {low: 0.005, high: 0.3}

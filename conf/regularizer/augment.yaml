@@ -7,3 +7,6 @@ augment:
   rotation: 10.0  # up to this many degrees either way
   brightness: 0.0  # up to this much is added or taken away
   contrast: 0.0  # deviations from the image's mean grow or shrink by up to this share
+  search:
+    shift: {low: 0.0, high: 3.0, scale: linear}
+    rotation: {low: 0.0, high: 20.0, scale: linear}

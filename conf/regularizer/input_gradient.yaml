@@ -4,3 +4,5 @@ input_gradient:
   weight: 0.5
   method: exact  # or a finite difference: forward or central
   h: 0.01  # the finite difference's Euclidean step, in raw input units
+  search:
+    weight: {low: 0.003, high: 3.0}

@@ -2,3 +2,5 @@
 l2:
   _target_: learnlab.regularizers.l2.L2
   weight: 1.0e-4
+  search:
+    weight: {low: 1.0e-6, high: 0.01}

@@ -2,3 +2,5 @@
 noise:
   _target_: learnlab.regularizers.noise.Noise
   sigma: 0.25  # for each coordinate, in raw input units
+  search:
+    sigma: {low: 0.02, high: 0.6}

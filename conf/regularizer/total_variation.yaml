@@ -5,3 +5,5 @@ total_variation:
   norm: linf  # the attack's norm: linf penalizes |u|_1, and l2 penalizes |u|_2
   method: exact  # or a finite difference: forward or central
   h: 0.01  # the finite difference's Euclidean step, in raw input units
+  search:
+    weight: {low: 1.0e-3, high: 0.3}

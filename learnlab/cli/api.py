@@ -9,6 +9,7 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 
 from learnlab.analysis.results import Evaluation
+from learnlab.cli import compare as comparing
 from learnlab.cli.arguments import Arguments, parse_arguments
 from learnlab.cli.composing import plain, run_request, task_overrides
 from learnlab.cli.conduct import Conductor
@@ -18,9 +19,10 @@ from learnlab.cli.resume import Length, continue_folder
 from learnlab.cli.sweeping import sweep_grid
 from learnlab.errors import Refusal
 from learnlab.report.findings import print_evaluation
-from learnlab.runs.loading import Run, absolute, load
+from learnlab.runs.loading import Run, absolute
 from learnlab.runs.training import prepare
 from learnlab.settings import construct
+from learnlab.studies.loading import load
 
 
 def train(overrides: Sequence[str] = (), *, quiet: bool = False) -> Any:
@@ -40,6 +42,20 @@ def train(overrides: Sequence[str] = (), *, quiet: bool = False) -> Any:
         return sweep_grid(loader, config, task_overrides(config.hydra), None, Conductor(quiet)).history()
 
 
+def compare(overrides: Sequence[str], *, quiet: bool = False) -> Any:
+    """Like `learnlab compare`. Returns comparison.csv as a DataFrame."""
+    arguments = _parsed(overrides)
+    if arguments.multirun:
+        raise Refusal("-m applies to `train`, not to `compare`.")
+    with explained("compare", arguments), _own_hydra_config():
+        config = arguments.loader().load_configuration(
+            arguments.config_name or "compare", arguments.overrides, RunMode.RUN
+        )
+        comparison = comparing.preflight(config)
+    comparing.conduct(comparison, Conductor(quiet))
+    return load(comparison.folder.path)
+
+
 def resume(
     path: str | os.PathLike[str],
     *,
@@ -50,7 +66,8 @@ def resume(
 ) -> Any:
     """Like `learnlab resume`. Returns what `load` does."""
     length = construct(Length, {"epochs": epochs, "steps": steps}, "")
-    return load(continue_folder(absolute(path), length, trust, Conductor(quiet)).path, trust=trust)
+    continue_folder(absolute(path), length, trust, Conductor(quiet))
+    return load(path, trust=trust)
 
 
 def evaluate(

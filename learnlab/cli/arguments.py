@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn, cast
 
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra._internal.utils import create_config_search_path, get_args_parser
@@ -12,6 +12,7 @@ from hydra.core.config_search_path import SearchPathQuery
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.utils import setup_globals
 from hydra.errors import HydraException
+from omegaconf import DictConfig, OmegaConf
 
 from learnlab.errors import Refusal
 from learnlab.files import CONF
@@ -68,6 +69,13 @@ def parse_arguments(words: Sequence[str]) -> Arguments:
     if parsed.multirun:
         overrides = [word for override in overrides for word in (*_first_choice(override), override)]
     return Arguments(overrides, flags, parsed.multirun, user_conf, parsed.config_name)
+
+
+def arguments_of(config: DictConfig) -> Arguments:
+    """Those that a composed config came from, as far as composing another needs them."""
+    folders = (Path(source.path) for source in config.hydra.runtime.config_sources if source.schema == "file")
+    overrides = cast(list[str], OmegaConf.to_container(config.hydra.overrides.task))
+    return Arguments(overrides, [], False, next((folder for folder in folders if folder != CONF), None), None)
 
 
 def _mended(override: str) -> str:

@@ -19,14 +19,14 @@ from learnlab.runs.loading import absolute
 from learnlab.runs.sweep import MAX_TRIALS
 
 
-def plain(config: DictConfig) -> dict[str, Any]:
+def plain(config: DictConfig, only: Sequence[str] | None = None) -> dict[str, Any]:
     """The task's own keys, resolved. A dataset's files are made absolute, so a run resumes from anywhere."""
 
     def resolved(value: Any) -> Any:
         is_node = OmegaConf.is_config(value)
         return OmegaConf.to_container(value, resolve=True, throw_on_missing=True) if is_node else value
 
-    keys = {str(key): resolved(config[key]) for key in config if key != "hydra"}
+    keys = {str(key): resolved(config[key]) for key in only or config if key != "hydra"}
     dataset = keys.get("dataset")
     for key in ("path", "test_path"):
         name = dataset.get(key) if isinstance(dataset, dict) else None

@@ -16,8 +16,8 @@ from learnlab.runs.training import Work, execute
 
 
 class Conductor:
-    def __init__(self, quiet: bool = False) -> None:
-        self.quiet = quiet
+    def __init__(self, quiet: bool = False, resume_from: Path | None = None) -> None:
+        self.quiet, self._resume_from = quiet, resume_from
 
     def train(self, work: Work, path: Path) -> None:
         try:
@@ -25,7 +25,7 @@ class Conductor:
                 execute(work, progress)
         except Interrupted:
             trust = " trust=true" if any(job.code_checksums for job in work.jobs) else ""
-            command = f"learnlab resume {shlex.quote(f'run={path}')}{trust}"
+            command = f"learnlab resume {shlex.quote(f'run={self._resume_from or path}')}{trust}"
             print(f"Stopped at a checkpoint. Continue with:\n  {command}", file=sys.stderr)
             raise
 

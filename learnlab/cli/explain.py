@@ -66,5 +66,5 @@ def _unknown(key: str, command: str, arguments: Arguments) -> str:
     if prefix.count(".") > 1 and not node:
         return f"{key} is not set yet. Add it as +{key}=VALUE."
     return unknown_key(
-        key, [f"{prefix}{name!s}" for name in node if name not in ("_target_", "check", "hydra")]
+        key, [f"{prefix}{name!s}" for name in node if name not in ("_target_", "search", "check", "hydra")]
     )

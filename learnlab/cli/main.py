@@ -14,7 +14,7 @@ from learnlab.files import CONF
 
 COMMANDS = {
     "train": "Train a model; with -m, a sweep",
-    "resume": "Continue a run or a sweep: run=DIR",
+    "resume": "Continue a run, a sweep or a comparison: run=DIR",
     "eval": "Analyse a trained model: run=DIR analysis=NAME",
     "predict": "Apply a trained model: run=DIR input=FILE output=FILE.csv",
     "compare": "Tune methods equally, then compare them on fresh seeds: optimizers=[A,B]",

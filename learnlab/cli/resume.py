@@ -5,14 +5,19 @@ from typing import Any
 
 from omegaconf import DictConfig
 
+from learnlab.cli.compare import conduct
 from learnlab.cli.composing import plain
 from learnlab.cli.conduct import Conductor
 from learnlab.cli.train import conclude
+from learnlab.errors import Refusal
+from learnlab.runs.config import require_trust
 from learnlab.runs.folder import RunFolder
 from learnlab.runs.loading import absolute, open_folder
 from learnlab.runs.resuming import remaining_work
 from learnlab.runs.sweep import SweepFolder
 from learnlab.settings import Component, Count, construct
+from learnlab.studies.comparison import Comparison
+from learnlab.studies.folder import ComparisonFolder
 
 
 class Length(Component):
@@ -34,7 +39,17 @@ def task(config: DictConfig) -> None:
         conclude(folder)
 
 
-def continue_folder(path: Path, length: Length, trust: bool, conductor: Conductor) -> RunFolder | SweepFolder:
+def continue_folder(
+    path: Path, length: Length, trust: bool, conductor: Conductor
+) -> RunFolder | SweepFolder | ComparisonFolder:
+    if (comparison := ComparisonFolder(path)).exists():
+        if length.epochs or length.steps:
+            raise Refusal("A comparison cannot be extended: its methods were tuned for its length.")
+        plan = comparison.plan()
+        for method in plan.methods:
+            require_trust(method.config, path, trust)
+        conduct(Comparison(plan, comparison), conductor)
+        return comparison
     folder = open_folder(path)
     work = remaining_work(folder, length.epochs, length.steps, trust)
     if isinstance(folder, RunFolder):

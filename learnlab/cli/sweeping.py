@@ -60,3 +60,13 @@ def launch_batch(
         )
         for request in requests
     ]
+
+
+def close_other_sweep(config: DictConfig) -> None:
+    """Give a summary to the sweep of any sweeper but `grid`, which closes its own."""
+    if config.hydra.runtime.choices["hydra/sweeper"] == "grid":
+        return
+    folder = SweepFolder(absolute(config.hydra.sweep.dir))
+    if not folder.exists():
+        folder.write([RunFolder(path.parent).request() for path in sorted(folder.path.rglob("run.json"))])
+    Conductor().close_sweep(folder)

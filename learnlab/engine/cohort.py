@@ -36,7 +36,7 @@ class Evaluation(NamedTuple):
 
 
 class Cohort:
-    def __init__(self, trials: Sequence[Trial], arrays: Sequence[jax.Array]) -> None:
+    def __init__(self, trials: Sequence[Trial], arrays: Sequence[Any]) -> None:
         self.trials, self._arrays = trials, list(arrays)
         self._lead = lead = trials[0]
         self._period = lead.parts.optimizer.period(lead.budget)
@@ -73,11 +73,13 @@ class Cohort:
         self._grad_evals[:] = [position.grad_evals for position in positions]
         self._step_size[:] = [position.step_size for position in positions]
 
-    def advance(self) -> None:
-        """Run one chunk. It ends no later than the next evaluation, checkpoint or end of a round."""
+    def advance(self, until: int | None = None) -> None:
+        """Run one chunk. It ends no later than `until`, an evaluation, a checkpoint or the end of a round."""
         lead, began = self._lead, time.perf_counter()
         periods = filter(None, (lead.eval_every, lead.checkpoint_every, self._period))
-        count = min(self._chunk, lead.budget.steps - self.step, *(p - self.step % p for p in periods))
+        count = min(
+            self._chunk, (until or lead.budget.steps) - self.step, *(p - self.step % p for p in periods)
+        )
         with self._timing("train"):
             self._between_rounds("refresh")
             self._state, tally = self._program.train(

@@ -47,7 +47,7 @@ class Svrg(VarianceReduced):
     def move(
         self, problem: EmpiricalRisk, ridge: Ridge, state: SvrgState, batch: Batch
     ) -> tuple[SvrgState, Info]:
-        loss = _gradient(problem, state.w, batch, len(batch.y))[0]
+        loss = problem.criterion(problem.scores(state.w, batch.x), batch.y).mean()
         v = optax.tree.add(self.correction(problem, state, batch), state.average, ridge.gradient(state.w))
         return state._replace(w=optax.tree.add_scale(state.w, -self.lr, v)), Info(loss, self.lr, gradients=2)
 

@@ -20,7 +20,7 @@ def print_run(record: Record, path: Path) -> None:
     if splits := [split for split in ("train", "val", "test") if f"{split}_loss" in metrics]:
         kinds = [kind for kind in ("loss", "accuracy") if f"train_{kind}" in metrics]
         rows = [[split, *(_format(kind, metrics[f"{split}_{kind}"]) for kind in kinds)] for split in splits]
-        _print_table(["", *kinds], rows)
+        print_table(["", *kinds], rows)
     found = {name: value for name, value in metrics.items() if name.partition("_")[0] not in splits} | record[
         "resolved"
     ]
@@ -42,7 +42,7 @@ def print_sweep(summary: Summary, path: Path) -> None:
             *dict.fromkeys(c for c in (criterion, "val_loss", "objective") if c in table),
         ]
         shown = ranked.head(SHOWN_TRIALS).to_dict("records")
-        _print_table(columns, [[_format(name, row[name]) for name in columns] for row in shown])
+        print_table(columns, [[_format(name, row[name]) for name in columns] for row in shown])
         if len(ranked) > SHOWN_TRIALS:
             print(f"The other {len(ranked) - SHOWN_TRIALS} are in summary.csv.")
         best = shown[0]
@@ -60,7 +60,7 @@ def print_sweep(summary: Summary, path: Path) -> None:
     print(f"Sweep folder: {path}")
 
 
-def _print_table(columns: list[str], rows: list[list[str]]) -> None:
+def print_table(columns: list[str], rows: list[list[str]]) -> None:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for name in columns:
         table.add_column(Text(name), justify="right" if name else "left", overflow="fold")

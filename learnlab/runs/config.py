@@ -113,7 +113,7 @@ def difference(stored: Config, given: Config) -> str | None:
     """Describe the first setting in which two configs differ, of those that can change a result."""
     old, new = dict(leaves(stored)), dict(leaves(given))
     for key in sorted((old.keys() | new.keys()) - {"train.checkpoint_every", "train.width"}):
-        if old.get(key) != new.get(key):
+        if old.get(key) != new.get(key) and not {"search", "check"} & set(key.split(".")):
             return f"{key} is {old.get(key)} there and {new.get(key)} here"
     return None
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from learnlab.data.dataset import Data
+from learnlab.engine import device
 from learnlab.engine.trial import Parts, Trial
 from learnlab.errors import Refusal
 from learnlab.interfaces import Budget, Oracle, Problem
@@ -47,6 +48,8 @@ class Job(NamedTuple):
 
 
 def make_jobs(requests: Sequence[Request]) -> list[Job]:
+    device.fuse_small_loops()
+    device.use_compilation_cache()
     setups = [parse(request.config) for request in requests]  # all of them, before the slower loading
     load = functools.cache(lambda dataset: dataset.load())
     jobs = []

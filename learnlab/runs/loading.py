@@ -119,15 +119,6 @@ def open_folder(path: Path) -> RunFolder | SweepFolder:
     raise Refusal(f"{path} {problem}. Give the folder that `learnlab train` printed.")
 
 
-def load(path: str | os.PathLike[str], *, trust: bool = False) -> Any:
-    """Open a run as a `Run`, or a sweep as one long DataFrame of its trials' metrics.
-
-    With `trust`, predicting may import a model class that the folder names outside learnlab.
-    """
-    folder = open_folder(absolute(path))
-    return Run(folder, trust) if isinstance(folder, RunFolder) else folder.history()
-
-
 def load_run(path: str, trust: bool) -> Run:
     """For commands that need one trained model."""
     folder = open_folder(absolute(path))

@@ -50,8 +50,6 @@ class Work(NamedTuple):
 
 def prepare(requests: Sequence[Request], replaces: Sequence[Request] | None = None) -> Work:
     """Check the configs, the data, the memory and the folders."""
-    device.fuse_small_loops()
-    device.use_compilation_cache()
     jobs = make_jobs(requests)
     work = Work(jobs, plan([job.trial for job in jobs]), replaces or requests)
     for job, held in zip(jobs, work.replaces, strict=True):

@@ -1,0 +1,11 @@
+# Takes the keys of `train`.
+defaults:
+  - train
+  - _self_
+
+hydra:
+  run:
+    dir: .
+  callbacks:
+    learnlab:
+      command: check

@@ -1,0 +1,41 @@
+"""Hydra callbacks, for what must happen outside a task."""
+
+import importlib
+from typing import Any, ClassVar
+
+from hydra.experimental.callback import Callback
+from omegaconf import DictConfig
+
+from learnlab.cli.arguments import arguments_of
+from learnlab.cli.explain import explained
+from learnlab.cli.main import exit_on_refusal
+
+
+class Preflight(Callback):
+    """Runs a command's `preflight` before Hydra makes the run's folder, so a refusal leaves nothing."""
+
+    _results: ClassVar[list[Any]] = []
+
+    def __init__(self, command: str) -> None:
+        self._command = command
+
+    @classmethod
+    def result(cls) -> Any:
+        """What `preflight` returned; None in a sweep's job, where it is not called."""
+        result = cls._results.pop() if cls._results else None
+        if isinstance(result, Exception):
+            raise result
+        return result
+
+    def on_run_start(self, config: DictConfig, **kwargs: Any) -> None:
+        # Hydra turns a callback's exceptions into warnings, but lets an exit through.
+        try:
+            with exit_on_refusal(), explained("train", arguments_of(config)):
+                self._results.append(
+                    importlib.import_module(f"learnlab.cli.{self._command}").preflight(config)
+                )
+        except Exception as crash:
+            self._results.append(crash)
+
+    def on_multirun_end(self, config: DictConfig, **kwargs: Any) -> None:
+        importlib.import_module("learnlab.cli.sweeping").close_other_sweep(config)

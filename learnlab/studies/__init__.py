@@ -1,0 +1,1 @@
+"""Studies of methods: fair comparisons, and the contract suite."""

@@ -1,0 +1,180 @@
+"""The contract suite: what any optimizer, model, regularizer and dataset must do together."""
+
+import dataclasses
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from learnlab.engine.cohort import Cohort
+from learnlab.engine.device import computing_in
+from learnlab.engine.functions import Functions
+from learnlab.engine.program import program
+from learnlab.engine.trial import Trial
+from learnlab.models.network import Network
+from learnlab.problems.risk import EmpiricalRisk
+from learnlab.runs.jobs import Request, make_jobs
+
+TOLERANCE = (
+    1e-6  # between a trial alone and under vmap, relative to the largest value; the suite is in float64
+)
+
+
+class Finding(NamedTuple):
+    clause: str
+    passed: bool
+    detail: str
+
+
+class Broken(Exception):
+    pass
+
+
+def check(request: Request) -> Iterator[Finding]:
+    """One finding for each clause. If the state's shape is unsound, nothing else can be tried."""
+    suite = _Suite(request)
+    clauses: dict[str, Callable[[], str]] = {
+        "keeps its state's shape": suite.stable_state,
+        "makes progress": suite.progress,
+        "resumes exactly": suite.resumes,
+        "is the same in a batch": suite.batches,
+        "counts its gradients": suite.counts_gradients,
+    }
+    for number, (clause, test) in enumerate(clauses.items()):
+        try:
+            yield Finding(clause, True, test())
+            continue
+        except Broken as error:
+            detail = str(error)
+        except jax.errors.JAXTypeError as error:
+            detail = (
+                "it uses a traced value as a Python one. Real-valued settings are traced: use jnp.where, "
+                f"or decide in `prepare`. JAX says: {' '.join(str(error).splitlines()[:2])}"
+            )
+        yield Finding(clause, False, detail)
+        if number == 0:
+            return
+
+
+class _Suite:
+    def __init__(self, request: Request) -> None:
+        self.request = request
+        self.trial = make_jobs([request])[0].trial
+        self._alone: Cohort | None = None
+
+    def stable_state(self) -> str:
+        functions = Functions(self.trial.signature)
+        with computing_in(self.trial.problem.precision):
+            arrays, traced, (state, tally), rows, whole, _ = functions.step_arguments()
+            after = {
+                "step": jax.eval_shape(
+                    functions.train_step, arrays, traced, (state, tally), rows, whole, whole
+                )[0],
+                "refresh": jax.eval_shape(functions.refresh, arrays, traced, state, whole)[0],
+                "review": jax.eval_shape(functions.review, arrays, traced, state, whole)[0],
+            }
+        for name, changed in after.items():
+            before, now = _shapes(state), _shapes(changed)
+            for path in sorted(before.keys() | now.keys()):
+                if before.get(path) != now.get(path):
+                    raise Broken(f"`{name}` turns state{path} from {before.get(path)} into {now.get(path)}.")
+        return f"{len(jax.tree.leaves(state))} arrays"
+
+    def progress(self) -> str:
+        start = _cohort([self.trial]).evaluate()[0].metrics["objective"]
+        end = self.alone.evaluate()[0].metrics["objective"]
+        change = f"the objective goes from {start:.4g} to {end:.4g} in {self.alone.step} steps"
+        if not end < 0.9 * start:
+            raise Broken(
+                f"{change}. Check the update's sign and `params`, or add a step size under `check:`."
+            )
+        return change
+
+    def resumes(self) -> str:
+        stopped = _run(_cohort([self.trial]), self.trial.budget.steps // 3)
+        state = {name: array[0] for name, array in stopped.snapshot()["state"].items()}
+        # As a new process would: read the data again, and trace everything again.
+        expected, again = self.alone.snapshot(), make_jobs([self.request])[0]
+        if not all(map(np.array_equal, again.trial.arrays(), self.trial.arrays())):
+            raise Broken("the dataset gives other examples each time it is read. Seed it from a setting.")
+        program.cache_clear()
+        resumed = Cohort([again.trial], again.trial.arrays())
+        resumed.restore([state], [stopped.position(0)])
+        if name := _differs(_run(resumed).snapshot(), expected, 0, 0.0):
+            raise Broken(
+                f"{name} differs after a resume. Keep all state in the state, and draw from the keys given."
+            )
+        return f"from step {stopped.step}"
+
+    def batches(self) -> str:
+        other = dataclasses.replace(
+            self.trial, parts=self.trial.parts._replace(seed=self.trial.parts.seed ^ 1)
+        )
+        if name := _differs(
+            _run(_cohort([other, self.trial])).snapshot(), self.alone.snapshot(), 1, TOLERANCE
+        ):
+            raise Broken(f"{name} differs when the trial runs under vmap beside another.")
+        return f"within {TOLERANCE:g}"
+
+    def counts_gradients(self) -> str:
+        problem, charged = self.trial.problem, self.alone.position(0).grad_evals
+        if not isinstance(problem, EmpiricalRisk):
+            return f"charged {charged:,}; not counted, since no model is differentiated"
+        counted: list[int] = []
+
+        @jax.custom_jvp
+        def tap(scores: Any) -> Any:
+            return scores
+
+        @tap.defjvp
+        def _(primals: Any, tangents: Any) -> Any:
+            size = len(primals[0])
+            jax.debug.callback(lambda: counted.append(size))
+            return primals[0], tangents[0]
+
+        class Tapped(Network):
+            def train_scores(self, *arguments: Any) -> Any:  # type: ignore[override]
+                return tap(super().train_scores(*arguments))
+
+        network = Tapped(**{f.name: getattr(problem.network, f.name) for f in dataclasses.fields(Network)})
+        parts = self.trial.parts._replace(problem=dataclasses.replace(problem, network=network))
+        _run(_cohort([dataclasses.replace(self.trial, parts=parts)]))
+        jax.effects_barrier()
+        if charged < 0.9 * sum(counted):  # a full pass may pad its last block
+            raise Broken(
+                f"it differentiates the model on {sum(counted):,} examples and charges {charged:,}. Correct "
+                "`Info.gradients`, the cost that `refresh` returns, or a regularizer's `extra_gradients`."
+            )
+        return f"charged {charged:,}, counted {sum(counted):,}"
+
+    @property
+    def alone(self) -> Cohort:
+        self._alone = self._alone or _run(_cohort([self.trial]))
+        return self._alone
+
+
+def _cohort(trials: list[Trial]) -> Cohort:
+    cohort = Cohort(trials, trials[0].arrays())
+    cohort.start()
+    return cohort
+
+
+def _run(cohort: Cohort, until: int | None = None) -> Cohort:
+    while not cohort.finished and (until is None or cohort.step < until):
+        cohort.advance(until)
+    return cohort
+
+
+def _shapes(tree: Any) -> dict[str, str]:
+    leaves = jax.tree.leaves_with_path(tree)
+    return {jax.tree_util.keystr(path): f"{leaf.dtype}{list(leaf.shape)}" for path, leaf in leaves}
+
+
+def _differs(found: Any, expected: Any, slot: int, tolerance: float) -> str | None:
+    """The name of the first of the model's arrays that is not as expected."""
+    for name, array in expected["model"].items():
+        limit = tolerance * max(1, np.abs(np.nan_to_num(array)).max())
+        if not np.allclose(found["model"][name][slot], array[0], rtol=0, atol=limit, equal_nan=True):
+            return name
+    return None
