@@ -23,8 +23,8 @@ from learnlab.analysis.subject import SplitName, Subject
 from learnlab.data.normalization import raw_inputs
 from learnlab.errors import Refusal
 from learnlab.losses import correct
+from learnlab.problems.examples import BLOCK
 from learnlab.problems.predictor import Predictor
-from learnlab.problems.risk import BLOCK
 from learnlab.regularizers.noise import Noise
 from learnlab.settings import Count, PositiveOrAuto, Seed
 

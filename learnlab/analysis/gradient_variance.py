@@ -22,8 +22,8 @@ from learnlab.analysis.streaming import blocks, bound, each
 from learnlab.analysis.subject import Subject
 from learnlab.errors import Refusal
 from learnlab.interfaces import Batch, Params
+from learnlab.problems.examples import BLOCK
 from learnlab.problems.predictor import Predictor
-from learnlab.problems.risk import BLOCK
 
 BLOCK_VALUES = 2**22  # gradient entries held at once, unless one gradient is larger
 

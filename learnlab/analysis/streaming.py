@@ -9,7 +9,7 @@ import numpy as np
 from learnlab.data.dataset import Split
 from learnlab.data.normalization import raw_inputs
 from learnlab.interfaces import Batch
-from learnlab.problems.risk import BLOCK
+from learnlab.problems.examples import BLOCK
 
 
 def bound(function: Callable[..., Any], tree: Any) -> Callable[..., Any]:

@@ -70,7 +70,8 @@ def conduct(comparison: Comparison, conductor: Conductor) -> None:
         folder.write_plan(plan)
         settings = plan.settings
         say(
-            f"{plan.trials} trials of {plan.grad_evals:,} gradient evaluations each. For each of {len(plan.methods)} "
+            f"{plan.trials} trials of {plan.grad_evals:,} gradient evaluations each. For each of "
+            f"{len(plan.methods)} "
             f"methods: a pilot, up to {settings.budget} candidates on {settings.tuning_seeds} seeds, and the "
             f"chosen one on {settings.seeds} fresh seeds."
         )
@@ -128,7 +129,8 @@ def _selections(choices: _Choices) -> dict[str, list[str]]:
     selections = {"+".join(names): overrides for names, overrides in pairs}
     if len(selections) < max(2, len(pairs)):
         raise Refusal(
-            "Name two or more different methods, as in 'optimizers=[acc_sgd,adam]' or 'regularizers=[none,l2]'."
+            "Name two or more different methods, as in 'optimizers=[acc_sgd,adam]' or "
+            "'regularizers=[none,l2]'."
         )
     return selections
 

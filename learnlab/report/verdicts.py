@@ -31,7 +31,8 @@ def print_comparison(table: pd.DataFrame, plan: Plan, selecting: str, path: Path
     ]
     print_table(["method", metric + " %" * (scale == 100), "difference", "verdict", "cost to target"], rows)
     print(
-        f"{settings.level:.0%} intervals over {settings.seeds} seeds; differences are paired, and corrected for "
+        f"{settings.level:.0%} intervals over {settings.seeds} seeds; differences are paired, and corrected "
+        "for "
         f"all pairs.\nCost is the median of gradient evaluations to {selecting} {table['target'][0]:.4g}."
     )
     for row in table.itertuples():
@@ -40,10 +41,12 @@ def print_comparison(table: pd.DataFrame, plan: Plan, selecting: str, path: Path
             print(f"  Warning: {row.at_edge.replace(' ', ', ')} chosen at the edge of the range. Widen it.")
         if row.diverged or row.tuning_diverged:
             print(
-                f"  Diverged: {row.tuning_diverged} in tuning, {row.diverged} of {settings.seeds} in confirming."
+                f"  Diverged: {row.tuning_diverged} in tuning, {row.diverged} of {settings.seeds} in "
+                "confirming."
             )
         if abs(row.grad_evals / plan.grad_evals - 1) > COST_TOLERANCE:
             print(
-                f"  Warning: it spent {row.grad_evals:,} gradient evaluations, of {plan.grad_evals:,} allowed."
+                f"  Warning: it spent {row.grad_evals:,} gradient evaluations, of {plan.grad_evals:,} "
+                "allowed."
             )
     print(f"Comparison folder: {path}")

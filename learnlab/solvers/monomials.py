@@ -53,7 +53,8 @@ class Monomials(Solver):
         if (count := math.comb(inputs + self.degree, self.degree)) > MAX_MONOMIALS:
             raise Refusal(
                 f"{inputs} inputs have {count:,} monomials up to model.degree={self.degree}, and the "
-                f"limit is {MAX_MONOMIALS:,}. Lower the degree, or use model=kernel_ridge model.kernel=polynomial."
+                f"limit is {MAX_MONOMIALS:,}. Lower the degree, or use model=kernel_ridge "
+                "model.kernel=polynomial."
             )
         require_memory(
             5 * count**2 * problem.dtype.itemsize, f"{count:,} monomials need", "Lower model.degree."

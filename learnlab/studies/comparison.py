@@ -119,7 +119,8 @@ class Comparison:
         steps = int(last["step"]) * allowed // max(1, int(last["grad_evals"]))
         if steps < period:
             raise Refusal(
-                f"{allowed:,} gradient evaluations do not pay for one round of {method.name}. Raise train.epochs."
+                f"{allowed:,} gradient evaluations do not pay for one round of {method.name}. Raise "
+                "train.epochs."
             )
         return steps - steps % period
 
@@ -164,7 +165,8 @@ def _measure(metric: str, problems: list[Any]) -> Measure:
             raise Refusal("metric=gap needs a problem whose optimum is known. Use metric=objective.")
         if any(other.regularizers != problem.regularizers for other in problems):
             raise Refusal(
-                f"metric={metric} needs one objective, and the regularizers differ between trials. Use metric=loss."
+                f"metric={metric} needs one objective, and the regularizers differ between trials. Use "
+                "metric=loss."
             )
         return Measure(metric, metric)
     if not isinstance(problem, OnExamples) or (metric == "accuracy" and not problem.schema.classifies):
