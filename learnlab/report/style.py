@@ -1,7 +1,7 @@
 """The look that all of learnlab's pictures share."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -26,18 +26,57 @@ _STYLE: Any = {
     "legend.frameon": False,
     "savefig.dpi": 130,
 }
+_PAPER_STYLE: Any = _STYLE | {
+    "font.size": 8,
+    "lines.linewidth": 1.2,
+    "pdf.fonttype": 42,  # publishers refuse the default, Type 3
+    "savefig.dpi": 300,
+    "svg.hashsalt": "learnlab",
+    "xtick.labelsize": 7,
+    "ytick.labelsize": 7,
+}
+TEXT_WIDTH = 6.75  # inches, across a two-column page
+
+# Gives a number of axes to draw on, and saves their figure afterwards.
+Canvas = Callable[[int], contextlib.AbstractContextManager[list[Axes]]]
 
 
 @contextlib.contextmanager
 def panels(path: Path, count: int) -> Iterator[list[Axes]]:
     """Yield `count` axes, at most three to a row, then save their figure. It needs no display."""
-    rows = -(-count // 3)
-    columns = -(-count // rows)
+    rows, columns = _grid(count)
     with mpl.rc_context(_STYLE):
         figure = Figure(figsize=(4.4 * columns, 3.4 * rows), layout="constrained")
         yield [figure.add_subplot(rows, columns, number + 1) for number in range(count)]
         with replacing(path) as draft:
             figure.savefig(draft)
+
+
+@contextlib.contextmanager
+def paper_panels(pdf: Path, svg: Path, count: int) -> Iterator[list[Axes]]:
+    """Like `panels`, at the size of a paper's column or page. Legends of the figure add to its height."""
+    rows, columns = _grid(count)
+    with mpl.rc_context(_PAPER_STYLE):
+        figure = Figure(figsize=(TEXT_WIDTH / (2 if count == 1 else 1), 2.1 * rows), layout="constrained")
+        yield [figure.add_subplot(rows, columns, number + 1) for number in range(count)]
+        for legend in figure.legends:
+            box = legend.get_window_extent()
+            figure.set_figheight(figure.get_figheight() + box.height / figure.dpi)
+            figure.set_figwidth(max(figure.get_figwidth(), box.width / figure.dpi + 0.1))
+        for path, undated in ((pdf, {"CreationDate": None}), (svg, {"Date": None})):
+            with replacing(path) as draft:
+                figure.savefig(draft, metadata=undated)
+            figure.set_layout_engine(None)  # laying out once is enough, and takes most of the time
+
+
+def _grid(count: int) -> tuple[int, int]:
+    rows = -(-count // 3)
+    return rows, -(-count // rows)
+
+
+def shortened(text: str, length: int) -> str:
+    """Cut in the middle, since settings tend to differ at their ends."""
+    return text if len(text) <= length else f"{text[: length // 2]}…{text[1 - length // 2 :]}"
 
 
 def literal(text: Any) -> str:

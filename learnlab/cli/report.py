@@ -1,0 +1,28 @@
+"""`learnlab report`."""
+
+from typing import Annotated
+
+import pydantic
+from omegaconf import DictConfig
+
+from learnlab.cli.composing import plain
+from learnlab.report.building import MAX_DETAIL, write_report
+from learnlab.runs.loading import absolute
+from learnlab.settings import Component, construct
+
+
+class _Settings(Component):
+    run: str
+    output: str | None
+    detail: Annotated[int, pydantic.Field(ge=1, le=MAX_DETAIL)]
+    tensorboard: bool
+
+
+def task(config: DictConfig) -> None:
+    settings = construct(_Settings, plain(config), "")
+    root, output = absolute(settings.run), absolute(settings.output or settings.run)
+    destination = write_report(root, output, settings.detail, settings.tensorboard)
+    print(f"Report: {destination.page}")
+    print(f"Tables and figures: {destination.folder}")
+    if settings.tensorboard:
+        print(f"TensorBoard events: {destination.folder / 'tensorboard'}")

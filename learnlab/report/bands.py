@@ -1,0 +1,52 @@
+"""One setting's learning curves, combined over its seeds."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from learnlab.report.reading import Trial, tally
+
+MAX_POINTS = 200
+
+
+class Band(NamedTuple):
+    """The frames have the columns of metrics.csv, and a row for each step that all the seeds evaluated."""
+
+    label: str
+    caveat: str  # follows the label, where some seed did not finish
+    mean: pd.DataFrame
+    low: pd.DataFrame
+    high: pd.DataFrame
+    timed: bool  # whether every seed ran alone, so that the seconds are this setting's own
+
+
+def band(label: str, trials: Sequence[Trial]) -> Band | None:
+    """Over the finished seeds, or over all where none finished. None if there is nothing to draw."""
+    finished = [trial for trial in trials if trial.status == "finished"]
+    histories: list[pd.DataFrame] = []
+    timed = True
+    for trial in finished or trials:
+        if (history := trial.history()) is not None:
+            histories.append(
+                history[history.index.isin(histories[0].index)] if histories else thinned(history)
+            )
+            timed &= trial.timed
+    if not histories:
+        return None
+    steps = pd.concat(histories).groupby(level=0)
+    shared = steps.size() == len(histories)
+    if not shared.any():
+        return None
+    # One seed's NaN must not leave the others to stand for the setting.
+    mean, low, high = (part(skipna=False)[shared] for part in (steps.mean, steps.min, steps.max))
+    caveats = [tally(trials)] if len(finished) < len(trials) else []
+    if finished and len(histories) < len(trials):
+        caveats.append(f"{len(histories)} drawn")
+    return Band(label, f" ({'; '.join(caveats)})" if caveats else "", mean, low, high, timed)
+
+
+def thinned(history: pd.DataFrame) -> pd.DataFrame:
+    """At most MAX_POINTS evenly spaced rows, the first and the last among them."""
+    return history.iloc[np.unique(np.linspace(0, len(history) - 1, MAX_POINTS).round().astype(int))]

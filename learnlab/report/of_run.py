@@ -1,0 +1,41 @@
+"""A single run's part of a report."""
+
+import functools
+from typing import Any
+
+import pandas as pd
+
+from learnlab.report.bands import thinned
+from learnlab.report.commands import train_command
+from learnlab.report.curves import AXES, draw_run
+from learnlab.report.reading import Found, read_trial
+from learnlab.report.result import Result
+from learnlab.report.section import UNTIMED, Chart, Section
+from learnlab.report.tables import Table
+
+
+class RunResult(Result):
+    def __init__(self, found: Found) -> None:
+        super().__init__(found)
+        self.trial = read_trial(found.path, found.name)
+        self.trials = [self.trial]
+        self.command = train_command([self.trial.request]) if self.trial.request.config else ""
+
+    def scores(self) -> dict[str, Any]:
+        return self.trial.outcome.metrics
+
+    def fill(self, section: Section) -> None:
+        trial, outcome = self.trial, self.trial.outcome
+        if trial.status != "damaged":
+            section.facts["step"] = f"{outcome.step:,} of {outcome.steps:,}"
+        if trial.seconds is not None:
+            section.facts["training"] = f"{trial.seconds:.3g} s"
+        if outcome.metrics:
+            section.tables.append(Table("metrics", "Final metrics", pd.DataFrame([outcome.metrics])))
+        if (history := trial.history()) is None:
+            return
+        for axis in AXES:
+            draw = functools.partial(draw_run, history=thinned(history), x=axis)
+            chart = Chart(f"curves-{axis}", "", draw, axis)
+            is_own = trial.timed or axis != "seconds"
+            section.charts.append(chart if is_own else chart._replace(caption=UNTIMED, draw=None))

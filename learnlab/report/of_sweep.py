@@ -1,0 +1,126 @@
+"""A sweep's part of a report. It is ranked without test data, which is shown for the winner alone."""
+
+import functools
+from collections import defaultdict
+from typing import Any
+
+import pandas as pd
+
+from learnlab.errors import Refusal
+from learnlab.report.bands import band
+from learnlab.report.commands import train_command
+from learnlab.report.curves import draw_sensitivity
+from learnlab.report.reading import Found, Trial, checked, read_trial, tally
+from learnlab.report.result import LISTED, Result
+from learnlab.report.section import Chart, Section
+from learnlab.report.style import COLOURS
+from learnlab.report.tables import Table, cell
+from learnlab.runs.sweep import Summary, SweepFolder, _swept_settings
+
+MAX_BANDS = len(COLOURS)
+MAX_KEYS = 6
+MAX_CHOICES = 24  # of a key whose values are not numbers
+_TESTS = ("test_accuracy", "test_loss")
+
+
+class SweepResult(Result):
+    def __init__(self, found: Found, names: tuple[str, ...] = LISTED + _TESTS) -> None:
+        """`names` are the metrics to read."""
+        super().__init__(found)
+        requests = [checked(request) for request in SweepFolder(found.path).requests()]
+        if not requests:
+            raise Refusal(f"{found.path / 'sweep.json'} lists no trials.")
+        self.trials = [read_trial(r.path, r.path.relative_to(found.path).as_posix(), r) for r in requests]
+        self.command = train_command(requests)
+        values = _swept_settings(requests)
+        self.keys = [key for key in values[0] if key != "seed"]
+        labels = [
+            {"trial": int(trial.name) if trial.name.isdecimal() else trial.name, "status": trial.status} | own
+            for trial, own in zip(self.trials, values, strict=True)
+        ]
+        metrics = pd.DataFrame(
+            [[trial.outcome.metrics.get(name) for name in names] for trial in self.trials],
+            columns=names,
+            dtype=float,
+        ).dropna(axis="columns", how="all")
+        self.summary = Summary(pd.DataFrame(labels).join(metrics), list(values[0]))
+
+        # A setting is the trials that differ only in their seed. Its number is that of its first trial.
+        firsts: dict[tuple[Any, ...], int] = {}
+        self._setting_of = [
+            firsts.setdefault(tuple(own[key] for key in self.keys), number)
+            for number, own in enumerate(values)
+        ]
+        self._values = values
+        self._seeds: dict[int, list[Trial]] = defaultdict(list)
+        for setting, trial in zip(self._setting_of, self.trials, strict=True):
+            self._seeds[setting].append(trial)
+        # With a seed that did not finish, a setting has no mean: its other seeds were the lucky ones.
+        self._metrics = metrics.groupby(self._setting_of)
+        self._means = self._metrics.mean(skipna=False)
+        self._ranking = self._ranked(self._means)
+        scored = Summary(self._means, []).ranked()
+        self._winner = scored.index[0] if len(scored) else None
+
+    def scores(self) -> dict[str, Any]:
+        return {} if self._winner is None else self._means.loc[self._winner].to_dict()
+
+    def fill(self, section: Section) -> None:
+        criterion = self.summary.criterion
+        if criterion:
+            section.facts["ranked by"] = criterion + ("" if "val" in criterion else " (no validation data)")
+        if self._winner is not None and self.keys:
+            section.facts["best"] = self._label(self._winner)
+        if not self.command:
+            section.notes.append("The trials are not a grid, so each row has a command of its own.")
+        has_seeds = len(self._seeds) < len(self.trials)
+        if has_seeds:
+            section.tables.append(self.settings_table())
+        section.tables.append(self._trials_table()._replace(folded=has_seeds))
+        best = self._ranking[:MAX_BANDS]
+        caption = "Lines are means over seeds; bands run from the lowest seed to the highest." * has_seeds
+        if len(best) < len(self._ranking):
+            caption = f"The best {len(best)} of {len(self._ranking):,} settings. {caption}"
+        section.add_bands([band(self._label(setting), self._seeds[setting]) for setting in best], caption)
+        section.charts += self.sensitivity("sensitivity", "The final result against each swept key.")
+
+    def settings_table(self) -> Table:
+        frame = self.summary.table.loc[self._ranking, self.keys]
+        frame["seeds"] = [tally(self._seeds[setting]) for setting in self._ranking]
+        spreads = self._metrics.std(skipna=False)
+        for name in self._means:
+            shown = [self._winner] * (self._winner is not None) if name in _TESTS else self._ranking
+            frame[name] = self._means.loc[shown, name]
+            if name in (self.summary.criterion, "test_accuracy"):
+                frame[f"{name} sd"] = spreads.loc[shown, name]
+        frame["command"] = [
+            train_command([trial.request for trial in self._seeds[setting]]) for setting in self._ranking
+        ]
+        return Table("settings", "Settings, best first: means over seeds", frame)
+
+    def sensitivity(self, name: str, caption: str) -> list[Chart]:
+        table = self.summary.table
+        keys = [k for k in self.keys if table[k].dtype.kind in "iuf" or table[k].nunique() <= MAX_CHOICES]
+        keys = keys[:MAX_KEYS]
+        if not keys or self.summary.criterion is None:
+            return []
+        if left := [key for key in self.keys if key not in keys]:
+            caption += f" Not drawn: {', '.join(left)}."
+        return [Chart(name, caption, functools.partial(draw_sensitivity, summary=self.summary, keys=keys))]
+
+    def _trials_table(self) -> Table:
+        frame = self.summary.table.copy()
+        others = [setting != self._winner for setting in self._setting_of]
+        frame.loc[others, [name for name in _TESTS if name in frame]] = float("nan")
+        if any(trial.timed for trial in self.trials):
+            frame["seconds"] = pd.Series([trial.seconds for trial in self.trials], dtype=float)
+        frame["command"] = [train_command([trial.request]) for trial in self.trials]
+        return Table("trials", "Trials, best first", frame.loc[self._ranked(frame)])
+
+    def _ranked(self, frame: pd.DataFrame) -> list[int]:
+        """The rows' labels: the best first, and last those with nothing to rank by."""
+        return list(dict.fromkeys([*Summary(frame, []).ranked().index, *frame.index]))
+
+    def _label(self, setting: int) -> str:
+        values = self._values[setting]
+        return ", ".join(f"{key}={cell(values[key]).text}" for key in self.keys) or "all seeds"

@@ -1,0 +1,67 @@
+"""The first part of a report on a folder of results: a list of them all, and its runs side by side."""
+
+import json
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+import pandas as pd
+
+from learnlab.report.bands import band
+from learnlab.report.of_run import RunResult
+from learnlab.report.of_sweep import MAX_BANDS
+from learnlab.report.reading import Trial
+from learnlab.report.result import LISTED, Result
+from learnlab.report.section import Section
+from learnlab.report.tables import Table
+from learnlab.runs.config import leaves
+
+
+def overview(results: Sequence[Result], detail: int) -> Section:
+    counts = Counter(result.found.kind for result in results)
+    status = ", ".join(f"{count:,} {kind}{'s' * (count > 1)}" for kind, count in counts.items())
+    section = Section("Overview", "folder", status)
+    rows = [
+        {"folder": result.found.name, "kind": result.found.kind, "status": result.status}
+        | {name: result.scores().get(name) for name in LISTED}
+        | {"command": result.command}
+        for result in results
+    ]
+    frame = pd.DataFrame(rows).dropna(axis="columns", how="all")
+    section.tables.append(Table("results", "Results, newest first; a sweep shows its best setting", frame))
+    if len(results) > detail:
+        section.notes.append(
+            f"The newest {detail} of {len(results):,} results are shown in full. For another, "
+            "report on its own folder, or raise detail."
+        )
+    settings = _comparable([result.trial for result in results if isinstance(result, RunResult)])
+    if sum(map(len, settings)) > 1:
+        shown = settings[:MAX_BANDS]
+        shared = set.intersection(*(set(trials[0].request.overrides) for trials in shown))
+        section.add_bands(
+            [band(_label(trials[0], shared), trials) for trials in shown],
+            f"Single runs on the newest one's data: the newest {len(shown)} of {len(settings):,} settings. "
+            "Runs that differ only in their seed share a band, from the lowest to the highest.",
+        )
+    return section
+
+
+def _comparable(runs: Sequence[Trial]) -> list[list[Trial]]:
+    """The runs on the first one's data, grouped by all of their config but the seed, each seed once."""
+    runs = [run for run in runs if run.status != "damaged"]
+    settings: dict[str, dict[str, Trial]] = defaultdict(dict)
+    for run in runs:
+        if _data(run) == _data(runs[0]):
+            config = dict(leaves(run.request.config))
+            seed = str(config.pop("seed", None))
+            code = run.outcome.environment.get("code_checksum")
+            settings[json.dumps([config, code], sort_keys=True, default=str)].setdefault(seed, run)
+    return [list(seeds.values()) for seeds in settings.values()]
+
+
+def _data(run: Trial) -> tuple[object, object]:
+    return run.request.config.get("dataset"), run.outcome.environment.get("data_checksum")
+
+
+def _label(run: Trial, shared: set[str]) -> str:
+    own = [word for word in run.request.overrides if word not in shared and not word.startswith("seed=")]
+    return " ".join(own) or run.name

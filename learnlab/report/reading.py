@@ -1,0 +1,138 @@
+"""Finds stored results, and reads them as data. What cannot be read becomes a status, not an error."""
+
+import dataclasses
+import os
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+import pandas as pd
+import pydantic
+
+from learnlab.errors import Refusal
+from learnlab.runs.folder import RunFolder
+from learnlab.runs.jobs import Request
+
+MAX_FOLDERS = 100_000
+# What reading raises when a file is missing, or is not of the shape that learnlab writes.
+DAMAGE = (OSError, ValueError, LookupError, TypeError, AttributeError)
+_MARKERS = {f"{kind}.json": kind for kind in ("comparison", "sweep", "run")}
+_COLUMNS = ("step", "grad_evals", "seconds", "objective")
+
+
+class Found(NamedTuple):
+    path: Path
+    kind: str
+    name: str
+
+
+class Outcome(pydantic.BaseModel):
+    """The part of run.json that a report shows."""
+
+    status: Literal["running", "finished", "diverged", "interrupted", "failed", "damaged", "not started"]
+    step: int = 0
+    steps: int = 0
+    metrics: dict[str, float | None] = {}
+    seconds: dict[str, float] = {}
+    group_size: int = 0
+    environment: dict[str, Any] = {}
+    error: str = ""
+
+
+@dataclasses.dataclass
+class Trial:
+    """A run, on its own or in a sweep."""
+
+    name: str
+    request: Request
+    outcome: Outcome
+
+    @property
+    def status(self) -> str:
+        return self.outcome.status
+
+    @property
+    def timed(self) -> bool:
+        """Whether its seconds are its own, rather than those of a group that ran together."""
+        return self.outcome.group_size == 1
+
+    @property
+    def seconds(self) -> float | None:
+        return self.outcome.seconds.get("train") if self.timed else None
+
+    @property
+    def fault(self) -> str:
+        """The last line of what went wrong, if anything did."""
+        return self.outcome.error.strip().rpartition("\n")[2]
+
+    def history(self) -> pd.DataFrame | None:
+        """metrics.csv, indexed by step. If it is unreadable, `fault` says why from then on."""
+        try:
+            history = RunFolder(self.request.path).history().astype(float)
+            if history.empty and self.status != "finished":
+                return None
+            if missing := [name for name in _COLUMNS if name not in history]:
+                raise ValueError(f"it has no {missing[0]}")
+            steps = history["step"].astype("int64")
+            if history.empty or not steps.is_unique:
+                raise ValueError("it should have one row for each evaluated step")
+        except DAMAGE as error:
+            self.outcome.error = explain(error, self.request.path / "metrics.csv")
+            return None
+        return history.set_axis(steps.to_numpy())
+
+
+def read_trial(path: Path, name: str, planned: Request | None = None) -> Trial:
+    """`planned` is what a sweep asked of the trial, which may not have begun."""
+    folder, request = RunFolder(path), planned or Request(path, {}, [])
+    if planned and not folder.exists():
+        return Trial(name, request, Outcome(status="not started"))
+    try:
+        request = planned or checked(folder.request())
+        outcome = Outcome.model_validate(folder.record())
+    except DAMAGE as error:
+        outcome = Outcome(status="damaged", error=explain(error, path / "run.json"))
+    return Trial(name, request, outcome)
+
+
+def checked(request: Request) -> Request:
+    is_text = isinstance(request.overrides, list) and all(isinstance(word, str) for word in request.overrides)
+    if not (is_text and isinstance(request.config, dict)):
+        raise Refusal(f"The stored config or overrides of {request.path} are damaged.")
+    return request
+
+
+def explain(error: Exception, path: Path) -> str:
+    if isinstance(error, pydantic.ValidationError):
+        first = error.errors()[0]
+        return f"{path} is damaged at {'.'.join(map(str, first['loc']))}: {first['msg']}."
+    reason = f"it has no {error}" if isinstance(error, KeyError) else " ".join(str(error).split())
+    return reason if isinstance(error, Refusal) else f"{path} is damaged: {reason}."
+
+
+def tally(trials: Sequence[Trial]) -> str:
+    counts = Counter(trial.status for trial in trials)
+    if len(trials) == 1:
+        return trials[0].status
+    return ", ".join(f"{count:,} {status}" for status, count in counts.most_common())
+
+
+def find(root: Path) -> list[Found]:
+    """The results at or below `root`, newest first. Hidden folders and links are not entered."""
+    if not root.is_dir():
+        problem = "is a file" if root.exists() else "does not exist"
+        raise Refusal(f"run={root} {problem}. Give a run, a sweep, a comparison or a folder of them.")
+    dated = []
+    for count, (place, folders, files) in enumerate(os.walk(root)):
+        if count == MAX_FOLDERS:
+            raise Refusal(f"run={root} has over {MAX_FOLDERS:,} folders, the limit. Give one inside it.")
+        path = Path(place)
+        marker = next((name for name in _MARKERS if name in files), None)
+        folders[:] = [] if marker else [name for name in folders if not name.startswith(".")]
+        if marker:
+            name = root.name if path == root else path.relative_to(root).as_posix()
+            dated.append(((path / marker).lstat().st_mtime, Found(path, _MARKERS[marker], name)))
+    if not dated:
+        raise Refusal(f"run={root} holds no run, sweep or comparison. Give the folder that learnlab printed.")
+    return [found for _, found in sorted(dated, reverse=True)]

@@ -1,0 +1,75 @@
+"""A part of a report, described as data, and the pieces that several kinds of result share."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from learnlab.report.analyses import Analysed, analysis_folders, read_analysis
+from learnlab.report.bands import Band
+from learnlab.report.curves import AXES, draw_bands
+from learnlab.report.reading import Trial
+from learnlab.report.style import Canvas
+from learnlab.report.tables import Table
+from learnlab.runs.config import foreign_targets
+
+MAX_ANALYSES = 12
+MAX_FAULTS = 5
+UNTIMED = (
+    "These trials ran together, so their seconds are the group's and say nothing of one method's speed. "
+    "To time them, train with train.width=1."
+)
+
+
+class Chart(NamedTuple):
+    name: str  # of its files
+    caption: str
+    draw: Callable[[Canvas], None] | None  # None leaves the caption, which says why
+    axis: str | None = None  # the page shows it only while this axis is chosen
+
+
+@dataclasses.dataclass
+class Section:
+    title: str
+    kind: str
+    status: str
+    command: str = ""
+    facts: dict[str, str] = dataclasses.field(default_factory=dict)
+    notes: list[str] = dataclasses.field(default_factory=list)
+    tables: list[Table] = dataclasses.field(default_factory=list)
+    charts: list[Chart] = dataclasses.field(default_factory=list)
+    analyses: list[Analysed] = dataclasses.field(default_factory=list)
+
+    def add_bands(self, bands: Sequence[Band | None], caption: str) -> None:
+        if not (drawn := [band for band in bands if band]):
+            return
+        untimed = [band.label for band in drawn if not band.timed]
+        for axis in AXES:
+            draw = functools.partial(draw_bands, bands=drawn, x=axis)
+            chart = Chart(f"curves-{axis}", caption, draw, axis)
+            if axis == "seconds" and len(untimed) == len(drawn):
+                chart = chart._replace(caption=UNTIMED, draw=None)
+            elif axis == "seconds" and untimed:
+                chart = chart._replace(caption=f"{caption} Left out: {'; '.join(untimed)}. {UNTIMED}")
+            self.charts.append(chart)
+
+    def describe(self, trials: Sequence[Trial]) -> None:
+        """Add the trials' faults, environment and analyses. Call it after reading their histories."""
+        faults = [f"{trial.name}: {trial.fault}" for trial in trials if trial.fault]
+        self.notes += faults[:MAX_FAULTS]
+        if len(faults) > MAX_FAULTS:
+            self.notes.append(f"{len(faults) - MAX_FAULTS:,} more trials failed or are damaged.")
+        if targets := sorted({name for trial in trials for name in foreign_targets(trial.request.config)}):
+            self.notes.append(
+                f"This uses code outside learnlab: {', '.join(targets)}. "
+                "To reproduce it, add --config-dir with the folder of its YAML files."
+            )
+        for name in ("device", "git_commit"):
+            if found := {str(value) for trial in trials if (value := trial.outcome.environment.get(name))}:
+                self.facts[name.replace("_", " ")] = ", ".join(sorted(found))
+        folders = [(trial, path) for trial in trials for path in analysis_folders(trial.request.path)]
+        for trial, path in folders[:MAX_ANALYSES]:
+            title = path.name if len(trials) == 1 else f"{path.name}, trial {trial.name}"
+            self.analyses.append(read_analysis(path, title))
+        if len(folders) > MAX_ANALYSES:
+            self.notes.append(f"Only the first {MAX_ANALYSES} of {len(folders):,} analyses are shown.")
