@@ -188,6 +188,8 @@ def _sensitivity(ax: Axes, summary: Summary, criterion: str, key: str) -> None:
     if not numeric or (len(levels) <= 8 and sum(len(_tick(level)) for level in levels) <= 24):
         ax.set_xticks(list(place.values()), [_tick(level) for level in levels])
         ax.set_xticks([], minor=True)
+    if not numeric:
+        ax.set_xlim(-0.5, len(levels) - 0.5)
     if not numeric and len(levels) > 4:
         ax.tick_params(axis="x", labelrotation=90 if len(levels) > 8 else 45)
     ax.set_xlabel(literal(key))

@@ -31,6 +31,7 @@ class SweepResult(Result):
         if not requests:
             raise Refusal(f"{found.path / 'sweep.json'} lists no trials.")
         self.trials = [read_trial(r.path, r.path.relative_to(found.path).as_posix(), r) for r in requests]
+        requests = [trial.request for trial in self.trials]
         self.command = train_command(requests)
         values = _swept_settings(requests)
         self.keys = [key for key in values[0] if key != "seed"]

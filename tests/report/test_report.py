@@ -1,0 +1,251 @@
+import json
+import shlex
+import shutil
+import struct
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from support import SMALL, assert_identical, command, contents
+
+import learnlab
+from learnlab.errors import Refusal
+from learnlab.report import events, page, tables
+from learnlab.report.bands import MAX_POINTS, band
+from learnlab.report.commands import eval_command, train_command
+from learnlab.report.of_sweep import SweepResult
+from learnlab.report.reading import Found, read_trial
+from learnlab.runs.jobs import Request
+
+NAMES = ["<script>", "=1+1", "a_b%", "[x] $\\y$ & #{~^} --"]
+
+
+def section_of(path):
+    return SweepResult(Found(path, "sweep", path.name)).section()
+
+
+def test_a_band_is_the_mean_and_range_of_the_finished_seeds(tmp_path, write_run):
+    outcomes = [(1.0, "finished"), (2.0, "finished"), (6.0, "finished"), (1e9, "diverged")]
+    trials = [
+        read_trial(write_run(tmp_path / str(i), score=score, status=status, steps=1000), str(i))
+        for i, (score, status) in enumerate(outcomes)
+    ]
+    found = band("name", trials)
+    steps = found.mean["step"].to_numpy()
+    assert (len(steps), steps[0], steps[-1]) == (MAX_POINTS, 0, 1000)
+    for part, final in ((found.low, 1), (found.mean, 3), (found.high, 6)):
+        np.testing.assert_allclose(part["objective"], final + 1000 - steps)
+    assert found.caveat == " (3 finished, 1 diverged; 3 drawn)"
+
+
+def test_a_sweep_is_ranked_by_validation_and_only_its_winner_shows_test_scores(tmp_path, write_sweep):
+    def outcome(lr, seed):
+        status = "diverged" if (lr, seed) == (3, 1) else "finished"
+        return {"status": status, "val_accuracy": lr / 4 + seed / 8, "test_accuracy": 1 - lr / 4}
+
+    sweep = write_sweep(tmp_path / "sweep", {"lr": [1, 2, 3], "seed": [0, 1]}, outcome)
+    settings, trials = (table.frame for table in section_of(sweep).tables)
+    assert list(settings["lr"]) == [2, 1, 3]
+    np.testing.assert_allclose(settings["val_accuracy"], [0.5625, 0.3125, np.nan])
+    np.testing.assert_allclose(settings["val_accuracy sd"].iloc[0], np.std([0.5, 0.625], ddof=1))
+    np.testing.assert_allclose(settings["test_accuracy"], [0.5, np.nan, np.nan])
+    assert list(trials["trial"]) == [4, 3, 2, 1, 0, 5]
+    assert set(trials.dropna(subset="test_accuracy")["lr"]) == {2}
+    assert settings["command"].iloc[0] == "learnlab train -m seed=0,1 lr=2"
+
+
+def test_a_groups_seconds_are_never_a_methods_speed(tmp_path, write_sweep, report):
+    mixed = write_sweep(tmp_path / "mixed", {"size": [1, 8]}, lambda size: {"group_size": size})
+    assert "Left out: size=8." in report(mixed).text
+    np.testing.assert_array_equal(pd.read_csv(mixed / "report/trials.csv")["seconds"], [77.25, np.nan])
+    # Matplotlib writes each of a figure's texts into a comment.
+    assert "size=8" in (mixed / "report/curves-step.svg").read_text()
+    timed = (mixed / "report/curves-seconds.svg").read_text()
+    assert "size=1" in timed and "size=8" not in timed
+
+    text = report(mixed / "1").text
+    assert "ran together" in text and "77.2" not in text
+    assert not (mixed / "1/report/curves-seconds.pdf").exists()
+
+
+def test_names_stay_text_in_the_page_the_spreadsheet_and_latex(tmp_path, write_sweep, report):
+    sweep = write_sweep(tmp_path / "<b>&amp;", {"name": NAMES})
+    shown = report(sweep)
+    assert {*NAMES, "<b>&amp;"} <= set(shown.texts)
+    assert shown.tags.count("script") == 1 and "b" not in shown.tags
+    table = pd.read_csv(sweep / "report/trials.csv")
+    assert list(table["name"]) == ["<script>", "'=1+1", *NAMES[2:]]
+    assert [shlex.split(line)[-1] for line in table["command"]] == [f"name={name}" for name in NAMES]
+    latex = (sweep / "report/trials.tex").read_text()
+    assert all(f"& {text} &" in latex for text in (r"\textless{}script\textgreater{}", "=1+1", r"a\_b\%"))
+
+
+@pytest.mark.skipif(not (shutil.which("pdflatex") and shutil.which("pdftotext")), reason="needs pdflatex")
+def test_latex_prints_names_as_they_are(tmp_path):
+    frame = pd.DataFrame({"a_name": [*NAMES, "*"], "value": [1e-7, -2.5, np.inf, np.nan, 3e20]})
+    body = tables.Table("", "", frame).latex()
+    # The default font encoding draws an underscore as a rule, which cannot be read back.
+    start = r"\documentclass{article}\usepackage{booktabs}\begin{document}\ttfamily"
+    (tmp_path / "paper.tex").write_text(f"{start}\\chardef\\_=95\n{body}\\end{{document}}")
+    subprocess.run(["pdflatex", "-halt-on-error", "-no-shell-escape", "paper"], check=True, input=b"")
+    text = subprocess.check_output(["pdftotext", "-layout", "paper.pdf", "-"], text=True)
+    assert all(name in text for name in ("<script>", "=1+1", "a_b%", "[x] $\\y$ & #{", "} --", "*"))
+
+
+def test_what_went_wrong_is_shown_as_such(tmp_path, write_run, write_sweep, report):
+    root = tmp_path / "outputs"
+    for status in ("diverged", "interrupted", "running"):
+        write_run(root / status, status=status, score=float("inf"))
+    (write_run(root / "cut") / "run.json").write_text('{"format": 1, "sta')
+    (write_run(root / "odd") / "run.json").write_text('{"format": 1, "status": "finished", "metrics": 3}')
+    (write_run(root / "newer") / "run.json").write_text('{"format": 2}')
+    (write_run(root / "bare") / ".hydra/config.yaml").unlink()
+    (write_sweep(root / "lost", {"lr": [1]}) / "sweep.json").write_text('{"format": 1}')
+    (root / "plan").mkdir()
+    (root / "plan/comparison.json").write_text("[]")
+    write_sweep(root / "waiting", {"lr": [1, 2]}, lambda lr: None)
+    sweep = write_sweep(root / "sweep", {"lr": [1, 2, 3, 4]}, lambda lr: None if lr == 4 else {})
+    (sweep / "0/run.json").write_text("")
+    (sweep / "1/metrics.csv").write_text("step,objective\nx,y\n")
+    (sweep / "2/eval/pgd").mkdir(parents=True)
+    (sweep / "2/eval/pgd/summary.json").write_text('{"format": 1}')
+
+    text = report(root, detail=50).text
+    statuses = pd.read_csv(root / "report/results.csv").set_index("folder")["status"].to_dict()
+    assert statuses == {
+        **{name: name for name in ("diverged", "interrupted", "running")},
+        **dict.fromkeys(("cut", "odd", "newer", "bare", "lost", "plan"), "damaged"),
+        "waiting": "2 not started",
+        "sweep": "2 finished, 1 damaged, 1 not started",
+    }
+    for name in ("cut/run.json", "odd/run.json", "lost/sweep.json", "1/metrics.csv", "pgd/summary.json"):
+        assert f"{name} is damaged" in text
+
+
+def test_code_that_a_folder_names_is_not_imported(tmp_path, write_run, report, monkeypatch):
+    (tmp_path / "their_method.py").write_text("open('imported', 'w')")
+    monkeypatch.syspath_prepend(tmp_path)
+    run = write_run(tmp_path / "run", {"optimizer": {"_target_": "their_method.Method"}})
+    assert "outside learnlab: their_method.Method" in report(run).text
+    assert not (tmp_path / "imported").exists()
+
+
+def test_limits_shorten_the_page_and_not_the_csv_file(tmp_path, write_run, write_sweep, report, monkeypatch):
+    monkeypatch.setattr(tables, "MAX_PAGE_ROWS", 10)
+    write_run(tmp_path / "outputs/old")
+    write_sweep(tmp_path / "outputs/new", {"lr": range(1, 51)}, lambda lr: {"score": 1 / lr, "group_size": 9})
+    shown = report(tmp_path / "outputs", detail=1)
+    for words in ("The first 10 of 50 rows", "The best 7 of 50 settings", "The newest 1 of 2 results"):
+        assert words in shown.text
+    assert shown.tags.count("tr") == (1 + 2) + (1 + 10)
+    assert list(pd.read_csv(tmp_path / "outputs/report/new/trials.csv")["lr"]) == list(range(50, 0, -1))
+    assert "and 10 more rows" in (tmp_path / "outputs/report/new/trials.tex").read_text()
+
+
+def test_a_report_replaces_only_what_a_report_wrote(tmp_path, write_run, report):
+    root = tmp_path / "outputs"
+    first, second = (write_run(root / name, group_size=2) for name in ("first", "second"))
+    report(root, detail=1)
+    (root / "report/notes.tex").write_text("mine")
+    assert (root / "report/second/curves-step.pdf").read_bytes().startswith(b"%PDF")
+    shutil.move(second, tmp_path)
+    report(root)
+    assert not (root / "report/second").exists() and (root / "report/notes.tex").exists()
+
+    (first / "report").mkdir()
+    (tmp_path / "second/report.html").write_text("mine")
+    for folder in (first, tmp_path / "second"):
+        before = contents(folder)
+        with pytest.raises(Refusal, match="was not written by learnlab"):
+            report(folder)
+        assert contents(folder) == before
+
+
+@pytest.mark.parametrize(
+    ("name", "message"), [("missing", "does not exist"), ("file", "is a file"), ("", "holds no run")]
+)
+def test_a_path_without_results_is_refused(tmp_path, report, name, message):
+    (tmp_path / "file").touch()
+    with pytest.raises(Refusal, match=message):
+        report(tmp_path / name)
+
+
+def test_tensorboard_is_refused_without_its_package(tmp_path, write_run, report, monkeypatch):
+    monkeypatch.setitem(sys.modules, "tensorboardX", None)
+    with pytest.raises(Refusal, match="pip install tensorboardX"):
+        report(write_run(tmp_path / "run"), tensorboard=True)
+    assert not (tmp_path / "run/report").exists()
+
+
+def test_event_files_hold_the_histories(tmp_path, write_sweep, report):
+    messages = pytest.importorskip("tensorboardX.proto.event_pb2")
+    sweep = write_sweep(tmp_path / "sweep", {"size": [1, 8]}, lambda size: {"group_size": size})
+    report(sweep, tensorboard=True)
+    for trial, pace in (("0", 0.5), ("1", 0.0)):
+        data, found = (sweep / "report/tensorboard" / trial / events.FILE).read_bytes(), []
+        while data:  # a record is its length, a checksum, the message and a checksum
+            (length,) = struct.unpack_from("<Q", data)
+            found.append(messages.Event.FromString(data[12 : 12 + length]))
+            data = data[16 + length :]
+        assert [
+            (e.step, e.wall_time, {v.tag: v.simple_value for v in e.summary.value}) for e in found[1:]
+        ] == [(t, pace * t, {"grad_evals": 10 * t, "objective": 4.5 - t}) for t in range(5)]
+
+
+def test_only_a_whole_grid_has_one_command(tmp_path):
+    grid = [Request(tmp_path, {}, ["~x", f"a={a}", f"b={b}"]) for a in ("[1,2]", "[3]") for b in (1, 2)]
+    assert shlex.split(train_command(grid))[2:] == ["-m", "~x", "a=[1,2],[3]", "b=1,2"]
+    assert train_command(grid[:3]) == ""
+
+
+@pytest.mark.parametrize("value", [None, True, 1e-7, ["a", 2], "null", "12", 'it\'s é, "q"', "a\\", 'a\\"b'])
+def test_an_analysis_command_spells_its_settings_for_hydra(tmp_path, value):
+    word = shlex.split(eval_command(tmp_path, "pgd", {"key": value}))[-1]
+    assert OverridesParser.create().parse_override(word).value() == value
+
+
+def test_the_pages_commands_reproduce_a_real_run_and_its_analysis(train, report, monkeypatch):
+    run = train(f"{SMALL} train.epochs=2")
+    evaluation = learnlab.evaluate(run, ["analysis=fgsm", "analysis.eps=0.05"], quiet=True)
+    (evaluation.path / "link.png").symlink_to(run.path / "run.json")
+    before = contents(run.path)
+    shown = report(run.path)
+    assert before.items() <= contents(run.path).items()
+    assert shown.tags.count("img") == 3 + len(list(evaluation.path.glob("*.png"))) - 1
+    training, analysing = (shlex.split(text) for text in shown.texts if text.startswith("learnlab "))
+    assert_identical(train(" ".join(training[2:])), run)
+    assert analysing[:3] == ["learnlab", "eval", f"run={run.path}"]
+    assert learnlab.evaluate(run, analysing[3:], quiet=True).summary == evaluation.summary
+
+    monkeypatch.setattr(page, "MAX_PICTURE_BYTES", 0)
+    assert "is left out, to keep the page small" in report(run.path).text
+
+
+def test_a_comparison_shows_its_verdicts_and_leaves_out_its_pilots(tmp_path, report):
+    folder = tmp_path / "comparison"
+    words = ["optimizers=[sgd,adam]", "dataset=quadratic", "budget=2", "seeds=2", "train.steps=20"]
+    assert command(["compare", *words, f"hydra.run.dir={folder}"]).returncode == 0
+    for name in ("comparison.json", "comparison.csv"):
+        text = (folder / name).read_text()
+        renamed = text.replace('"name": "adam"', '"name": "=1+1"').replace("\nadam,", "\n'=1+1,")
+        (folder / name).write_text(renamed)
+    result = command(["report", f"run={folder}", f"output={tmp_path / 'paper'}"])
+    assert result.returncode == 0, result.stderr
+    stored, written = (pd.read_csv(f / "comparison.csv") for f in (folder, tmp_path / "paper/report"))
+    pd.testing.assert_frame_equal(written.drop(columns="command"), stored)
+    assert all(" -m " in line and "seed=2,3" in line for line in written["command"])
+    assert "\n=1+1 & $" in (tmp_path / "paper/report/comparison.tex").read_text()
+    figures = {path.stem for path in (tmp_path / "paper/report").glob("*.pdf")}
+    assert {"differences", "curves-grad_evals", "tuning-1-sgd", "tuning-2-adam"} <= figures
+
+    (folder / "comparison.csv").unlink()
+    for stage in ("final", "tuning"):
+        shutil.rmtree(folder / stage / "adam")
+    shown = report(folder)
+    assert shlex.join(["learnlab", "compare", *words]) in shown.texts
+    tuned = len(json.loads((folder / "tuning/sgd/sweep.json").read_text())["trials"])
+    assert f"unfinished (trials: {tuned + 2} finished)" in shown.texts
+    assert "learnlab resume" in shown.text
