@@ -65,7 +65,8 @@ class ProgressDisplay:
 
     def _text(self) -> str:
         parts = [f"trials {self._ended}/{self._trials}"] if self._trials > 1 else []
-        parts += [f"step {self._done}/{self._total}", f"loss {self._loss:.4g}"]
+        parts += [f"step {self._done}/{self._total}"]
+        parts += [] if math.isnan(self._loss) else [f"loss {self._loss:.4g}"]
         if self._timed and self._began is not None and self._last > self._began:
             speed = self._timed / (self._last - self._began)
             left = datetime.timedelta(seconds=round((self._total - self._done) / speed))

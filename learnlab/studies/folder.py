@@ -84,8 +84,9 @@ class ComparisonFolder:
     def table(self) -> pd.DataFrame | None:
         if not self._table.exists():
             return None
-        text = dict.fromkeys(("method", "settings", "at_edge"), str)
-        return pd.read_csv(self._table, converters=text)
+        text = ("method", "settings", "at_edge")
+        table = pd.read_csv(self._table, dtype=dict.fromkeys(text, str), keep_default_na=False, na_values="")
+        return table.fillna(dict.fromkeys(text, ""))
 
     def write_table(self, table: pd.DataFrame) -> None:
         write_table(self._table, table)

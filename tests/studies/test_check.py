@@ -55,7 +55,8 @@ def test_says_what_broke(old, new, clause, detail):
 
 
 def test_the_tutorials_method_matches_numpy_and_enters_a_comparison(train):
-    line = f"--config-dir {TUTORIAL} dataset=least_squares dataset.rows=12 model.bias=false train.precision=float64"
+    line = f"--config-dir {TUTORIAL} dataset=least_squares dataset.rows=12"
+    line += " model.bias=false train.precision=float64"
     run = train(f"{line} optimizer=sarah train.batch_size=6 train.epochs=1")
     x, y = trial_of(line).problem.data.train
     rows = np.random.RandomState([0, 2, 0]).permutation(12)[6:]
