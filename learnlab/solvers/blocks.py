@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
-BLOCK_ROWS = 512
+BLOCK_ROWS = 256
 
 
 class Blocks:

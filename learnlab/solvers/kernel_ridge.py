@@ -52,7 +52,8 @@ class KernelRidge(KernelMachine):
 
         def iterate(state: _Iterate) -> _Iterate:
             p = state.direction
-            bent = rows.mean(lambda block: ((block @ p).T @ block).T) + lam * (gram @ p + jitter * p)
+            across = p.T  # with the outputs as rows, a CPU multiplies twice as fast
+            bent = rows.mean(lambda block: across @ block.T @ block).T + lam * (gram @ p + jitter * p)
             length = _ratio(state.size, jnp.sum(p * bent, axis=0))
             residual = state.residual - length * bent
             guided = precondition(residual)
@@ -64,7 +65,7 @@ class KernelRidge(KernelMachine):
         def left(state: _Iterate) -> Array:
             return jnp.sqrt(_ratio(state.size, start.size).max())
 
-        right = rows.mean(lambda block, y: (y.T @ block).T, rows.cut(y))
+        right = rows.mean(lambda block, y: y.T @ block, rows.cut(y)).T
         guided = precondition(right)
         start = _Iterate(jnp.int32(0), jnp.zeros_like(right), right, guided, jnp.sum(right * guided, axis=0))
         end = jax.lax.while_loop(

@@ -115,8 +115,10 @@ def main() -> None:
     data = x / np.linalg.norm(x, axis=1, keepdims=True), train.y.astype(float)
     with tempfile.TemporaryDirectory() as cache:
         os.environ["LEARNLAB_CACHE_DIR"] = cache
-        first = ours("train.steps=1 train.optimum=false train.batch_size=2")
-        print(f"Loading the data and finding its constants: {first.record['seconds']['load']:.1f} s\n")
+        Mnist().read()  # fills the cache of arrays
+        first, again = (ours("train.steps=1 train.optimum=false train.batch_size=2") for _ in range(2))
+        seconds = first.record["seconds"]["load"] - again.record["seconds"]["load"]
+        print(f"Finding the constants behind lr=auto, once for the data: {seconds:.1f} s\n")
         print("| l2 weight | solver | seconds, median (range) | epochs | |\n|---|---|---|---|---|")
         for divisor in OURS:
             compare(divisor, data, repeats)

@@ -1,0 +1,17 @@
+# @package _global_
+# Gaussian kernel ridge on all of MNIST, by Nystrom with 10,000 centres.
+defaults:
+  - override /model: kernel_ridge
+  - override /dataset: mnist
+  - _self_
+dataset:
+  normalize: none
+model:
+  gamma: 0.02
+  centres: 10000
+  tolerance: 0.01
+regularizer:
+  l2:
+    weight: 1.0e-7
+train:
+  precision: float32
