@@ -39,7 +39,7 @@ class Cohort:
     def __init__(self, trials: Sequence[Trial], arrays: Sequence[Any]) -> None:
         self.trials, self._arrays = trials, list(arrays)
         self._lead = lead = trials[0]
-        self._period = lead.parts.optimizer.period(lead.budget)
+        self._period = lead.period
         self._batches = {trial.parts.seed: Batches(trial) for trial in trials}
         self._chunk = 1
         self.step = 0

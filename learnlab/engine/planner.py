@@ -7,6 +7,7 @@ from typing import NamedTuple
 from learnlab import memory
 from learnlab.engine import device
 from learnlab.engine.profile import evaluation_bytes, profile
+from learnlab.engine.program import program
 from learnlab.engine.trial import Trial
 
 MAX_AUTO_WIDTH = 128  # each running trial holds a file open
@@ -19,7 +20,7 @@ class Piece(NamedTuple):
 
 
 def plan(trials: Sequence[Trial]) -> list[Piece]:
-    """Refuses a trial whose state cannot fit. The plan depends only on the trials and the kind of device."""
+    """Refuses a trial that cannot fit. The plan depends only on the trials and the kind of device."""
     groups: dict[Hashable, list[int]] = defaultdict(list)
     for number, trial in enumerate(trials):
         rhythm = trial.budget, trial.eval_every, trial.checkpoint_every, trial.width
@@ -40,6 +41,9 @@ def _most_at_once(trial: Trial, waiting: int) -> int:
         "The data, the model and the optimizer's state need",
         "Lower the model's size, dataset.limit or train.width.",
     )
+    if costs.data_bytes + asked * costs.step_bytes > memory.memory_bytes():
+        # That is an overestimate. Compiling finds the true need, and refuses it if it is too much.
+        program(trial.signature, asked, trial.period is not None)
     if trial.width != "auto" or waiting == 1:
         return asked
     if device.is_cpu():

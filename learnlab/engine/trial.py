@@ -56,6 +56,10 @@ class Trial:
     def problem(self) -> Problem:
         return self.parts.problem
 
+    @property
+    def period(self) -> int | None:
+        return self.parts.optimizer.period(self.budget)
+
     @functools.cached_property
     def traced(self) -> list[np.ndarray]:
         """The seed and every real-valued setting."""

@@ -22,6 +22,9 @@ class Quadratic(Oracle):
     def problem(self, regularizers: tuple[Regularizer, ...], precision: Precision) -> Problem:
         if precision == "bfloat16":
             raise Refusal("train.precision=bfloat16 applies inside a model, and dataset=quadratic has none.")
+        regularizers = tuple(regularizer.prepare(None) for regularizer in regularizers)
+        if not all(regularizer.is_l2 for regularizer in regularizers):
+            raise Refusal("dataset=quadratic takes no regularizer but l2: another would move its optimum.")
         spectrum = np.array(self.eigenvalues or np.geomspace(1, 1 / self.condition, self.dim)[::-1])
         curvatures = spectrum + sum(float(regularizer.l2) for regularizer in regularizers)
         facts = Facts(
@@ -36,7 +39,7 @@ class Quadratic(Oracle):
         return NoisyQuadratic(
             data=None,
             spectrum=spectrum,
-            regularizers=tuple(regularizer.prepare(None) for regularizer in regularizers),
+            regularizers=regularizers,
             precision=precision,
             facts=facts,
         )

@@ -4,14 +4,14 @@ It is ADMM on the split z = Phi w + b: a ridge regression, whose matrix is diago
 the hinge's proximal step. The multipliers are dual variables, so it stops on a duality gap.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
 from learnlab.errors import Refusal
-from learnlab.interfaces import Loss, Metrics, Scalar, Schema
+from learnlab.interfaces import Loss, Scalar, Schema
 from learnlab.solvers.blocks import Blocks
 
 RELAXATION = 1.6
@@ -36,11 +36,11 @@ def signs(y: Array, outputs: int) -> Array:
 class Separator(NamedTuple):
     w: Array
     b: Array
-    report: Metrics
+    report: dict[str, Any]
 
 
 class _Iterate(NamedTuple):
-    count: Array
+    done: Array  # iterations
     w: Array
     b: Array
     gap: Array  # of (w, b), relative to its objective
@@ -99,7 +99,7 @@ def separate(
         )
         dual = 2 * mass - jnp.sum(centred(balanced) ** 2, axis=0) / (2 * lam)
         # rho is best near the ratio of the two variables' sizes. It is reset ever more rarely, to converge.
-        count = state.count + 1
+        count = state.done + 1
         ratio = jnp.sqrt(jnp.sum(alpha**2, axis=(0, 1)) / jnp.sum(z**2, axis=(0, 1)))
         rho = jnp.where((count & (count - 1) == 0) & (ratio > 0), jnp.clip(ratio, rho / 10, rho * 10), rho)
         gap = (primal - dual) / jnp.maximum(primal, 1e-30)
@@ -110,5 +110,5 @@ def separate(
     start = _Iterate(
         jnp.int32(0), 0 * spectrum * ones, 0 * ones, jnp.inf * ones, ones, 0 * y, 0 * y, pull, pull
     )
-    end = jax.lax.while_loop(lambda s: (s.count < iterations) & (s.gap.max() > tolerance), iterate, start)
-    return Separator(end.w, end.b, {"iterations": end.count, "duality_gap": end.gap.max()})
+    end = jax.lax.while_loop(lambda s: (s.done < iterations) & (s.gap.max() > tolerance), iterate, start)
+    return Separator(end.w, end.b, {"iterations": end.done, "duality_gap": end.gap.max()})

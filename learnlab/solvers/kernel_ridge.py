@@ -20,7 +20,7 @@ from learnlab.solvers.solver import Fitting, Solution
 
 
 class _Iterate(NamedTuple):
-    count: Array
+    done: Array  # iterations
     a: Array
     residual: Array
     direction: Array
@@ -38,7 +38,7 @@ class KernelRidge(KernelMachine):
             report = {"iterations": jnp.int32(0)}
         else:
             a, report = self._nystrom(problem, centres, gram, y)
-        return self.solution(centres, a, jnp.zeros_like(a[0]), jnp.sum(a * (gram @ a), axis=0), {**report})
+        return self.solution(centres, a, jnp.zeros_like(a[0]), jnp.sum(a * (gram @ a), axis=0), report)
 
     def _nystrom(
         self, problem: Fitting, centres: Array, gram: Array, y: Array
@@ -59,7 +59,7 @@ class KernelRidge(KernelMachine):
             guided = precondition(residual)
             size = jnp.sum(residual * guided, axis=0)
             return _Iterate(
-                state.count + 1, state.a + length * p, residual, guided + _ratio(size, state.size) * p, size
+                state.done + 1, state.a + length * p, residual, guided + _ratio(size, state.size) * p, size
             )
 
         def left(state: _Iterate) -> Array:
@@ -69,12 +69,12 @@ class KernelRidge(KernelMachine):
         guided = precondition(right)
         start = _Iterate(jnp.int32(0), jnp.zeros_like(right), right, guided, jnp.sum(right * guided, axis=0))
         end = jax.lax.while_loop(
-            lambda s: (s.count < self.iterations) & (left(s) > self.tolerance), iterate, start
+            lambda s: (s.done < self.iterations) & (left(s) > self.tolerance), iterate, start
         )
         failed = jnp.where(
             jnp.isfinite(start.size), 0, jnp.nan
         )  # a failed factorization must not pass for a = 0
-        return end.a + failed, {"iterations": end.count, "residual": left(end)}
+        return end.a + failed, {"iterations": end.done, "residual": left(end)}
 
 
 def _rounding(gram: Array) -> Array:

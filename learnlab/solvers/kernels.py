@@ -6,7 +6,7 @@ they are a random sample of that size: the Nystrom approximation.
 
 import math
 from dataclasses import replace
-from typing import ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 import jax
 import jax.numpy as jnp
@@ -15,7 +15,7 @@ from jax import Array
 
 from learnlab.data.normalization import raw_inputs
 from learnlab.errors import Refusal
-from learnlab.interfaces import Fitted, Metrics, Params, Scalar
+from learnlab.interfaces import Fitted, Params, Scalar
 from learnlab.memory import memory_bytes, require_memory
 from learnlab.settings import Component, Count, NonNegative, Positive, PositiveOrAuto
 from learnlab.solvers.blocks import Blocks
@@ -122,7 +122,7 @@ class KernelMachine(Solver):
         return Blocks(problem.size, lambda rows: self.function(problem.inputs(rows), centres), self._keep)
 
     def solution(
-        self, centres: Array, a: Array, offsets: Array, squared_norms: Array, report: Metrics
+        self, centres: Array, a: Array, offsets: Array, squared_norms: Array, report: dict[str, Any]
     ) -> Solution:
         norms = jnp.sqrt(jnp.maximum(squared_norms, 0))
         params = {

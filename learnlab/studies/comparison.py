@@ -104,7 +104,7 @@ class Comparison:
 
     def _affordable_steps(self, method: Method, runner: Runner) -> int:
         trial, allowed = self._trials[method.name], self.plan.grad_evals
-        problem, period = trial.problem, trial.parts.optimizer.period(trial.budget) or 1
+        problem, period = trial.problem, trial.period or 1
         # No method spends less than one gradient of its batch on a step.
         most = allowed // ((trial.budget.batch_size or problem.size or 1) * problem.gradient_cost)
         steps = max(period, most - most % period)

@@ -134,7 +134,7 @@ class _Suite:
             return primals[0], tangents[0]
 
         class Tapped(Network):
-            def train_scores(self, *arguments: Any) -> Any:  # type: ignore[override]
+            def train_scores(self, *arguments: Any) -> Any:
                 return tap(super().train_scores(*arguments))
 
         network = Tapped(**{f.name: getattr(problem.network, f.name) for f in dataclasses.fields(Network)})

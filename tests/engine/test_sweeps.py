@@ -73,3 +73,10 @@ def test_an_accelerator_takes_pieces_that_fit_its_memory(train, monkeypatch):
 def test_a_model_too_large_is_refused_before_it_is_allocated(train):
     with pytest.raises(Refusal, match="GB, and the device has"):
         train("model.hidden=[1000000,1000000]")
+
+
+def test_a_batch_too_large_is_refused_before_any_folder_is_made(train, monkeypatch, tmp_path):
+    monkeypatch.setattr(memory, "memory_bytes", lambda: 5 * 10**6)
+    with pytest.raises(Refusal, match=r"Lower train\.batch_size"):
+        train("model.hidden=[2000] optimizer=gd")
+    assert not any(tmp_path.iterdir())

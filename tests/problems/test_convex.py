@@ -66,3 +66,13 @@ def test_the_mnist_optimum(mnist, train):
     run = train("experiment=mnist_logistic train.epochs=10")
     assert run.record["problem"]["facts"]["optimum"] == pytest.approx(0.360625508851, abs=1e-12)
     assert 0 < run.results["gap"] < 1e-8
+
+
+def test_a_linear_model_on_a_full_batch_stays_under_its_lyapunov_bound(train):
+    line = (
+        "model=linear regularizer=l2 regularizer.l2.weight=0.01 train.batch_size=full train.precision=float64"
+    )
+    metrics = train(f"{line} optimizer=acc_sgd_strong optimizer.lr=auto optimizer.lyapunov=true").metrics
+    assert all(metrics["gap"] <= metrics["lyapunov"])
+    assert all(metrics["lyapunov"] <= metrics["bound"] * (1 + 1e-9))
+    assert metrics["bound"].iloc[-1] < metrics["bound"][0] / 2

@@ -1,13 +1,17 @@
 """Each learner through the runner, against scikit-learn on the same objective."""
 
+import os
+from pathlib import Path
+
 import jax
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn import cluster, decomposition, kernel_ridge, linear_model, naive_bayes, svm
 from sklearn.metrics import pairwise
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.preprocessing import PolynomialFeatures
-from support import trial_of
+from support import command, trial_of
 
 from learnlab.data.dataset import Dataset, Split, Stored
 from learnlab.data.digits import Digits
@@ -225,3 +229,25 @@ def test_a_sweep_over_gamma_and_the_penalty_runs_side_by_side(train):
 def test_refusals(line, message):
     with pytest.raises(Refusal, match=message):
         trial_of(line)
+
+
+def test_predict_writes_a_column_for_each_component(train):
+    run, (x, _, _) = train(f"model=pca {DIGITS}"), arrays()
+    np.save("x.npy", x[:5])
+    assert command(f"predict run={run.path} input=x.npy output=z.csv").returncode == 0
+    np.testing.assert_allclose(pd.read_csv("z.csv")[["prediction_1", "prediction_2"]], run.predict(x[:5]))
+
+
+@pytest.mark.parametrize(
+    ("line", "least"),
+    [
+        ("model=naive_bayes dataset=text dataset.path={}/sms/SMSSpamCollection", 0.96),
+        ("model=svm dataset=libsvm dataset.path={0}/libsvm/a9a dataset.test_path={0}/libsvm/a9a.t", 0.845),
+    ],
+    ids=["sms", "a9a"],
+)
+def test_real_data(train, line, least):
+    line = line.format(os.environ.get("LEARNLAB_DATA_DIR"))
+    if not Path(line.rpartition("=")[2]).exists():
+        pytest.skip("LEARNLAB_DATA_DIR does not hold this data")
+    assert train(line).results["test_accuracy"] >= least
