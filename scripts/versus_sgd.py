@@ -1,6 +1,6 @@
 """SelfieBoost and SDCA on a depth-5 network, each beside tuned momentum SGD at equal cost.
 
-The task is MNIST, digits 0 to 4 against 5 to 9. Each side gets the same number of rates, chosen on one seed
+The task is MNIST, digits 0 to 4 against 5 to 9. Each side gets the same six rates, chosen on one seed
 by validation accuracy (for SDCA, by the objective, which is what it claims to lower), then three fresh seeds.
 """
 
@@ -13,10 +13,10 @@ import learnlab
 
 TASK = "dataset=mnist dataset.positive=[0,1,2,3,4] model.hidden=[32,32,32,32] model.init_scale=1.4"
 PROTOCOL = "budget=6 tuning_seeds=1 seeds=3 train.epochs=20 +methods.momentum.optimizer.beta=0.9"
-RATES = "+methods.momentum.optimizer.search.lr.low=0.001 +methods.momentum.optimizer.search.lr.high=0.3"
+RATES = ("low=0.001", "high=0.3")
 STUDIES = {
     "selfieboost": "train.batch_size=32 train.eval_every=1024",
-    "sdca": "regularizer=l2 metric=objective +methods.sdca.optimizer.search.lr.low=0.02",
+    "sdca": "regularizer=l2 metric=objective",
 }
 
 
@@ -37,7 +37,9 @@ def main() -> None:
         "|---" * 6 + "|",
     ]
     for name, own in STUDIES.items():
-        words = f"optimizers=[{name},momentum] {TASK} {PROTOCOL} {RATES} {own}".split()
+        words = f"optimizers=[{name},momentum] {TASK} {PROTOCOL} {own}".split()
+        for method in (name, "momentum"):
+            words += [f"+methods.{method}.optimizer.search.lr.{end}" for end in RATES]
         table = learnlab.compare([*words, f"hydra.run.dir={root / name}"])
         for row in table.itertuples():
             final = pd.read_csv(root / name / "final" / row.method / "summary.csv")

@@ -109,14 +109,15 @@ class Comparison:
         most = allowed // ((trial.budget.batch_size or problem.size or 1) * problem.gradient_cost)
         steps = max(period, most - most % period)
         pilot = self.folder.pilot(method)
-        length = {"train.steps": steps, "train.eval_every": steps, "seed": self.plan.settings.first_seed}
-        runner(
-            f"{method.name}: pilot",
-            prepare([_request(pilot.path, method, method.candidates[0] | length)]),
-            None,
-        )
-        last = pilot.history().iloc[-1]
-        steps = int(last["step"]) * allowed // max(1, int(last["grad_evals"]))
+        every = period * -(-steps // (period * CURVE_POINTS))
+        length = {"train.steps": steps, "train.eval_every": every, "seed": self.plan.settings.first_seed}
+        request = _request(pilot.path, method, method.candidates[0] | length)
+        runner(f"{method.name}: pilot", prepare([request]), None)
+        taken, spent = pilot.history()[["step", "grad_evals"]].to_numpy().T
+        beyond = (
+            allowed * taken[-1] / max(1, spent[-1])
+        )  # for a pilot that diverged before it had spent it all
+        steps = int(np.interp(allowed, spent, taken, right=beyond) + 1e-6)
         if steps < period:
             raise Refusal(
                 f"{allowed:,} gradient evaluations do not pay for one round of {method.name}. Raise "
