@@ -3,7 +3,7 @@
 The problem is `experiment=mnist_logistic`, at l2 weights 1/n and 1/(100 n). Every solver uses its own
 automatic step sizes, is scored against learnlab's certified optimum, and is stopped at the first epoch
 that reaches the gap: none pays for a test of convergence. A peer's time is that of one `fit` with that
-many epochs. learnlab's is its training time up to that epoch; compilation, from an empty cache, and the
+many epochs. learnlab's is its training time up to that epoch; compilation, with no cache, and the
 constants behind `lr=auto` are shown apart.
 """
 
@@ -17,6 +17,7 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
+import jax
 import numpy as np
 
 import learnlab
@@ -35,7 +36,8 @@ def ours(line: str) -> learnlab.Run:
 
 
 def row(weight: str, solver: str, seconds: list[float], epochs: object, note: str = "") -> None:
-    spread = f"{statistics.median(seconds):.2f} ({min(seconds):.2f} to {max(seconds):.2f})"
+    spread = f"{statistics.median(seconds):.2f}"
+    spread += f" ({min(seconds):.2f} to {max(seconds):.2f})" if len(seconds) > 1 else ", one run"
     print(f"| {weight} | {solver} | {spread} | {epochs} | {note} |", flush=True)
 
 
@@ -66,7 +68,7 @@ def compare(divisor: int, data: tuple[np.ndarray, np.ndarray], repeats: int) -> 
     from cyanure.estimators import Classifier
     from sklearn.linear_model import LogisticRegression
 
-    lam, label = 1 / (divisor * N), f"1/({divisor} n)"
+    lam, label = 1 / (divisor * N), "1/n" if divisor == 1 else f"1/({divisor} n)"
     for name, epochs in OURS[divisor].items():
         line = f"optimizer={name} regularizer.l2.weight={lam} train.epochs={epochs}"
         runs = [ours(f"{line} seed={seed}") for seed in range(repeats)]
@@ -109,6 +111,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", type=int, default=3)
     repeats = parser.parse_args().repeats
+    jax.config.update("jax_enable_compilation_cache", False)
     warnings.simplefilter("ignore")  # the peers warn that they were stopped early
     train = Mnist(validation=0, positive=(0, 1, 2, 3, 4)).load().splits.train
     x = train.x.reshape(N, -1) / 255
