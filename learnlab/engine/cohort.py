@@ -17,7 +17,7 @@ from learnlab.engine.trial import Trial
 from learnlab.interfaces import Metrics, Ratio
 
 CHUNK_SECONDS = 0.25  # how long progress, checkpoints and signals may wait
-BLOW_UP = 1e6  # a run that ends this many times above its start has diverged, though finite
+BLOW_UP = 1e3  # a run that ends this many times above its start has diverged, though finite
 FIRST_COLUMNS = ("train_loss", "val_loss", "val_accuracy", "objective", "gap")
 
 

@@ -15,7 +15,7 @@ from learnlab.report.result import LISTED, Result
 from learnlab.report.section import Chart, Section
 from learnlab.report.style import COLOURS
 from learnlab.report.tables import Table, cell
-from learnlab.runs.sweep import Summary, SweepFolder, _swept_settings
+from learnlab.runs.sweep import Summary, SweepFolder, swept_settings
 
 MAX_BANDS = len(COLOURS)
 MAX_KEYS = 6
@@ -33,7 +33,7 @@ class SweepResult(Result):
         self.trials = [read_trial(r.path, r.path.relative_to(found.path).as_posix(), r) for r in requests]
         requests = [trial.request for trial in self.trials]
         self.command = train_command(requests)
-        values = _swept_settings(requests)
+        values = swept_settings(requests)
         self.keys = [key for key in values[0] if key != "seed"]
         labels = [
             {"trial": int(trial.name) if trial.name.isdecimal() else trial.name, "status": trial.status} | own

@@ -11,7 +11,7 @@ import pandas as pd
 import pydantic
 
 from learnlab.errors import Refusal
-from learnlab.runs.folder import RunFolder, _read_yaml
+from learnlab.runs.folder import RunFolder, read_yaml
 from learnlab.runs.jobs import Request
 
 MAX_FOLDERS = 100_000
@@ -90,7 +90,7 @@ def read_trial(path: Path, name: str, planned: Request | None = None) -> Trial:
         return Trial(name, request, Outcome(status="not started"))
     try:
         # A trial that was extended alone has overrides of its own. Its config is slow to read.
-        if not planned or _read_yaml(path / ".hydra" / "overrides.yaml", list) != planned.overrides:
+        if not planned or read_yaml(path / ".hydra" / "overrides.yaml", list) != planned.overrides:
             request = checked(folder.request())
         outcome = Outcome.model_validate(folder.record())
     except DAMAGE as error:

@@ -38,7 +38,7 @@ class RunFolder:
 
     def request(self) -> Request:
         """The stored config, as plain YAML: an interpolation in someone else's folder stays text."""
-        return Request(self.path, _read_yaml(self._config, dict), _read_yaml(self._overrides, list))
+        return Request(self.path, read_yaml(self._config, dict), read_yaml(self._overrides, list))
 
     def record(self) -> Record:
         return read_versioned(self._record)
@@ -49,7 +49,7 @@ class RunFolder:
 
     def check(self, job: Job, config: Config) -> None:
         """Refuse unless the folder is new, or holds `config` with this job's data and code."""
-        if self._config.is_file() and (changed := difference(_read_yaml(self._config, dict), config)):
+        if self._config.is_file() and (changed := difference(read_yaml(self._config, dict), config)):
             raise Refusal(
                 f"{self.path} holds another run: {changed}. Choose another folder, or continue that run "
                 "with `learnlab resume`."
@@ -150,7 +150,7 @@ def read_versioned(path: Path) -> Record:
     return content
 
 
-def _read_yaml(path: Path, kind: type) -> Any:
+def read_yaml(path: Path, kind: type) -> Any:
     try:
         content = yaml.load(path.read_text(encoding="utf-8"), _Loader)
     except (OSError, ValueError, yaml.YAMLError) as error:

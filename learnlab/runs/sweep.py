@@ -86,7 +86,7 @@ class SweepFolder:
 
     def summary(self) -> Summary:
         requests = self.requests()
-        settings = _swept_settings(requests)
+        settings = swept_settings(requests)
         rows = []
         for request, values in zip(requests, settings, strict=True):
             folder = RunFolder(request.path)
@@ -117,7 +117,7 @@ class SweepFolder:
         return request.path.relative_to(self.path).as_posix()
 
 
-def _swept_settings(requests: Sequence[Request]) -> list[dict[str, Any]]:
+def swept_settings(requests: Sequence[Request]) -> list[dict[str, Any]]:
     """For each trial, the values of the keys whose overrides differ between trials."""
     given = [dict(override.lstrip("+~").partition("=")[::2] for override in r.overrides) for r in requests]
     spellings = defaultdict(set)

@@ -113,7 +113,7 @@ def _run_piece(work: Work, piece: Piece, arrays: list[jax.Array], progress: Prog
             else:
                 cohort.start()
             progress.skip(step * len(found))
-            _Loop(cohort, {slot: Recorder(jobs[slot], step, len(found)) for slot in found}, progress).run()
+            _Loop(cohort, {slot: Recorder(jobs[slot], step, piece.width) for slot in found}, progress).run()
 
 
 class _Loop:

@@ -67,6 +67,8 @@ class Comparison:
             {name: [self._score(run, reporting) for run in o.runs] for name, o in outcomes.items()}
         )
         table = paired_table(scores, self.measure.sign > 0, settings.level).set_index("method")
+        if reporting.endswith("accuracy"):
+            table[["ci_low", "ci_high"]] = table[["ci_low", "ci_high"]].clip(0, 1)
         target = settings.target
         if target is None:  # the best level that every method typically reaches
             finals = [np.median([self._score(run, selecting) for run in o.runs]) for o in outcomes.values()]

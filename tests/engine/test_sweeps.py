@@ -30,7 +30,7 @@ def test_a_sweep_compiles_once_and_a_trial_equals_the_run_alone(train, caplog, w
     if width == 1:
         assert_identical(trials[-1], alone)
     else:
-        assert [run.record["group_size"] for run in trials] == [6] * 12 + [4] * 4
+        assert [run.record["group_size"] for run in trials] == [6] * 16  # the last piece is padded
         np.testing.assert_allclose(trials[-1].metrics["val_loss"], alone.metrics["val_loss"], rtol=1e-4)
         np.testing.assert_allclose(flat(trials[-1].params), flat(alone.params), atol=1e-5)
 
