@@ -3,4 +3,4 @@ input_gradient:
   _target_: learnlab.regularizers.input_gradient.InputGradient
   weight: 0.5
   method: exact  # or a finite difference: forward or central
-  h: 0.01  # the finite difference's Euclidean step, in raw input units
+  h: 0.1  # the finite difference's Euclidean step, in raw input units

@@ -4,4 +4,4 @@ total_variation:
   weight: 0.1
   norm: linf  # the attack's norm: linf penalizes |u|_1, and l2 penalizes |u|_2
   method: exact  # or a finite difference: forward or central
-  h: 0.01  # the finite difference's Euclidean step, in raw input units
+  h: 0.1  # the finite difference's Euclidean step, in raw input units

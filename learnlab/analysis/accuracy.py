@@ -24,7 +24,7 @@ class Accuracy(Analysis):
         scores = subject.scores(split)
         losses = np.asarray(subject.problem.criterion(scores, split.y), np.float64)
         if subject.schema.task == "regression":
-            summary, panels = _residuals(split.y, scores[:, 0].astype(np.float64))
+            summary, panels = _residuals(subject.labels(split.y), subject.labels(scores[:, 0]))
         else:
             summary, panels = self._classes(subject, split.y, scores)
         summary = {"examples": len(split.y), "loss": losses.mean(), **summary}

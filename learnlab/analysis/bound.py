@@ -56,6 +56,11 @@ class Bound(Analysis):
             summary |= terms
             panels.append(plot)
             assumptions += covered.assumptions
+            if subject.job.encoding:
+                assumptions.append(
+                    "For bound, the features are fixed, although any vocabulary, categories or fill values "
+                    "came from the training data."
+                )
         else:
             summary |= {"family": None, "bound": 1.0}
         vacuous = bool(summary["bound"] >= 1)

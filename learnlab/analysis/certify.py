@@ -18,13 +18,12 @@ from scipy import stats
 
 from learnlab.analysis.interface import Analysis, Findings, Probability
 from learnlab.analysis.pictures import Plot, Series
-from learnlab.analysis.streaming import bound, seed_key
+from learnlab.analysis.streaming import BLOCK, bound, seed_key
 from learnlab.analysis.subject import SplitName, Subject
 from learnlab.data.normalization import raw_inputs
 from learnlab.errors import Refusal
 from learnlab.losses import correct
 from learnlab.problems.predictor import Predictor
-from learnlab.problems.risk import BLOCK
 from learnlab.regularizers.noise import Noise
 from learnlab.settings import Count, PositiveOrAuto, Seed
 

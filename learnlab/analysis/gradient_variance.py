@@ -18,12 +18,11 @@ from jax import Array
 
 from learnlab.analysis.interface import Analysis, Findings
 from learnlab.analysis.pictures import Plot, Series
-from learnlab.analysis.streaming import blocks, bound, each
+from learnlab.analysis.streaming import BLOCK, blocks, bound, each
 from learnlab.analysis.subject import Subject
 from learnlab.errors import Refusal
 from learnlab.interfaces import Batch, Params
 from learnlab.problems.predictor import Predictor
-from learnlab.problems.risk import BLOCK
 
 BLOCK_VALUES = 2**22  # gradient entries held at once, unless one gradient is larger
 

@@ -9,7 +9,8 @@ import numpy as np
 from learnlab.data.dataset import Split
 from learnlab.data.normalization import raw_inputs
 from learnlab.interfaces import Batch
-from learnlab.problems.risk import BLOCK
+
+BLOCK = 512  # examples at once
 
 
 def bound(function: Callable[..., Any], tree: Any) -> Callable[..., Any]:

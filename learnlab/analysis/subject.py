@@ -92,15 +92,17 @@ class Subject:
         return each(self._scores, split, self.dtype)
 
     def labels(self, y: np.ndarray) -> np.ndarray:
-        """The user's own labels for encoded ones."""
+        """The user's own labels for encoded ones; for regression, values in the user's units."""
         if self.schema.task == "regression":
-            return y
+            encoding = self.job.encoding or {}
+            return y.astype(np.float64) * encoding.get("target_scale", 1) + encoding.get("target_mean", 0)
         return np.array(self.schema.classes)[np.maximum(y, 0)]
 
     def table(self, split: Split, scores: np.ndarray, **columns: Any) -> pd.DataFrame:
         """The rows of examples.csv, in the split's order."""
-        answers = {"label": self.labels(split.y), "prediction": self.predictor.answers(scores)}
-        return pd.DataFrame(answers | columns)
+        answers = self.predictor.answers(scores)
+        answers = self.labels(answers) if self.schema.task == "regression" else answers
+        return pd.DataFrame({"label": self.labels(split.y), "prediction": answers} | columns)
 
     @functools.cached_property
     def _scores(self) -> Any:

@@ -61,6 +61,8 @@ def _plot(ax: Axes, plot: Plot) -> None:
     ax.set(xlabel=literal(plot.x_label), ylabel=literal(plot.y_label))
     if plot.log_x:
         ax.set_xscale("log")
+    else:
+        ax.locator_params(axis="x", nbins=6)
     if plot.log_y and any(np.any(np.asarray(series.y) > 0) for series in plot.series):
         ax.set_yscale("log", nonpositive="mask")
     if plot.shares:

@@ -26,7 +26,7 @@ from learnlab.engine.device import computing_in
 EPS, STEPS = 0.1, 40
 TRAINING = (
     "dataset=mnist optimizer=momentum optimizer.lr=0.05 schedule=cosine schedule.warmup=100 "
-    "regularizer=adversarial train.epochs=3 train.eval_every=10000"
+    "regularizer=adversarial train.epochs=2 train.eval_every=10000"
 )
 DEVICE = "cuda" if jax.default_backend() == "gpu" else "cpu"
 

@@ -15,7 +15,7 @@ from learnlab.files import write_table
 
 TRAINING = (
     "dataset=mnist model=mlp optimizer=momentum optimizer.lr=0.05 schedule=cosine schedule.warmup=100 "
-    "train.epochs=3 train.eval_every=10000"
+    "train.epochs=2 train.eval_every=10000"
 )
 ATTACK = "analysis=pgd analysis.eps=0.1 analysis.limit=1000 analysis.points=1"
 SEEDS = (0, 1, 2)

@@ -142,7 +142,7 @@ def test_a_kernel_machine_is_bounded_through_its_three_methods(trained, normaliz
     as_linear = family(subject).capacity
     subject.predictor = replace(subject.predictor, fitted=LinearKernel(params=run.params["output"]))
     problem = SimpleNamespace(data=subject.data._replace(test=None), size=subject.problem.size)
-    subject.job = SimpleNamespace(trial=SimpleNamespace(problem=problem))
+    subject.job = SimpleNamespace(encoding=None, trial=SimpleNamespace(problem=problem))
     findings, capacity = BOUND(subject), family(subject).capacity
     assert (findings.summary["family"], findings.summary["holdout_bound"]) == ("kernel", None)
     assert any("not rigorous" in warning for warning in findings.warnings) == (normalize == "standard")

@@ -41,6 +41,13 @@ def test_regression_is_scored_by_residuals(trained, evaluate):
         1 - found.summary["rmse"] ** 2 / found.examples["label"].var(ddof=0)
     )
 
+    subject = Subject(run, False)
+    subject.job = subject.job._replace(encoding={"target_mean": 100.0, "target_scale": 10.0})
+    scaled = Accuracy(split="val", limit=None, delta=0.05)(subject)
+    assert scaled.summary["rmse"] == pytest.approx(10 * found.summary["rmse"])
+    columns = ["label", "prediction"]
+    np.testing.assert_allclose(scaled.examples[columns], 100 + 10 * found.examples[columns])
+
 
 def test_no_result_replaces_a_different_one(mlp, evaluate, tmp_path):
     shutil.copytree(mlp.path, "run")
