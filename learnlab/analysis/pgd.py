@@ -5,6 +5,9 @@ Then one run aims at each of the `targets` likeliest wrong classes; with all of 
 linear model's worst case is found exactly. An example leaves the search after a run that misclassifies it.
 """
 
+import functools
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Annotated, Any, Literal, NamedTuple
 
 import jax
@@ -18,10 +21,14 @@ from learnlab.analysis.subject import Subject
 from learnlab.attacks.search import Aim, Search, advance, begin, note
 from learnlab.attacks.threat import Threat, is_boxed
 from learnlab.data.dataset import Split
+from learnlab.engine.device import computing_in, is_cpu
+from learnlab.engine.profile import profile
 from learnlab.problems.predictor import Predictor
+from learnlab.problems.risk import EmpiricalRisk
 from learnlab.settings import Count, PositiveOrAuto, Seed
 
 BLOCK = 256  # examples attacked at once
+BLOCKS_IN_FLIGHT = 2  # one alone leaves cores idle between its matrix products
 
 
 class _Run(NamedTuple):
@@ -52,26 +59,30 @@ class Pgd(Attack):
         wrong = split.y[:, None] != np.arange(outputs)
         ranking = np.argsort(np.where(wrong, -subject.scores(split), np.inf), axis=1, kind="stable")
 
+        def search_block(eps: float, number: int, run: _Run, rows: np.ndarray) -> Search:
+            padded = np.resize(rows, block)  # one shape, so that nothing compiles again
+            rivals = wrong[padded]
+            if run.rank is not None:
+                rivals = ranking[padded, run.rank, None] == np.arange(outputs)
+            with computing_in(subject.predictor.precision):  # each thread has settings of its own
+                key = jax.random.fold_in(seed_key(self.seed), number) if run.random else None
+                aim = jax.device_put(Aim(rivals, np.array(run.loss == "cross_entropy")))
+                search = run_block(split.x[padded], split.y[padded], padded, eps, aim, key)
+            return jax.tree.map(lambda part: np.asarray(part)[: len(rows)], search)
+
         def attack(rows: np.ndarray, eps: float) -> Attacked:
-            worst, margin = split.x[rows], np.full(len(rows), np.inf)
+            worst, margin = split.x[rows].reshape(len(rows), -1), np.full(len(rows), np.inf)
             flat, gradients = np.zeros(len(rows), bool), 0
             for number, run in enumerate(self._runs(outputs)):
-                key = jax.random.fold_in(seed_key(self.seed), number) if run.random else None
                 alive = np.flatnonzero(margin >= 0)
                 gradients += self.steps * len(alive)
-                for start in range(0, len(alive), block):
-                    own = alive[start : start + block]
-                    padded = rows[np.resize(own, block)]  # one shape, so that nothing compiles again
-                    rivals = wrong[padded]
-                    if run.rank is not None:
-                        rivals = ranking[padded, run.rank, None] == np.arange(outputs)
-                    aim = jax.device_put(Aim(rivals, np.array(run.loss == "cross_entropy")))
-                    search = run_block(split.x[padded], split.y[padded], padded, eps, aim, key)
-                    search = jax.tree.map(lambda part, own=own: np.asarray(part)[: len(own)], search)
+                parts = [alive[start : start + block] for start in range(0, len(alive), block)]
+                work = functools.partial(search_block, eps, number, run)
+                for own, search in zip(parts, _overlapped(work, [rows[own] for own in parts]), strict=True):
                     lower = search.margin < margin[own]
                     worst[own[lower]], margin[own[lower]] = search.worst[lower], search.margin[lower]
                     flat[own] |= search.flat
-            return Attacked(worst, flat, gradients)
+            return Attacked(worst.reshape(-1, *subject.schema.shape), flat, gradients)
 
         return attack
 
@@ -97,17 +108,36 @@ class Pgd(Attack):
 
             return begin(x if key is None else jax.vmap(draw)(x, rows))
 
-        def one_step(predictor: Predictor, eps: Array, *rest: Any) -> Search:
-            return advance(predictor, threat(eps), self._size, *rest)
+        # On the CPU, XLA runs a convolution's gradient several times slower inside a loop than outside.
+        trial = subject.job.trial
+        stepwise = (
+            is_cpu() and isinstance(trial.problem, EmpiricalRisk) and profile(trial.signature).convolves
+        )
 
-        step = bound(one_step, subject.predictor)
-        finish = bound(lambda predictor, search, y: note(search, predictor(search.x), y), subject.predictor)
+        def steps(predictor: Predictor, eps: Array, x: Array, y: Array, aim: Aim, search: Search) -> Search:
+            def step(_: Any, search: Search) -> Search:
+                model = functools.partial(scores, predictor)
+                return advance(model, threat(eps), self._size, x, y, aim, search)
+
+            return step(0, search) if stepwise else jax.lax.fori_loop(0, self.steps, step, search)
+
+        def scores(predictor: Predictor, x: Array) -> Array:
+            return predictor(x.reshape(-1, *subject.schema.shape))
+
+        proceed = bound(steps, subject.predictor)
+        finish = bound(lambda model, search, y: note(search, scores(model, search.x), y), subject.predictor)
 
         def run(x: Any, y: Any, rows: Any, eps: Any, aim: Aim, key: Array | None) -> Search:
-            x, y, eps = jax.device_put((x, y, subject.dtype.type(eps)))
+            # As rows: the steps' elementwise work is slow on an array whose last axis is one channel.
+            x, y, eps = jax.device_put((x.reshape(len(x), -1), y, subject.dtype.type(eps)))
             search = start(x, rows, eps, key)
-            for _ in range(self.steps):  # on the host: on the CPU, convolutions are slow in a compiled loop
-                search = step(eps, x, y, aim, search)
+            for _ in range(self.steps if stepwise else 1):
+                search = proceed(eps, x, y, aim, search)
             return finish(search, y)
 
         return run
+
+
+def _overlapped(work: Callable[[np.ndarray], Search], parts: list[np.ndarray]) -> Iterator[Search]:
+    with ThreadPoolExecutor(BLOCKS_IN_FLIGHT) as pool:
+        yield from pool.map(work, parts)

@@ -8,6 +8,7 @@ import numpy as np
 
 from learnlab.analysis.interface import Analysis, Findings
 from learnlab.analysis.pictures import Picture, Plot, Series, Sheet
+from learnlab.analysis.streaming import BLOCK
 from learnlab.analysis.subject import SplitName, Subject
 from learnlab.attacks.threat import Norm, is_boxed, require_raw_units
 from learnlab.data.dataset import Split
@@ -97,12 +98,16 @@ class Attack(Analysis):
         return Findings(summary, table, pictures, (warning,) if stuck else ())
 
     def _distance(self, origin: np.ndarray, x: np.ndarray) -> np.ndarray:
-        moves = (x.astype(np.float64) - origin).reshape(len(x), -1)
-        return np.linalg.norm(moves, np.inf if self.norm == "linf" else 2, axis=1)
+        order = np.inf if self.norm == "linf" else 2
+        origin, x = (np.broadcast_to(a, x.shape).reshape(len(x), -1) for a in (origin, x))
+        parts = (slice(start, start + BLOCK) for start in range(0, len(x), BLOCK))
+        return np.concatenate(
+            [np.linalg.norm(x[p].astype(np.float64) - origin[p], order, axis=1) for p in parts]
+        )
 
     def _verify(self, origin: np.ndarray, x: np.ndarray, eps: float, boxed: bool) -> None:
         """On the host, in float64, allowing only for rounding in the model's own precision."""
-        rounding = np.finfo(x.dtype).eps * (self._distance(np.zeros(x.shape), x) + 64 * eps)
+        rounding = np.finfo(x.dtype).eps * (self._distance(np.zeros(()), x) + 64 * eps)
         inside = np.all(self._distance(origin, x) <= eps + rounding)
         if not inside or (boxed and not 0 <= x.min() <= x.max() <= 1):
             raise RuntimeError(f"The attack left the {self.norm} ball of radius {eps} or the inputs' range.")

@@ -21,7 +21,7 @@ from torch import nn
 import learnlab
 from learnlab.analysis.pgd import Pgd
 from learnlab.analysis.subject import Subject
-from learnlab.engine.device import computing_in
+from learnlab.engine.device import computing_in, use_compilation_cache
 
 EPS, STEPS = 0.1, 40
 TRAINING = (
@@ -79,10 +79,11 @@ def theirs(
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--run", help="an MLP already trained on MNIST, in place of the default")
-    parser.add_argument("--limit", type=int, default=4000)
+    parser.add_argument("--limit", type=int, default=10_000)
     parser.add_argument("--repeats", type=int, default=3)
     arguments = parser.parse_args()
     run = learnlab.load(arguments.run) if arguments.run else learnlab.train(TRAINING.split(), quiet=True)
+    use_compilation_cache()  # as `learnlab eval` does
     subject = Subject(run, trust=False)
     model, split = torch_copy(subject), subject.split("test", arguments.limit)
     x = torch.tensor(split.x / np.float32(255), device=DEVICE)
@@ -91,8 +92,8 @@ def main() -> None:
     attacks = {
         "learnlab": functools.partial(ours, subject, arguments.limit),
         "Foolbox, its defaults, batch 1000": functools.partial(theirs, model, x, y, 1000),
-        "Foolbox, learnlab's step and start, batch 250": functools.partial(
-            theirs, model, x, y, 250, rel_stepsize=2.5 / STEPS, random_start=False
+        "Foolbox, learnlab's step and start, batch 500": functools.partial(
+            theirs, model, x, y, 500, rel_stepsize=2.5 / STEPS, random_start=False
         ),
     }
     seconds: dict[str, list[float]] = {name: [] for name in attacks}

@@ -124,3 +124,16 @@ def test_refusals(mlp, evaluate, tmp_path, line, message):
     with pytest.raises(Refusal, match=message):
         evaluate(mlp, line)
     assert not any(tmp_path.iterdir())
+
+
+def test_on_a_cnn_one_full_step_is_fgsm_and_permuted_minima_are_equal(trained, evaluate):
+    run = trained(
+        "model=cnn model.channels=[4] model.hidden=[8] dataset.limit=256 optimizer=adam optimizer.lr=0.02"
+    )
+    common = "analysis.eps=0.03 analysis.points=1 analysis.limit=40"
+    single = "analysis.steps=1 analysis.restarts=1 analysis.targets=0 analysis.losses=[cross_entropy]"
+    fgsm, pgd = (evaluate(run, f"analysis={name} {common}").examples for name in ("fgsm", f"pgd {single}"))
+    np.testing.assert_allclose(pgd["margin"], fgsm["margin"], atol=1e-4)
+    assert np.mean(pgd["margin"] < pgd["clean_margin"]) > 0.5
+    plane = evaluate(run, "analysis=landscape analysis.points=5").summary["permutation_plane"]["objective"]
+    assert [plane[1][1], plane[3][1], plane[1][3]] == pytest.approx([run.results["objective"]] * 3, rel=1e-3)
