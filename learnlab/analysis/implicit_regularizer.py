@@ -154,6 +154,7 @@ class ImplicitRegularizer(Analysis):
             key = jax.random.fold_in(jax.random.fold_in(seed_key(self.seed), draw), batch.rows[0])
             model = Probe(predictor, losses, predictor.schema, predictor.normalizer.mean)
             moved = regularizer.perturb(batch, model, key)
+            moved = _from_nearer_end(batch, moved)
         else:
             u = jax.grad(lambda x: losses(batch._replace(x=x)).sum())(batch.x)
             direction = steepest(u, self.norm) if self.transformation == "fgsm" else u
@@ -171,3 +172,13 @@ class ImplicitRegularizer(Analysis):
         elif self.transformation == "dropout":  # u.d has mean 0, and would only add variance
             rise, slope = rise - slope, 0 * slope
         return jnp.stack([rise, slope, slope + curvature / 2], axis=1)
+
+
+def _from_nearer_end(batch: Batch, moved: Batch) -> Batch:
+    """Mixup's shares s and 1 - s are equally likely, so the smaller gives the same R_T by a shorter move."""
+    if moved.blend is None:
+        return moved
+    second, share = moved.blend
+    shrink = jnp.where(share > 0.5, (1 - share) / share, 1)
+    move = shrink.reshape(-1, *[1] * (batch.x.ndim - 1)) * (moved.x - batch.x)
+    return moved._replace(x=batch.x + move, blend=(second, shrink * share))

@@ -47,3 +47,13 @@ def test_each_order_leaves_a_smaller_remainder_for_rotation(linear, evaluate):
     )
     np.testing.assert_allclose(first[1:] / first[:-1], 4, rtol=0.05)
     assert np.all(second < first / 20)
+
+
+def test_mixup_against_its_definition(linear, evaluate, parts):
+    y, rng = Subject(linear, False).split("train", 300).y, np.random.default_rng(0)
+    f, (i, j), s = y * parts[2], rng.integers(300, size=(2, 400_000)), rng.beta(0.2, 0.2, 400_000)
+    mixed = (1 - s) * f[i] + s * f[j]
+    loss = (1 - s) * np.logaddexp(0, -y[i] * mixed) + s * np.logaddexp(0, -y[j] * mixed)
+    summary = evaluate(linear, LINE + "mixup analysis.samples=100").summary
+    assert summary["measured"] == pytest.approx(loss.mean() - np.logaddexp(0, -parts[2]).mean(), rel=0.05)
+    assert summary["predicted"] < 2 * summary["measured"]
