@@ -7,6 +7,7 @@ import pytest
 from scipy.stats import chisquare
 from support import flat, trial_of
 
+import learnlab
 from learnlab import memory
 from learnlab.data.dataset import Dataset, Split, Stored
 from learnlab.errors import Refusal
@@ -265,3 +266,9 @@ def test_a_table_that_will_not_fit(monkeypatch):
         Refusal, match=r"1,294 blocks by 85,002 parameters takes 0.4 GB.*Raise train.batch_size"
     ):
         trial_of("optimizer=saga optimizer.lr=0.1 train.batch_size=1")
+
+
+def test_eval_gives_the_methods_own_variance(train):
+    run = train(f"{LOGISTIC} regularizer.l2.weight=1e-2 optimizer=sdca optimizer.log_variance=true")
+    summary = learnlab.evaluate(run, ["analysis=gradient_variance"], quiet=True).summary
+    assert summary["method_variance"] == pytest.approx(run.metrics["variance"].iloc[-1], rel=1e-6)

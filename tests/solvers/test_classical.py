@@ -13,6 +13,7 @@ from sklearn.multiclass import OneVsRestClassifier
 from sklearn.preprocessing import PolynomialFeatures
 from support import command, trial_of
 
+import learnlab
 from learnlab.data.dataset import Dataset, Split, Stored
 from learnlab.data.digits import Digits
 from learnlab.errors import Refusal
@@ -251,3 +252,13 @@ def test_real_data(train, line, least):
     if not Path(line.rpartition("=")[2]).exists():
         pytest.skip("LEARNLAB_DATA_DIR does not hold this data")
     assert train(line).results["test_accuracy"] >= least
+
+
+@pytest.mark.parametrize("model", ["svm", "kernel_ridge model.gamma=0.125"])
+def test_the_margin_bound_uses_the_models_own_norm(train, model):
+    run = train(f"model={model} {BINARY} regularizer.l2.weight=1e-2")
+    found = learnlab.evaluate(run, ["analysis=bound"], quiet=True).summary
+    penalty = run.results["objective"] - run.results["train_loss"]
+    assert found["norm"] == pytest.approx((2 * penalty / 1e-2) ** 0.5)
+    assert found["test_error"] == pytest.approx(1 - run.results["test_accuracy"])
+    assert found["bound"] > found["test_error"]
