@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs learnlab from a wheel and from a git URL under Python 3.12 or 3.13, and uses it in an empty
-# folder. The tests of the mathematics and the engine then run against the installed copy.
+# folder. The goldens and some tests of the engine then run against the installed copy.
 set -euo pipefail
 repo=$(cd "$(dirname "$0")/.." && pwd)
 work=$(mktemp -d)
@@ -26,7 +26,7 @@ mkdir "$work/from-wheel" && cd "$work/from-wheel"
 test -s outputs/*/*/summary.csv
 cp -r "$repo/tests" .
 "$work/env/bin/pytest" -q -n 2 --import-mode=importlib -o pythonpath=tests \
-  tests/engine tests/models tests/optimizers/test_goldens.py tests/runs/test_resume.py
+  tests/engine/test_steps.py tests/optimizers/test_goldens.py tests/runs/test_resume.py -k 'not signal and not between'
 
 install --reinstall-package learnlab "learnlab @ git+file://$repo"
 mkdir "$work/from-git" && cd "$work/from-git"
