@@ -5,8 +5,10 @@ Each round runs the inner method for one epoch on P(w) + (kappa/2) |w - y|^2, en
     y' = x + beta (x - x_before);      w <- x + kappa / (kappa + lam) (y' - y)
 
 with beta = (1 - sqrt(q)) / (1 + sqrt(q)) and q = lam / (lam + kappa). The inner table carries over, and
-that restart keeps SDCA's invariant. One epoch a round is the authors' practical rule; their proof asks
-for a certified accuracy in each round. It pays when L / lam is well above n, and needs lam > 0.
+that new w keeps SDCA's invariant. One epoch a round is the authors' practical rule; their proof asks
+for a certified accuracy in each round. To keep that rule stable, beta is 0 after a round that moved against
+its own progress, (y - x).(x - x_before) > 0: O'Donoghue and Candes's restart.
+It pays when L / lam is well above n, and needs lam > 0.
 """
 
 from dataclasses import replace
@@ -25,7 +27,14 @@ from learnlab.optimizers.sdca import Sdca
 from learnlab.optimizers.svrg import Svrg
 from learnlab.settings import NonNegativeOrAuto, PositiveOrAuto, construct
 
-_INNER: dict[str, Any] = {"sdca": Sdca, "svrg": Svrg, "sag": Sag, "saga": Saga}
+# Each inner method, and the multiple of the usual kappa that it gets. A table of past gradients lags behind
+# the extrapolated point, and SAG and SAGA oscillate unless the rounds are made easier.
+_INNER: dict[str, tuple[Any, int]] = {
+    "sdca": (Sdca, 1),
+    "svrg": (Svrg, 1),
+    "sag": (Sag, 4),
+    "saga": (Saga, 2),
+}
 
 
 class CatalystState(NamedTuple):
@@ -45,10 +54,11 @@ class Catalyst(Optimizer):
         risk = as_finite_sum(problem, "catalyst", needs_l2=True)
         lam, kappa = float(risk.l2), self.kappa
         settings = {"lr": self.lr, "sampling": self.sampling, "log_variance": False}
-        method = construct(_INNER[self.inner], settings, "optimizer")
+        cls, margin = _INNER[self.inner]
+        method = construct(cls, settings, "optimizer")
         if kappa == "auto":  # the least at which one epoch of the inner method makes real progress
             found = constants(risk, budget, "optimizer.kappa")
-            kappa = max(0.0, 1 / (method.safe_rate(found, 0.0) * found.batches) - lam)
+            kappa = max(0.0, margin / (method.safe_rate(found, 0.0) * found.batches) - lam)
         method = method.configured(risk, budget, lam + kappa)
         return replace(self, lr=method.lr, kappa=kappa, _method=method)
 
@@ -68,7 +78,9 @@ class Catalyst(Optimizer):
 
     def refresh(self, problem: Problem, state: CatalystState, key: Array) -> tuple[CatalystState, Scalar]:
         q = problem.l2 / (problem.l2 + self.kappa)
-        beta, x = (1 - q**0.5) / (1 + q**0.5), state.inner.w
+        x = state.inner.w
+        is_uphill = optax.tree.vdot(optax.tree.sub(state.y, x), optax.tree.sub(x, state.x)) > 0
+        beta = ~is_uphill * (1 - q**0.5) / (1 + q**0.5)
         y = jax.tree.map(lambda now, before: now + beta * (now - before), x, state.x)
         w = optax.tree.add_scale(x, 1 - q, optax.tree.sub(y, state.y))
         inner, cost = self._method.refresh(problem, state.inner._replace(w=w), key)

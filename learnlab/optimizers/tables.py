@@ -58,7 +58,8 @@ class Tabled(VarianceReduced):
         blocks = type(problem.network.model) is not Linear
         method = replace(super().configured(problem, budget, lam), _blocks=blocks)
         if blocks:
-            shapes = jax.tree.leaves(jax.eval_shape(problem.network.init, jax.random.key(0)))
+            network = replace(problem.network, precision="float32")  # float64 may not be enabled here
+            shapes = jax.tree.leaves(jax.eval_shape(network.init, jax.random.key(0)))
             terms, count = method.terms(problem), sum(math.prod(leaf.shape) for leaf in shapes)
             size = terms * count * storage_dtype(problem.precision).itemsize
             require_memory(

@@ -19,7 +19,7 @@ def read(cls, **settings):
 
 @pytest.mark.parametrize(("kind", "degree"), [("square", 2), ("cubic", 3)])
 def test_polynomial_teachers_have_their_degree_on_the_sphere(kind, degree):
-    train, test, task, _ = read(Teacher, kind=kind, units=3)
+    train, test, task, *_ = read(Teacher, kind=kind, units=3)
     assert task == "regression"
     np.testing.assert_allclose(np.linalg.norm(train.x, axis=1), 1, atol=1e-6)
 
@@ -46,7 +46,7 @@ def test_a_teacher_splits_into_equal_classes():
 
 
 def test_parity_is_the_product_of_exactly_one_subset():
-    train, test, _, _ = read(Parity, bits=3)
+    train, test, *_ = read(Parity, bits=3)
     x, y = np.r_[train.x, test.x], np.r_[train.y, test.y]
     assert set(x.ravel()) == {-1, 1}
     subsets = [list(s) for size in range(7) for s in itertools.combinations(range(6), size)]

@@ -223,21 +223,32 @@ def test_catalyst_beats_its_inner_method_when_ill_conditioned(train):
     for inner in ("sdca", "saga", "svrg", "sag optimizer.sampling=independent"):
         plain = train(f"{line} train.eval_every=30000 optimizer={inner}")
         faster = train(f"{line} train.eval_every=30000 optimizer=catalyst optimizer.inner={inner}")
-        assert faster.results["gap"] < 1e-2 * plain.results["gap"], inner
+        assert faster.results["gap"] < plain.results["gap"] / 30, inner
         assert faster.metrics["grad_evals"].iloc[-1] == plain.metrics["grad_evals"].iloc[-1]
 
 
 def test_catalyst_over_gradient_descent_matches_numpy(train):
     line = "dataset=least_squares dataset.rows=20 model.bias=false regularizer=l2 regularizer.l2.weight=0.01"
-    line += " optimizer=catalyst optimizer.inner=svrg optimizer.kappa=0.5 optimizer.lr=0.6 train.epochs=9"
+    line += " optimizer=catalyst optimizer.inner=svrg optimizer.kappa=0.5 optimizer.lr=0.6 train.epochs=60"
     x, y = trial_of(line).problem.data.train
     w = before = centre = np.zeros(10)
     beta = (1 - (0.01 / 0.51) ** 0.5) / (1 + (0.01 / 0.51) ** 0.5)
-    for _ in range(9):
-        moved = w + beta * (w - before)
+    restarts = 0
+    for _ in range(60):
+        uphill = (centre - w) @ (w - before) > 0
+        moved, restarts = w + (0 if uphill else beta) * (w - before), restarts + uphill
         before, w, centre = w, w + 0.5 / 0.51 * (moved - centre), moved
         w = w - 0.6 * (x.T @ (x @ w - y) / 20 + 0.01 * w + 0.5 * (w - centre))
+    assert restarts
     close(flat(train(f"{line} train.precision=float64").params), w)
+
+
+def test_catalyst_is_stable_where_the_curvature_is_always_at_its_bound(train):
+    line = "dataset=least_squares dataset.rows=200 dataset.dim=50 dataset.condition=1e5 regularizer=l2"
+    line += " regularizer.l2.weight=1e-5 train.precision=float64 train.batch_size=1 train.epochs=300"
+    line += " train.eval_every=60000 optimizer=catalyst optimizer.sampling=independent"
+    runs = train(f"-m {line} optimizer.inner=sdca,saga,sag")
+    assert max(run.results["gap"] for run in runs) < 1e-4
 
 
 @pytest.mark.parametrize(
