@@ -29,7 +29,7 @@ def computing_in(precision: Precision) -> Iterator[None]:
 def fuse_small_loops() -> None:
     """Have the CPU compile a loop as one kernel if a turn of it touches under 256 kB, and not just 1 kB.
 
-    A one-example step of a linear model otherwise spends half its time passing between kernels. XLA takes
+    A one-example step of a linear model otherwise spends much of its time passing between kernels. XLA takes
     this setting only from the environment, before JAX's first computation in the process.
     """
     flags = os.environ.get("XLA_FLAGS", "")
