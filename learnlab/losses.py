@@ -1,5 +1,7 @@
 """Losses on scores f. A binary task has one score and labels y of -1 and +1."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -92,6 +94,11 @@ def correct(scores: Array, y: Array) -> Array:
     if scores.shape[1] == 1:
         return margins(scores, y) > 0
     return (jnp.argmax(scores, axis=1) == y) & ~jnp.isnan(scores).any(axis=1)
+
+
+def predicted(scores: Any) -> Any:
+    """Each example's class, by its number from 0. It takes NumPy's arrays as well as JAX's."""
+    return (scores[:, 0] > 0).astype(int) if scores.shape[1] == 1 else scores.argmax(axis=1)
 
 
 def _is_label(scores: Array, y: Array) -> Array:

@@ -1,5 +1,7 @@
 """The memory of the device at hand."""
 
+import resource
+
 import jax
 import psutil
 
@@ -8,7 +10,13 @@ from learnlab.errors import Refusal
 
 def memory_bytes() -> int:
     """The device's whole memory. What is free changes, and a resumed sweep must be cut up as before."""
-    return (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit") or psutil.virtual_memory().total
+    return (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit") or host_memory_bytes()
+
+
+def host_memory_bytes() -> int:
+    """The machine's memory, or the process's cap on its address space (`ulimit -v`) if that is less."""
+    total, cap = psutil.virtual_memory().total, resource.getrlimit(resource.RLIMIT_AS)[0]
+    return total if cap == resource.RLIM_INFINITY else min(total, cap)
 
 
 def require_memory(needed: float, what: str, remedy: str) -> None:
@@ -16,7 +24,7 @@ def require_memory(needed: float, what: str, remedy: str) -> None:
 
 
 def require_host_memory(needed: float, what: str, remedy: str) -> None:
-    _require(needed, psutil.virtual_memory().total, f"{what} {{}}, and the machine has {{}}. {remedy}")
+    _require(needed, host_memory_bytes(), f"{what} {{}}, and the machine has {{}}. {remedy}")
 
 
 def _require(needed: float, held: int, message: str) -> None:

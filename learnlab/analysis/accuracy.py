@@ -8,7 +8,7 @@ from scipy import stats
 from learnlab.analysis.interface import Analysis, Findings, Probability
 from learnlab.analysis.pictures import Bars, Counts, Panel, Plot, Series
 from learnlab.analysis.subject import SplitName, Subject
-from learnlab.losses import correct
+from learnlab.losses import correct, predicted
 from learnlab.settings import Count
 
 MOST_NAMED = 30  # classes that a picture can still label
@@ -18,6 +18,10 @@ class Accuracy(Analysis):
     split: SplitName
     limit: Count | None
     delta: Probability
+
+    def idle(self, subject: Subject) -> dict[str, str]:
+        has_interval = subject.schema.classifies and self.split != "train"
+        return {} if has_interval else {"delta": "only an accuracy on held-out examples has an interval"}
 
     def __call__(self, subject: Subject) -> Findings:
         split = subject.split(self.split, self.limit)
@@ -42,9 +46,8 @@ class Accuracy(Analysis):
         if len(names) > MOST_NAMED:
             ranked = Series(None, np.arange(len(by_class)) + 1, sorted(by_class.values()))
             return summary, [Plot(title, "classes, worst first", "accuracy", [ranked], shares=True)]
-        chosen = (scores[:, 0] > 0).astype(int) if scores.shape[1] == 1 else scores.argmax(axis=1)
         confusion = np.zeros((len(names), len(names)), int)
-        np.add.at(confusion, (numbers, chosen), 1)
+        np.add.at(confusion, (numbers, predicted(scores)), 1)
         errors = {name: 100 * (1 - accuracy) for name, accuracy in by_class.items()}
         return summary, [
             Counts(title, "prediction", "label", names, confusion),

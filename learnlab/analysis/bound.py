@@ -33,8 +33,17 @@ class Bound(Analysis):
 
     delta: Probability
     sign_examples: Annotated[int, pydantic.Field(gt=0, le=10_000)]
-    sign_steps: pydantic.NonNegativeInt
+    sign_steps: Annotated[int, pydantic.Field(ge=0, le=10_000_000)]
     seed: Seed
+
+    def idle(self, subject: Subject) -> dict[str, str]:
+        if self.sign_steps and isinstance(subject.problem, EmpiricalRisk):
+            return {}
+        if not self.sign_steps:
+            return dict.fromkeys(["sign_examples", "seed"], "analysis.sign_steps=0 fits no random signs")
+        return dict.fromkeys(
+            ["sign_examples", "sign_steps", "seed"], "a solver is not fitted to random signs"
+        )
 
     def __call__(self, subject: Subject) -> Findings:
         train = subject.split("train")

@@ -16,13 +16,13 @@ import pandas as pd
 from jax import Array
 from scipy import stats
 
-from learnlab.analysis.interface import Analysis, Findings, Probability
+from learnlab.analysis.interface import Analysis, Draws, Findings, Probability
 from learnlab.analysis.pictures import Plot, Series
 from learnlab.analysis.streaming import bound, seed_key
 from learnlab.analysis.subject import SplitName, Subject
 from learnlab.data.normalization import raw_inputs
 from learnlab.errors import Refusal
-from learnlab.losses import correct
+from learnlab.losses import correct, predicted
 from learnlab.problems.examples import BLOCK
 from learnlab.problems.predictor import Predictor
 from learnlab.regularizers.noise import Noise
@@ -35,8 +35,8 @@ class Certify(Analysis):
     tasks = ("binary", "multiclass")
 
     sigma: PositiveOrAuto
-    samples: Count
-    selection: Count
+    samples: Draws
+    selection: Draws
     delta: Probability
     split: SplitName
     limit: Count | None
@@ -103,9 +103,8 @@ class Certify(Analysis):
             for part in (stream, row, block):
                 key = jax.random.fold_in(key, part)
             scores = predictor(x + sigma * jax.random.normal(key, (size, *x.shape), x.dtype))
-            winners = scores[:, 0] > 0 if scores.shape[1] == 1 else scores.argmax(axis=1)
             wanted = jnp.arange(size) < draws - block * size
-            return jnp.sum((winners[:, None] == jnp.arange(classes)) & wanted[:, None], axis=0)
+            return jnp.sum((predicted(scores)[:, None] == jnp.arange(classes)) & wanted[:, None], axis=0)
 
         counter, votes = bound(count, subject.predictor), np.zeros((len(inputs), classes), np.int64)
         for row, stored in enumerate(inputs):

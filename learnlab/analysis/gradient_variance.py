@@ -22,6 +22,7 @@ from learnlab.analysis.streaming import blocks, bound, each
 from learnlab.analysis.subject import Subject
 from learnlab.errors import Refusal
 from learnlab.interfaces import Batch, Params
+from learnlab.optimizers.finite_sum import sampling_factor
 from learnlab.problems.examples import BLOCK
 from learnlab.problems.predictor import Predictor
 
@@ -46,7 +47,7 @@ class GradientVariance(Analysis):
             "batch_size": batch_size,
             "gradient_norm": optax.tree.norm(full),
             "example_variance": variance,
-            "minibatch_variance": variance * _shrinkage(size, batch_size),
+            "minibatch_variance": variance * sampling_factor(size, batch_size),
         }
         if hasattr(subject.job.trial.parts.optimizer, "variance"):
             summary["method_variance"] = _method_variance(subject, batch_size)
@@ -61,10 +62,6 @@ class GradientVariance(Analysis):
 
 def _params(subject: Subject) -> Params:
     return subject.predictor.fitted.params
-
-
-def _shrinkage(size: int, batch_size: Any) -> Any:
-    return (size - batch_size) / (batch_size * max(size - 1, 1))
 
 
 def _deviations(subject: Subject) -> tuple[Params, np.ndarray]:
@@ -109,7 +106,7 @@ def _plots(summary: dict[str, Any], deviations: np.ndarray) -> tuple[Plot, Plot]
     size, own = summary["examples"], [summary["batch_size"]]
     sizes = np.unique(np.geomspace(1, max(size - 1, 1), 80).round())
     series = [
-        Series("minibatch gradient", sizes, summary["example_variance"] * _shrinkage(size, sizes)),
+        Series("minibatch gradient", sizes, summary["example_variance"] * sampling_factor(size, sizes)),
         Series("at the run's batch size", own, [summary["minibatch_variance"]], "points"),
     ]
     if "method_variance" in summary:

@@ -17,7 +17,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from learnlab.analysis.interface import Analysis, Findings
+from learnlab.analysis.interface import Analysis, Draws, Findings
 from learnlab.analysis.pictures import Plot, Series
 from learnlab.analysis.streaming import bound, each, seed_key
 from learnlab.analysis.subject import SplitName, Subject
@@ -54,10 +54,14 @@ class ImplicitRegularizer(Analysis):
     transformation: Literal[tuple(STRENGTHS)]  # type: ignore[valid-type]
     strength: PositiveOrAuto
     norm: Norm
-    samples: Count
+    samples: Draws
     split: SplitName
     limit: Count | None
     seed: Seed
+
+    def idle(self, subject: Subject) -> dict[str, str]:
+        reason = f"analysis.transformation={self.transformation} is not random"
+        return {} if self._regularizer(0.0) else dict.fromkeys(["samples", "seed"], reason)
 
     def __call__(self, subject: Subject) -> Findings:
         strength = self._strength(subject)

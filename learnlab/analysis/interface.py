@@ -12,6 +12,7 @@ from learnlab.analysis.subject import Subject
 from learnlab.settings import Component
 
 Probability = Annotated[float, pydantic.Field(gt=0, lt=1)]
+Draws = Annotated[int, pydantic.Field(gt=0, le=10**8)]  # for each example
 
 
 class Findings(NamedTuple):
@@ -27,6 +28,10 @@ class Analysis(Component, ABC):
     @property
     def name(self) -> str:
         return re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", type(self).__name__).lower()
+
+    def idle(self, subject: Subject) -> dict[str, str]:
+        """The names of the settings that have no effect on this run, each with the reason."""
+        return {}
 
     @abstractmethod
     def __call__(self, subject: Subject) -> Findings:

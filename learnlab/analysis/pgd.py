@@ -19,13 +19,13 @@ from learnlab.analysis.robustness import Attack, Attacked, Attacker
 from learnlab.analysis.streaming import bound, seed_key
 from learnlab.analysis.subject import Subject
 from learnlab.attacks.search import Aim, Search, advance, begin, note
-from learnlab.attacks.threat import Threat, is_boxed
+from learnlab.attacks.threat import Steps, Threat, is_boxed, step_length
 from learnlab.data.dataset import Split
 from learnlab.engine.device import computing_in, is_cpu
 from learnlab.engine.profile import profile
 from learnlab.problems.predictor import Predictor
 from learnlab.problems.risk import EmpiricalRisk
-from learnlab.settings import Count, PositiveOrAuto, Seed
+from learnlab.settings import PositiveOrAuto, Seed
 
 BLOCK = 256  # examples attacked at once
 BLOCKS_IN_FLIGHT = 2  # one alone leaves cores idle between its matrix products
@@ -38,12 +38,18 @@ class _Run(NamedTuple):
 
 
 class Pgd(Attack):
-    steps: Count
+    steps: Steps
     step: PositiveOrAuto
     restarts: Annotated[int, pydantic.Field(gt=0, le=10_000)]
     losses: Annotated[tuple[Literal["cross_entropy", "margin"], ...], pydantic.Field(min_length=1)]
     targets: pydantic.NonNegativeInt
     seed: Seed
+
+    def idle(self, subject: Subject) -> dict[str, str]:
+        idle = {"seed": "with analysis.restarts=1 no run starts at random"} if self.restarts == 1 else {}
+        if subject.schema.outputs == 1:
+            idle |= dict.fromkeys(["losses", "targets"], "with two classes every aim has the same direction")
+        return idle
 
     def details(self, subject: Subject) -> dict[str, Any]:
         runs = self._runs(subject.schema.outputs)
@@ -88,7 +94,7 @@ class Pgd(Attack):
 
     @property
     def _size(self) -> float:
-        return min(1.0, 2.5 / self.steps) if self.step == "auto" else self.step
+        return step_length(self.step, self.steps)
 
     def _runs(self, outputs: int) -> list[_Run]:
         """With one output every loss has the same steepest direction, and there is one wrong class."""

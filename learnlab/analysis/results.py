@@ -10,12 +10,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import yaml
 
 from learnlab.analysis.interface import Analysis, Findings
 from learnlab.analysis.subject import Subject
 from learnlab.engine.device import computing_in, use_compilation_cache
 from learnlab.errors import Refusal
-from learnlab.files import write_json, write_table
+from learnlab.files import CONF, write_json, write_table
 
 FORMAT = 1
 
@@ -44,7 +45,7 @@ def examine(subject: Subject, analysis: Analysis, output: Path | None) -> tuple[
             "step": subject.step,
         }
     )
-    _require_writable(output or subject.run.path / "eval")
+    require_writable(output or subject.run.path / "eval", "results")
     if output:
         _require_room(output, request, [])
     use_compilation_cache()
@@ -54,11 +55,22 @@ def examine(subject: Subject, analysis: Analysis, output: Path | None) -> tuple[
         _require_room(output, request, [f"{name}.png" for name in findings.pictures])
         output.mkdir(parents=True, exist_ok=True)
     path = output or _claim(subject.run.path / "eval", request)
-    warnings = list(dict.fromkeys([*subject.warnings, *findings.warnings]))
+    warnings = list(dict.fromkeys([*subject.warnings, *_idle(subject, analysis), *findings.warnings]))
     summary = request | _plain(findings.summary) | {"warnings": warnings}
     write_json(path / "summary.json", summary)
     write_table(path / "examples.csv", findings.examples)
     return Evaluation(path, summary, findings.examples), findings
+
+
+def _idle(subject: Subject, analysis: Analysis) -> list[str]:
+    """Warnings of the settings that were moved from their defaults to no effect."""
+    path = CONF / "analysis" / f"{analysis.name}.yaml"
+    usual = yaml.safe_load(path.read_text(encoding="utf-8")) if path.exists() else {}
+    return [
+        f"analysis.{name} has no effect: {reason}."
+        for name, reason in analysis.idle(subject).items()
+        if _plain(getattr(analysis, name)) != usual.get(name)
+    ]
 
 
 def _holds(folder: Path, request: dict[str, Any]) -> bool:
@@ -92,11 +104,11 @@ def _require_room(folder: Path, request: dict[str, Any], pictures: list[str]) ->
             )
 
 
-def _require_writable(folder: Path) -> None:
+def require_writable(folder: Path, what: str) -> None:
     nearest = next(place for place in (folder, *folder.parents) if place.exists())
     if not nearest.is_dir() or not os.access(nearest, os.W_OK):
         reason = "read-only" if nearest.is_dir() else "a file"
-        raise Refusal(f"{nearest} is {reason}. Choose another folder for the results with output=DIR.")
+        raise Refusal(f"{nearest} is {reason}. Choose another folder for the {what} with output=DIR.")
 
 
 def _plain(value: Any) -> Any:

@@ -2,9 +2,10 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
+import pydantic
 
 from learnlab.analysis.interface import Analysis, Findings
 from learnlab.analysis.pictures import Picture, Plot, Series, Sheet
@@ -34,7 +35,7 @@ class Attack(Analysis):
 
     eps: NonNegative
     norm: Norm
-    points: Count
+    points: Annotated[int, pydantic.Field(gt=0, le=10_000)]
     split: SplitName
     limit: Count | None
 

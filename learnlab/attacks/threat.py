@@ -1,16 +1,18 @@
 """The inputs that an attacker may reach: a ball about each example, within the inputs' range."""
 
 import math
-from typing import Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import pydantic
 from jax import Array
 
 from learnlab.errors import Refusal
 from learnlab.interfaces import Scalar, Schema
 
 Norm = Literal["linf", "l2"]
+Steps = Annotated[int, pydantic.Field(gt=0, le=1_000_000)]  # of one run of PGD
 
 NEWTON_STEPS = 6
 
@@ -55,6 +57,11 @@ class Threat(NamedTuple):
 
     def _clip(self, x: Array) -> Array:
         return jnp.clip(x, 0, 1) if self.boxed else x
+
+
+def step_length(step: float | str, steps: int) -> float:
+    """As a multiple of eps. With `auto` the steps can cross the ball, with a quarter to spare."""
+    return min(1.0, 2.5 / steps) if isinstance(step, str) else step
 
 
 def is_boxed(schema: Schema) -> bool:

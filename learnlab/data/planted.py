@@ -9,6 +9,7 @@ import pydantic
 
 from learnlab.data.dataset import Dataset, Split, Stored
 from learnlab.errors import Refusal
+from learnlab.memory import require_host_memory
 from learnlab.settings import Count, Seed
 
 MAX_VALUES = 2**28  # in the inputs, or in the rule
@@ -51,6 +52,10 @@ class Planted(Dataset):
                 f"This dataset and its rule would hold {size:,} numbers, and the limit is {MAX_VALUES:,}. "
                 "Lower dataset.rows, dataset.test_rows or dataset.dim."
             )
+        # The inputs and their copy in the splits, then each row's value, label and place in the shuffle.
+        require_host_memory(
+            8 * size + 48 * (self.rows + self.test_rows), "Making this data needs", "Lower dataset.rows."
+        )
         hidden, train, test, shuffle = (np.random.RandomState([self.data_seed, part]) for part in range(4))
         rule, total = self.rule(hidden), self.rows + self.test_rows
         x, values = np.empty((total, self.dim), np.float32), np.empty(total)

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from flax import nnx
 from jax import Array
 
-from learnlab.interfaces import Model, Schema
+from learnlab.interfaces import Budget, Model, Problem, Schema
 from learnlab.models.layers import Hidden
 
 
@@ -19,6 +19,9 @@ class Ensemble(Model):
 
     def module(self, schema: Schema, rngs: nnx.Rngs) -> nnx.Module:
         return _Module(self, schema, rngs)
+
+    def idle(self, problem: Problem, budget: Budget) -> dict[str, str]:
+        return self.member.idle(problem, budget) if hasattr(self.member, "idle") else {}
 
 
 def sign(scores: Array) -> Array:

@@ -2,13 +2,17 @@
 
 import itertools
 import math
+from typing import Any
 
 from flax import nnx
 from jax import Array
 
-from learnlab.interfaces import Model, Schema
+from learnlab.errors import Refusal
+from learnlab.interfaces import Budget, Model, Schema
 from learnlab.models.layers import ACTIVATIONS, Activation, Hidden, normal
 from learnlab.settings import Count, Positive
+
+MAX_LAYERS = 1000  # each is traced and compiled by itself
 
 
 class Mlp(Model):
@@ -19,9 +23,17 @@ class Mlp(Model):
     def module(self, schema: Schema, rngs: nnx.Rngs) -> nnx.Module:
         return MlpModule(self, math.prod(schema.shape), schema.outputs, rngs)
 
+    def idle(self, problem: Any, budget: Budget) -> dict[str, str]:
+        is_affine = not self.hidden and not problem.network.has_hidden_layer  # a subclass may add layers
+        return {"model.activation": "the model has no hidden layer"} if is_affine else {}
+
 
 class MlpModule(nnx.Module):
     def __init__(self, model: Mlp, inputs: int, outputs: int, rngs: nnx.Rngs) -> None:
+        if len(model.hidden) > MAX_LAYERS:
+            raise Refusal(
+                f"model.hidden lists {len(model.hidden):,} layers, and the limit is {MAX_LAYERS:,}."
+            )
         self.activation = model.activation
         self.layers = nnx.List(
             nnx.Linear(fan_in, fan_out, kernel_init=normal(model.init_scale), rngs=rngs)

@@ -1,6 +1,7 @@
 """A model's module, split once into pure functions of its parameters."""
 
 import functools
+import math
 from typing import Any
 
 import jax
@@ -8,9 +9,12 @@ import jax.numpy as jnp
 from flax import nnx
 from jax import Array
 
+from learnlab.errors import Refusal
 from learnlab.interfaces import Fitted, Model, Params, Precision, Schema, storage_dtype
 from learnlab.models.layers import Hidden
 from learnlab.settings import Component
+
+MAX_PARAMETERS = 2**32
 
 Statistics = Any  # batch norm's means and variances, as a pytree
 
@@ -28,6 +32,19 @@ class Network(Component):
     precision: Precision
     graph: Any
     has_statistics: bool
+
+    @property
+    def shapes(self) -> list[tuple[int, ...]]:
+        """Those of the parameters' arrays."""
+        return self.graph.shapes
+
+    @property
+    def parameters(self) -> int:
+        return sum(map(math.prod, self.shapes))
+
+    @property
+    def has_hidden_layer(self) -> bool:
+        return self.graph.has_hidden_layer
 
     def init(self, key: Array) -> Params:
         # Drawn in float32, so that a seed gives the same start at every precision.
@@ -79,9 +96,24 @@ class _Graph:
     """A module's structure. Two are equal when their modules differ in real-valued settings at most."""
 
     def __init__(self, model: Model, schema: Schema) -> None:
-        module = nnx.eval_shape(lambda: model.module(schema, nnx.Rngs(0)))
+        self._make, self._shape = lambda: model.module(schema, nnx.Rngs(0)), schema.shape
+        module = nnx.eval_shape(self._make)
+        self.shapes = [leaf.shape for leaf in jax.tree.leaves(nnx.state(module, nnx.Param))]
         self.definition = nnx.graphdef(module)
         self.statistics = nnx.to_pure_dict(nnx.state(module, nnx.BatchStat))
+
+    @functools.cached_property
+    def has_hidden_layer(self) -> bool:
+        layers = []
+
+        def hidden(activations: Array) -> Array:
+            layers.append(activations.shape)
+            return activations
+
+        jax.eval_shape(
+            lambda x: self._make()(x, hidden), jax.ShapeDtypeStruct((2, *self._shape), jnp.float32)
+        )
+        return bool(layers)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, _Graph) and self.definition == other.definition
@@ -93,6 +125,12 @@ class _Graph:
 @functools.lru_cache(maxsize=64)
 def make_network(model: Model, schema: Schema, precision: Precision) -> Network:
     graph = _Graph(model, schema)
-    return Network(
+    network = Network(
         model=model, schema=schema, precision=precision, graph=graph, has_statistics=bool(graph.statistics)
     )
+    if network.parameters > MAX_PARAMETERS:
+        raise Refusal(
+            f"The model would have {network.parameters:,} parameters, and the limit is {MAX_PARAMETERS:,}. "
+            "Lower model.hidden, model.channels or model.width; under adaboost, also optimizer.max_rounds."
+        )
+    return network

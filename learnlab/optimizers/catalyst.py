@@ -62,6 +62,9 @@ class Catalyst(Optimizer):
         method = method.configured(risk, budget, lam + kappa)
         return replace(self, lr=method.lr, kappa=kappa, _method=method)
 
+    def idle(self, problem: Problem, budget: Budget) -> dict[str, str]:
+        return self._method.idle(problem, budget)
+
     def init(self, problem: Problem, params: Params, key: Array) -> CatalystState:
         return CatalystState(self._method.start(problem, params), params, params)
 

@@ -93,6 +93,11 @@ class VarianceReduced(Optimizer):
             return method
         return replace(method, lr=self.safe_rate(constants(problem, budget, "optimizer.lr"), lam))
 
+    def idle(self, problem: Problem, budget: Budget) -> dict[str, str]:
+        return (
+            {} if budget.batch_size else {"optimizer.sampling": "every step takes the whole training split"}
+        )
+
     def init(self, problem: Any, params: Params, key: Array) -> State:
         return self.start(problem, params)
 
@@ -165,6 +170,12 @@ def with_fixed_losses(problem: Problem, name: str) -> EmpiricalRisk:
     return problem
 
 
+def summed_loss(problem: EmpiricalRisk, w: Params, batch: Batch) -> Array:
+    """Rows past the end of the data are padding, and add nothing."""
+    losses = problem.criterion(problem.scores(w, batch.x), batch.y)
+    return jnp.sum(losses, where=batch.rows < problem.size)
+
+
 def constants(problem: EmpiricalRisk, budget: Budget, key: str) -> Constants:
     facts, lam, batch_size = problem.facts, float(problem.l2), budget.batch_size or problem.size
     whole = known(facts.smoothness, key, "smoothness L") - lam
@@ -173,7 +184,7 @@ def constants(problem: EmpiricalRisk, budget: Budget, key: str) -> Constants:
     return Constants(q * example + (1 - q) * whole, example, q, problem.size / batch_size)
 
 
-def sampling_factor(size: int, batch_size: int) -> float:
+def sampling_factor(size: int, batch_size: Any) -> Any:
     """The variance of a mean of `batch_size` distinct draws, over that of one draw."""
     return (size - batch_size) / (batch_size * max(size - 1, 1))
 

@@ -60,6 +60,11 @@ class SelfieBoost(Boosting):
         rounds = max(1, math.ceil(self.warmup_epochs * budget.steps_per_epoch / self.round_steps))
         return replace(super().prepare(problem, budget, schedule), _warmup_rounds=float(rounds))
 
+    def idle(self, problem: Problem, budget: Budget) -> dict[str, str]:
+        if budget.steps // self.round_steps > self._warmup_rounds:
+            return {}
+        return dict.fromkeys(["optimizer.lr", "optimizer.accept"], "no whole round follows the warm-up")
+
     def init(self, problem: Any, params: Params, key: Array) -> SelfieBoostState:
         zero = jnp.zeros((), optax.tree.dtype(params))
         rivals = max(1, problem.network.schema.outputs - 1)

@@ -13,7 +13,7 @@ import optax
 from jax import Array
 
 from learnlab.interfaces import Batch, Budget, Info, Params, Scalar
-from learnlab.optimizers.finite_sum import Constants, Ridge, VarianceReduced
+from learnlab.optimizers.finite_sum import Constants, Ridge, VarianceReduced, summed_loss
 from learnlab.problems.examples import BLOCK
 from learnlab.problems.risk import EmpiricalRisk
 
@@ -39,7 +39,7 @@ class Svrg(VarianceReduced):
 
         def add(i: Array, total: Params) -> Params:
             batch = problem.batch(i * block + jnp.arange(block))
-            return optax.tree.add(total, _gradient(problem, state.w, batch, problem.size)[1])
+            return optax.tree.add(total, _gradient(problem, state.w, batch, problem.size))
 
         average = jax.lax.fori_loop(0, -(-problem.size // block), add, optax.tree.zeros_like(state.w))
         return SvrgState(state.w, state.w, average), 1.0
@@ -52,15 +52,10 @@ class Svrg(VarianceReduced):
         return state._replace(w=optax.tree.add_scale(state.w, -self.lr, v)), Info(loss, self.lr, gradients=2)
 
     def correction(self, problem: EmpiricalRisk, state: SvrgState, batch: Batch) -> Params:
-        now, then = (_gradient(problem, at, batch, len(batch.y))[1] for at in (state.w, state.snapshot))
+        now, then = (_gradient(problem, at, batch, len(batch.y)) for at in (state.w, state.snapshot))
         return optax.tree.sub(now, then)
 
 
-def _gradient(problem: EmpiricalRisk, w: Params, batch: Batch, count: int) -> tuple[Array, Params]:
-    """Of the batch's summed loss over `count`. Rows past the end of the data are padding."""
-
-    def share(w: Params) -> Array:
-        losses = problem.criterion(problem.scores(w, batch.x), batch.y)
-        return jnp.sum(losses, where=batch.rows < problem.size) / count
-
-    return jax.value_and_grad(share)(w)
+def _gradient(problem: EmpiricalRisk, w: Params, batch: Batch, count: int) -> Params:
+    """Of the batch's summed loss over `count`."""
+    return jax.grad(lambda w: summed_loss(problem, w, batch) / count)(w)

@@ -5,7 +5,6 @@ A network's gradient has no such form. Its examples are cut once into fixed bloc
 counts as one term of the sum, and the table holds a whole gradient for each block.
 """
 
-import math
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple, Self
@@ -18,7 +17,7 @@ from jax import Array
 from learnlab.interfaces import Batch, Budget, Params, storage_dtype
 from learnlab.memory import require_memory
 from learnlab.models.linear import Linear
-from learnlab.optimizers.finite_sum import VarianceReduced
+from learnlab.optimizers.finite_sum import VarianceReduced, summed_loss
 from learnlab.problems.risk import EmpiricalRisk
 
 Entries = Any  # a pytree of arrays with one row for each term
@@ -58,9 +57,7 @@ class Tabled(VarianceReduced):
         blocks = type(problem.network.model) is not Linear
         method = replace(super().configured(problem, budget, lam), _blocks=blocks)
         if blocks:
-            network = replace(problem.network, precision="float32")  # float64 may not be enabled here
-            shapes = jax.tree.leaves(jax.eval_shape(network.init, jax.random.key(0)))
-            terms, count = method.terms(problem), sum(math.prod(leaf.shape) for leaf in shapes)
+            terms, count = method.terms(problem), problem.network.parameters
             size = terms * count * storage_dtype(problem.precision).itemsize
             require_memory(
                 3 * size,
@@ -116,8 +113,7 @@ class Tabled(VarianceReduced):
     def _block_gradient(self, problem: EmpiricalRisk, w: Params, batch: Batch) -> tuple[Array, Entries, Any]:
         # The last block may be short. Weighting each block by its size keeps the objective what it was.
         def term(w: Params) -> Array:
-            losses = problem.criterion(problem.scores(w, batch.x), batch.y)
-            return jnp.sum(losses, where=batch.rows < problem.size) * (self.terms(problem) / problem.size)
+            return summed_loss(problem, w, batch) * (self.terms(problem) / problem.size)
 
         loss, gradient = jax.value_and_grad(term)(w)
         fresh = jax.tree.map(lambda leaf: leaf[None], gradient)

@@ -11,9 +11,9 @@ from typing import Self
 import jax
 from jax import Array
 
-from learnlab.attacks.threat import Norm, Threat, is_boxed, require_raw_units
+from learnlab.attacks.threat import Norm, Steps, Threat, is_boxed, require_raw_units, step_length
 from learnlab.interfaces import Batch, Probe, Regularizer, Schema
-from learnlab.settings import Count, NonNegative, PositiveOrAuto
+from learnlab.settings import NonNegative, PositiveOrAuto
 
 MOST_UNROLLED = 10  # steps; compiling takes longer with each
 
@@ -23,15 +23,14 @@ class Adversarial(Regularizer):
 
     eps: NonNegative
     norm: Norm
-    steps: Count
+    steps: Steps
     step: PositiveOrAuto
     random_start: bool
 
     def prepare(self, schema: Schema | None) -> Self:
         if schema is not None:
             require_raw_units("regularizer.adversarial.eps", self.eps, self.norm, schema)
-        step = min(1.0, 2.5 / self.steps) if self.step == "auto" else self.step
-        return replace(super().prepare(schema), step=step)
+        return replace(super().prepare(schema), step=step_length(self.step, self.steps))
 
     def perturb(self, batch: Batch, model: Probe, key: Array) -> Batch:
         threat = Threat(self.norm, self.eps, is_boxed(model.schema))

@@ -3,11 +3,13 @@
 Inputs are dropped about their training mean, which is the zero of a standardized input.
 """
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from learnlab.interfaces import Batch, Probe, Regularizer, Scalar
+from learnlab.interfaces import Batch, Budget, Probe, Regularizer, Scalar
 from learnlab.settings import Fraction
 
 
@@ -16,6 +18,12 @@ class Dropout(Regularizer):
 
     rate: Fraction
     input_rate: Fraction
+
+    def idle(self, problem: Any, budget: Budget) -> dict[str, str]:
+        if not self.rate or problem.network.has_hidden_layer:
+            return {}
+        reason = "the model has no hidden layer, so only regularizer.dropout.input_rate drops anything"
+        return dict.fromkeys(["regularizer.dropout.rate"] + ["regularizer"] * (not self.input_rate), reason)
 
     def perturb(self, batch: Batch, model: Probe, key: Array) -> Batch:
         centred = batch.x - model.mean.astype(batch.x.dtype)

@@ -9,20 +9,26 @@ Their code weights the square by a half; this does not.
 """
 
 import math
-from typing import Literal
+from typing import ClassVar, Literal
 
 import jax
 from jax import Array
 
 from learnlab.attacks.threat import Norm, dual_norm, steepest
-from learnlab.interfaces import Batch, Probe, Regularizer
+from learnlab.interfaces import Batch, Budget, Probe, Problem, Regularizer
 from learnlab.settings import NonNegative, Positive
 
 
 class InputGradient(Regularizer):
+    option: ClassVar[str] = "input_gradient"
+
     weight: NonNegative
     method: Literal["exact", "forward", "central"]
     h: Positive
+
+    def idle(self, problem: Problem, budget: Budget) -> dict[str, str]:
+        reason = "method=exact takes no finite difference"
+        return {f"regularizer.{self.option}.h": reason} if self.method == "exact" else {}
 
     def example_penalty(self, batch: Batch, model: Probe, key: Array) -> Array:
         return self.weight * self.slope(batch, model, "l2") ** 2

@@ -12,6 +12,8 @@ from learnlab.regularizers.input_gradient import InputGradient
 
 
 class TotalVariation(InputGradient):
+    option = "total_variation"
+
     norm: Norm
 
     def example_penalty(self, batch: Batch, model: Probe, key: Array) -> Array:

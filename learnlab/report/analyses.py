@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from learnlab.report.commands import eval_command
 from learnlab.report.reading import DAMAGE, explain
-from learnlab.report.tables import cell
+from learnlab.report.tables import cell, is_share
 from learnlab.runs.folder import read_versioned
 
 _REQUEST = ("format", "analysis", "settings", "run")
@@ -42,4 +42,4 @@ def _is_shown(name: str, value: Any) -> bool:
 
 
 def _text(name: str, value: Any) -> str:
-    return cell(value, isinstance(value, float) and ("accuracy" in name or name.endswith("_error"))).text
+    return cell(value, isinstance(value, float) and is_share(name)).text

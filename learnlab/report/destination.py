@@ -1,9 +1,9 @@
 """Where a report goes: report.html, and report/ beside it. Only an earlier report is ever replaced."""
 
 import contextlib
-import os
 from pathlib import Path
 
+from learnlab.analysis.results import require_writable
 from learnlab.errors import Refusal
 from learnlab.files import read_json, write_json
 
@@ -18,10 +18,8 @@ class Destination:
         self._written: list[str] = []
 
     def check(self) -> None:
-        nearest = next(place for place in self.page.parents if place.exists())
+        require_writable(self.page.parent, "report")
         remedy = "Choose another folder for the report with output=DIR."
-        if not nearest.is_dir() or not os.access(nearest, os.W_OK):
-            raise Refusal(f"{nearest} is {'read-only' if nearest.is_dir() else 'a file'}. {remedy}")
         if self.page.exists() and not (self.page.is_file() and SIGNATURE.encode() in self.page.read_bytes()):
             raise Refusal(f"{self.page} was not written by learnlab. Move it. {remedy}")
         if self.folder.exists() and not self._manifest.is_file():

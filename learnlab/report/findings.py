@@ -14,6 +14,7 @@ from learnlab.analysis.pictures import Bars, Counts, Picture, Plot, Sheet, Surfa
 from learnlab.analysis.results import Evaluation
 from learnlab.files import replacing
 from learnlab.report.style import COLOURS, literal, panels
+from learnlab.report.tables import is_share
 
 LONGEST_NAME = 24
 _STYLES: dict[str, dict[str, Any]] = {
@@ -35,8 +36,7 @@ def print_evaluation(evaluation: Evaluation) -> None:
     }
     width = max(map(len, shown)) + 2
     for name, value in shown.items():
-        is_share = "accuracy" in name or name.endswith("_error")
-        text = format(value, ".2%" if is_share else ".5g") if isinstance(value, float) else value
+        text = format(value, ".2%" if is_share(name) else ".5g") if isinstance(value, float) else value
         print(f"{name:<{width}}{text}")
     for assumption in evaluation.summary.get("assumptions", ()):
         print(f"Assumed: {assumption}")

@@ -66,17 +66,22 @@ class Table(NamedTuple):
         return "\n".join(lines) + "\n"
 
 
-def cell(value: Any, is_share: bool = False) -> Cell:
+def cell(value: Any, as_share: bool = False) -> Cell:
     if isinstance(value, Cell):
         return value
     if value is None or value is pd.NA or (isinstance(value, float) and math.isnan(value)):
         return Cell("")
     if isinstance(value, bool) or not isinstance(value, int | float):
         return Cell(str(value).lower() if isinstance(value, bool) else str(value))
-    if is_share:
+    if as_share:
         return Cell(f"{value:.2%}", value)
     is_whole = isinstance(value, int) or (value.is_integer() and abs(value) < 1e12)
     return Cell(f"{value:.0f}" if is_whole else f"{value:.4g}", value)
+
+
+def is_share(name: str) -> bool:
+    """Whether a value of an analysis's summary is shown as a percentage."""
+    return "accuracy" in name or name.endswith("_error")
 
 
 def file_name(text: str) -> str:

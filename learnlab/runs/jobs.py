@@ -15,6 +15,7 @@ from learnlab.interfaces import Budget, Oracle, Problem
 from learnlab.problems.convex import convex_facts
 from learnlab.problems.risk import empirical_risk
 from learnlab.runs.config import Config, Setup, Train, code_checksums, parse
+from learnlab.runs.idle import warn_of_idle_settings
 from learnlab.solvers.solver import Solver
 
 MAX_STEPS = 2**31 - 4
@@ -68,6 +69,7 @@ def make_jobs(requests: Sequence[Request]) -> list[Job]:
                 encoding,
             )
         )
+    warn_of_idle_settings((j.request.overrides, s, j.trial) for j, s in zip(jobs, setups, strict=True))
     return jobs
 
 

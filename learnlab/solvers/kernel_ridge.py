@@ -14,7 +14,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from learnlab.interfaces import Scalar
+from learnlab.interfaces import Budget, Scalar
 from learnlab.solvers.kernels import KernelMachine
 from learnlab.solvers.solver import Fitting, Solution
 
@@ -29,6 +29,11 @@ class _Iterate(NamedTuple):
 
 class KernelRidge(KernelMachine):
     square_matrices = 4
+
+    def idle(self, problem: Fitting, budget: Budget) -> dict[str, str]:
+        keys = ["model.tolerance", "model.iterations", "model.cache_gb"] * (self.centres == problem.size)
+        reason = "the examples are no more than model.centres, so the fit is exact"
+        return super().idle(problem, budget) | dict.fromkeys(keys, reason)
 
     def fit(self, problem: Fitting, key: Array) -> Solution:
         centres, y = self.choose_centres(problem, key), problem.targets()
@@ -71,9 +76,8 @@ class KernelRidge(KernelMachine):
         end = jax.lax.while_loop(
             lambda s: (s.done < self.iterations) & (left(s) > self.tolerance), iterate, start
         )
-        failed = jnp.where(
-            jnp.isfinite(start.size), 0, jnp.nan
-        )  # a failed factorization must not pass for a = 0
+        # A failed factorization must not pass for a = 0.
+        failed = jnp.where(jnp.isfinite(start.size), 0, jnp.nan)
         return end.a + failed, {"iterations": end.done, "residual": left(end)}
 
 

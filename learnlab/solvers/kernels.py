@@ -15,13 +15,14 @@ from jax import Array
 
 from learnlab.data.normalization import raw_inputs
 from learnlab.errors import Refusal
-from learnlab.interfaces import Fitted, Params, Scalar
+from learnlab.interfaces import Budget, Fitted, Params, Scalar
 from learnlab.memory import memory_bytes, require_memory
 from learnlab.settings import Component, Count, NonNegative, Positive, PositiveOrAuto
 from learnlab.solvers.blocks import Blocks
 from learnlab.solvers.solver import Fitting, Solution, Solver
 
 Kind = Literal["gaussian", "laplacian", "polynomial", "linear"]
+MAX_CENTRES = 100_000
 GAMMA_SAMPLE = 2048  # examples from which gamma=auto is estimated
 
 
@@ -99,11 +100,21 @@ class KernelMachine(Solver):
         if self.kernel == "linear" and self.gamma != "auto":
             raise Refusal("model.kernel=linear has no gamma. Leave model.gamma unset.")
         centres, width = min(self.centres, problem.size), problem.dtype.itemsize
+        if centres > MAX_CENTRES:
+            raise Refusal(
+                f"The kernel matrix would have {centres:,} centres, and the limit is {MAX_CENTRES:,}. "
+                "Lower model.centres."
+            )
         fixed = width * centres * (self.square_matrices * centres + 2 * math.prod(problem.schema.shape))
         require_memory(fixed, f"Solving for {centres:,} centres needs", "Lower model.centres.")
         keep = width * centres * problem.size <= min(1e9 * self.cache_gb, (memory_bytes() - fixed) / 2)
         gamma = self._typical_gamma(problem) if self.gamma == "auto" else self.gamma
         return replace(self, centres=centres, gamma=gamma, _keep=keep)
+
+    def idle(self, problem: Fitting, budget: Budget) -> dict[str, str]:
+        if self.kernel == "polynomial":
+            return {}
+        return dict.fromkeys(["model.degree", "model.coef0"], "it belongs to model.kernel=polynomial")
 
     def fitted(self, params: Params) -> Fitted:
         return Expansion(params=params, kernel=replace(self.function, gamma=0.0))

@@ -4,16 +4,19 @@ The loss is the squared distance to the nearest centre. An empty cluster keeps i
 """
 
 from dataclasses import replace
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import jax
 import jax.numpy as jnp
+import pydantic
 from jax import Array
 
 from learnlab.errors import Refusal
 from learnlab.interfaces import Fitted, Params, Schema
 from learnlab.settings import Count
 from learnlab.solvers.solver import Fitting, Solution, Solver
+
+MAX_CLUSTERS = 2**16
 
 
 class Centres(Fitted):
@@ -26,14 +29,14 @@ class Centres(Fitted):
 
 class KMeans(Solver):
     clusters: Count
-    starts: Count
+    starts: Annotated[int, pydantic.Field(gt=0, le=100_000)]
     iterations: Count
 
     def schema(self, given: Schema) -> Schema:
-        return replace(given, task="clustering", classes=tuple(range(min(self.clusters, 2**16))))
+        return replace(given, task="clustering", classes=tuple(range(min(self.clusters, MAX_CLUSTERS))))
 
     def prepare(self, problem: Fitting) -> Self:
-        if self.clusters > (limit := min(problem.size, 2**16)):
+        if self.clusters > (limit := min(problem.size, MAX_CLUSTERS)):
             raise Refusal(f"model.clusters={self.clusters} is more than {limit:,}, the most for this data.")
         return self
 

@@ -22,9 +22,8 @@ from learnlab.solvers.solver import Fitting, Solution, Solver
 
 MAX_MONOMIALS = 12_000
 MAX_DEGREE = 64
-REFINEMENTS = (
-    3  # the normal equations square the condition number; solving again for the residual undoes that
-)
+# The normal equations square the condition number; solving again for the residual undoes that.
+REFINEMENTS = 3
 
 
 def monomials(x: Array, degree: int) -> Array:

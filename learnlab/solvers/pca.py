@@ -14,6 +14,7 @@ from jax import Array
 from learnlab.errors import Refusal
 from learnlab.interfaces import Fitted, Params, Schema
 from learnlab.memory import require_memory
+from learnlab.optimizers.geco_atoms import oriented
 from learnlab.settings import Count
 from learnlab.solvers.blocks import Blocks
 from learnlab.solvers.solver import Fitting, Solution, Solver
@@ -43,8 +44,7 @@ class Pca(Solver):
         mean = Blocks(problem.size, problem.inputs, keep=False).mean(lambda x: x.sum(axis=0))
         centred = Blocks(problem.size, lambda rows: problem.inputs(rows) - mean, keep=False)
         spectrum, vectors = jnp.linalg.eigh(centred.mean(lambda x: x.T @ x))
-        kept = vectors[:, ::-1][:, : self.components]
-        kept *= jnp.sign(jnp.take_along_axis(kept, jnp.abs(kept).argmax(axis=0)[None], axis=0))
+        kept = oriented(vectors[:, ::-1][:, : self.components])
         explained = spectrum[-self.components :].sum() / spectrum.sum()
         return Solution({"mean": mean, "components": kept}, 2, report={"explained_variance": explained})
 
