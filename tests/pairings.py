@@ -258,11 +258,11 @@ class Design:
 
 
 def traced(trial):
-    """All that a run would compile, as one jaxpr, and which of the trial's traced values it reads."""
+    """All that a run would compile, as one jaxpr."""
     return _traced(trial.signature, trial.period is not None)
 
 
-@functools.cache
+@functools.lru_cache(maxsize=8)
 def _traced(signature, has_rounds):
     functions = Functions(signature)
 
@@ -280,8 +280,13 @@ def _traced(signature, has_rounds):
         whole, real = (jax.ShapeDtypeStruct((), jax.numpy.result_type(kind)) for kind in (int, float))
         rows = signature.batch_size and jax.ShapeDtypeStruct((1, signature.batch_size), np.int32)
         tally = Tally(real, whole, real)
-        closed = jax.make_jaxpr(run)(list(signature.traced), signature.arrays, tally, rows, whole)
-        return dce_jaxpr(closed.jaxpr, [True] * len(closed.jaxpr.outvars))
+        return jax.make_jaxpr(run)(list(signature.traced), signature.arrays, tally, rows, whole).jaxpr
+
+
+@functools.lru_cache(maxsize=8)
+def _live(jaxpr):
+    """It without its dead code, and which of its arguments that reads."""
+    return dce_jaxpr(jaxpr, [True] * len(jaxpr.outvars))
 
 
 def behave_alike(one, other):
@@ -296,18 +301,18 @@ def behave_alike(one, other):
         return job.data_checksum, rhythm, np.asarray(rows).tolist(), trial.problem.facts.optimum
 
     def values(job):
-        return [value.tolist() for value in itertools.compress(job.trial.traced, traced(job.trial)[1])]
+        return [value.tolist() for value in itertools.compress(job.trial.traced, _live(traced(job.trial))[1])]
 
     def program(job):
-        return re.sub("0x[0-9a-f]+", "", str(traced(job.trial)[0]))
+        return _live(traced(job.trial))[0]
 
     if setting(one) != setting(other) or values(one) != values(other):
         return False
     if one.trial.signature == other.trial.signature:
         return True
-    return len(traced(one.trial)[0].eqns) == len(traced(other.trial)[0].eqns) and program(one) == program(
-        other
-    )
+    if len(program(one).eqns) != len(program(other).eqns):  # printing is slow
+        return False
+    return len({re.sub("0x[0-9a-f]+", "", str(program(job))) for job in (one, other)}) == 1
 
 
 def alternatives(cls, name, value):

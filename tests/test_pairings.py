@@ -150,11 +150,6 @@ def test_a_refusal_is_charged_to_the_pair_that_causes_it(design):
         assert frozenset({("optimizer", "sdca"), other}) not in design.refused
 
 
-def test_no_real_valued_setting_is_silent_in_any_pair(design, silent_keys):
-    groups = [group for group in GROUPS if group != "dataset"]
-    assert [key for row in design.rows for key in silent_keys(row.words, groups, is_real)] == []
-
-
 @pytest.mark.parametrize("group", [group for group in GROUPS if group != "dataset"])
 def test_no_setting_of_an_option_is_silent(design, silent_keys, group):
     rows = [design.row({(group, name)}) for name in options(group)]
@@ -230,6 +225,12 @@ def test_training_and_analysis_warn_and_go_on(train, caplog, monkeypatch):
         ["analysis.delta has no effect"],
     ]
     assert caplog.text.count("train.epochs has no effect") == 1
+
+
+@pytest.mark.slow
+def test_no_real_valued_setting_is_silent_in_any_pair(design, silent_keys):
+    groups = [group for group in GROUPS if group != "dataset"]
+    assert [key for row in design.rows for key in silent_keys(row.words, groups, is_real)] == []
 
 
 @pytest.mark.slow
