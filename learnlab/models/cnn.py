@@ -9,6 +9,7 @@ from jax import Array
 
 from learnlab.errors import Refusal
 from learnlab.interfaces import Schema
+from learnlab.models.convolution import convolution
 from learnlab.models.layers import ACTIVATIONS, Hidden, image_shape, normal
 from learnlab.models.mlp import Mlp, MlpModule
 from learnlab.settings import Count
@@ -33,7 +34,7 @@ class _Module(nnx.Module):
             )
         self.activation, self.pool = model.activation, model.pool
         self.convolutions = nnx.List(
-            nnx.Conv(fan_in, fan_out, (model.kernel,) * 2, kernel_init=normal(model.init_scale), rngs=rngs)
+            convolution(fan_in, fan_out, model.kernel, kernel_init=normal(model.init_scale), rngs=rngs)
             for fan_in, fan_out in itertools.pairwise(channels)
         )
         self.head = MlpModule(
@@ -41,8 +42,8 @@ class _Module(nnx.Module):
         )
 
     def __call__(self, x: Array, hidden: Hidden) -> Array:
-        for convolution in self.convolutions:
-            x = ACTIVATIONS[self.activation](convolution(x))
+        for layer in self.convolutions:
+            x = ACTIVATIONS[self.activation](layer(x))
             # As a reshape: on the CPU, the gradient of a pooling window is much slower.
             count, height, width, channels = x.shape
             x = x[:, : height - height % 2, : width - width % 2]

@@ -1,4 +1,4 @@
-"""A residual network of basic blocks with batch norm (He, Zhang, Ren and Sun, 2016), for small images."""
+"""A residual network with batch norm (He, Zhang, Ren and Sun, 2016)."""
 
 import math
 from typing import Annotated
@@ -8,7 +8,9 @@ import pydantic
 from flax import nnx
 from jax import Array
 
+from learnlab.errors import Refusal
 from learnlab.interfaces import Model, Schema
+from learnlab.models.convolution import convolution
 from learnlab.models.layers import Hidden, image_shape, normal
 from learnlab.settings import Count
 
@@ -17,7 +19,9 @@ class ResNet(Model):
     """One stage for each entry of `channels`, of `blocks` blocks; each later stage halves the image."""
 
     channels: Annotated[tuple[Count, ...], pydantic.Field(min_length=1)]
-    blocks: Count
+    blocks: Count | tuple[Count, ...]
+    bottleneck: bool = False
+    downsample: bool = False
 
     def module(self, schema: Schema, rngs: nnx.Rngs) -> nnx.Module:
         return _Module(self, schema, rngs)
@@ -25,8 +29,8 @@ class ResNet(Model):
 
 class _NormedConv(nnx.Module):
     def __init__(self, fan_in: int, fan_out: int, size: int, stride: int, rngs: nnx.Rngs) -> None:
-        self.conv = nnx.Conv(
-            fan_in, fan_out, (size, size), stride, use_bias=False, kernel_init=normal(math.sqrt(2)), rngs=rngs
+        self.conv = convolution(
+            fan_in, fan_out, size, stride, use_bias=False, kernel_init=normal(math.sqrt(2)), rngs=rngs
         )
         self.norm = nnx.BatchNorm(fan_out, rngs=rngs)
 
@@ -35,31 +39,43 @@ class _NormedConv(nnx.Module):
 
 
 class _Block(nnx.Module):
-    def __init__(self, fan_in: int, fan_out: int, stride: int, rngs: nnx.Rngs) -> None:
-        self.first = _NormedConv(fan_in, fan_out, 3, stride, rngs)
-        self.second = _NormedConv(fan_out, fan_out, 3, 1, rngs)
-        self.shortcut = (
-            _NormedConv(fan_in, fan_out, 1, stride, rngs) if (fan_in, stride) != (fan_out, 1) else None
-        )
+    def __init__(self, fan_in: int, width: int, stride: int, bottleneck: bool, rngs: nnx.Rngs) -> None:
+        self.fan_out = 4 * width if bottleneck else width
+        self.narrow = _NormedConv(fan_in, width, 1, 1, rngs) if bottleneck else None
+        self.first = _NormedConv(width if bottleneck else fan_in, width, 3, stride, rngs)
+        self.second = _NormedConv(width, self.fan_out, 1 if bottleneck else 3, 1, rngs)
+        is_identity = (fan_in, stride) == (self.fan_out, 1)
+        self.shortcut = None if is_identity else _NormedConv(fan_in, self.fan_out, 1, stride, rngs)
 
     def __call__(self, x: Array, hidden: Hidden) -> Array:
-        residual = self.second(hidden(jax.nn.relu(self.first(x))))
+        residual = x if self.narrow is None else jax.nn.relu(self.narrow(x))
+        residual = self.second(hidden(jax.nn.relu(self.first(residual))))
         return jax.nn.relu(residual + (x if self.shortcut is None else self.shortcut(x)))
 
 
 class _Module(nnx.Module):
     def __init__(self, model: ResNet, schema: Schema, rngs: nnx.Rngs) -> None:
-        width = model.channels[0]
-        self.stem = _NormedConv(image_shape(schema, "resnet")[2], width, 3, 1, rngs)
+        depths = (model.blocks,) * len(model.channels) if isinstance(model.blocks, int) else model.blocks
+        if len(depths) != len(model.channels):
+            raise Refusal(
+                f"model.blocks must be one number, or one for each of the {len(model.channels)} stages."
+            )
+        width, self.downsample = model.channels[0], model.downsample
+        size, stride = (7, 2) if model.downsample else (3, 1)
+        self.stem = _NormedConv(image_shape(schema, "resnet")[2], width, size, stride, rngs)
         self.blocks = nnx.List[_Block]()
-        for stage, channels in enumerate(model.channels):
-            for block in range(model.blocks):
-                self.blocks.append(_Block(width, channels, 2 if stage and not block else 1, rngs))
-                width = channels
+        for stage, (channels, depth) in enumerate(zip(model.channels, depths, strict=True)):
+            for block in range(depth):
+                self.blocks.append(
+                    _Block(width, channels, 2 if stage and not block else 1, model.bottleneck, rngs)
+                )
+                width = self.blocks[-1].fan_out
         self.output = nnx.Linear(width, schema.outputs, kernel_init=normal(1.0), rngs=rngs)
 
     def __call__(self, x: Array, hidden: Hidden) -> Array:
         x = jax.nn.relu(self.stem(x))
+        if self.downsample:
+            x = nnx.max_pool(x, (3, 3), (2, 2), "SAME")
         for block in self.blocks:
             x = block(x, hidden)
         return self.output(x.mean(axis=(1, 2)))
