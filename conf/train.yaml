@@ -21,7 +21,10 @@ train:
   precision: float32  # float32, bfloat16 or float64
   optimum: auto  # whether to solve a convex problem first, for `gap`; auto does where that is quick
   checkpoint_every: auto  # in steps; auto keeps saving under 2% of the time
-  width: auto  # how many of a sweep's trials run at once, under vmap
+  width: auto  # how many of a sweep's trials run at once on a device; 1 runs them strictly in turn
+  shard: auto  # what several devices divide among them: trials, batch or none
+  stream: false  # whether to keep the examples off the device, and read each batch ahead of its step
+  per_job: 16  # the most trials in one job of a hydra/launcher such as submitit_slurm
 
 hydra:
   callbacks:

@@ -18,6 +18,8 @@ State = Any  # an optimizer's own pytree; its shapes and dtypes never change
 Scalar = float | Array
 Precision = Literal["float32", "bfloat16", "float64"]
 
+BATCH_AXIS = "examples"  # the mesh has it while a step is traced for train.shard=batch
+
 
 def storage_dtype(precision: Precision) -> np.dtype:
     """The dtype of parameters, optimizer state and losses; bfloat16 applies only inside a model."""
@@ -234,6 +236,34 @@ class Problem(Component, ABC):
     def gradient(self, params: Params, batch: Any, key: Array) -> tuple[Array, Params]:
         """A batch's objective and its gradient."""
         return jax.value_and_grad(self.objective)(params, batch, key)
+
+
+class Fetched(NamedTuple):
+    """Examples as they are stored, sent to the device for one step."""
+
+    x: Any
+    y: Any
+    rows: Any
+
+
+class Streamed(Problem, ABC):
+    """A problem whose examples stay off the device. `batch` is given them as `Fetched`, in place of rows.
+
+    The engine passes over the splits itself, so `measure` and `test` leave out all that `sums` gives.
+    """
+
+    @property
+    @abstractmethod
+    def sizes(self) -> dict[str, int]:
+        """The number of examples in each of `train`, `val` and `test` that exists."""
+
+    @abstractmethod
+    def read(self, split: str, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """On the host, from any thread: the inputs and targets at `rows`."""
+
+    @abstractmethod
+    def sums(self, model: dict[str, Any], examples: Fetched) -> dict[str, Array]:
+        """`loss` and what else applies, summed over the rows that are not -1. `model` is from `export`."""
 
 
 class Oracle(Component, ABC):

@@ -87,6 +87,11 @@ def build(base: Any, node: Any, key: str) -> Any:
     return construct(cls, {k: v for k, v in node.items() if k not in ANNOTATIONS}, key)
 
 
+def schemas(cls: Any) -> dict[str, dict[str, Any]]:
+    """What each of a component's keys allows, as JSON Schema."""
+    return {name: adapter.json_schema() for name, (adapter, _) in _fields(cls).items()}
+
+
 @functools.cache
 def _fields(cls: Any) -> dict[str, tuple[pydantic.TypeAdapter[Any], bool]]:
     hints = typing.get_type_hints(cls, include_extras=True)

@@ -8,6 +8,7 @@ dataset:
   target: null
   train_split: train
   test_split: auto  # the split named test, if there is one
+  size: null  # N or [HEIGHT,WIDTH] to resize images to
   task: auto
   validation: 0.1
   test: null

@@ -6,7 +6,6 @@ Every Hydra program imports this module as it starts, so it imports learnlab onl
 from collections.abc import Sequence
 from typing import Any
 
-from hydra.core.plugins import Plugins
 from hydra.core.utils import JobReturn
 from hydra.plugins.launcher import Launcher
 from hydra.plugins.sweeper import Sweeper
@@ -30,11 +29,8 @@ class GridSweeper(Sweeper):
 
     def setup(self, *, hydra_context: HydraContext, task_function: TaskFunction, config: DictConfig) -> None:
         self._loader, self._config = hydra_context.config_loader, config
-        self.launcher = Plugins.instance().instantiate_launcher(hydra_context, task_function, config)
 
     def sweep(self, arguments: list[str]) -> None:
-        from learnlab.cli.conduct import Conductor
         from learnlab.cli.sweeping import sweep_grid
 
-        other = None if type(self.launcher).__name__ == BatchLauncher.__name__ else self.launcher
-        sweep_grid(self._loader, self._config, arguments, other, Conductor())
+        sweep_grid(self._loader, self._config, arguments)

@@ -111,7 +111,7 @@ class Pgd(Attack):
         # On the CPU, XLA runs a convolution's gradient several times slower inside a loop than outside.
         trial = subject.job.trial
         stepwise = (
-            is_cpu() and isinstance(trial.problem, EmpiricalRisk) and profile(trial.signature).convolves
+            is_cpu() and isinstance(trial.problem, EmpiricalRisk) and profile(trial.signature).slow_in_loops
         )
 
         def steps(predictor: Predictor, eps: Array, x: Array, y: Array, aim: Aim, search: Search) -> Search:

@@ -1,6 +1,7 @@
 """A stored run as an analysis sees it: a deterministic predictor of raw inputs, and the run's own data."""
 
 import functools
+import math
 from typing import Any, Literal
 
 import numpy as np
@@ -8,10 +9,12 @@ import pandas as pd
 
 from learnlab.analysis.streaming import bound, each
 from learnlab.data.dataset import Split, Splits
+from learnlab.data.records import Records
 from learnlab.engine.arrays import rebuilt
 from learnlab.engine.profile import profile
 from learnlab.errors import Refusal
 from learnlab.interfaces import State, storage_dtype
+from learnlab.memory import require_host_memory
 from learnlab.problems.risk import EmpiricalRisk
 from learnlab.runs import checkpoints
 from learnlab.runs.config import require_trust
@@ -78,6 +81,10 @@ class Subject:
             others = " or ".join(other for other in ("val", "test", "train") if getattr(self.data, other))
             raise Refusal(f"This run has no {name} split. Set analysis.split to {others}.")
         part = Split(whole.x[:limit], whole.y[:limit])
+        if isinstance(part.x, Records):
+            needed = 2 * math.prod(part.x.shape) * part.x.dtype.itemsize
+            require_host_memory(needed, f"Reading the {name} split needs", "Lower analysis.limit.")
+            part = Split(part.x.read(np.arange(len(part.y))), part.y)
         if self.schema.classes:
             labels, counts = np.unique(whole.y, return_counts=True)
             due = labels[counts * len(part.y) >= 10 * len(whole.y)]  # chance hardly ever leaves these out

@@ -35,11 +35,12 @@ def train(overrides: Sequence[str] = (), *, quiet: bool = False) -> Any:
         )
         if not arguments.multirun and config.hydra.mode != RunMode.MULTIRUN:
             config = loader.load_configuration(config.hydra.job.config_name, arguments.overrides, RunMode.RUN)
-            return load(Conductor(quiet).run(prepare([run_request(config)])).path, trust=True)
-        choices = config.hydra.runtime.choices
-        if (choices["hydra/sweeper"], choices["hydra/launcher"]) != ("grid", "batch"):
-            raise Refusal("Other choices of hydra/sweeper and hydra/launcher need the command line.")
-        return sweep_grid(loader, config, task_overrides(config.hydra), None, Conductor(quiet)).history()
+            return load(
+                Conductor(quiet, config, here=True).run(prepare([run_request(config)])).path, trust=True
+            )
+        if config.hydra.runtime.choices["hydra/sweeper"] != "grid":
+            raise Refusal("Other choices of hydra/sweeper need the command line.")
+        return sweep_grid(loader, config, task_overrides(config.hydra), quiet).history()
 
 
 def compare(overrides: Sequence[str], *, quiet: bool = False) -> Any:
@@ -52,7 +53,7 @@ def compare(overrides: Sequence[str], *, quiet: bool = False) -> Any:
             arguments.config_name or "compare", arguments.overrides, RunMode.RUN
         )
         comparison = comparing.preflight(config)
-    comparing.conduct(comparison, Conductor(quiet))
+        comparing.conduct(comparison, Conductor(quiet, config))
     return load(comparison.folder.path)
 
 

@@ -90,16 +90,16 @@ def _mended(override: str) -> str:
         and value[0] not in "'\""
         and (not _parses(override) or ("," in value and Path(value).exists()))
     ):
-        return f"{key}={_quoted(value)}"
+        return f"{key}={quoted(value)}"
     if key in _NAMING_KEYS and not _parses(override):
         if value.startswith("[") and value.endswith("]"):
             names = (name.strip() for name in value[1:-1].split(","))
-            return f"{key}=[{','.join(_quoted(name) for name in names)}]"
-        return f"{key}={_quoted(value)}"
+            return f"{key}=[{','.join(quoted(name) for name in names)}]"
+        return f"{key}={quoted(value)}"
     return override
 
 
-def _quoted(text: str) -> str:
+def quoted(text: str) -> str:
     is_quoted = len(text) > 1 and text[0] == text[-1] and text[0] in "'\""
     return text if is_quoted else "'" + text.replace("'", "\\'") + "'"
 

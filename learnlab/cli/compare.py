@@ -11,7 +11,7 @@ from hydra.types import RunMode
 from omegaconf import DictConfig
 
 from learnlab.cli.arguments import arguments_of
-from learnlab.cli.composing import plain, task_overrides
+from learnlab.cli.composing import hydra_config, plain, task_overrides
 from learnlab.cli.conduct import Conductor
 from learnlab.cli.hooks import Preflight
 from learnlab.errors import Refusal, suggest
@@ -21,7 +21,7 @@ from learnlab.runs.config import leaves
 from learnlab.runs.folder import locked
 from learnlab.runs.jobs import Request
 from learnlab.runs.loading import absolute
-from learnlab.runs.sweep import MAX_TRIALS, SweepFolder
+from learnlab.runs.sweep import MAX_TRIALS, Sweeps
 from learnlab.runs.training import Work
 from learnlab.settings import Component, Count, build, construct
 from learnlab.studies.comparison import Comparison, default_allowance
@@ -48,25 +48,23 @@ def preflight(config: DictConfig) -> Comparison:
 
 
 def task(config: DictConfig) -> None:
-    conduct(Preflight.result(), Conductor())
+    conduct(Preflight.result(), Conductor(config=hydra_config()))
 
 
 def conduct(comparison: Comparison, conductor: Conductor) -> None:
     plan, folder = comparison.plan, comparison.folder
-    conductor = Conductor(conductor.quiet, resume_from=folder.path)
 
     def say(text: str) -> None:
         if not conductor.quiet:
             print(text, file=sys.stderr, flush=True)
 
-    def runner(title: str, work: Work, sweep: SweepFolder | None) -> None:
+    def runner(title: str, work: Work, sweeps: Sweeps) -> None:
         say(title)
-        if sweep is None:
-            return conductor.train(work, folder.path)
-        conductor.sweep(work, sweep, [job.request for job in work.jobs])
-        sweep.write_summary()
+        conductor.train(work, folder.path, sweeps)
+        for sweep, _ in sweeps:
+            sweep.write_summary()
 
-    with locked(folder.path):
+    with locked(folder.path), conductor.resumable(folder.path, [method.config for method in plan.methods]):
         folder.write_plan(plan)
         settings = plan.settings
         say(

@@ -36,6 +36,11 @@ def plain(config: DictConfig, only: Sequence[str] | None = None) -> dict[str, An
     return keys
 
 
+def hydra_config() -> DictConfig:
+    """Inside a task: the part of the command's config that Hydra keeps from it."""
+    return cast(DictConfig, HydraConfig.instance().cfg)
+
+
 def task_overrides(hydra: Any) -> list[str]:
     """The overrides as they were typed, with interpolations left as they are."""
     return cast(list[str], OmegaConf.to_container(hydra.overrides.task))

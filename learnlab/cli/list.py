@@ -15,7 +15,7 @@ def task(config: DictConfig) -> None:
         Path(source.path) for source in HydraConfig.get().runtime.config_sources if source.schema == "file"
     ]
     options = {
-        (path.parent.name, path.stem): _description(path)
+        (path.parent.name, path.stem): description(path)
         for source in reversed(sources)  # the user's folder comes first, and wins
         for path in source.glob("*/*.yaml")
         if path.parent.name != "hydra"
@@ -27,7 +27,7 @@ def task(config: DictConfig) -> None:
         previous = group
 
 
-def _description(path: Path) -> str:
+def description(path: Path) -> str:
     comments = (
         line[1:].strip() for line in path.read_text(encoding="utf-8-sig").splitlines() if line.startswith("#")
     )

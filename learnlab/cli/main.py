@@ -2,8 +2,10 @@
 
 import contextlib
 import importlib
+import logging
 import os
 import re
+import signal
 import sys
 from collections.abc import Iterator
 from importlib import metadata
@@ -42,6 +44,11 @@ For tab completion: eval "$(learnlab -sc install=bash)"\
 
 
 def main() -> None:
+    def interrupt(number: int, frame: Any) -> None:
+        raise Interrupted(number)
+
+    signal.signal(signal.SIGTERM, interrupt)
+    logging.basicConfig(format="%(message)s")  # before a library sets a format of its own
     with exit_on_refusal():
         try:
             _dispatch(sys.argv[1:])
@@ -105,5 +112,23 @@ def _run_hydra(command: str, words: list[str]) -> None:
         with exit_on_refusal(), explained(command, arguments):
             return importlib.import_module(f"learnlab.cli.{command}").task(config)
 
-    with explained(command, arguments):
-        hydra.main(str(CONF), command, version_base="1.3")(task)()
+    with explained(command, arguments), _as_one_of_the_hosts(command) as leads:
+        if leads:
+            hydra.main(str(CONF), command, version_base="1.3")(task)()
+
+
+@contextlib.contextmanager
+def _as_one_of_the_hosts(command: str) -> Iterator[bool]:
+    """Yield whether this process is to carry out the command. If not, it has served the one that did."""
+    coordinator = os.environ.get("LEARNLAB_COORDINATOR")
+    if not coordinator or command not in ("train", "resume", "compare"):
+        yield True
+        return
+    from learnlab.engine import device, hosts
+    from learnlab.runs.cohorts import follow
+
+    device.fuse_small_loops()
+    with hosts.joined(coordinator) as leads:
+        if not leads:
+            follow()
+        yield leads

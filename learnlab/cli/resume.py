@@ -6,7 +6,7 @@ from typing import Any
 from omegaconf import DictConfig
 
 from learnlab.cli.compare import conduct
-from learnlab.cli.composing import plain
+from learnlab.cli.composing import hydra_config, plain
 from learnlab.cli.conduct import Conductor
 from learnlab.cli.train import conclude
 from learnlab.errors import Refusal
@@ -34,7 +34,7 @@ class _Settings(Component):
 def task(config: DictConfig) -> None:
     settings = construct(_Settings, plain(config), "")
     length = construct(Length, settings.train, "train")
-    folder = continue_folder(absolute(settings.run), length, settings.trust, Conductor())
+    folder = continue_folder(absolute(settings.run), length, settings.trust, Conductor(config=hydra_config()))
     if isinstance(folder, RunFolder):
         conclude(folder)
 
@@ -55,6 +55,5 @@ def continue_folder(
     if isinstance(folder, RunFolder):
         conductor.run(work)
     else:
-        conductor.sweep(work, folder, [job.request for job in work.jobs])
-        conductor.close_sweep(folder)
+        conductor.sweep(work, folder)
     return folder

@@ -4,40 +4,27 @@ from collections.abc import Sequence
 
 from hydra.core.config_loader import ConfigLoader
 from hydra.core.utils import JobReturn, JobStatus
-from hydra.plugins.launcher import Launcher
 from omegaconf import DictConfig
 
 from learnlab.cli.composing import grid, sweep_requests
 from learnlab.cli.conduct import Conductor
 from learnlab.cli.train import score
-from learnlab.runs.folder import RunFolder, locked
+from learnlab.runs.folder import RunFolder
 from learnlab.runs.loading import absolute
 from learnlab.runs.sweep import SweepFolder
 from learnlab.runs.training import prepare
 
 
 def sweep_grid(
-    loader: ConfigLoader,
-    config: DictConfig,
-    arguments: Sequence[str],
-    launcher: Launcher | None,
-    conductor: Conductor,
+    loader: ConfigLoader, config: DictConfig, arguments: Sequence[str], quiet: bool = False
 ) -> SweepFolder:
-    """Check every trial before any starts; then train them here, or through another `launcher`."""
+    """Check every trial before any starts; then train them."""
     params = config.hydra.sweeper.params or {}
     jobs = grid(loader, [*(f"{key!s}={value}" for key, value in params.items()), *arguments])
     requests = sweep_requests(loader, config, jobs, 0)
     folder = SweepFolder(absolute(config.hydra.sweep.dir))
     folder.check(requests)
-    work = prepare(requests)
-    if launcher is None:
-        conductor.sweep(work, folder, requests)
-    else:
-        with locked(folder.path):
-            folder.write(requests)
-            for result in launcher.launch(jobs, initial_job_idx=0):
-                _ = result.return_value  # raises what the job raised
-    conductor.close_sweep(folder)
+    Conductor(quiet, config).sweep(prepare(requests), folder)
     return folder
 
 
@@ -50,7 +37,9 @@ def launch_batch(
     if not first:
         folder.check(requests)
     earlier = folder.requests()[:first] if first else []
-    Conductor().sweep(prepare(requests), folder, [*earlier, *requests])
+    conductor = Conductor(config=config)
+    with conductor.resumable(folder.path, [request.config for request in requests]):
+        conductor.train(prepare(requests), folder.path, [(folder, [*earlier, *requests])])
     return [
         JobReturn(
             overrides=request.overrides,

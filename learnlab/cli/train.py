@@ -6,7 +6,7 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import DictConfig
 
-from learnlab.cli.composing import plain, run_request, task_overrides
+from learnlab.cli.composing import hydra_config, plain, run_request, task_overrides
 from learnlab.cli.conduct import Conductor
 from learnlab.cli.hooks import Preflight
 from learnlab.runs.folder import RunFolder
@@ -20,15 +20,16 @@ def preflight(config: DictConfig) -> Work:
 
 
 def task(config: DictConfig) -> float:
-    """Train one run: the only one, or a trial that another launcher than `batch` has started."""
+    """Train one run: the only one, or a trial that another sweeper and launcher have started."""
     hydra = HydraConfig.get()
     if (work := Preflight.result()) is None:
         work = prepare([Request(absolute(hydra.runtime.output_dir), plain(config), task_overrides(hydra))])
+    conductor, request = Conductor(config=hydra_config(), here=True), work.jobs[0].request
     if hydra.mode == RunMode.MULTIRUN:
-        path = work.jobs[0].request.path
-        Conductor().train(work, path)
-        return score(RunFolder(path))
-    return conclude(Conductor().run(work))
+        with conductor.resumable(request.path, [request.config]):
+            conductor.train(work, request.path)
+        return score(RunFolder(request.path))
+    return conclude(conductor.run(work))
 
 
 def conclude(folder: RunFolder) -> float:

@@ -11,13 +11,16 @@ import numpy as np
 
 from learnlab.data.normalization import Normalization, Normalizer, fit_normalizer
 from learnlab.data.reading import Reading
+from learnlab.data.records import Records
 from learnlab.errors import Refusal, suggest
 from learnlab.interfaces import Schema
 from learnlab.settings import Component, Count, Fraction, Seed
 
+STATISTICS_EXAMPLES = 1024  # training examples on which batch norm's statistics are measured
+
 
 class Split(NamedTuple):
-    x: Any  # uint8 pixels, 255 standing for 1.0, or floats
+    x: Any  # uint8 pixels, 255 standing for 1.0, or floats; as Records where they are streamed
     y: Any
 
 
@@ -63,6 +66,12 @@ class Splits(NamedTuple):
     val: Split | None
     test: Split | None
     normalizer: Normalizer
+    sample: Any = None  # where the inputs are streamed: the first training ones, for batch norm
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        splits = {"train": self.train, "val": self.val, "test": self.test}
+        return {name: len(split.y) for name, split in splits.items() if split is not None}
 
 
 class Data(NamedTuple):
@@ -86,8 +95,12 @@ class Dataset(Component, ABC):
     @abstractmethod
     def read(self) -> Stored: ...
 
-    def load(self) -> Data:
-        stored = self.read()
+    def open(self) -> Stored:
+        """What `read` gives, for streaming. A dataset that may outgrow memory gives its inputs as Records."""
+        return self.read()
+
+    def load(self, stream: bool = False) -> Data:
+        stored = self.open() if stream else self.read()
         task, classes, pool, test = self._encode_targets(stored)
         parts = self._split(pool, test)
         if task != "regression" and len(np.unique(parts[0].y)) < 2:
@@ -104,7 +117,9 @@ class Dataset(Component, ABC):
             x, y = split
             if encoding and stored.scale_target:
                 y = (y - encoding.target_mean) / encoding.target_scale
-            return Split(np.ascontiguousarray(encoding(x) if encoding else x), y)
+            if not isinstance(x, Records):
+                x = np.ascontiguousarray(encoding(x) if encoding else x)
+            return Split(Records.of(x) if stream else x, y)
 
         train = encoded(parts[0])
         val, test = (split and encoded(split) for split in parts[1:])
@@ -112,9 +127,11 @@ class Dataset(Component, ABC):
         saved = {"kind": encoding.kind} | dataclasses.asdict(encoding) if encoding else None
         digest = hashlib.sha256(json.dumps([classes, schema.shape, saved]).encode())
         for split in filter(None, (train, val, test)):
-            digest.update(split.x.data)
+            digest.update(split.x.checksum.encode() if stream else split.x.data)
             digest.update(split.y.data)
-        splits = Splits(train, val, test, fit_normalizer(self.normalize, train.x))
+        inputs = train.x.sample() if stream else train.x
+        sample = inputs[:STATISTICS_EXAMPLES].copy() if stream else None
+        splits = Splits(train, val, test, fit_normalizer(self.normalize, inputs), sample)
         return Data(splits, schema, digest.hexdigest(), saved)
 
     def _encode_targets(self, stored: Stored) -> tuple[Any, tuple[Any, ...], Split, Split | None]:

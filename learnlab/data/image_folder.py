@@ -1,6 +1,7 @@
 """`dataset=image_folder`: a folder of images for each class."""
 
 import contextlib
+import hashlib
 import logging
 import math
 import os
@@ -14,6 +15,7 @@ from PIL import Image, ImageOps
 
 from learnlab.data.dataset import Stored
 from learnlab.data.reading import Reading, listed
+from learnlab.data.records import Records
 from learnlab.data.user import UserFiles
 from learnlab.errors import Refusal
 from learnlab.settings import Auto, Count
@@ -30,17 +32,26 @@ class ImageFolder(UserFiles):
     channels: Literal[1, 3] | Auto = "auto"
 
     def read(self) -> Stored:
+        return self._stored(stream=False)
+
+    def open(self) -> Stored:
+        return self._stored(stream=True)
+
+    def _stored(self, stream: bool) -> Stored:
         if self.task == "regression":
             raise Refusal("The folders of dataset=image_folder are classes. Leave dataset.task=auto.")
         sources = self.sources(folders=True)
         found = [_by_class(folder, reading) for folder, reading in sources]
         files = [file for each in found for file in each]
         shape = self._shape(files, len(found[0]))
-        sources[0][1].require_room(
-            len(files) * math.prod(shape), f"{len(files):,} images of shape {shape}", "lower dataset.size"
-        )
+        if not stream:
+            what, remedy = (
+                f"{len(files):,} images of shape {shape}",
+                "lower dataset.size, set train.stream=true",
+            )
+            sources[0][1].require_room(len(files) * math.prod(shape), what, remedy)
         stored = self.labelled(
-            [read_images(list(each), shape)[0] for each in found],
+            [_records(list(each), shape) if stream else read_images(list(each), shape)[0] for each in found],
             [np.array(list(each.values())) for each in found],
             [str(folder) for folder, _ in sources],
             task="classification",
@@ -51,7 +62,7 @@ class ImageFolder(UserFiles):
         """From the files' headers alone. The first `training` of them decide the channels."""
         sizes: dict[tuple[int, ...], Path] = {}
         coloured = False
-        for number, file in enumerate(files):
+        for number, file in enumerate(files if self.size is None or self.channels == "auto" else ()):
             with _opened(file) as image:
                 turned = image.format != "PNG" and image.getexif().get(_ORIENTATION) in (5, 6, 7, 8)
                 sizes.setdefault(image.size if turned else image.size[::-1], file)
@@ -59,10 +70,12 @@ class ImageFolder(UserFiles):
         if self.size is None and len(sizes) > 1:
             one, other = (f"{file} is {h} by {w}" for (h, w), file in list(sizes.items())[:2])
             raise Refusal(f"{one}, and {other}. Resize all with dataset.size=N or 'dataset.size=[H,W]'.")
-        height, width = (
-            (self.size, self.size) if isinstance(self.size, int) else self.size or next(iter(sizes))
-        )
+        height, width = height_and_width(self.size) if self.size else next(iter(sizes))
         return height, width, (3 if coloured else 1) if self.channels == "auto" else self.channels
+
+
+def height_and_width(size: int | tuple[int, int]) -> tuple[int, int]:
+    return (size, size) if isinstance(size, int) else size
 
 
 def find_images(folder: Path) -> list[Path]:
@@ -82,7 +95,7 @@ def find_images(folder: Path) -> list[Path]:
 
 def read_images(files: Sequence[Path], shape: Sequence[int]) -> tuple[np.ndarray, int]:
     """Bytes of shape (files, height, width, channels), upright and on white; and how many were resized."""
-    height, width, channels = shape
+    height, width, _ = shape
     x, resized = np.empty((len(files), *shape), np.uint8), 0
     for number, file in enumerate(files):
         with _opened(file) as stored:
@@ -93,10 +106,28 @@ def read_images(files: Sequence[Path], shape: Sequence[int]) -> tuple[np.ndarray
                 raise ValueError("its 32-bit pixels have no fixed range; save it with 8 or 16 bits")
             if image.has_transparency_data:
                 image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-            image = image.convert("L" if channels == 1 else "RGB")
             resized += image.size != (width, height)
-            x[number] = np.asarray(image.resize((width, height), Image.Resampling.BILINEAR)).reshape(shape)
+            x[number] = pixels(image, shape)
     return x, resized
+
+
+def pixels(image: Image.Image, shape: Sequence[int]) -> np.ndarray:
+    """The image stretched to (height, width, channels)."""
+    image = image.convert("L" if shape[2] == 1 else "RGB")
+    return np.asarray(image.resize((shape[1], shape[0]), Image.Resampling.BILINEAR)).reshape(shape)
+
+
+def _records(files: Sequence[Path], shape: tuple[int, int, int]) -> Records:
+    """The files' names and sizes stand for their content."""
+    digest, names = hashlib.sha256(), [str(file) for file in files]  # a Path takes several times the memory
+    for file in files:
+        digest.update(os.fsencode(f"{file.name} {file.stat().st_size}\n"))
+    return Records(
+        (len(files), *shape),
+        np.dtype(np.uint8),
+        digest.hexdigest(),
+        lambda rows: read_images([Path(names[row]) for row in rows], shape)[0],
+    )
 
 
 def _by_class(root: Path, reading: Reading) -> dict[Path, str]:

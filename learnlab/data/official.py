@@ -1,4 +1,4 @@
-"""A dataset's official files: found in LEARNLAB_DATA_DIR or downloaded through TFDS, and verified."""
+"""A dataset's official files: found in LEARNLAB_DATA_DIR or downloaded, and verified."""
 
 import gzip
 import hashlib
@@ -12,13 +12,13 @@ from learnlab.data.cache import cached
 from learnlab.data.dataset import Dataset, Stored
 from learnlab.data.tfds import import_tfds
 from learnlab.errors import Refusal
-from learnlab.files import cache_folder, data_folder
+from learnlab.files import cache_folder, data_folder, replacing
 
-CONNECT_SECONDS = 5
+SILENT_SECONDS = (5, 30)  # how long a host may take to connect, and then to send more
 
 
 class OfficialDataset(Dataset):
-    """TFDS supplies URLs, checksums and the download. A subclass decodes, which needs no TensorFlow."""
+    """TFDS supplies URLs and checksums. A subclass decodes, which needs no TensorFlow."""
 
     tfds_name: ClassVar[str]
     # Each file's name, and the SHA-256 of its unzipped content where a repacked copy is accepted.
@@ -65,32 +65,42 @@ class OfficialDataset(Dataset):
             return False
 
     def _download(self, infos: Mapping[str, Any]) -> dict[str, Path]:
-        import requests
-
-        tfds = import_tfds()
+        folder = cache_folder() / "downloads" / self.tfds_name
+        folder.mkdir(parents=True, exist_ok=True)
         try:
-            # TFDS sets no time limit and retries for minutes, so learn first whether the host answers.
-            requests.head(next(iter(infos)), timeout=CONNECT_SECONDS)
-            manager = tfds.download.DownloadManager(
-                download_dir=cache_folder() / "downloads",
-                url_infos=dict(infos),
-                dataset_name=self.tfds_name,
-                force_checksums_validation=True,
-            )
-            paths = manager.download({info.filename: url for url, info in infos.items()})
-        except (
-            OSError,
-            tfds.download.DownloadError,
-            tfds.core.download.download_manager.NonMatchingChecksumError,
-        ) as error:
+            return {info.filename: _fetch(url, info, folder) for url, info in infos.items()}
+        except (OSError, Refusal) as error:
             root = data_folder()
             place = root / self.tfds_name if root else f"DIR/{self.tfds_name} and set LEARNLAB_DATA_DIR=DIR"
             listing = "".join(f"\n  {url}" for url in infos)
+            reason = (
+                error
+                if isinstance(error, Refusal)
+                else getattr(error, "strerror", None) or type(error).__name__
+            )
             raise Refusal(
-                f"Could not download {self.tfds_name} ({type(error).__name__}). "
-                f"Put these files in {place}:{listing}"
+                f"Could not download {self.tfds_name} ({reason}). Try again, or put these files in "
+                f"{place}:{listing}"
             ) from error
-        return {name: Path(path) for name, path in paths.items()}
+
+
+def _fetch(url: str, info: Any, folder: Path) -> Path:
+    """TFDS's own download has no time limit, and would wait for ever on a connection that stalls."""
+    import requests
+    from rich.console import Console
+    from rich.progress import track
+
+    path, block = folder / info.filename, 2**16
+    if path.is_file() and _sha256(path) == info.checksum:
+        return path
+    with replacing(path) as draft, requests.get(url, stream=True, timeout=SILENT_SECONDS) as response:
+        response.raise_for_status()
+        with draft.open("wb") as file:
+            blocks = response.iter_content(block)
+            file.writelines(track(blocks, info.filename, info.size / block, console=Console(stderr=True)))
+        if _sha256(draft) != info.checksum:
+            raise Refusal(f"what came as {info.filename} has another checksum")
+    return path
 
 
 def unzipped(path: Path) -> bytes:

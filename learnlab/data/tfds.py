@@ -4,16 +4,21 @@ import hashlib
 import math
 import os
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 import psutil
+from PIL import Image
 
 from learnlab.data.cache import cached
 from learnlab.data.dataset import Dataset, Split, Stored
+from learnlab.data.image_folder import height_and_width, pixels
+from learnlab.data.records import Records
 from learnlab.errors import Refusal, suggest
+from learnlab.settings import Count
 
 
 def import_tfds() -> ModuleType:
@@ -34,14 +39,20 @@ class Prepared(Dataset):
     target: str | None
     train_split: str
     test_split: str | None
+    size: Count | tuple[Count, Count] | None = None
 
     def read(self) -> Stored:
         folder = self._folder()
-        choice = repr((str(folder), self.input, self.target, self.train_split, self.test_split))
+        choice = repr((str(folder), self.input, self.target, self.train_split, self.test_split, self.size))
         stamps = [f"{file.name} {file.stat().st_size} {file.stat().st_mtime_ns}" for file in folder.iterdir()]
         return cached(
-            f"tfds-{hashlib.sha256(choice.encode()).hexdigest()[:16]}", lambda: self._decode(folder), stamps
+            f"tfds-{hashlib.sha256(choice.encode()).hexdigest()[:16]}",
+            lambda: self._stored(folder, stream=False),
+            stamps,
         )
+
+    def open(self) -> Stored:
+        return self._stored(self._folder(), stream=True)
 
     def _folder(self) -> Path:
         root = self.path or os.environ.get("TFDS_DATA_DIR") or "~/tensorflow_datasets"
@@ -63,25 +74,22 @@ class Prepared(Dataset):
             raise Refusal(f"dataset.name={self.name} is not prepared in {place}. {remedy}")
         return max(versions, key=lambda folder: [int(n) for n in re.findall(r"\d+", folder.name)])
 
-    def _decode(self, folder: Path) -> Stored:
-        tfds = import_tfds()
-        builder = tfds.builder_from_directory(folder)
+    def _stored(self, folder: Path, stream: bool) -> Stored:
+        builder = import_tfds().builder_from_directory(folder)
         info = builder.info
         x_key, y_key = self._feature_names(info)
-        feature = info.features[x_key]
-        if not isinstance(info.features[y_key], tfds.features.ClassLabel):
-            raise Refusal(f"The feature {y_key} of {self.name} is not a class label. Set dataset.target.")
-        if not isinstance(feature, tfds.features.Tensor | tfds.features.Image) or feature.np_dtype in (
-            object,
-            str,
-        ):
-            raise Refusal(
-                f"The feature {x_key} of {self.name} is no image or numeric array. Set dataset.input."
-            )
-        if None in feature.shape:
-            raise Refusal(f"The feature {x_key} of {self.name} varies in size, and a model needs one shape.")
-        image = len(feature.shape) == 3 and feature.np_dtype == np.uint8
-        dtype = np.dtype(np.uint8 if image else np.float64)
+        shape, dtype = self._layout(info, x_key, y_key)
+
+        def inputs(examples: Iterable[Any], count: int) -> np.ndarray:
+            x = np.empty((count, *shape), dtype)
+            for row, example in enumerate(examples):
+                found = example[x_key]
+                x[row] = (
+                    pixels(Image.fromarray(found.squeeze(2) if shape[2] == 1 else found), shape)
+                    if self.size
+                    else found
+                )
+            return x
 
         def split(name: str, key: str) -> Split:
             if name not in info.splits:
@@ -89,21 +97,54 @@ class Prepared(Dataset):
                     f"dataset.{key}={name} is not a split of {self.name}. {suggest(name, info.splits)}"
                 )
             count = info.splits[name].num_examples
-            size = count * math.prod(feature.shape) * dtype.itemsize
-            if 3 * size > psutil.virtual_memory().total:
+            size = count * math.prod(shape) * dtype.itemsize
+            if not stream and 3 * size > psutil.virtual_memory().total:
                 raise Refusal(
-                    f"The {name} split of {self.name} takes {size / 1e9:.1f} GB, over a third of memory."
+                    f"The {name} split of {self.name} takes {size / 1e9:.1f} GB, over a third of memory. "
+                    "Set train.stream=true."
                 )
-            x, y = np.empty((count, *(feature.shape or (1,))), dtype), np.empty(count, np.int64)
-            for row, example in enumerate(_examples(builder, name)):
-                x[row], y[row] = example[x_key], example[y_key]
+            examples = _examples(builder, name, stream)
+            undecoded = _examples(
+                builder, name, stream, decoders={x_key: import_tfds().decode.SkipDecoding()}
+            )
+            y = np.fromiter((example[y_key] for example in undecoded), np.int64, count)
             if y.min() < 0:
                 raise Refusal(f"The {name} split of {self.name} has unlabelled examples. Set dataset.{key}.")
+            if not stream:
+                return Split(inputs(examples, count), y)
+            source = f"{info.full_name} {name} {x_key} {info.splits[name].num_bytes}"
+            x = Records(
+                (count, *shape),
+                dtype,
+                source,
+                lambda rows: inputs(map(examples.__getitem__, rows), len(rows)),
+            )
             return Split(x, y)
 
         test_name = "test" if self.test_split == "auto" and "test" in info.splits else self.test_split
         test = split(test_name, "test_split") if test_name and test_name != "auto" else None
-        return Stored(split(self.train_split, "train_split"), test, pixel_max=255 if image else None)
+        pixel_max = 255 if dtype == np.uint8 else None
+        return Stored(split(self.train_split, "train_split"), test, pixel_max=pixel_max)
+
+    def _layout(self, info: Any, x_key: str, y_key: str) -> tuple[tuple[int, ...], np.dtype]:
+        """The shape and dtype of one input."""
+        kinds, feature = import_tfds().features, info.features[x_key]
+        if not isinstance(info.features[y_key], kinds.ClassLabel):
+            raise Refusal(f"The feature {y_key} of {self.name} is not a class label. Set dataset.target.")
+        if not isinstance(feature, kinds.Tensor | kinds.Image) or feature.np_dtype in (object, str):
+            raise Refusal(
+                f"The feature {x_key} of {self.name} is no image or numeric array. Set dataset.input."
+            )
+        is_image = len(feature.shape) == 3 and feature.np_dtype == np.uint8
+        if self.size and not (is_image and feature.shape[2] in (1, 3)):
+            raise Refusal(f"dataset.size resizes grey or RGB images, and the feature {x_key} is neither.")
+        shape = (*height_and_width(self.size), feature.shape[2]) if self.size else feature.shape or (1,)
+        if None in shape:
+            raise Refusal(
+                f"The feature {x_key} of {self.name} varies in size, and a model needs one shape. Resize "
+                "images with dataset.size=N."
+            )
+        return shape, np.dtype(np.uint8 if is_image else np.float64)
 
     def _feature_names(self, info: Any) -> tuple[str, str]:
         default_x, default_y = (info.supervised_keys or (None, None))[:2]
@@ -117,10 +158,16 @@ class Prepared(Dataset):
         return chosen["input"], chosen["target"]
 
 
-def _examples(builder: Any, split: str) -> Any:
+def _examples(builder: Any, split: str, by_row: bool, **options: Any) -> Any:
     tfds = import_tfds()
     if builder.info.file_format in tfds.core.FileFormat.with_random_access():
-        return builder.as_data_source(split)
+        return builder.as_data_source(split, **options)
+    if by_row:
+        raise Refusal(
+            f"{builder.data_dir} holds TFRecord files, which can only be read in order. For "
+            "train.stream=true, "
+            "prepare the dataset with --file_format=array_record."
+        )
     try:
         import tensorflow
     except ImportError as error:
@@ -129,4 +176,4 @@ def _examples(builder: Any, split: str) -> Any:
             "or prepare the dataset with --file_format=array_record."
         ) from error
     with tensorflow.device("CPU"):
-        return tfds.as_numpy(builder.as_dataset(split=split))
+        return tfds.as_numpy(builder.as_dataset(split=split, **options))

@@ -5,7 +5,9 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax.experimental import multihost_utils
 
+from learnlab.engine.sharding import place
 from learnlab.errors import Refusal
 
 Named = dict[str, np.ndarray]
@@ -14,19 +16,26 @@ Named = dict[str, np.ndarray]
 def named(tree: Any) -> Named:
     """Copy a pytree's arrays to the host, each under its path."""
     return {
-        _name(path): np.array(jax.random.key_data(leaf) if _is_key(leaf) else leaf)
+        _name(path): on_host(jax.random.key_data(leaf) if _is_key(leaf) else leaf)
         for path, leaf in jax.tree.leaves_with_path(tree)
         if leaf.size  # Orbax cannot store an empty array
     }
 
 
-def rebuilt(template: Any, arrays: Mapping[str, np.ndarray]) -> Any:
-    """The inverse of `named`, onto the device at hand. Any mismatch with the template is refused."""
+def on_host(array: jax.Array) -> np.ndarray:
+    """A copy of the whole array. Where other hosts hold parts of it, they must all ask together."""
+    if array.is_fully_addressable or array.is_fully_replicated:
+        return np.array(array)
+    return multihost_utils.process_allgather(array, tiled=True)
+
+
+def rebuilt(template: Any, arrays: Mapping[str, np.ndarray], sharding: Any = None) -> Any:
+    """The inverse of `named`, onto the devices at hand. Any mismatch with the template is refused."""
     unused = set(arrays)
 
     def fetch(path: Any, leaf: Any) -> Any:
         if not leaf.size:
-            return jax.numpy.zeros(leaf.shape, leaf.dtype)
+            return place(np.zeros(leaf.shape, leaf.dtype), sharding)
         name, wanted = _name(path), jax.eval_shape(jax.random.key_data, leaf) if _is_key(leaf) else leaf
         found = arrays.get(name)
         if found is None or (found.shape, found.dtype) != (wanted.shape, wanted.dtype):
@@ -36,7 +45,7 @@ def rebuilt(template: Any, arrays: Mapping[str, np.ndarray]) -> Any:
                 f"{wanted.dtype}{list(wanted.shape)}, and it holds {held}."
             )
         unused.remove(name)
-        array = jax.numpy.array(found)  # a copy: donation must not write into the host's memory
+        array = place(found.copy(), sharding)  # a copy: donation must not write into the host's memory
         return jax.random.wrap_key_data(array, impl="threefry2x32") if _is_key(leaf) else array
 
     tree = jax.tree.map_with_path(fetch, template)

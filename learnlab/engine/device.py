@@ -15,6 +15,11 @@ def is_cpu() -> bool:
     return jax.default_backend() == "cpu"
 
 
+def cores() -> int:
+    """Those that this process may use, which under Slurm are fewer than the machine's."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 @contextlib.contextmanager
 def computing_in(precision: Precision) -> Iterator[None]:
     """Set JAX's precision for the enclosed code only, leaving the caller's own settings alone."""

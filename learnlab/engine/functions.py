@@ -1,13 +1,13 @@
 """The pure functions of one trial. Each takes the data's arrays and the trial's traced values first."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
 from learnlab.engine.trial import Signature
-from learnlab.interfaces import Metrics, State, Stream, Tick, storage_dtype
+from learnlab.interfaces import Fetched, Metrics, State, Stream, Streamed, Tick, storage_dtype
 
 
 class Tally(NamedTuple):
@@ -29,7 +29,7 @@ class Functions(NamedTuple):
         """Take step number `first + i`, on the examples `rows[i]`."""
         problem, optimizer, schedule, seed = self.signature.join(arrays, traced)
         state, tally = carry
-        batch = problem.batch(None if rows is None else rows[i])
+        batch = problem.batch(jax.tree.map(lambda chunk: chunk[i], rows))
         tick = Tick(first + i, jax.random.fold_in(_key(seed, Stream.STEP), first + i), schedule)
         state, info = optimizer.step(problem, state, batch, tick)
         sums = Tally(tally.loss + info.loss, tally.gradients + info.gradients, info.step_size)
@@ -61,6 +61,10 @@ class Functions(NamedTuple):
         problem, optimizer, _, _ = self.signature.join(arrays, traced)
         return problem.export(optimizer.params(state))
 
+    def sums(self, arrays: Any, traced: Any, model: Any, examples: Fetched) -> dict[str, Array]:
+        problem = cast(Streamed, self.signature.join(arrays, traced).problem)
+        return problem.sums(model, jax.tree.map(lambda chunk: chunk[0], examples))
+
     def step_arguments(self) -> tuple[Any, ...]:
         """The shapes that `train_step` and `train_steps` take, found without allocating anything."""
         signature = self.signature
@@ -71,8 +75,11 @@ class Functions(NamedTuple):
         )
         real = jax.ShapeDtypeStruct((), storage_dtype(signature.precision))
         whole = jax.ShapeDtypeStruct((), jnp.result_type(int))
-        rows = signature.batch_size and jax.ShapeDtypeStruct(
-            (signature.capacity, signature.batch_size), jnp.int32
+        rows = signature.batch_size and jax.tree.map(
+            lambda leaf: jax.ShapeDtypeStruct(
+                (signature.capacity, signature.batch_size, *leaf.shape), leaf.dtype
+            ),
+            signature.example or jax.ShapeDtypeStruct((), jnp.int32),
         )
         return arrays, traced, (state, Tally(real, whole, real)), rows, whole, whole
 

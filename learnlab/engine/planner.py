@@ -1,53 +1,111 @@
 """Groups trials that can share a program, and cuts each group into pieces that run at once."""
 
+import math
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
+import jax
+
 from learnlab import memory
-from learnlab.engine import device
+from learnlab.engine import device, hosts
 from learnlab.engine.profile import evaluation_bytes, profile
 from learnlab.engine.program import program
+from learnlab.engine.sharding import ONE_DEVICE, Placement, Shard
 from learnlab.engine.trial import Trial
+from learnlab.errors import Refusal
 
 MAX_AUTO_WIDTH = 128  # each running trial holds a file open
+MAX_LANES = 8  # beyond this, they wait for Python
 TINY_STEP_BYTES = 2**14  # below this a CPU spends its time on dispatch, which vmap shares
 
 
 class Piece(NamedTuple):
     members: list[int]  # positions in the list of trials
     width: int  # equal for a group's pieces, so that they share a program; the last one is padded
+    placement: Placement = ONE_DEVICE
+
+
+def groups(trials: Sequence[Trial]) -> list[list[int]]:
+    """The positions of trials that can advance in lockstep through one program."""
+    found: dict[Hashable, list[int]] = defaultdict(list)
+    for number, trial in enumerate(trials):
+        rhythm = trial.budget, trial.eval_every, trial.checkpoint_every, trial.width, trial.shard
+        found[id(trial.problem.data), trial.signature, rhythm].append(number)
+    return list(found.values())
 
 
 def plan(trials: Sequence[Trial]) -> list[Piece]:
-    """Refuses a trial that cannot fit. The plan depends only on the trials and the kind of device."""
-    groups: dict[Hashable, list[int]] = defaultdict(list)
-    for number, trial in enumerate(trials):
-        rhythm = trial.budget, trial.eval_every, trial.checkpoint_every, trial.width
-        groups[id(trial.problem.data), trial.signature, rhythm].append(number)
+    """Refuses a trial that cannot fit. The plan depends only on the trials and the devices."""
     pieces = []
-    for members in groups.values():
-        count = -(-len(members) // _most_at_once(trials[members[0]], len(members)))
-        width = -(-len(members) // count)
-        pieces += [Piece(members[start : start + width], width) for start in range(0, len(members), width)]
+    for members in groups(trials):
+        lead = trials[members[0]]
+        placement = _placement(lead, len(members))
+        sharers = placement.devices if placement.shard == "trials" else 1
+        most = sharers * _most_on_a_device(lead, math.ceil(len(members) / sharers), placement)
+        count = math.ceil(len(members) / most)
+        width = sharers * math.ceil(len(members) / (count * sharers))
+        starts = range(0, len(members), width)
+        pieces += [Piece(members[start : start + width], width, placement) for start in starts]
     return pieces
 
 
-def _most_at_once(trial: Trial, waiting: int) -> int:
+def lanes(trials: Sequence[Trial], pieces: Sequence[Piece]) -> int:
+    """How many pieces run at once, each from a thread of its own. This changes no bit of a result.
+
+    A CPU's cores share one small step badly, and wait whenever Python writes a folder or traces a program.
+    """
+    if len(pieces) < 2 or not device.is_cpu() or len(hosts.devices()) > 1:
+        return 1
+    leads = [trials[piece.members[0]] for piece in pieces]
+    if any(lead.width != "auto" or piece.width > 1 for lead, piece in zip(leads, pieces, strict=True)):
+        return 1
+    each = max(profile(lead.signature).data_bytes + _trial_bytes(lead) for lead in leads)
+    return max(1, min(MAX_LANES, device.cores(), len(pieces), memory.memory_bytes() // (2 * each)))
+
+
+def _placement(trial: Trial, waiting: int) -> Placement:
+    shard, count, batch_size = trial.shard, len(hosts.devices()), trial.budget.batch_size
+    if shard == "batch" and trial.problem.size is None:
+        raise Refusal("train.shard=batch divides a batch of examples, and this dataset has none.")
+    divides = trial.problem.size is not None and (batch_size or count) % count == 0
+    if shard == "batch" and not divides:
+        raise Refusal(
+            f"train.shard=batch needs train.batch_size={batch_size} to be a multiple of {count} devices."
+        )
+    if shard == "auto":
+        # Dividing a batch slows a small model down. Whoever starts several hosts has a large one.
+        alone: Shard = "batch" if count > jax.local_device_count() and divides else "none"
+        return Placement("trials" if waiting > 1 and count > 1 and trial.width == "auto" else alone)
+    return Placement(shard if count > 1 else "none")
+
+
+def _most_on_a_device(trial: Trial, waiting: int, placement: Placement) -> int:
     costs = profile(trial.signature)
     asked = 1 if trial.width == "auto" else min(trial.width, waiting)
     memory.require_memory(
         costs.data_bytes + 2 * asked * costs.state_bytes,  # a checkpoint copies the state
         "The data, the model and the optimizer's state need",
-        "Lower the model's size, dataset.limit or train.width.",
+        "Lower the model's size, dataset.limit or train.width, or set train.stream=true.",
     )
+    if trial.signature.example:
+        evaluation_bytes(trial.signature)  # tracing refuses a method whose own metrics need all the data
     if costs.data_bytes + asked * costs.step_bytes > memory.memory_bytes():
         # That is an overestimate. Compiling finds the true need, and refuses it if it is too much.
-        program(trial.signature, asked, trial.period is not None)
+        width = asked * (placement.devices if placement.shard == "trials" else 1)
+        program(trial.signature, width, trial.period is not None, placement)
     if trial.width != "auto" or waiting == 1:
         return asked
+    most = max(1, MAX_AUTO_WIDTH // placement.devices)
     if device.is_cpu():
         # Beyond tiny steps, vmap saves a CPU no arithmetic and overflows its caches.
-        return MAX_AUTO_WIDTH if costs.step_bytes < TINY_STEP_BYTES else 1
-    each = 2 * costs.state_bytes + max(costs.step_bytes, evaluation_bytes(trial.signature))
-    return max(1, min(MAX_AUTO_WIDTH, int(0.8 * memory.memory_bytes() - costs.data_bytes) // each))
+        return most if costs.step_bytes < TINY_STEP_BYTES else 1
+    if costs.convolves:
+        # Under vmap it is a grouped convolution, which can be slower than its trials in turn.
+        return 1
+    return max(1, min(most, int(0.8 * memory.memory_bytes() - costs.data_bytes) // _trial_bytes(trial)))
+
+
+def _trial_bytes(trial: Trial) -> int:
+    costs = profile(trial.signature)
+    return 2 * costs.state_bytes + max(costs.step_bytes, evaluation_bytes(trial.signature))

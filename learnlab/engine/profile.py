@@ -11,6 +11,8 @@ from learnlab.engine.device import computing_in
 from learnlab.engine.functions import Functions
 from learnlab.engine.trial import Signature
 
+_QUICK_ORDER = jax.lax.conv_dimension_numbers((1,) * 4, (1,) * 4, ("NHWC", "HWIO", "NHWC"))
+
 
 class Profile(NamedTuple):
     arguments: tuple[Any, ...]  # see Functions.step_arguments
@@ -18,6 +20,9 @@ class Profile(NamedTuple):
     state_bytes: int
     step_bytes: int  # of all a step's intermediate values; fusion and reuse make the true need smaller
     convolves: bool
+    # XLA's CPU backend puts a convolution's axes in its quick order only outside loops. Inside one, any
+    # other order is 8 to 23 times slower.
+    slow_in_loops: bool
 
     @property
     def state(self) -> Any:
@@ -30,12 +35,16 @@ def profile(signature: Signature) -> Profile:
     with computing_in(signature.precision):
         arguments = functions.step_arguments()
         step = jax.make_jaxpr(functions.train_step)(*arguments).jaxpr
+    orders = {
+        e.params["dimension_numbers"] for e in _equations(step) if e.primitive.name == "conv_general_dilated"
+    }
     return Profile(
         arguments=arguments,
         data_bytes=_bytes(signature.arrays),
         state_bytes=_bytes(arguments[2]),
         step_bytes=_intermediate_bytes(step),
-        convolves=any(equation.primitive.name == "conv_general_dilated" for equation in _equations(step)),
+        convolves=bool(orders),
+        slow_in_loops=bool(orders - {_QUICK_ORDER}),
     )
 
 

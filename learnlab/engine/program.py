@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import jax
@@ -11,6 +12,7 @@ from learnlab import memory
 from learnlab.engine import device
 from learnlab.engine.functions import Functions, Tally
 from learnlab.engine.profile import profile
+from learnlab.engine.sharding import ONE_DEVICE, Placement, place
 from learnlab.engine.trial import Signature
 from learnlab.interfaces import State
 
@@ -18,38 +20,53 @@ from learnlab.interfaces import State
 class Program:
     """Every argument but the data and the step numbers, and every result, has a leading trial axis."""
 
-    def __init__(self, signature: Signature, width: int, has_rounds: bool) -> None:
+    def __init__(
+        self, signature: Signature, width: int, has_rounds: bool, placement: Placement = ONE_DEVICE
+    ) -> None:
         functions, costs = Functions(signature), profile(signature)
         arrays, traced, carry, rows, whole, _ = costs.arguments
-        traced, carry, rows = jax.tree.map(
-            lambda leaf: jax.ShapeDtypeStruct((width, *leaf.shape), leaf.dtype), (traced, carry, rows)
-        )
+        self._placement, self._whole = placement, whole.dtype.type
+        self._width = placement.width_on_a_device(width)
+        self._first = _shapes(arrays, placement.shared), _shapes(traced, placement.by_trial, width)
+        carry, rows = _shapes(carry, placement.by_trial, width), _shapes(rows, placement.by_example, width)
         self.state, self._tally = carry
-        self._whole = whole.dtype.type
+        whole = _shapes(whole, placement.shared)
 
-        def lowered(function: Callable[..., Any], *own: Any, shared: tuple[Any, ...] = ()) -> Any:
-            """The functions that take a step number are those that replace the state, and so donate it."""
-            lifted = jax.jit(
-                _over_trials(function, width, 1 + len(own)), donate_argnums=(2,) if shared else ()
-            )
-            return lifted.lower(arrays, traced, *own, *shared)
-
-        # On the CPU, XLA runs a convolution's gradient 8 to 23 times slower inside a loop than outside.
-        self.stepwise = costs.convolves and device.is_cpu()
+        # vmap gives every convolution the grouped form, which is slow in a loop too.
+        self.stepwise = device.is_cpu() and (costs.slow_in_loops or (costs.convolves and self._width > 1))
         train: Callable[..., Any] = functions.train_step if self.stepwise else functions.train_steps
         # Split into a tree, the one short sum of a one-example step is no longer vectorized.
         flat_sums = signature.batch_size == 1 and device.is_cpu()
         options = {"xla_disable_hlo_passes": "tree_reduction_rewriter"} if flat_sums else None
-        with device.computing_in(signature.precision):
-            self._train = lowered(train, carry, rows, shared=(whole, whole)).compile(options)
-            self.start = lowered(functions.start).compile()
-            self.measure = lowered(functions.measure, self.state).compile()
-            self.test = lowered(functions.test, self.state).compile()
-            self.export = lowered(functions.export, self.state).compile()
-            if has_rounds:
-                self.refresh = lowered(functions.refresh, self.state, shared=(whole,)).compile()
-                self.review = lowered(functions.review, self.state, shared=(whole,)).compile()
-        if usage := self._train.memory_analysis():
+
+        # XLA compiles one function while Python traces the next. Hosts must all compile in one order.
+        pool = ThreadPoolExecutor(None if placement == ONE_DEVICE else 1)
+        with pool, device.computing_in(signature.precision), placement.tracing():
+            pending = {
+                "train": pool.submit(self._lower(train, carry, rows, steps=(whole, whole)).compile, options)
+            }
+
+            def add(function: Callable[..., Any], *own: Any, **how: Any) -> Any:
+                lowered = self._lower(function, *own, **how)
+                pending[function.__name__] = pool.submit(lowered.compile)
+                return lowered.out_info
+
+            add(functions.measure, self.state, to_host=True)
+            add(functions.start)
+            add(functions.test, self.state, to_host=True)
+            model = add(functions.export, self.state)
+            for hook in (functions.refresh, functions.review) if has_rounds else ():
+                add(hook, self.state, steps=(whole,))
+            if signature.example:
+                shape = (width, 1, signature.batch_size or 1)
+                add(
+                    functions.sums,
+                    _shapes(model, placement.by_trial),
+                    _shapes(signature.example, placement.by_example, *shape),
+                    to_host=True,
+                )
+        self.compiled = {name: future.result() for name, future in pending.items()}
+        if usage := self.compiled["train"].memory_analysis():
             memory.require_memory(
                 usage.argument_size_in_bytes + usage.temp_size_in_bytes,
                 "A training step needs",
@@ -60,16 +77,37 @@ class Program:
         self, arrays: Any, traced: Any, state: State, rows: Any, first: int, count: int
     ) -> tuple[State, Tally]:
         """Take `count` steps from step `first`. This uses up `state`, whose buffers are donated."""
-        carry = state, jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), self._tally)
-        if not self.stepwise:
-            return self._train(arrays, traced, carry, rows, self._whole(first), self._whole(count))
-        rows = jax.device_put(rows)
-        for i in range(count):
-            carry = self._train(arrays, traced, carry, rows, self._whole(first), self._whole(i))
+        tally = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), self._tally)
+        carry = state, place(tally, self._placement.by_trial)
+        rows = place(rows, self._placement.by_example)
+        for last in range(count) if self.stepwise else (count,):
+            carry = self.compiled["train"](arrays, traced, carry, rows, self._whole(first), self._whole(last))
         return carry
+
+    def _lower(
+        self, function: Callable[..., Any], *own: Any, steps: tuple[Any, ...] = (), to_host: bool = False
+    ) -> Any:
+        """The functions that take step numbers are those that replace the state, and so donate it."""
+        placement = self._placement
+        lifted = placement.on_each_device(
+            _over_trials(function, self._width, 1 + len(own)),
+            [False, True, *[True] * len(own), *[False] * len(steps)],
+        )
+        jitted = jax.jit(
+            lifted,
+            donate_argnums=(2,) if steps else (),
+            out_shardings=placement.shared if to_host else placement.by_trial,
+        )
+        return jitted.lower(*self._first, *own, *steps)
 
 
 program = functools.lru_cache(maxsize=32)(Program)
+
+
+def _shapes(tree: Any, sharding: Any, *leading: int) -> Any:
+    return jax.tree.map(
+        lambda leaf: jax.ShapeDtypeStruct((*leading, *leaf.shape), leaf.dtype, sharding=sharding), tree
+    )
 
 
 def _over_trials(function: Callable[..., Any], width: int, mapped: int) -> Callable[..., Any]:

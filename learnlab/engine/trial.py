@@ -8,9 +8,11 @@ from typing import Any, Literal, NamedTuple
 import jax
 import numpy as np
 
-from learnlab.interfaces import Budget, Optimizer, Problem, Schedule, storage_dtype
+from learnlab.engine.sharding import Shard
+from learnlab.interfaces import Budget, Fetched, Optimizer, Problem, Schedule, Streamed, storage_dtype
 
 CHUNK_ROWS = 2**16  # example numbers sent to the device with one chunk
+CHUNK_BYTES = 2**22  # the same for streamed examples, unless one batch is more
 
 
 class Parts(NamedTuple):
@@ -31,6 +33,7 @@ class Signature(NamedTuple):
     precision: Any
     batch_size: int | None
     capacity: int  # the most steps in a chunk
+    example: Fetched | None  # the shapes of one, where they are streamed
 
     def join(self, arrays: Sequence[Any], traced: Sequence[Any]) -> Parts:
         """Put the data's arrays and a trial's traced values back in their places."""
@@ -51,6 +54,7 @@ class Trial:
     eval_every: int
     checkpoint_every: int | None  # None leaves it to the clock
     width: int | Literal["auto"]
+    shard: Shard | Literal["auto"] = "none"
 
     @property
     def problem(self) -> Problem:
@@ -70,6 +74,7 @@ class Trial:
         leaves, structure = self._flat
         data, data_structure = jax.tree.flatten(self.problem.data)
         batch_size = self.budget.batch_size
+        rows = CHUNK_BYTES // self.example_bytes if self._example else CHUNK_ROWS
         return Signature(
             structure=structure,
             fixed=tuple(None if _is_traced(leaf) else leaf for leaf in leaves),
@@ -78,8 +83,13 @@ class Trial:
             data=tuple(self._shape(leaf) if _is_traced(leaf) else leaf for leaf in data),
             precision=self.problem.precision,
             batch_size=batch_size,
-            capacity=min(self.eval_every, max(1, CHUNK_ROWS // (batch_size or 1))),
+            capacity=min(self.eval_every, max(1, rows // (batch_size or 1))),
+            example=self._example,
         )
+
+    @property
+    def example_bytes(self) -> int:
+        return sum(leaf.size * leaf.dtype.itemsize for leaf in self._example or ())
 
     def arrays(self) -> list[np.ndarray]:
         """The data's arrays, on the host."""
@@ -92,6 +102,14 @@ class Trial:
     def same_path(self, other: "Trial") -> bool:
         """Whether two trials on the same data take the same steps, for as long as both run."""
         return self.signature == other.signature and all(map(np.array_equal, self.traced, other.traced))
+
+    @functools.cached_property
+    def _example(self) -> Fetched | None:
+        if not isinstance(self.problem, Streamed):
+            return None
+        none = np.zeros(0, np.int32)
+        parts = (*self.problem.read("train", none), none)
+        return Fetched(*(jax.ShapeDtypeStruct(part.shape[1:], self._dtype(part)) for part in parts))
 
     @functools.cached_property
     def _flat(self) -> tuple[list[Any], Any]:

@@ -11,7 +11,18 @@ from jax import Array
 
 from learnlab.data.dataset import Split, Splits
 from learnlab.data.normalization import raw_inputs
-from learnlab.interfaces import Batch, Fitted, Loss, Metrics, Params, Problem, Ratio, Schema, storage_dtype
+from learnlab.interfaces import (
+    BATCH_AXIS,
+    Batch,
+    Fitted,
+    Loss,
+    Metrics,
+    Params,
+    Problem,
+    Ratio,
+    Schema,
+    storage_dtype,
+)
 from learnlab.losses import correct
 from learnlab.problems.predictor import Predictor
 
@@ -34,8 +45,7 @@ class OnExamples(Problem):
         return self._take(self.data.train, rows)
 
     def predictor(self, params: Params) -> Predictor:
-        fitted, normalizer = self.fitted(params), self.data.normalizer
-        return Predictor(fitted=fitted, normalizer=normalizer, schema=self.schema, precision=self.precision)
+        return self._predictor(self.fitted(params))
 
     def evaluation_losses(self, predictor: Predictor, batch: Batch, scores: Array) -> Array:
         return self.criterion(scores, batch.y)
@@ -53,11 +63,10 @@ class OnExamples(Problem):
         return self.predictor(params).arrays()
 
     def describe(self) -> dict[str, Any]:
-        splits = {"train": self.data.train, "val": self.data.val, "test": self.data.test}
         return {
             "schema": asdict(self.schema),
             "normalize": self.data.normalizer.kind,
-            "examples": {name: len(split.y) for name, split in splits.items() if split is not None},
+            "examples": self.data.sizes,
         }
 
     def total(self, function: Callable[[Batch], Any], split: Split) -> Any:
@@ -78,19 +87,24 @@ class OnExamples(Problem):
     def _take(self, split: Split, rows: Array | None) -> Batch:
         dtype = storage_dtype(self.precision)
         if rows is None:
-            return Batch(raw_inputs(split.x, dtype), split.y, jnp.arange(len(split.y)))
-        x, y = (jnp.take(array, rows, axis=0, mode="clip") for array in split)
+            (x, y), rows = split, jnp.arange(len(split.y))
+        else:
+            x, y = (jnp.take(array, rows, axis=0, mode="clip") for array in split)
+        if rows.ndim == 1 and BATCH_AXIS in jax.sharding.get_abstract_mesh().axis_names:
+            x = jax.lax.with_sharding_constraint(x, jax.P(BATCH_AXIS))
         return Batch(raw_inputs(x, dtype), y, rows)
 
-    def _score(self, predictor: Predictor, split: Split | None, name: str) -> dict[str, Ratio]:
-        def each(batch: Batch) -> dict[str, Array]:
-            scores = predictor(batch.x)
-            found = {"loss": self.evaluation_losses(predictor, batch, scores)}
-            if self.schema.classifies:
-                found["accuracy"] = correct(scores, batch.y)
-            return found
+    def _predictor(self, fitted: Fitted) -> Predictor:
+        normalizer = self.data.normalizer
+        return Predictor(fitted=fitted, normalizer=normalizer, schema=self.schema, precision=self.precision)
 
+    def _scored(self, predictor: Predictor, batch: Batch) -> dict[str, Array]:
+        scores = predictor(batch.x)
+        found = {"loss": self.evaluation_losses(predictor, batch, scores)}
+        return found | ({"accuracy": correct(scores, batch.y)} if self.schema.classifies else {})
+
+    def _score(self, predictor: Predictor, split: Split | None, name: str) -> dict[str, Ratio]:
         if split is None:
             return {}
-        totals = self.total(each, split)
+        totals = self.total(lambda batch: self._scored(predictor, batch), split)
         return {f"{name}_{kind}": Ratio(total, len(split.y)) for kind, total in totals.items()}

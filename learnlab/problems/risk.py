@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from learnlab.data.dataset import Data
+from learnlab.data.dataset import STATISTICS_EXAMPLES, Data
 from learnlab.interfaces import (
     Batch,
     Facts,
@@ -19,8 +19,6 @@ from learnlab.interfaces import (
 )
 from learnlab.models.network import FittedNetwork, Network, make_network
 from learnlab.problems.examples import OnExamples
-
-STATISTICS_EXAMPLES = 1024  # training examples on which batch norm's statistics are measured
 
 
 class EmpiricalRisk(OnExamples):
@@ -69,9 +67,11 @@ class EmpiricalRisk(OnExamples):
     def fitted(self, params: Params) -> FittedNetwork:
         statistics = {}
         if self.network.has_statistics:
-            sample = self.batch(jnp.arange(min(self.size, STATISTICS_EXAMPLES)))
-            statistics = self.network.statistics(params, self.data.normalizer(sample.x))
+            statistics = self.network.statistics(params, self.data.normalizer(self._first_inputs()))
         return FittedNetwork(network=self.network, params=params, statistics=statistics)
+
+    def _first_inputs(self) -> Array:
+        return self.batch(jnp.arange(min(self.size, STATISTICS_EXAMPLES))).x
 
 
 def empirical_risk(

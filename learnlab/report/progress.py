@@ -3,6 +3,7 @@
 import datetime
 import math
 import sys
+import threading
 import time
 from typing import Self
 
@@ -14,7 +15,7 @@ LINE_SECONDS = 5.0
 
 class ProgressDisplay:
     def __init__(self, quiet: bool = False) -> None:
-        self._quiet = quiet
+        self._quiet, self._counting = quiet, threading.Lock()
         self._bar = Progress(
             BarColumn(bar_width=16),
             TextColumn("{task.description}"),
@@ -43,18 +44,21 @@ class ProgressDisplay:
         self._trials, self._total = trials, steps
 
     def advance(self, steps: int, loss: float) -> None:
-        self._done, self._loss, self._last = self._done + steps, loss, time.monotonic()
-        if self._began is None:  # the clock starts after the first chunk, to leave out compilation
-            self._began, self._next_line = self._last, self._last + 1
-        else:
-            self._timed += steps
-        self._show()
+        with self._counting:
+            self._done, self._loss, self._last = self._done + steps, loss, time.monotonic()
+            if self._began is None:  # the clock starts after the first chunk, to leave out compilation
+                self._began, self._next_line = self._last, self._last + 1
+            else:
+                self._timed += steps
+            self._show()
 
     def skip(self, steps: int) -> None:
-        self._done += steps
+        with self._counting:
+            self._done += steps
 
     def trial_ended(self) -> None:
-        self._ended += 1
+        with self._counting:
+            self._ended += 1
 
     def _show(self, force: bool = False) -> None:
         if not self._bar.disable:

@@ -6,7 +6,10 @@ stacked, and each folder gets a copy; position.json says which row is its own.
 
 import functools
 import logging
+import os
+import re
 import shutil
+import threading
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -22,6 +25,8 @@ log = logging.getLogger(__name__)
 
 KEEP = 2  # the older one serves if the newer is damaged
 STACK_BYTES = 2**18  # the most that is copied into several folders
+
+_orbax = threading.Lock()
 
 
 class Checkpoint(NamedTuple):
@@ -40,7 +45,7 @@ def save(arrays: dict[str, Named], owners: Mapping[int, tuple[Path, Position]]) 
         for draft in drafts:
             for leftover in draft.parent.glob(".draft*"):
                 shutil.rmtree(leftover)
-        _checkpointer().save(drafts[0], jax.tree.map(lambda array, rows=stack: array[rows], arrays))
+        _write(drafts[0], jax.tree.map(lambda array, rows=stack: array[rows], arrays))
         for draft in drafts[1:]:
             shutil.copytree(drafts[0], draft, copy_function=shutil.copyfile)
         for row, (slot, draft) in enumerate(zip(stack, drafts, strict=True)):
@@ -51,6 +56,13 @@ def exists(folder: Path, step: int) -> bool:
     return (folder / "checkpoints" / str(step)).is_dir()
 
 
+def is_readable(folder: Path, step: int) -> bool:
+    try:
+        return bool(_read(folder / "checkpoints" / str(step)))
+    except Exception:  # see `latest`
+        return False
+
+
 def latest(folder: Path) -> Checkpoint | None:
     """The newest checkpoint that can be read, as arrays on the host whatever device wrote it."""
     for path in reversed(_saved(folder / "checkpoints")):
@@ -59,6 +71,17 @@ def latest(folder: Path) -> Checkpoint | None:
         except Exception as error:  # Orbax and TensorStore report damage with errors of many kinds
             log.warning("Passing over the damaged checkpoint %s (%s).", path, type(error).__name__)
     return None
+
+
+def _write(draft: Path, arrays: dict[str, Named]) -> None:
+    try:
+        with _orbax:
+            _checkpointer().save(draft, arrays)
+    except ValueError as error:
+        # TensorStore reports a full disk so.
+        if not (code := re.search(r"os_error_code='(\d+)'", str(error))):
+            raise
+        raise OSError(int(code[1]), os.strerror(int(code[1])), str(draft.parent)) from error
 
 
 def _publish(draft: Path, row: int, position: Position) -> None:
@@ -84,7 +107,8 @@ def _saved(root: Path) -> list[Path]:
 def _read(path: Path) -> Checkpoint:
     position = read_json(path / "position.json")
     row = position.pop("row")
-    arrays = jax.tree.map(lambda array: np.asarray(array)[row, ...], _checkpointer().restore(path))
+    with _orbax:
+        arrays = jax.tree.map(lambda array: np.asarray(array)[row, ...], _checkpointer().restore(path))
     return Checkpoint(Position(**position), arrays["state"], arrays["model"])
 
 
@@ -92,4 +116,8 @@ def _read(path: Path) -> Checkpoint:
 def _checkpointer() -> Any:
     import orbax.checkpoint as ocp
 
-    return ocp.Checkpointer(ocp.PyTreeCheckpointHandler())
+    # Whatever other hosts there are, this one saves alone.
+    this = jax.process_index()
+    alone = ocp.options.MultiprocessingOptions(primary_host=this, active_processes={this})
+    handler = ocp.PyTreeCheckpointHandler(multiprocessing_options=alone)
+    return ocp.Checkpointer(handler, multiprocessing_options=alone)

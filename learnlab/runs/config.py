@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from learnlab.data.dataset import Dataset
+from learnlab.engine.sharding import Shard
 from learnlab.errors import Refusal
 from learnlab.interfaces import Loss, Model, Optimizer, Oracle, Precision, Regularizer, Schedule
 from learnlab.schedules import Constant
@@ -15,6 +16,9 @@ from learnlab.settings import Auto, Component, Count, Seed, build, construct
 from learnlab.solvers.solver import Fit, Solver
 
 Config = dict[str, Any]
+
+# These decide where and when the work is done, and change a result by rounding at most.
+_LOGISTICS = {"train.checkpoint_every", "train.width", "train.shard", "train.per_job"}
 
 
 class Train(Component):
@@ -26,6 +30,9 @@ class Train(Component):
     checkpoint_every: Count | Auto
     width: Count | Auto
     optimum: bool | Auto
+    shard: Shard | Auto = "auto"
+    stream: bool = False
+    per_job: Count = 16
 
 
 class _Top(Component):
@@ -110,9 +117,14 @@ def leaves(node: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
 
 
 def difference(stored: Config, given: Config) -> str | None:
-    """Describe the first setting in which two configs differ, of those that can change a result."""
+    """Describe the first setting in which two configs differ, of those that can change a result.
+
+    A key that is newer than a stored run keeps the earlier behaviour while it is null or false.
+    """
     old, new = dict(leaves(stored)), dict(leaves(given))
-    for key in sorted((old.keys() | new.keys()) - {"train.checkpoint_every", "train.width"}):
+    for key in sorted((old.keys() | new.keys()) - _LOGISTICS):
+        if key not in old and new[key] is False:
+            continue
         if old.get(key) != new.get(key) and not {"search", "check"} & set(key.split(".")):
             return f"{key} is {old.get(key)} there and {new.get(key)} here"
     return None

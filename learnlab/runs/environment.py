@@ -8,6 +8,8 @@ from typing import Any
 
 import jax
 
+from learnlab.engine import hosts
+
 _PACKAGES = ("learnlab", "jax", "jaxlib", "optax", "flax", "orbax-checkpoint", "numpy", "hydra-core")
 
 
@@ -19,6 +21,7 @@ def environment() -> dict[str, Any]:
         | {name: metadata.version(name) for name in _PACKAGES},
         "device": device.device_kind,
         "platform": device.platform,
+        "devices": len(hosts.devices()),
         "git_commit": _git_commit(),
     }
 

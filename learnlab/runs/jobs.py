@@ -2,18 +2,21 @@
 
 import dataclasses
 import functools
+import importlib.util
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from learnlab.data.dataset import Data
+from learnlab.data.dataset import Data, Dataset
+from learnlab.data.records import refuse_whole_split
 from learnlab.engine import device
 from learnlab.engine.trial import Parts, Trial
 from learnlab.errors import Refusal
 from learnlab.interfaces import Budget, Oracle, Problem
 from learnlab.problems.convex import convex_facts
 from learnlab.problems.risk import empirical_risk
+from learnlab.problems.streamed import StreamedRisk
 from learnlab.runs.config import Config, Setup, Train, code_checksums, parse
 from learnlab.solvers.solver import Solver
 
@@ -47,15 +50,21 @@ class Job(NamedTuple):
         }
 
 
-def make_jobs(requests: Sequence[Request]) -> list[Job]:
+def load_data(dataset: Dataset, stream: bool) -> Data:
+    return dataset.load(stream=True) if stream else dataset.load()
+
+
+def make_jobs(requests: Sequence[Request], load: Callable[[Dataset, bool], Data] | None = None) -> list[Job]:
     device.fuse_small_loops()
     device.use_compilation_cache()
     setups = [parse(request.config) for request in requests]  # all of them, before the slower loading
-    load = functools.cache(lambda dataset: dataset.load())
+    for setup in setups:
+        _check_streaming(setup)
+    load = load or functools.cache(load_data)
     jobs = []
     for request, setup in zip(requests, setups, strict=True):
         began = time.perf_counter()
-        data = None if isinstance(setup.dataset, Oracle) else load(setup.dataset)
+        data = None if isinstance(setup.dataset, Oracle) else load(setup.dataset, setup.train.stream)
         trial = _trial(setup, _problem(setup, data))
         checksum, encoding = (data.checksum, data.encoding) if data else (None, None)
         jobs.append(
@@ -71,6 +80,17 @@ def make_jobs(requests: Sequence[Request]) -> list[Job]:
     return jobs
 
 
+def _check_streaming(setup: Setup) -> None:
+    if not setup.train.stream:
+        return
+    if isinstance(setup.dataset, Oracle):
+        raise Refusal("This dataset has no examples to stream. Leave train.stream=false.")
+    if setup.train.batch_size == "full" or setup.train.optimum is True:
+        refuse_whole_split()
+    if not importlib.util.find_spec("grain"):
+        raise Refusal("train.stream=true needs Grain. Install learnlab with the extra `stream`.")
+
+
 def _problem(setup: Setup, data: Data | None) -> Problem:
     regularizers, precision = setup.regularizers, setup.train.precision
     if isinstance(setup.dataset, Oracle):
@@ -80,6 +100,8 @@ def _problem(setup: Setup, data: Data | None) -> Problem:
         return setup.model.problem(data, regularizers, precision)
     assert setup.loss
     risk = empirical_risk(data, setup.model, setup.loss, regularizers, precision)
+    if setup.train.stream:
+        return StreamedRisk.of(risk)
     facts = convex_facts(risk, data.checksum, setup.train.optimum)
     is_exact = facts.smoothness is not None and _budget(setup.train, risk.size).batch_size is None
     return dataclasses.replace(risk, facts=facts._replace(noise=0.0 if is_exact else None))
@@ -90,12 +112,15 @@ def _trial(setup: Setup, problem: Problem) -> Trial:
     budget = _budget(train, problem.size)
     schedule = setup.schedule.prepare(problem, budget)
     optimizer = setup.optimizer.prepare(problem, budget, schedule)
+    if train.stream and (budget.batch_size is None or optimizer.period(budget)):
+        refuse_whole_split()
     return Trial(
         parts=Parts(problem, optimizer, schedule, setup.seed),
         budget=budget,
         eval_every=train.eval_every or optimizer.period(budget) or budget.steps_per_epoch,
         checkpoint_every=None if train.checkpoint_every == "auto" else train.checkpoint_every,
         width=train.width,
+        shard=train.shard,
     )
 
 

@@ -50,7 +50,7 @@ class Run:
 
     @functools.cached_property
     def config(self) -> DictConfig:
-        return OmegaConf.create(_literal(self._config))
+        return OmegaConf.create(literal(self._config))
 
     @functools.cached_property
     def params(self) -> Any:
@@ -105,8 +105,8 @@ class Run:
         found = checkpoints.latest(self.path)
         if found is None or (self.status == "finished" and found.position.step != self.record["step"]):
             raise Refusal(
-                f"{self.path} has no readable checkpoint of its model. Delete any damaged one "
-                "from checkpoints/, and `learnlab resume` will make it again."
+                f"{self.path} has no readable checkpoint of its model. `learnlab resume` on this folder "
+                "makes it again."
             )
         return found
 
@@ -133,6 +133,6 @@ def absolute(path: str | os.PathLike[str]) -> Path:
     return Path(path).expanduser().resolve()
 
 
-def _literal(node: Any) -> Any:
+def literal(node: Any) -> Any:
     """Escape what OmegaConf would take for an interpolation, which could read the environment."""
     return jax.tree.map(lambda v: re.sub(r"(\\*)\$\{", r"\1\1\\${", v) if isinstance(v, str) else v, node)

@@ -1,6 +1,7 @@
 """Defers Ctrl-C and SIGTERM to the end of a chunk, where a checkpoint can be saved."""
 
 import contextlib
+import os
 import signal
 import threading
 from collections.abc import Iterator
@@ -24,7 +25,12 @@ def deferred_signals() -> Iterator[list[int]]:
         put_back()
 
     if threading.current_thread() is threading.main_thread():
-        previous.update({n: signal.signal(n, note) for n in _STOPPING if signal.getsignal(n) is not None})
+        # SIGUSR2 is how Slurm warns a job of its end, where a launcher has set a handler for that.
+        warning = (
+            [signal.SIGUSR2] if os.name == "posix" and callable(signal.getsignal(signal.SIGUSR2)) else []
+        )
+        deferred = [n for n in (*_STOPPING, *warning) if signal.getsignal(n) is not None]
+        previous.update({n: signal.signal(n, note) for n in deferred})
     try:
         yield received
     finally:

@@ -117,6 +117,9 @@ class SweepFolder:
         return request.path.relative_to(self.path).as_posix()
 
 
+Sweeps = Sequence[tuple[SweepFolder, Sequence[Request]]]
+
+
 def swept_settings(requests: Sequence[Request]) -> list[dict[str, Any]]:
     """For each trial, the values of the keys whose overrides differ between trials."""
     given = [dict(override.lstrip("+~").partition("=")[::2] for override in r.overrides) for r in requests]

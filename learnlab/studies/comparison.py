@@ -6,7 +6,7 @@ has seen. A run that diverges scores what its untrained model did.
 """
 
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,7 +18,7 @@ from learnlab.errors import Refusal
 from learnlab.problems.examples import OnExamples
 from learnlab.runs.folder import RunFolder
 from learnlab.runs.jobs import Request, make_jobs
-from learnlab.runs.sweep import SweepFolder
+from learnlab.runs.sweep import SweepFolder, Sweeps
 from learnlab.runs.training import Work, prepare
 from learnlab.studies.folder import ComparisonFolder, Method, Plan
 from learnlab.studies.search import Candidate, Range, at_edge
@@ -26,8 +26,8 @@ from learnlab.studies.statistics import paired_table
 
 CURVE_POINTS = 10  # evaluations in a confirming run, unless train.eval_every is set
 
-# Trains prepared work, under a title, as a sweep if it is given that sweep's folder.
-Runner = Callable[[str, Work, SweepFolder | None], None]
+# Trains prepared work, under a title, as part of any sweeps given.
+Runner = Callable[[str, Work, Sweeps], None]
 
 
 class Measure(NamedTuple):
@@ -60,7 +60,7 @@ class Comparison:
         self.measure = _measure(plan.settings.metric, [job.trial.problem for job in jobs])
 
     def run(self, runner: Runner) -> pd.DataFrame:
-        outcomes = {method.name: self._outcome(method, runner) for method in self.plan.methods}
+        outcomes = self._outcomes(runner)
         selecting, reporting = self.measure
         settings = self.plan.settings
         scores = pd.DataFrame(
@@ -78,47 +78,69 @@ class Comparison:
         )
         return table.join(details.T.infer_objects()).reset_index()
 
-    def _outcome(self, method: Method, runner: Runner) -> Outcome:
-        settings = self.plan.settings
-        steps = self._affordable_steps(method, runner)
+    def _outcomes(self, runner: Runner) -> dict[str, Outcome]:
+        """Each stage runs for all methods together, so that a cluster's queue is waited for three times."""
+        settings, methods = self.plan.settings, self.plan.methods
         first, fresh = settings.first_seed, settings.first_seed + settings.tuning_seeds
+        runner("Pilots", prepare([self._pilot(method) for method in methods]), ())
+        steps = {method.name: self._affordable_steps(method) for method in methods}
 
-        def sweep(
-            title: str, folder: SweepFolder, trials: Sequence[dict[str, Any]], every: int
-        ) -> list[RunFolder]:
-            length = {"train.steps": steps, "train.eval_every": every}
-            requests = [
-                _request(folder.path / str(i), method, length | trial) for i, trial in enumerate(trials)
-            ]
-            folder.check(requests)
-            runner(f"{method.name}: {title}", prepare(requests), folder)
-            return [RunFolder(request.path) for request in requests]
+        def stage(
+            title: str,
+            folder: Callable[[Method], SweepFolder],
+            trials: Callable[[Method], list[dict[str, Any]]],
+        ) -> dict[str, list[RunFolder]]:
+            sweeps = {}
+            for method in methods:
+                length, sweep = {"train.steps": steps[method.name]}, folder(method)
+                requests = [
+                    _request(sweep.path / str(i), method, length | t) for i, t in enumerate(trials(method))
+                ]
+                sweep.check(requests)
+                sweeps[method.name] = sweep, requests
+            runner(
+                title,
+                prepare([r for _, requests in sweeps.values() for r in requests]),
+                list(sweeps.values()),
+            )
+            return {name: [RunFolder(r.path) for r in requests] for name, (_, requests) in sweeps.items()}
 
-        grid = [candidate | {"seed": seed} for candidate in method.candidates for seed in range(first, fresh)]
-        tuned = sweep("tuning", self.folder.tuning(method), grid, steps)
-        means = np.reshape(
-            [self._score(run, self.measure.selecting) for run in tuned], (-1, fresh - first)
-        ).mean(axis=1)
-        chosen = method.candidates[int(np.argmax(self.measure.sign * means))]
-        every = method.config["train"]["eval_every"] or -(-steps // CURVE_POINTS)
-        seeds = [chosen | {"seed": seed} for seed in range(fresh, fresh + settings.seeds)]
-        return Outcome(chosen, _diverged(tuned), sweep("confirming", self.folder.final(method), seeds, every))
+        def tuning(method: Method) -> list[dict[str, Any]]:
+            every = {"train.eval_every": steps[method.name]}
+            return [every | c | {"seed": seed} for c in method.candidates for seed in range(first, fresh)]
 
-    def _affordable_steps(self, method: Method, runner: Runner) -> int:
-        trial, allowed = self._trials[method.name], self.plan.grad_evals
+        def confirming(method: Method) -> list[dict[str, Any]]:
+            every = method.config["train"]["eval_every"] or -(-steps[method.name] // CURVE_POINTS)
+            seeds = range(fresh, fresh + settings.seeds)
+            return [{"train.eval_every": every} | chosen[method.name] | {"seed": seed} for seed in seeds]
+
+        tuned = stage("Tuning", self.folder.tuning, tuning)
+        chosen = {method.name: self._best(method, tuned[method.name]) for method in methods}
+        final = stage("Confirming", self.folder.final, confirming)
+        return {name: Outcome(chosen[name], _diverged(tuned[name]), runs) for name, runs in final.items()}
+
+    def _best(self, method: Method, tuned: list[RunFolder]) -> Candidate:
+        scores = [self._score(run, self.measure.selecting) for run in tuned]
+        means = np.reshape(scores, (len(method.candidates), -1)).mean(axis=1)
+        return method.candidates[int(np.argmax(self.measure.sign * means))]
+
+    def _pilot(self, method: Method) -> Request:
+        trial = self._trials[method.name]
         problem, period = trial.problem, trial.period or 1
         # No method spends less than one gradient of its batch on a step.
-        most = allowed // ((trial.budget.batch_size or problem.size or 1) * problem.gradient_cost)
+        most = self.plan.grad_evals // (
+            (trial.budget.batch_size or problem.size or 1) * problem.gradient_cost
+        )
         steps = max(period, most - most % period)
-        pilot = self.folder.pilot(method)
         every = period * -(-steps // (period * CURVE_POINTS))
         length = {"train.steps": steps, "train.eval_every": every, "seed": self.plan.settings.first_seed}
-        request = _request(pilot.path, method, method.candidates[0] | length)
-        runner(f"{method.name}: pilot", prepare([request]), None)
+        return _request(self.folder.pilot(method).path, method, method.candidates[0] | length)
+
+    def _affordable_steps(self, method: Method) -> int:
+        allowed, period = self.plan.grad_evals, self._trials[method.name].period or 1
+        pilot = self.folder.pilot(method)
         taken, spent = pilot.history()[["step", "grad_evals"]].to_numpy().T
-        beyond = (
-            allowed * taken[-1] / max(1, spent[-1])
-        )  # for a pilot that diverged before it had spent it all
+        beyond = allowed * taken[-1] / max(1, spent[-1])  # for a pilot that diverged before spending it all
         steps = int(np.interp(allowed, spent, taken, right=beyond) + 1e-6)
         if steps < period:
             raise Refusal(

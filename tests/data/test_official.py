@@ -13,6 +13,7 @@ import threading
 
 import numpy as np
 import pytest
+from support import contents
 
 from learnlab.data import official
 from learnlab.data.cifar import Cifar10, Cifar100
@@ -133,13 +134,45 @@ def test_a_bad_download(site, tmp_path, files):
 
 @pytest.mark.parametrize("listens", [False, True], ids=["refuses", "never answers"])
 def test_a_dead_host(hosted_at, tmp_path, monkeypatch, listens):
-    monkeypatch.setattr(official, "CONNECT_SECONDS", 0.2)
+    monkeypatch.setattr(official, "SILENT_SECONDS", 0.2)
     with socket.socket() as port:
         port.bind(("127.0.0.1", 0))
         if listens:
             port.listen()
         hosted_at(port.getsockname()[1])
         assert_says_what_to_put_where(tmp_path)
+
+
+@pytest.mark.parametrize("stalls", [False, True], ids=["cut off", "stalls"])
+def test_an_interrupted_download_keeps_whole_files_and_no_others(site, tmp_path, monkeypatch, stalls):
+    write(site, FILES)
+    last, released = list(FILES)[-1], threading.Event()
+
+    def copy_half_of_the_last(self, source, connection):
+        connection.write(source.read(len(FILES[last]) // 2 if self.path.endswith(last) else -1))
+        if stalls and self.path.endswith(last):
+            released.wait(10)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(official, "SILENT_SECONDS", 1)
+        patch.setattr(http.server.SimpleHTTPRequestHandler, "copyfile", copy_half_of_the_last)
+        assert_says_what_to_put_where(tmp_path)
+        released.set()
+    assert {path.name for path in (tmp_path / "cache/downloads/mnist").iterdir()} == set(FILES) - {last}
+    for name in set(FILES) - {last}:
+        (site / name).unlink()
+    assert_is_the_stand_in(Mnist().read())
+
+
+def test_the_data_folder_is_only_read(site, tmp_path):
+    first, *others = FILES
+    write(site, {first: FILES[first]})
+    write(folder := tmp_path / "data/mnist", {name: FILES[name] for name in others})
+    for path in (*folder.iterdir(), folder, folder.parent):
+        path.chmod(0o555)
+    before = contents(folder.parent)
+    assert_is_the_stand_in(Mnist().read())
+    assert contents(folder.parent) == before  # root could have written
 
 
 @pytest.mark.parametrize(

@@ -10,10 +10,12 @@ from learnlab.data.digits import Digits
 from learnlab.engine import cohort as cohorts
 from learnlab.engine import device
 from learnlab.engine.cohort import Cohort
+from learnlab.engine.profile import profile
 from learnlab.engine.program import program
 from learnlab.engine.trial import Parts, Trial
 from learnlab.interfaces import Budget, Info, Optimizer
 from learnlab.losses import Automatic
+from learnlab.models import convolution
 from learnlab.models.linear import Linear
 from learnlab.problems.risk import empirical_risk
 from learnlab.schedules import Constant
@@ -70,14 +72,17 @@ def test_the_examples_left_over_change_with_the_epoch_and_the_seed():
     assert not np.array_equal(visits, spy_on(35, 60, seed=1)[0])
 
 
-def test_convolutions_step_outside_the_loop_on_a_cpu_with_the_same_result(train, monkeypatch, caplog):
+def test_slow_convolutions_step_outside_the_loop_on_a_cpu_with_the_same_result(train, monkeypatch, caplog):
+    monkeypatch.setattr(convolution, "_with_quick_derivatives", convolution._plain)  # as in a user's model
     line = "model=cnn model.channels=[4] model.hidden=[] dataset.limit=64 train.batch_size=16 train.steps=6"
     runs = []
     for is_cpu, compiled in ((True, "jit(train_step)"), (False, "jit(train_steps)")):
         monkeypatch.setattr(device, "is_cpu", lambda is_cpu=is_cpu: is_cpu)
         program.cache_clear()
+        profile.cache_clear()
         with jax.log_compiles():
             runs.append(train(line))
         assert compiled in caplog.text
     program.cache_clear()
+    profile.cache_clear()
     np.testing.assert_allclose(flat(runs[0].params), flat(runs[1].params), atol=1e-6)

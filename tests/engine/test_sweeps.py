@@ -15,19 +15,23 @@ LAST = "optimizer.c=4 regularizer=l2 regularizer.l2.weight=0.01 model.init_scale
 def step_compilations(caplog, action):
     program.cache_clear()
     caplog.clear()
-    with jax.log_compiles():
+    jax.config.update("jax_log_compiles", True)  # for every thread
+    try:
         result = action()
+    finally:
+        jax.config.update("jax_log_compiles", False)
     return result, sum("Compiling jit(train_step" in record.getMessage() for record in caplog.records)
 
 
-@pytest.mark.parametrize("width", [1, 6])
+@pytest.mark.parametrize("width", [1, 6, "auto"])
 def test_a_sweep_compiles_once_and_a_trial_equals_the_run_alone(train, caplog, width):
     line = f"{SMALL} train.epochs=3"
     alone, once = step_compilations(caplog, lambda: train(f"{line} {LAST}"))
     trials, count = step_compilations(caplog, lambda: train(f"-m {line} {RATES} train.width={width}"))
     assert count == once == 1
     assert len({run.results["objective"] for run in trials}) == 16
-    if width == 1:
+    if width != 6:
+        assert trials[0].record["group_size"] == (1 if width == 1 else min(8, device.cores()))
         assert_identical(trials[-1], alone)
     else:
         assert [run.record["group_size"] for run in trials] == [6] * 16  # the last piece is padded

@@ -79,12 +79,12 @@ def test_a_killed_comparison_resumes_to_the_same_table(monkeypatch):
     monkeypatch.setattr(checkpoints, "_publish", mortal)
     with pytest.raises(SystemExit):
         compare(line)
-    done = contents(Path("study/final/sgd/0"))
+    done = contents(Path("study/tuning/sgd/0"))
     resumed = learnlab.resume("study", quiet=True).set_index("method")
     pd.testing.assert_frame_equal(resumed, compare(line, "whole"), check_exact=True)
     pd.testing.assert_frame_equal(resumed, compare(line.replace("sgd,adam", "adam,sgd")), check_exact=True)
     assert done
-    assert contents(Path("study/final/sgd/0")) == done
+    assert contents(Path("study/tuning/sgd/0")) == done
     with pytest.raises(Refusal, match="another comparison: budget"):
         compare(f"{line} budget=5")
 

@@ -1,0 +1,84 @@
+"""Several hosts, joined by jax.distributed. The first leads, and tells the others each thing it computes."""
+
+import contextlib
+import io
+import json
+import os
+from collections.abc import Iterator
+from typing import Any
+
+import jax
+import numpy as np
+from jax.experimental import multihost_utils
+
+from learnlab.errors import Refusal
+
+Named = dict[str, np.ndarray]
+
+# A Python program may have joined hosts for its own ends. They take no orders, and learnlab leaves them be.
+_joined: list[int] = []
+
+
+def is_leader() -> bool:
+    return _joined == [0]
+
+
+def devices() -> list[Any]:
+    return jax.devices() if _joined else jax.local_devices()
+
+
+@contextlib.contextmanager
+def joined(coordinator: str) -> Iterator[bool]:
+    """Join the hosts, and yield whether this one leads. When the leader is done, it dismisses the others."""
+    # SIGTERM is for the leader, which saves a checkpoint.
+    jax.config.update("jax_enable_preemption_service", False)
+    try:
+        if coordinator == "auto":
+            jax.distributed.initialize()
+        else:
+            count, number = int(os.environ["LEARNLAB_HOSTS"]), int(os.environ["LEARNLAB_HOST"])
+            jax.distributed.initialize(
+                coordinator,
+                count,
+                number,
+                cluster_detection_method="deactivate",
+                coordinator_bind_address=coordinator,  # the default is every interface
+            )
+    except (KeyError, ValueError) as error:
+        raise Refusal(
+            f"LEARNLAB_COORDINATOR={coordinator} cannot be joined ({error}). It is auto, or ADDRESS:PORT "
+            "with "
+            "LEARNLAB_HOSTS set to the number of hosts and LEARNLAB_HOST to this one's, from 0."
+        ) from error
+    _joined.append(jax.process_index())
+    try:
+        yield is_leader()
+    finally:
+        tell("dismiss")
+
+
+def tell(order: str, *details: Any, arrays: Named | None = None) -> None:
+    """From the leader: an order, with details that JSON can hold. Elsewhere, or alone, this does nothing."""
+    if is_leader():
+        message = io.BytesIO()
+        np.savez(message, json.dumps([order, details]).encode(), allow_pickle=False, **(arrays or {}))
+        _broadcast(message.getvalue())
+
+
+def listen() -> tuple[str, list[Any], Named]:
+    """On another host: wait for the leader's next order."""
+    arrays = dict(np.load(io.BytesIO(_broadcast(b""))))
+    order, details = json.loads(arrays.pop("arr_0").item())
+    return order, details, arrays
+
+
+def failing(is_failing: bool) -> list[int]:
+    """Every host calls this together, and learns which of them said True."""
+    return np.flatnonzero(multihost_utils.process_allgather(np.int32(is_failing))).tolist()
+
+
+def _broadcast(content: bytes) -> bytes:
+    words = np.frombuffer(np.int64(len(content)).tobytes(), np.uint32)
+    length = int(multihost_utils.broadcast_one_to_all(words).view(np.int64)[0])
+    padded = content.ljust(1 << max(10, length.bit_length()))  # few sizes, so few programs
+    return multihost_utils.broadcast_one_to_all(np.frombuffer(padded, np.uint32)).tobytes()[:length]

@@ -1,0 +1,74 @@
+"""Examples read from the host or the disk, ahead of the steps that use them, by Grain's threads."""
+
+import itertools
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from learnlab.engine import device
+from learnlab.engine.batches import Batches
+from learnlab.engine.sharding import Placement, held_here
+from learnlab.engine.trial import Trial
+from learnlab.interfaces import Fetched, Streamed
+
+PREFETCH_BYTES = 2**30
+
+
+class Feed:
+    """A step's examples are a function of its number, so resuming needs no saved state."""
+
+    def __init__(self, trials: Sequence[Trial], problem: Streamed, placement: Placement) -> None:
+        self._lead, self._batches, self._problem = trials[0], Batches(trials), problem
+        self._shape = len(trials), 1, self._lead.budget.batch_size or 1
+        self._mine = held_here(self._shape, placement.by_example)
+        self._drawing = threading.Lock()
+        self._steps: Iterator[Fetched] | None = None
+
+    def rows(self, first: int, count: int, capacity: int) -> Fetched:
+        """Like `Batches.rows`, with the examples themselves. Each call must continue the one before."""
+        if self._steps is None:
+            self._steps = self._prefetched(self._step, first, self._lead.budget.steps)
+        steps = list(itertools.islice(self._steps, count))
+        return jax.tree.map(
+            lambda *parts: np.concatenate(parts, axis=1), *steps, *steps[:1] * (capacity - count)
+        )
+
+    def sizes(self, splits: Sequence[str]) -> dict[str, int]:
+        """Of those splits that exist."""
+        return {split: size for split, size in self._problem.sizes.items() if split in splits}
+
+    def blocks(self, split: str) -> Iterator[Fetched]:
+        """A whole split, in the shape of one step's examples. The row -1 marks padding."""
+        size, block = self._problem.sizes[split], self._shape[2]
+
+        def read(number: int) -> Fetched:
+            rows = np.arange(number * block, (number + 1) * block, dtype=np.int32)
+            return self._fetch(split, np.broadcast_to(np.where(rows < size, rows, -1), self._shape))
+
+        return self._prefetched(read, 0, -(-size // block))
+
+    def _step(self, number: int) -> Fetched:
+        with self._drawing:
+            rows = self._batches.rows(number, 1, 1)
+        return self._fetch("train", rows)
+
+    def _fetch(self, split: str, rows: np.ndarray) -> Fetched:
+        """Read each row once, however many trials want it, and only if this host's devices do."""
+        distinct, where = np.unique(
+            np.where(self._mine, rows, rows[self._mine][0]).clip(0), return_inverse=True
+        )
+        x, y = self._problem.read(split, distinct)
+        example = self._lead.signature.example
+        assert example
+        return Fetched(x.astype(example.x.dtype, copy=False)[where], y.astype(example.y.dtype)[where], rows)
+
+    def _prefetched(self, read: Callable[[int], Fetched], start: int, stop: int) -> Iterator[Any]:
+        import grain
+
+        affordable = max(1, PREFETCH_BYTES // (self._mine.size * self._lead.example_bytes))
+        threads = min(device.cores(), affordable)
+        options = grain.ReadOptions(num_threads=threads, prefetch_buffer_size=min(4 * threads, affordable))
+        return iter(grain.MapDataset.range(start, stop).map(read).to_iter_dataset(options))

@@ -1,0 +1,102 @@
+"""The host loop: advances one cohort chunk by chunk, and keeps its folders current between chunks."""
+
+import contextlib
+import time
+import traceback
+from typing import Protocol
+
+import numpy as np
+
+from learnlab.engine.cohort import Cohort
+from learnlab.runs import checkpoints
+from learnlab.runs.recorder import Recorder
+
+FLUSH_SECONDS = 1.0
+# With train.checkpoint_every=auto: at least this long between saves, and at most this share of the time.
+CHECKPOINT_SECONDS, CHECKPOINT_SHARE = 2.0, 0.02
+
+
+class Progress(Protocol):
+    def begin(self, trials: int, steps: int) -> None: ...
+
+    def advance(self, steps: int, loss: float) -> None:
+        """`steps` were taken, summed over the trials that ran together; `loss` is the least of theirs."""
+
+    def skip(self, steps: int) -> None:
+        """`steps` need not be taken, because they are in a checkpoint or their trial diverged."""
+
+    def trial_ended(self) -> None: ...
+
+
+class Loop:
+    def __init__(self, cohort: Cohort, recorders: dict[int, Recorder], progress: Progress) -> None:
+        self.cohort, self.live, self.progress = cohort, recorders, progress
+        self.trial = cohort.trials[0]
+        self.flush_at = time.monotonic() + FLUSH_SECONDS
+        self.save_at = time.monotonic() + CHECKPOINT_SECONDS
+
+    def run(self, signals: list[int]) -> None:
+        """Train to the end, or save and stop as soon as `signals` is not empty."""
+        try:
+            self._train(signals)
+        except Exception:
+            with contextlib.suppress(OSError):  # the error may be a full disk
+                self._end_all("failed", error=traceback.format_exc())
+            raise
+
+    def _train(self, signals: list[int]) -> None:
+        cohort, first = self.cohort, self.cohort.step
+        while True:
+            if self.trial.evaluates_at(cohort.step):
+                self._evaluate()
+            if not self.live:
+                return
+            stopping = bool(signals)  # read once: a signal between the next two tests would skip the save
+            if cohort.step > first and (cohort.finished or stopping or self._save_is_due()):
+                self._save()
+            if cohort.finished:
+                for slot, metrics in enumerate(cohort.test()):
+                    if slot in self.live:
+                        self.live[slot].metrics |= metrics
+                return self._end_all("finished")
+            if stopping:
+                return self._end_all("interrupted")
+            if time.monotonic() > self.flush_at:
+                self._flush()
+            before = cohort.step
+            cohort.advance()
+            self.progress.advance(
+                (cohort.step - before) * len(self.live), np.fmin.reduce(cohort.loss[list(self.live)])
+            )
+
+    def _evaluate(self) -> None:
+        for slot, evaluation in enumerate(self.cohort.evaluate()):
+            if slot in self.live and not self.live[slot].add(evaluation, self.cohort.finished):
+                self.live.pop(slot).set_status("diverged", self.cohort.position(slot))
+                self.progress.skip(self.trial.budget.steps - self.cohort.step)
+                self.progress.trial_ended()
+
+    def _save_is_due(self) -> bool:
+        every = self.trial.checkpoint_every
+        return self.cohort.step % every == 0 if every else time.monotonic() > self.save_at
+
+    def _save(self) -> None:
+        began = time.monotonic()
+        self._flush()  # first, so that a checkpoint is never ahead of metrics.csv
+        owners = {
+            slot: (recorder.folder.path, self.cohort.position(slot)) for slot, recorder in self.live.items()
+        }
+        checkpoints.save(self.cohort.snapshot(), owners)
+        now = time.monotonic()
+        self.save_at = now + max(CHECKPOINT_SECONDS, (now - began) / CHECKPOINT_SHARE)
+
+    def _flush(self) -> None:
+        for recorder in self.live.values():
+            recorder.flush()
+        self.flush_at = time.monotonic() + FLUSH_SECONDS
+
+    def _end_all(self, status: str, **extra: str) -> None:
+        for slot in list(self.live):
+            self.live.pop(slot).set_status(status, self.cohort.position(slot), **extra)
+            if status == "finished":
+                self.progress.trial_ended()

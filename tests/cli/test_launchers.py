@@ -1,0 +1,44 @@
+import json
+from pathlib import Path
+
+import pandas as pd
+import yaml
+from support import SMALL, assert_identical, command
+
+import learnlab
+
+LOCAL = "hydra/launcher=submitit_local"
+
+
+def sizes_of_jobs(folder):
+    return sorted(len(json.loads(path.read_text())) for path in Path(folder).glob(".jobs/*/*.json"))
+
+
+def test_a_launcher_gets_groups_of_trials(train):
+    line = f"-m {SMALL} train.steps=6 seed=range(3) train.per_job=2"
+    result = command(["train", *line.split(), LOCAL, "hydra.sweep.dir=mes résultats"])
+    assert result.returncode == 0, result.stderr
+    assert sizes_of_jobs("mes résultats") == [1, 2]
+    assert pd.read_csv("mes résultats/summary.csv")["status"].tolist() == ["finished"] * 3
+    for number, expected in enumerate(train(line)):
+        assert_identical(learnlab.load(f"mes résultats/{number}"), expected)
+
+
+def test_a_comparison_goes_through_a_launcher():
+    line = "optimizers=[sgd,gd] +methods.gd.optimizer.lr=0.1 dataset=quadratic train.steps=9 budget=2 seeds=2"
+    sent = learnlab.compare([*line.split(), LOCAL, "hydra.run.dir=sent"], quiet=True)
+    assert sizes_of_jobs("sent") == [2, 4, 6]  # pilots, confirming and tuning
+    pd.testing.assert_frame_equal(sent, learnlab.compare(line.split(), quiet=True))
+
+
+def test_optuna_searches_and_leaves_an_ordinary_sweep():
+    search = (
+        "hydra/sweeper=optuna hydra.sweeper.n_trials=6 hydra.sweeper.n_jobs=3 hydra.sweeper.sampler.seed=0"
+    )
+    line = "-m dataset=quadratic optimizer=sgd optimizer.lr=tag(log,interval(0.01,100)) hydra.sweep.dir=sweep"
+    result = command(f"train {line} {search}")
+    assert result.returncode == 0, result.stderr
+    summary = pd.read_csv("sweep/summary.csv")
+    assert (len(summary), set(summary["status"])) == (6, {"finished", "diverged"})
+    best = yaml.safe_load(Path("sweep/optimization_results.yaml").read_text())
+    assert best["best_value"] == summary["objective"].min()
