@@ -25,7 +25,7 @@ mkdir "$work/from-wheel" && cd "$work/from-wheel"
 "$learnlab" train -m dataset=quadratic optimizer.c=1,2
 test -s outputs/*/*/summary.csv
 cp -r "$repo/tests" .
-"$work/env/bin/pytest" -q -n 2 --import-mode=importlib -o pythonpath=tests \
+XLA_FLAGS= "$work/env/bin/pytest" -q -n 2 --import-mode=importlib -o pythonpath=tests \
   tests/engine/test_steps.py tests/optimizers/test_goldens.py tests/runs/test_resume.py -k 'not signal and not between'
 
 install --reinstall-package learnlab "learnlab @ git+file://$repo"

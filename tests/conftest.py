@@ -3,14 +3,19 @@ import os
 import socket
 from pathlib import Path
 
+import jax
 import pytest
 
 import learnlab
 from learnlab.engine import device
 from learnlab.report import curves
 
-# Compiling takes longer than running these small problems, and this level of optimization is quicker.
-os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=1")
+# Compiling takes longer than running these small problems, and these flags cut it to a third. To test the
+# code that users get, set XLA_FLAGS to nothing, as `make test-docs` and scripts/check_install.sh do.
+HASTY = "--xla_backend_optimization_level=0 --xla_cpu_parallel_codegen_split_count=1"
+os.environ.setdefault(
+    "XLA_FLAGS", HASTY + " --xla_cpu_use_fusion_emitters=false" * (jax.__version_info__ < (0, 11))
+)
 device.fuse_small_loops()
 
 

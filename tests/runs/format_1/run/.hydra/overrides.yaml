@@ -1,0 +1,4 @@
+- model.hidden=[8]
+- dataset.limit=256
+- train.batch_size=32
+- train.steps=20

@@ -1,0 +1,9 @@
+- model=resnet
+- model.channels=[2,4]
+- model.blocks=1
+- optimizer=momentum
+- regularizer=l2
+- dataset.limit=64
+- train.batch_size=16
+- train.steps=20
+- seed=0
