@@ -3,13 +3,23 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint benchmark
+.PHONY: demo test test-docs test-slow test-slurm lint benchmark
 
 demo: $(VENV)/.has-base
 	$(BIN)/learnlab train
 
 test: $(VENV)/.has-dev
 	$(BIN)/pytest -n 2 --dist worksteal $(ARGS)
+
+test-docs: $(VENV)/.has-dev
+	XLA_FLAGS= $(BIN)/pytest -n 2 --dist worksteal -m docs $(ARGS)
+	$(BIN)/python scripts/reproduce/all.py --quick --fresh --jobs 2
+
+test-slow: $(VENV)/.has-dev
+	$(BIN)/pytest -n 2 -m slow -rP $(ARGS)
+
+test-slurm: $(VENV)/.has-dev
+	scripts/with_slurm.sh $(BIN)/pytest tests/cluster $(ARGS)
 
 lint: $(VENV)/.has-dev
 	$(BIN)/ruff check .
@@ -18,7 +28,7 @@ lint: $(VENV)/.has-dev
 	$(BIN)/lint-imports
 
 benchmark: $(VENV)/.has-benchmark
-	$(BIN)/python scripts/benchmark/steps.py $(ARGS)
+	$(BIN)/python scripts/benchmark/sweeps.py $(ARGS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -1,0 +1,99 @@
+"""The manual's generated pages are current, its links lead somewhere, and its commands work."""
+
+import contextlib
+import io
+import re
+import runpy
+import shlex
+import shutil
+import signal
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from learnlab.cli.main import main
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+# These need a download, a cluster, files that are not ours, or minutes. Their configs are only composed.
+LONG = re.compile(r"mnist|imagenet|slurm|SMSSpam|a9a|photos|minute")
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+
+
+def commands(page):
+    lines = "".join(blocks(page, "sh")).replace("\\\n", " ").splitlines()
+    return [re.sub(r" \[\w+=\w+\]", "", line) for line in lines if line.startswith("learnlab ")]
+
+
+def test_the_config_reference_is_current():
+    page = runpy.run_path(ROOT / "scripts/config_reference.py")["page"]()
+    assert page == (ROOT / "docs/config.md").read_text(), "Run scripts/config_reference.py."
+
+
+def test_the_gallery_follows_from_its_stored_tables(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "scripts/reproduce")
+    gallery = runpy.run_path(ROOT / "scripts/reproduce/gallery.py")
+    assert gallery["page"]() == (ROOT / "docs/gallery.md").read_text(), "Run scripts/reproduce/gallery.py."
+    sizes = [path.stat().st_size for path in ROOT.glob("docs/gallery/*/figure.png")]
+    assert len(sizes) == len(gallery["SCRIPTS"]) == 16
+    assert sum(sizes) < 3e6
+
+
+def test_links():
+    for page in PAGES:
+        prose = re.sub(r"```.*?```|`[^`]*`", "", page.read_text(), flags=re.DOTALL)
+        for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose):
+            target = page.parent / name if name else page
+            assert target.exists(), (page.name, name)
+            if anchor:
+                headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
+                anchors = [re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings]
+                assert anchor in anchors, (page.name, name, anchor)
+
+
+def run(words, monkeypatch):
+    monkeypatch.setattr(sys, "argv", ["learnlab", *words])
+    handler, output = signal.getsignal(signal.SIGTERM), io.StringIO()
+    try:
+        with contextlib.redirect_stdout(output):
+            main()
+    except SystemExit as stop:
+        assert not stop.code, words
+    finally:
+        signal.signal(signal.SIGTERM, handler)
+    assert output.getvalue(), words
+
+
+@pytest.mark.docs
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if commands(p) or blocks(p, "python")], ids=lambda p: p.name
+)
+def test_commands(page, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    shutil.copytree(ROOT / "docs/tutorial", "docs/tutorial")
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(80, 2)), columns=["area", "age"])
+    table.to_csv("new.csv", index=False)
+    for name, target in (("mine.csv", "label"), ("houses.csv", "sold")):
+        table.assign(**{target: np.where(table["area"] > 0, "yes", "no")}).to_csv(name, index=False)
+    run(["train", "train.epochs=2", "hydra.run.dir=outputs/2026-01-15/10-30-00-123456"], monkeypatch)
+
+    skipping = False
+    for line in commands(page):
+        newest = max(Path("outputs").glob("*/*/run.json"), key=lambda path: path.stat().st_mtime).parent
+        words = [word.replace("DIR", str(newest)) for word in shlex.split(line, comments=True)[1:]]
+        # What follows a long command may depend on its folder.
+        skipping = bool(LONG.search(line)) or (skipping and "run=" in line)
+        if skipping:
+            swept = [word for word in words if word != "-m" and not re.search(r"=[^[]*[,(]", word)]
+            run([*swept, "--cfg", "job"], monkeypatch)
+        else:
+            run(words + ["budget=1", "tuning_seeds=1", "seeds=2"] * (words[0] == "compare"), monkeypatch)
+    for code in blocks(page, "python"):
+        if code.startswith(("import", "from")):  # the others are fragments
+            exec(code, {})
