@@ -330,7 +330,7 @@ def alternatives(cls, name, value):
         elif origin is float:
             others += [value / 2, value * 8, 1e-9] if type(value) in (int, float) and value else [0.01, 100.0]
         elif origin is tuple:
-            others.append([*value, 3][1:] if value else [3])
+            others.append([*value, 3][1:] if value and isinstance(value, list) else [3])
         elif origin in (str, dict):
             others.append("nonsense" if origin is str else {"nonsense": 1})
     return choices, [other for other in others if other != value]

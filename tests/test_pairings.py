@@ -49,6 +49,7 @@ SMALL_ANALYSIS = {
     "sign_steps": 2,
     "sign_examples": 16,
 }
+PLACEMENT = ("shard", "stream", "per_job")  # keys of `train` that say where a run is computed, not what
 NO_ANALYSIS = {("dataset", "quadratic"), ("model", "kmeans"), ("model", "pca")}  # they predict no labels
 
 
@@ -118,7 +119,9 @@ def settings(words, groups):
         cls = node and (Train if prefix == "train" else pydoc.locate(node["_target_"]))
         # Nothing reads TFDS here; its own keys are tested beside its reader.
         names = [field.name for field in dataclasses.fields(Dataset)] if cls is Prepared else node or ()
-        found |= {f"{prefix}.{n}": alternatives(cls, n, node[n]) for n in names if n not in ANNOTATIONS}
+        found |= {
+            f"{prefix}.{n}": alternatives(cls, n, node[n]) for n in names if n not in ANNOTATIONS + PLACEMENT
+        }
     return found
 
 
