@@ -33,6 +33,14 @@ def data_folder() -> Path | None:
     return Path(name).expanduser().absolute() if name else None
 
 
+def require_writable(folder: Path, key: str) -> None:
+    """Refuse a folder that could not be made or written to, creating nothing."""
+    nearest = next(place for place in (folder, *folder.parents) if place.exists())
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        reason = "read-only" if nearest.is_dir() else "a file"
+        raise Refusal(f"{nearest} is {reason}. Choose another folder with {key}=DIR.")
+
+
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a draft's path, then rename it to `path`: a reader sees the old file or the new, whole."""

@@ -71,6 +71,13 @@ class Loss(Component, ABC):
     def __call__(self, scores: Array, y: Array) -> Array:
         """One loss an example, from scores of shape (examples, outputs)."""
 
+    def blended(self, scores: Array, batch: Batch) -> Array:
+        """The same, against a batch's labels and any second ones."""
+        if batch.blend is None:
+            return self(scores, batch.y)
+        second, share = batch.blend
+        return (1 - share) * self(scores, batch.y) + share * self(scores, second)
+
 
 class Model(Component, ABC):
     @abstractmethod

@@ -1,7 +1,5 @@
 """The memory of the device at hand."""
 
-import resource
-
 import jax
 import psutil
 
@@ -15,8 +13,9 @@ def memory_bytes() -> int:
 
 def host_memory_bytes() -> int:
     """The machine's memory, or the process's cap on its address space (`ulimit -v`) if that is less."""
-    total, cap = psutil.virtual_memory().total, resource.getrlimit(resource.RLIMIT_AS)[0]
-    return total if cap == resource.RLIM_INFINITY else min(total, cap)
+    total = psutil.virtual_memory().total
+    cap = psutil.Process().rlimit(psutil.RLIMIT_AS)[0] if psutil.LINUX else -1
+    return total if cap < 0 else min(total, cap)
 
 
 def require_memory(needed: float, what: str, remedy: str) -> None:

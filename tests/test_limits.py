@@ -32,6 +32,7 @@ CASES = {
     f"train model=polynomial model.width={BIG}": "parameters, and the limit is 4,294,967,296",
     f"train optimizer=adaboost {BINARY} optimizer.max_rounds={BIG}": "the limit is 4,294,967,296",
     f"train model.hidden=[{'2,' * 1000}2]": "1,001 layers, and the limit is 1,000",
+    "train model=resnet model.blocks=1000000": "3,000,000 blocks, and the limit is 1,000",
     "train model.hidden=[30000,30000]": "optimizer's state need 14.4 GB, and the device has 4.0 GB",
     f"train {TALL} model.hidden=[50000] train.batch_size=full": "A training step needs",
     "train optimizer=selfieboost train.steps=100000000 optimizer.round_steps=100000000": "state need",

@@ -150,9 +150,7 @@ class ImplicitRegularizer(Analysis):
         self, predictor: Predictor, criterion: Any, batch: Batch, strength: Array, draw: Array
     ) -> Array:
         def losses(examples: Batch) -> Array:
-            scores = predictor(examples.x)
-            second, share = examples.blend or (examples.y, 0)
-            return (1 - share) * criterion(scores, examples.y) + share * criterion(scores, second)
+            return criterion.blended(predictor(examples.x), examples)
 
         if regularizer := self._regularizer(strength):
             key = jax.random.fold_in(jax.random.fold_in(seed_key(self.seed), draw), batch.rows[0])

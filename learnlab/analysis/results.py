@@ -4,7 +4,6 @@ import dataclasses
 import itertools
 import json
 import math
-import os
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,7 +15,7 @@ from learnlab.analysis.interface import Analysis, Findings
 from learnlab.analysis.subject import Subject
 from learnlab.engine.device import computing_in, use_compilation_cache
 from learnlab.errors import Refusal
-from learnlab.files import CONF, write_json, write_table
+from learnlab.files import CONF, require_writable, write_json, write_table
 
 FORMAT = 1
 
@@ -45,7 +44,7 @@ def examine(subject: Subject, analysis: Analysis, output: Path | None) -> tuple[
             "step": subject.step,
         }
     )
-    require_writable(output or subject.run.path / "eval", "results")
+    require_writable(output or subject.run.path / "eval", "output")
     if output:
         _require_room(output, request, [])
     use_compilation_cache()
@@ -102,13 +101,6 @@ def _require_room(folder: Path, request: dict[str, Any], pictures: list[str]) ->
                 f"output={folder} already holds a {name} that is not from this run with these settings. "
                 "Choose another folder, or leave output unset."
             )
-
-
-def require_writable(folder: Path, what: str) -> None:
-    nearest = next(place for place in (folder, *folder.parents) if place.exists())
-    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
-        reason = "read-only" if nearest.is_dir() else "a file"
-        raise Refusal(f"{nearest} is {reason}. Choose another folder for the {what} with output=DIR.")
 
 
 def _plain(value: Any) -> Any:

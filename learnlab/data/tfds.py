@@ -10,7 +10,6 @@ from types import ModuleType
 from typing import Any
 
 import numpy as np
-import psutil
 from PIL import Image
 
 from learnlab.data.cache import cached
@@ -18,6 +17,7 @@ from learnlab.data.dataset import Dataset, Split, Stored
 from learnlab.data.image_folder import height_and_width, pixels
 from learnlab.data.records import Records
 from learnlab.errors import Refusal, suggest
+from learnlab.memory import host_memory_bytes
 from learnlab.settings import Count
 
 
@@ -98,7 +98,7 @@ class Prepared(Dataset):
                 )
             count = info.splits[name].num_examples
             size = count * math.prod(shape) * dtype.itemsize
-            if not stream and 3 * size > psutil.virtual_memory().total:
+            if not stream and 3 * size > host_memory_bytes():
                 raise Refusal(
                     f"The {name} split of {self.name} takes {size / 1e9:.1f} GB, over a third of memory. "
                     "Set train.stream=true."

@@ -14,6 +14,8 @@ from learnlab.models.convolution import convolution
 from learnlab.models.layers import Hidden, image_shape, normal
 from learnlab.settings import Count
 
+MAX_BLOCKS = 1000
+
 
 class ResNet(Model):
     """One stage for each entry of `channels`, of `blocks` blocks; each later stage halves the image."""
@@ -60,6 +62,8 @@ class _Module(nnx.Module):
             raise Refusal(
                 f"model.blocks must be one number, or one for each of the {len(model.channels)} stages."
             )
+        if sum(depths) > MAX_BLOCKS:
+            raise Refusal(f"model.blocks gives {sum(depths):,} blocks, and the limit is {MAX_BLOCKS:,}.")
         width, self.downsample = model.channels[0], model.downsample
         size, stride = (7, 2) if model.downsample else (3, 1)
         self.stem = _NormedConv(image_shape(schema, "resnet")[2], width, size, stride, rngs)

@@ -171,5 +171,5 @@ def _remembered(identity: tuple[Any, ...], compute: Callable[[], np.ndarray]) ->
 
 @contextlib.contextmanager
 def _on_host() -> Any:
-    with jax.enable_x64(True), jax.default_device(jax.devices("cpu")[0]):
+    with jax.enable_x64(True), jax.default_device(jax.local_devices(backend="cpu")[0]):
         yield

@@ -7,6 +7,7 @@ from jax import Array
 
 from learnlab.data.normalization import Normalizer
 from learnlab.interfaces import Fitted, Precision, Schema
+from learnlab.losses import predicted
 from learnlab.settings import Component
 
 
@@ -26,8 +27,8 @@ class Predictor(Component):
             return scores[:, 0]
         if self.schema.task == "projection":
             return scores
-        chosen = (scores[:, 0] > 0).astype(int) if self.schema.task == "binary" else scores.argmax(axis=1)
-        return np.array(self.schema.classes)[chosen]
+        # One cluster has one score too.
+        return np.array(self.schema.classes)[predicted(scores).clip(max=len(self.schema.classes) - 1)]
 
     def arrays(self) -> dict[str, Any]:
         return self.fitted.arrays() | {

@@ -43,11 +43,7 @@ class EmpiricalRisk(OnExamples):
             return self.network.train_scores(params, self.data.normalizer(x), hidden)
 
         def losses(examples: Batch) -> Array:
-            found = scores(examples.x)
-            if examples.blend is None:
-                return self.criterion(found, examples.y)
-            second, share = examples.blend
-            return (1 - share) * self.criterion(found, examples.y) + share * self.criterion(found, second)
+            return self.criterion.blended(scores(examples.x), examples)
 
         model = Probe(scores, losses, self.schema, self.data.normalizer.mean)
         for regularizer, own in zip(self.regularizers, keys, strict=True):

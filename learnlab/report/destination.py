@@ -3,9 +3,8 @@
 import contextlib
 from pathlib import Path
 
-from learnlab.analysis.results import require_writable
 from learnlab.errors import Refusal
-from learnlab.files import read_json, write_json
+from learnlab.files import read_json, require_writable, write_json
 
 SIGNATURE = '<meta name="generator" content="learnlab">'
 
@@ -18,7 +17,7 @@ class Destination:
         self._written: list[str] = []
 
     def check(self) -> None:
-        require_writable(self.page.parent, "report")
+        require_writable(self.page.parent, "output")
         remedy = "Choose another folder for the report with output=DIR."
         if self.page.exists() and not (self.page.is_file() and SIGNATURE.encode() in self.page.read_bytes()):
             raise Refusal(f"{self.page} was not written by learnlab. Move it. {remedy}")

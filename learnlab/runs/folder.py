@@ -3,7 +3,6 @@
 import contextlib
 import csv
 import io
-import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,7 @@ import pandas as pd
 import yaml
 
 from learnlab.errors import Refusal
-from learnlab.files import read_json, write_json, write_text
+from learnlab.files import read_json, require_writable, write_json, write_text
 from learnlab.runs.config import Config, difference
 from learnlab.runs.jobs import Job, Request
 
@@ -128,11 +127,7 @@ def require_free(path: Path) -> None:
 
 def require_unused(path: Path) -> None:
     """Refuse a path that holds anything but hidden files and what Hydra or a shell writes before a task."""
-    nearest = next(place for place in (path, *path.parents) if place.exists())
-    if not nearest.is_dir():
-        raise Refusal(f"{nearest} is a file. Choose a folder for the results.")
-    if not os.access(nearest, os.W_OK):
-        raise Refusal(f"{nearest} is read-only. Choose another folder with hydra.run.dir.")
+    require_writable(path, "hydra.run.dir")
     for entry in path.iterdir() if path.exists() else ():
         if not entry.name.startswith(".") and entry.suffix != ".log" and entry.name != "multirun.yaml":
             raise Refusal(

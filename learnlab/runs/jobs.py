@@ -68,16 +68,8 @@ def make_jobs(requests: Sequence[Request], load: Callable[[Dataset, bool], Data]
         data = None if isinstance(setup.dataset, Oracle) else load(setup.dataset, setup.train.stream)
         trial = _trial(setup, _problem(setup, data))
         checksum, encoding = (data.checksum, data.encoding) if data else (None, None)
-        jobs.append(
-            Job(
-                request,
-                trial,
-                checksum,
-                code_checksums(request.config),
-                time.perf_counter() - began,
-                encoding,
-            )
-        )
+        seconds = time.perf_counter() - began
+        jobs.append(Job(request, trial, checksum, code_checksums(request.config), seconds, encoding))
     warn_of_idle_settings((j.request.overrides, s, j.trial) for j, s in zip(jobs, setups, strict=True))
     return jobs
 

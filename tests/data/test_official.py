@@ -110,7 +110,9 @@ def test_local_files_come_before_any_download(site, tmp_path, files):
 
 
 @pytest.mark.parametrize(
-    "content", [gzip.compress(b"other labels"), b"<html>", FILES["t10k-labels-idx1-ubyte.gz"][:-9]]
+    "content",
+    [gzip.compress(b"other labels"), b"<html>", FILES["t10k-labels-idx1-ubyte.gz"][:-9]],
+    ids=["other", "not gzip", "cut short"],
 )
 def test_a_wrong_local_file_is_refused_even_after_caching(site, tmp_path, content):
     write(tmp_path / "data/mnist", FILES)
