@@ -1,0 +1,113 @@
+"""Constant-step momentum's noise floor against scheduled SGD, with SGD's 1/k bound."""
+
+# ruff: noqa: RUF001
+
+import pandas as pd
+from convergence import (
+    BOUND,
+    GAP,
+    MOMENTUM,
+    SGD,
+    curves,
+    late_slope,
+    legend,
+    panel,
+    series,
+    shades,
+    short,
+    thinned,
+)
+from harness import Figure, Finding, Lab, Tables, Verdict, band, listed, main
+from matplotlib.axes import Axes
+
+NOISE, MU, SQUARED_DISTANCE = 0.01, 1 / 300, 10  # the last two are the preset's
+RATES, NOISES = (1.0, 0.1, 0.01), (NOISE, 0.1, 1.0)
+
+
+def measure(lab: Lab) -> Tables:
+    length = lab.sized(
+        "train.steps=20000 seed=range(16) train.width=16", "train.steps=100 seed=0 train.width=1"
+    )
+    problem = f"experiment=noisy_quadratic train.eval_every=20 {length}"
+    one_noise, sgd = f"{problem} dataset.noise={NOISE}", "optimizer=sgd schedule=strongly_convex"
+    momentum = lab.sweep(
+        "momentum", f"{one_noise} optimizer=nesterov optimizer.mu=auto optimizer.lr={listed(RATES)}"
+    )
+    scheduled = lab.sweep("sgd", f"{problem} {sgd} optimizer.lyapunov=true dataset.noise={listed(NOISES)}")
+    scheduled = scheduled.rename(columns={"dataset.noise": "noise"}).query("step > 0")
+    distances = curves(scheduled, ["noise"], "lyapunov")
+    distances["bound"] = scheduled.groupby(["noise", "step"], sort=False)["bound"].first().to_numpy()
+    worst = (distances["mean"] / distances["bound"]).groupby(distances["noise"]).transform("max")
+
+    # The obvious guess at the lectures' undefined constant is mu^2 / sigma^2. It sets the first step.
+    first = MU * SQUARED_DISTANCE / NOISES[1] ** 2
+    guess = lab.sweep(
+        "guess", f"{problem} {sgd} dataset.noise={NOISES[1]} optimizer.lr={first} train.steps=60"
+    )
+    guess = guess.groupby("step")["gap"].mean()
+    bound = SQUARED_DISTANCE / (1 + MU * first * guess.index)
+    return {
+        "momentum": thinned(curves(momentum.rename(columns={"optimizer.lr": "lr"}), ["lr"]), 60),
+        "sgd": thinned(curves(scheduled[scheduled["noise"] == NOISE], []), 60),
+        "distances": thinned(distances.assign(worst=worst)),
+        "guess": pd.DataFrame({"excess": [(2 * guess / bound).max()]}),  # |x - x*|^2 >= 2 gap / L
+    }
+
+
+def draw(tables: Tables, axes: list[Axes]) -> None:
+    momentum = tables["momentum"]
+    band(axes[0], momentum.query("lr == 1"), "step", color=MOMENTUM, label="Nesterov")
+    for ax in axes[:2]:
+        band(ax, tables["sgd"], "step", color=SGD, label="scheduled SGD")
+    for rate, dashes in zip(RATES, ("-", "--", ":"), strict=True):
+        band(
+            axes[1], momentum[momentum["lr"] == rate], "step", color=MOMENTUM, ls=dashes, label=f"{rate:g}/L"
+        )
+    for ax, title in zip(axes, ("(a) The noise floor", "(b) Smaller constant steps"), strict=False):
+        panel(ax, title, "step $k$", GAP, "xy", ylim=(1e-7, 1))
+        legend(ax, "lower left")
+    for colour, (noise, rows) in zip(shades(len(NOISES)), tables["distances"].groupby("noise"), strict=True):
+        band(axes[2], rows, "step", color=colour, label=rf"$\sigma$ = {noise:g}")
+        axes[2].plot(rows["step"], rows["bound"], **BOUND | {"color": colour})
+    axes[2].plot([], [], label="their bounds", **BOUND)
+    panel(axes[2], "(c) SGD and its bound", "step $k$", r"$\|x - x^*\|^2$", "xy")
+    legend(axes[2], "lower left")
+
+
+def judge(tables: Tables) -> list[Finding]:
+    sgd, end = tables["sgd"], tables["sgd"]["step"].max()
+    runs = [tables["momentum"][tables["momentum"]["lr"] == rate] for rate in RATES]
+    floors = [rows[rows["step"] >= end / 4]["mean"].mean() for rows in runs]
+    stalls, falls, last = late_slope(runs[0]), late_slope(sgd), sgd["mean"].iloc[-1]
+    worst, excess = tables["distances"]["worst"].max(), tables["guess"]["excess"][0]
+    return [
+        Finding(
+            "With noisy gradients, Nesterov's method stalls at a floor, and scheduled SGD passes it.",
+            f"Over the last factor of ten in k, their gaps go as k to the powers {stalls:.2f} and "
+            f"{falls:.2f}. Steps of 1, 0.1 and 0.01 over L settle at {series(floors)}, and SGD ends at "
+            f"{short(last)}.",
+            Verdict.of(abs(stalls) < 0.2 and last < min(floors), abs(stalls) < 0.2 and last < floors[0]),
+        ),
+        Finding(
+            "With its 1/k schedule, SGD's expected squared distance is at most 1/(αk + 1/q₀).",
+            f"The lectures leave α undefined. With our α = μ²/(σ² + μLq₀), the mean reaches {short(worst)} "
+            f"of the bound at most. With the guess μ²/σ², at σ = {NOISES[1]}, it reaches at least "
+            f"{short(excess)} times the bound.",
+            Verdict.of(max(worst, excess) <= 1, worst <= 1),
+        ),
+    ]
+
+
+FIGURE = Figure(
+    "The noise floor of constant steps",
+    "`experiment=noisy_quadratic`, with σ = 0.01 in (a) and (b). Nothing is tuned: Nesterov's momentum and "
+    "SGD's schedule come from the true μ, L, σ and q₀, the squared distance at the start. Lines are means "
+    "over 16 seeds, and bands run from the 10th to the 90th percentile.",
+    3,
+    measure,
+    draw,
+    judge,
+)
+
+if __name__ == "__main__":
+    main(FIGURE, __file__)
