@@ -63,7 +63,13 @@ def draw(tables: Tables, axes: list[Axes]) -> None:
     lines = []
     for method, style in STYLES.items():
         path, gaps = (table[table["method"] == method] for table in (tables["paths"], tables["valley"]))
-        axes[1].plot(path["x1"], path["x2"], linewidth=1, marker="o", markevery=[-1], markersize=3.5, **style)
+        end = {
+            "marker": "o",
+            "markevery": [-1],
+            "markersize": 3.5,
+            "mfc": "white" if method == "strong" else None,
+        }
+        axes[1].plot(path["x1"], path["x2"], **style | end)
         lines += axes[2].plot(gaps["step"], gaps["gap"], **style)
     axes[1].plot(0, 0, "*", color=BLACK, markerfacecolor="white", markeredgewidth=0.6, zorder=1.9)
     panel(axes[1], f"(b) {len(path) - 1} steps down a valley", "$x_1$", "$x_2$")

@@ -167,8 +167,8 @@ def judge(tables: Tables) -> list[Finding]:
         ),
         Finding(
             "The Lyapunov function never increases, along the flow or its discretization.",
-            f"It rises in {flow_rises:.0f} of {INTERVALS} intervals along each of the four flows, and on "
-            f"{step_rises} steps of the {len(errors)} discrete runs.",
+            f"It rises in {flow_rises:.0f} of {len(STYLES) * INTERVALS:,} intervals along the four flows, "
+            f"and on {step_rises} steps of the {len(errors)} discrete runs.",
             Verdict.of(flow_rises + step_rises == 0, flow_rises == 0),
         ),
     ]

@@ -57,8 +57,8 @@ def measure(lab: Lab) -> Tables:
 def draw(tables: Tables, axes: list[Axes]) -> None:
     momentum = tables["momentum"]
     band(axes[0], momentum.query("lr == 1"), "step", color=MOMENTUM, label="Nesterov")
-    for ax in axes[:2]:
-        band(ax, tables["sgd"], "step", color=SGD, label="scheduled SGD")
+    band(axes[0], tables["sgd"], "step", color=SGD, label="scheduled SGD")
+    band(axes[1], tables["sgd"], "step", color=SGD)
     for rate, dashes in zip(RATES, ("-", "--", ":"), strict=True):
         band(
             axes[1], momentum[momentum["lr"] == rate], "step", color=MOMENTUM, ls=dashes, label=f"{rate:g}/L"

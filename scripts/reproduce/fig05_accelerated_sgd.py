@@ -107,7 +107,7 @@ def _best_rate(lab: Lab, overrides: str) -> float:
 def draw(tables: Tables, axes: list[Axes]) -> None:
     table = tables["curves"]
     noises = table["noise"].unique()
-    shown = [(noises[0], list(CLAIMED), "(a) As in the lectures")]
+    shown = [(noises[0], list(CLAIMED), "(a) Lectures' baseline")]
     shown += [
         (noise, FAIR, f"({letter}) Fair baselines") for letter, noise in zip("bcd", noises, strict=False)
     ]
@@ -158,7 +158,6 @@ def judge(tables: Tables) -> list[Finding]:
     about = pd.concat([last[method] >= CLAIMED[method] / 10 for method in ("1/k", "a/k")])
     stuck = about.all() and met["1/k"].all() and met["a/k"].all()
     permitted = tables["constant"].query("c <= 1")["mean"].min()
-    ahead = {method: rows["low"] > 1 for method, rows in ratios.items()}
     return [
         Finding(
             "At step 300, SGD is at about 1e-1, or 5e-2 when tuned.",
@@ -183,9 +182,8 @@ def judge(tables: Tables) -> list[Finding]:
             "Accelerated SGD ends orders of magnitude below SGD.",
             "As multiples of tuned accelerated SGD's gap, steps a/k end at "
             f"{series(ratios['a/k']['ratio'])}, fairly tuned SGD at {series(ratios['sgd']['ratio'])}, and "
-            f"fairly tuned momentum at {series(ratios['momentum']['ratio'])}. By paired 95% intervals it "
-            f"leads fair SGD at {ahead['sgd'].sum()} of {len(last)} noise levels, and momentum at "
-            f"{ahead['momentum'].sum()}.",
+            f"fairly tuned momentum at {series(ratios['momentum']['ratio'])}. Ratios near 1 are within the "
+            "luck of tuning.",
             Verdict.of((ratios["sgd"]["ratio"] >= 100).all(), (ratios["a/k"]["ratio"] >= 100).any()),
         ),
     ]
@@ -195,10 +193,11 @@ FIGURE = Figure(
     "Accelerated SGD on a quadratic of condition number 300",
     "The lectures give no dimension, noise or start, so `experiment=noisy_quadratic` is our choice: 10 "
     "dimensions, with σ = 0.001 picked so that their figures can be reached; a claim counts as met within "
-    "a factor of √10. `learnlab compare` tunes accelerated SGD, and SGD and Nesterov momentum with steps "
-    "a/(1 + k/k₁), each over 96 candidates on 4 seeds at each σ. The lectures' baseline a/k takes the best "
-    "of 32 values whose gap never grows tenfold. Lines are means over 32 fresh seeds (8 seeds in f, where "
-    "lr = 1/L), and bands run from the 10th to the 90th percentile.",
+    "a factor of √10. `learnlab compare` tunes accelerated SGD (with our cap on the step), and SGD and "
+    "Nesterov momentum with steps a/(1 + k/k₁), each over 96 candidates on 4 seeds at each σ. The "
+    "lectures' baseline a/k takes the best of 32 values whose gap never grows tenfold. Lines are means "
+    "over 32 fresh seeds (8 in panel f, where lr = 1/L), and bands run from the 10th to the 90th "
+    "percentile.",
     6,
     measure,
     draw,

@@ -196,7 +196,8 @@ FIGURE = Figure(
     "strongly convex form is our reconstruction, and nothing is tuned: c = 1/√L, and SGD's steps are "
     "1/(L√k) or its 1/k schedule. The quoted bounds take G² and the diameter from the ball about the "
     "minimum that reaches the start; they assume projection onto it, which these runs omit. Lines are "
-    "means over 16 seeds, and bands run from the 10th to the 90th percentile.",
+    "means over 16 seeds, and bands run from the 10th to the 90th percentile; (d) is computed from the "
+    "bound, between steps 1e5 and 1e6.",
     6,
     measure,
     draw,
