@@ -14,6 +14,7 @@ from learnlab.report.style import COLOURS
 
 ACCELERATED, SGD, MOMENTUM, ADAM, _, STRONG, BLACK = COLOURS
 BOUND = {"color": BLACK, "linestyle": "--", "linewidth": 0.9}
+LAST = "step == step.max()"  # a query
 GAP = "gap $f(x) - f^*$"
 
 

@@ -8,6 +8,7 @@ from convergence import (
     ACCELERATED,
     BLACK,
     GAP,
+    LAST,
     MOMENTUM,
     SGD,
     STRONG,
@@ -50,9 +51,8 @@ SEARCH = " ".join(
 
 def measure(lab: Lab) -> Tables:
     noises, tuning, seeds = lab.sized(([0.001, 0.01, 0.1], 4, 32), ([0.001], 1, 2))
-    problem = (
-        f"experiment=noisy_quadratic train.width={lab.sized(32, 1)} train.eval_every={lab.sized(6, 100)}"
-    )
+    rhythm = lab.sized("train.width=32 train.eval_every=6", "train.width=1 train.steps=1")
+    problem = f"experiment=noisy_quadratic {rhythm}"
     one_over_k = f"{problem} optimizer=sgd schedule=inverse_time"
     runs, chosen = [], []
     for noise in noises:
@@ -77,17 +77,17 @@ def measure(lab: Lab) -> Tables:
         runs.append(history.assign(method=method, noise=history.get("dataset.noise", noises[0])))
     constants = listed(np.geomspace(0.5, 64, lab.sized(15, 2)))
     grid = f"optimizer.c={constants} {every_noise} seed=range({lab.sized(8, 1)})"
-    swept = lab.sweep("c", f"{problem} train.eval_every=300 {grid}").query("step == 300")
+    swept = lab.sweep("c", f"{problem} train.eval_every={lab.sized(300, 1)} {grid}").query(LAST)
     swept = swept.assign(noise=swept.get("dataset.noise", noises[0]), c=swept["optimizer.c"])
 
     history = pd.concat(runs, ignore_index=True)
-    last = history.query("step == 300").pivot(index=["noise", "seed"], columns="method", values="gap")
+    last = history.query(LAST).pivot(index=["noise", "seed"], columns="method", values="gap")
     ratios = [
         {"noise": noise, "method": method} | paired_ratio(gaps[method], gaps["acc_sgd"])
         for noise, gaps in last.groupby("noise")
         for method in ("a/k", "sgd", "momentum")
     ]
-    drawn = history[history["method"].isin(FAIR) | (history["noise"] == noises[0]) | (history["step"] == 300)]
+    drawn = history[history["method"].isin(FAIR) | (history["noise"] == noises[0]) | history.eval(LAST)]
     return {
         "curves": curves(drawn, ["noise", "method"]),
         "ratios": pd.DataFrame(ratios),
@@ -99,7 +99,7 @@ def measure(lab: Lab) -> Tables:
 def _best_rate(lab: Lab, overrides: str) -> float:
     """A large a ends low, but only after the gap has exploded. So the gap may never grow tenfold."""
     rates = listed(np.geomspace(1, 10, lab.sized(32, 2)))
-    history = lab.sweep("a", f"{overrides} optimizer.lr={rates} train.eval_every={lab.sized(1, 100)}")
+    history = lab.sweep("a", f"{overrides} optimizer.lr={rates} train.eval_every=1")
     gaps = history.groupby("optimizer.lr")["gap"]
     return gaps.last()[gaps.max() <= 10 * gaps.first()].idxmin()
 
@@ -120,7 +120,7 @@ def draw(tables: Tables, axes: list[Axes]) -> None:
             ax, rf"{title}, $\sigma$ = {noise:g}", "step", GAP, "y", xlim=(0, 328), xticks=range(0, 301, 100)
         )
         ax.set(ylim=(1e-7, 3), yticks=10.0 ** np.arange(-6, 1, 2))
-    final = table[table["step"] == 300]
+    final = table.query(LAST)
     ends = final[final["noise"] == noises[0]].set_index("method")["mean"]
     for ax, rival, height in ((axes[0], "a/k", 0.1), (axes[1], "sgd", 5)):
         arrow = {"arrowstyle": "<->", "linewidth": 0.7, "shrinkA": 1, "shrinkB": 1, "mutation_scale": 6}
@@ -152,7 +152,7 @@ def draw(tables: Tables, axes: list[Axes]) -> None:
 
 
 def judge(tables: Tables) -> list[Finding]:
-    last = tables["curves"].query("step == 300").pivot(index="noise", columns="method", values="mean")
+    last = tables["curves"].query(LAST).pivot(index="noise", columns="method", values="mean")
     ratios = dict(list(tables["ratios"].groupby("method")))
     met = {method: last[method] <= SLACK * gap for method, gap in CLAIMED.items()}
     about = pd.concat([last[method] >= CLAIMED[method] / 10 for method in ("1/k", "a/k")])

@@ -5,6 +5,7 @@ from convergence import (
     ACCELERATED,
     ADAM,
     GAP,
+    LAST,
     MOMENTUM,
     SGD,
     compared,
@@ -45,15 +46,15 @@ def contest(lab: Lab, searches: dict[str, str]) -> str:
 def measure(lab: Lab) -> Tables:
     tiny = "budget=1 tuning_seeds=1 seeds=2 train.width=1"
     protocol = lab.sized("budget=48 tuning_seeds=2 seeds=16 train.width=16", tiny)
+    length = lab.sized("train.steps=300 train.eval_every=10", "train.steps=1")
     problem = (
-        "dataset=least_squares model.bias=false train.precision=float64 train.batch_size=32 "
-        f"train.steps=300 train.eval_every={lab.sized(10, 100)} schedule=inverse_time metric=gap {protocol} "
-        f"{contest(lab, LINEAR)}"
+        f"dataset=least_squares model.bias=false train.precision=float64 train.batch_size=32 {length} "
+        f"schedule=inverse_time metric=gap {protocol} {contest(lab, LINEAR)}"
     )
     runs, ratios, chosen = [], [], []
     for condition in lab.sized([10, 100, 1000, 10_000], [10]):
         table, history = compared(lab, f"condition-{condition}", f"{problem} dataset.condition={condition}")
-        last = history.query("step == 300").pivot(index="seed", columns="method", values="gap")
+        last = history.query(LAST).pivot(index="seed", columns="method", values="gap")
         ratios += [
             {"condition": condition, "method": name} | paired_ratio(last[name], last["acc_sgd"])
             for name in STYLES
@@ -65,12 +66,12 @@ def measure(lab: Lab) -> Tables:
     ends = linear["condition"].isin([linear["condition"].min(), 1000])
 
     protocol = lab.sized("budget=10 tuning_seeds=1 seeds=4", tiny)
-    network = f"{lab.mnist} model.hidden={lab.sized('[128]', '[]')} train.epochs=3"
+    network = f"{lab.mnist} model.hidden=[128] {lab.sized('train.epochs=3', 'train.steps=1')}"
     table, history = compared(lab, "network", f"{network} {protocol} {contest(lab, NETWORK)}")
     history["val_error"] = 100 * (1 - history["val_accuracy"])
     history = history.query("step > 0")
     return {
-        "linear": linear[ends | (linear["step"] == 300)],
+        "linear": linear[ends | linear.eval(LAST)],
         "ratios": pd.DataFrame(ratios),
         "chosen": pd.concat(chosen),
         "loss": curves(history, ["method"], "train_loss"),
@@ -89,7 +90,7 @@ def draw(tables: Tables, axes: list[Axes]) -> None:
         for method, rows in linear[linear["condition"] == condition].groupby("method"):
             band(ax, rows, "step", **STYLES[method])
         panel(ax, f"({letter}) Condition number {condition:,}", "step", GAP, "y", ylim=(1e-8, None))
-    for method, rows in linear.query("step == 300").groupby("method"):
+    for method, rows in linear.query(LAST).groupby("method"):
         band(axes[2], rows, "condition", marker="o", markersize=2.5, **STYLES[method])
     panel(axes[2], "(c) Worsening conditioning", "condition number", "gap at step 300", "xy")
     for place, method in enumerate(names):
