@@ -83,7 +83,7 @@ class Trial:
             data=tuple(self._shape(leaf) if _is_traced(leaf) else leaf for leaf in data),
             precision=self.problem.precision,
             batch_size=batch_size,
-            capacity=min(self.eval_every, max(1, rows // (batch_size or 1))),
+            capacity=min(self.eval_every, max(1, rows // batch_size)) if batch_size else CHUNK_ROWS,
             example=self._example,
         )
 

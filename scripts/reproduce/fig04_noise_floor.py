@@ -1,7 +1,5 @@
 """Constant-step momentum's noise floor against scheduled SGD, with SGD's 1/k bound."""
 
-# ruff: noqa: RUF001
-
 import pandas as pd
 from convergence import (
     BOUND,

@@ -1,7 +1,5 @@
 """Accelerated SGD on the quadratic of condition number 300, against the lectures' baseline and fair ones."""
 
-# ruff: noqa: RUF001
-
 import numpy as np
 import pandas as pd
 from convergence import (

@@ -1,7 +1,5 @@
 """Both of the lectures' tables of rates against the measured gap, and why the steps decay as k^(-3/4)."""
 
-# ruff: noqa: RUF001
-
 import numpy as np
 import pandas as pd
 from convergence import (
