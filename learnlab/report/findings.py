@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.colors import PowerNorm
+from matplotlib.colors import LogNorm, PowerNorm
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from learnlab.analysis.pictures import Bars, Counts, Picture, Plot, Sheet, Surface
 from learnlab.analysis.results import Evaluation
 from learnlab.files import replacing
-from learnlab.report.style import COLOURS, literal, panels
+from learnlab.report.style import COLOURS, literal, panels, wants_log_scale
 
 LONGEST_NAME = 24
 _STYLES: dict[str, dict[str, Any]] = {
@@ -100,8 +100,16 @@ def _counts(ax: Axes, counts: Counts) -> None:
 
 
 def _surface(ax: Axes, surface: Surface) -> None:
-    filled = ax.contourf(surface.steps, surface.steps, surface.values.T, levels=20, cmap="viridis")
-    ax.figure.colorbar(filled, ax=ax, label=literal(surface.label))
+    values = surface.values.T
+    scale: dict[str, Any] = {"levels": 20}
+    # On a linear scale, high corners would hide the barriers between minima.
+    if logarithmic := (values.min() > 0 and wants_log_scale(values)):
+        scale = {"levels": np.geomspace(values.min(), values.max(), 21), "norm": LogNorm()}
+    filled = ax.contourf(surface.steps, surface.steps, values, cmap="viridis", **scale)
+    bar = ax.figure.colorbar(
+        filled, ax=ax, label=literal(surface.label), format="%.2g" if logarithmic else None
+    )
+    bar.minorticks_off()
     ax.plot(*np.transpose(surface.marks), "o", color=COLOURS[1], markeredgecolor="white")
     ax.set(xlabel="s", ylabel="t")
     ax.grid(visible=False)

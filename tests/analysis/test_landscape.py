@@ -2,8 +2,11 @@ import itertools
 
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 
 from learnlab.analysis.landscape import nonconvexity
+from learnlab.analysis.pictures import Surface
+from learnlab.report.findings import _surface
 
 
 def test_the_measure_against_every_pair_of_points():
@@ -24,6 +27,13 @@ def test_permuted_minima_are_equal_with_a_ridge_between(mlp, evaluate):
     assert at_minima == pytest.approx([mlp.results["objective"]] * 4, rel=1e-3)
     assert summary["local_gap"] < summary["permutation_gap"] / 10
     assert summary["local_length"] == pytest.approx(1)
+
+
+@pytest.mark.parametrize(("low", "high", "middle"), [(0.01, 100, 1), (1, 2, 1.5), (0, 100, 50)])
+def test_a_wide_positive_range_gets_logarithmic_colours(low, high, middle):
+    ax, values = Figure().add_subplot(), np.linspace(low, high, 25).reshape(5, 5)
+    _surface(ax, Surface("plane", "objective", np.arange(5), values, [(0, 0)]))
+    assert ax.collections[0].norm(middle) == pytest.approx(0.5)
 
 
 def test_logistic_regression_is_convex(linear, evaluate):
