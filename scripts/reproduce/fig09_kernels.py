@@ -136,25 +136,23 @@ def judge(tables: Tables) -> list[Finding]:
         Finding(
             "The SVM's penalty is a penalty on the gradient of f, and it widens the margin.",
             f"For a linear f, one over the gradient's length goes from {hard.margin:.3f} at λ = "
-            f"{hard.weight:g}, "
-            f"where the nearest example is {hard.nearest:.3f} from the boundary, to {soft.margin:.2f} at "
-            f"λ = {soft.weight:g}. Only a linear model's weights are its gradient.",
+            f"{hard.weight:g}, where the nearest example is {hard.nearest:.3f} from the boundary, to "
+            f"{soft.margin:.2f} at λ = {soft.weight:g}. Only a linear model's weights are its gradient.",
             Verdict.of(widens and np.isclose(hard.margin, hard.nearest, rtol=0.01), widens),
         ),
         Finding(
             "A larger λ makes a kernel fit smoother and its linear system better conditioned.",
             f"From λ = {loose.weight:g} to {stiff.weight:g}, the mean squared slope goes from "
             f"{loose.roughness:.3g} to {stiff.roughness:.2g} and the condition number from "
-            f"{loose.condition:.1e} "
-            f"to {stiff.condition:.2g}. The error is least at λ = {ridge.weight[ridge.error.idxmin()]:g}.",
+            f"{loose.condition:.1e} to {stiff.condition:.2g}. The error is least at λ = "
+            f"{ridge.weight[ridge.error.idxmin()]:g}.",
             Verdict.of(smoother and better, smoother or better),
         ),
         Finding(
             "A CNN is more accurate than an SVM on MNIST.",
             f"With {cnn.index[-1]:,} training images the test error is {cnn.iloc[-1]:.1f}% for the CNN and "
             f"{machine.iloc[-1]:.1f}% for the SVM. The CNN's worst subset beats the SVM's best at "
-            f"{wins.sum()} "
-            f"of {len(wins)} sizes.{edge_note(tables['mnist'])}",
+            f"{wins.sum()} of {len(wins)} sizes.{edge_note(tables['mnist'])}",
             Verdict.of(wins.all(), wins.any()),
         ),
     ]
@@ -163,13 +161,10 @@ def judge(tables: Tables) -> list[Finding]:
 FIGURE = Figure(
     "Margins and kernels",
     "(a, b) A linear SVM on 60 separable points. (c to e) Gaussian kernel ridge on 30 noisy samples of a "
-    "sine; "
-    "the error is against the sine itself. (f) An exact Gaussian-kernel SVM and a CNN of 8 and 16 channels "
-    "(500 "
-    "steps of Adam) on the same small subsets of MNIST. Each had four values of one setting, the kernel's "
-    "width "
-    "or the rate, chosen on validation data at 1,000 images; bands span the 10th to 90th percentile of three "
-    "fresh subsets.",
+    "sine; the error is against the sine itself. (f) An exact Gaussian-kernel SVM and a CNN of 8 and 16 "
+    "channels (500 steps of Adam) on the same small subsets of MNIST. Each had four values of one setting, "
+    "the kernel's width or the rate, chosen on validation data at 1,000 images; bands span the 10th to "
+    "90th percentile of three fresh subsets.",
     6,
     measure,
     draw,

@@ -21,15 +21,16 @@ FIXED = {
     "regularizer.adversarial.steps=3",
 }
 ATTACKED = ("none", "weight decay", "Tychonoff", "total variation", "adversarial")
-STYLES = ("-", "--", "-.", ":", "-")
+STYLES = ("-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1)))
 CLOSE = 0.1  # how far from 1 a ratio may be for an expansion to count as accurate
 
 
 def measure(lab: Lab) -> Tables:
     from perturbations import curves, expansions, fooled  # it imports JAX, which redrawing does not need
 
-    task = f"{lab.mnist} dataset.limit=5000 model.hidden=[128] optimizer=momentum schedule=cosine"
-    task, last = f"{task} train.steps={lab.sized(1200, 30)}", "train.eval_every=100000"
+    task = f"{lab.mnist} dataset.limit=5000 model.hidden=[128] optimizer=adam optimizer.lr=0.003"
+    task += " schedule=cosine " + lab.sized("train.steps=1000 schedule.warmup=200", "train.steps=30")
+    last = "train.eval_every=100000"
     found = {
         name: repeated(lab, name.replace(" ", "-"), f"{task} {own} {last}")
         for name, own in lab.sized(FIXED, {"none": ""}).items()
@@ -38,10 +39,10 @@ def measure(lab: Lab) -> Tables:
         words, key = f"{task} regularizer={option}", f"regularizer.{option}.{key}"
         found[name] = tuned(lab, option, words, key, grid, "val_accuracy", last)
     noisy = repeated(lab, "smoothed", f"{task} regularizer=noise regularizer.noise.sigma=0.5 {last}")
-    bishop = lab.sized("model.activation=tanh loss=squared optimizer.lr=0.01", "")
+    bishop = lab.sized("model.activation=tanh loss=squared", "")
     smooth = repeated(lab, "smooth", f"{task} {bishop} {last}")
 
-    images = lab.sized(500, 8)
+    images = lab.sized(300, 8)
     pgd = f"analysis=pgd analysis.eps={2 * EPS} analysis.points=4 analysis.targets=2 analysis.limit={images}"
     robust = stacked({name: curves(found[name].runs, pgd) for name in ATTACKED if name in found}, "method")
     certify = f"analysis=certify analysis.sigma=0.5 analysis.samples=500 analysis.limit={lab.sized(200, 4)}"
@@ -77,8 +78,12 @@ def draw(tables: Tables, axes: list[Axes]) -> None:
         (attack, "(b) FGSM as a penalty", "ε"),
     ):
         ax.axhline(1, color="black", linewidth=0.6)
-        ax.set(title=title, xlabel=x, ylabel="rise in loss / prediction")
-    robust.set(title="(d) Under attack", xlabel="ε", ylabel="accuracy under PGD, %")
+        ax.set(title=title, xlabel=x, xscale="log", ylabel="rise in loss / prediction")
+    robust.set(title="(d) Under attack", xlabel="ε", ylabel="accuracy under PGD, %", ylim=(-3, 150))
+    robust.set_yticks(range(0, 101, 25))
+    robust.legend(
+        fontsize=6, ncols=2, loc="upper center", handlelength=1.6, columnspacing=0.6, borderaxespad=0
+    )
     certified.set(title="(e) Certified", xlabel="$l_2$ radius", ylabel="certified accuracy, %", ylim=(0, 100))
     answers, side = tables["answers"], len(tables["pixels"]) // 2
     sheet.imshow(tables["pixels"], cmap="gray_r", vmin=0, vmax=255, interpolation="nearest")
@@ -97,7 +102,7 @@ def judge(tables: Tables) -> list[Finding]:
     ratios = dict(list(tables["ratios"].set_index("strength").groupby("term")["mean"]))
     close = {term: (ratio - 1).abs() < CLOSE for term, ratio in ratios.items()}
     ends = {
-        term: f"{r.iloc[0]:.2f} at {r.index[0]:g} and {r.iloc[-1]:.2f} at {r.index[-1]:g}"
+        term: f"{r.iloc[0]:.2f} at {r.index[0]:.2g} and {r.iloc[-1]:.2f} at {r.index[-1]:g}"
         for term, r in ratios.items()
     }
     robust = tables["robust"].pivot(index="method", columns="eps", values="mean").reindex(ATTACKED)
@@ -115,15 +120,13 @@ def judge(tables: Tables) -> list[Finding]:
         Finding(
             "Input noise is Tychonoff regularization.",
             f"By the noise's deviation, the rise in loss over the Tychonoff term is {ends['Tychonoff']}. "
-            "With the "
-            f"Laplacian term added, it is {ends['with the Laplacian']}.",
+            f"With the Laplacian term added, it is {ends['with the Laplacian']}.",
             Verdict.of(close["Tychonoff"].all(), close["with the Laplacian"].iloc[0]),
         ),
         Finding(
             "Adversarial training is total-variation regularization.",
             f"By ε, the rise in loss over the total-variation term is {ends['total variation']}. Under PGD "
-            "at "
-            f"ε = {EPS}, that penalty keeps {attacked['total variation']:.0f}% and adversarial training "
+            f"at ε = {EPS}, that penalty keeps {attacked['total variation']:.0f}% and adversarial training "
             f"{attacked['adversarial']:.0f}%.",
             Verdict.of(close["total variation"].all(), close["total variation"].iloc[0]),
         ),
@@ -141,8 +144,8 @@ def judge(tables: Tables) -> list[Finding]:
         Finding(
             "Weight decay makes no difference to a network (the lecturer's opinion).",
             f"Test error is {plain['mean']:.2f}% with no regularizer, {decay['mean']:.2f}% with tuned "
-            "weight decay, "
-            f"and least with {best}, at {errors['mean'].min():.2f}%.{edge_note(tables['errors'])}",
+            f"weight decay, and least with {best}, at "
+            f"{errors['mean'].min():.2f}%.{edge_note(tables['errors'])}",
             # No difference: the seeds' ranges overlap. Little difference: under a quarter of the best gain.
             Verdict.of(decay["max"] >= plain["min"] and decay["min"] <= plain["max"], abs(gain) < most / 4),
         ),
@@ -151,14 +154,12 @@ def judge(tables: Tables) -> list[Finding]:
 
 FIGURE = Figure(
     "Noise, attacks and regularizers",
-    "Networks of 128 hidden units take 1,200 steps of momentum SGD on 5,000 MNIST images. (a, b) use tanh "
-    "and the "
-    "squared loss, as Bishop's expansion needs, and 500 training images; the rest use ReLU and "
-    "cross-entropy. "
-    f"Total variation and adversarial training are set to ε = {EPS}, in the maximum norm, and each other "
-    "regularizer had four strengths, chosen on validation accuracy. (d) attacks 500 test images and (e) "
-    "smooths "
-    "200 with deviation 0.5; dots are three fresh seeds, and bands their 10th to 90th percentile.",
+    "Networks of 128 hidden units take 1,000 steps of Adam on 5,000 MNIST images. (a, b) use tanh and the "
+    "squared loss, as Bishop's expansion needs, and 300 training images; the rest use ReLU and "
+    f"cross-entropy. Total variation and adversarial training are set to ε = {EPS}, in the maximum norm, "
+    "and each other regularizer had four strengths, chosen on validation accuracy. (d) attacks 300 test "
+    "images and (e) smooths 200 with deviation 0.5; dots are three fresh seeds, and bands their 10th to "
+    "90th percentile.",
     6,
     measure,
     draw,

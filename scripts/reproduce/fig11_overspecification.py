@@ -71,10 +71,8 @@ def judge(tables: Tables) -> list[Finding]:
         Finding(
             "SGD fits a teacher network far better when the student is several times wider than it.",
             f"At {series(errors.index)} times the width, the median test error is {series(errors.small)} "
-            "from small "
-            f"first weights, and {series(errors.usual)} with the settings of (c). With a tuned rate and the "
-            "arithmetic "
-            "of the 4-fold student, the narrowest reaches "
+            f"from small first weights, and {series(errors.usual)} with the settings of (c). With a tuned "
+            "rate and the arithmetic of the 4-fold student, the narrowest reaches "
             f"{errors.longer[1]:.2g}.{edge_note(tables['final'])}",
             Verdict.of(gains.small > CLEAR and gains.usual > CLEAR, (gains > CLEAR).any()),
         )
@@ -84,11 +82,10 @@ def judge(tables: Tables) -> list[Finding]:
 FIGURE = Figure(
     "Over-specification",
     "A random ReLU network with 150 inputs and 60 hidden units labels 96,000 Gaussian points, with "
-    "variance 1. "
-    "Students of every width take 10,000 steps of momentum SGD, with batch 256, rate 0.1 and first weights a "
-    "tenth of the usual size (`experiment=overspecified`); (c) has batch 64, rate 0.01 and the usual size. "
-    "The "
-    "lecture gives none of these settings. Bands span the 10th to 90th percentile of three seeds.",
+    "variance 1. Students of every width take 10,000 steps of momentum SGD, with batch 256, rate 0.1 and "
+    "first weights a tenth of the usual size (`experiment=overspecified`); (c) has batch 64, rate 0.01 and "
+    "the usual size. The lecture gives none of these settings. Bands span the 10th to 90th percentile of "
+    "three seeds.",
     3,
     measure,
     draw,

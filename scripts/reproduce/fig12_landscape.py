@@ -12,8 +12,7 @@ from learnlab.report.style import COLOURS
 
 NETWORK = (
     "dataset.positive=[0,1,2,3,4] dataset.limit=3000 model.hidden=[10,10,10,10] "
-    "model.activation=clamped_relu "
-    "optimizer=momentum schedule=cosine train.batch_size=32 "
+    "model.activation=clamped_relu optimizer=momentum schedule=cosine train.batch_size=32 "
 )
 MINIMA = [(0, 0), (1, 0), (0, 1)]
 FLAT = 0.01  # a non-convexity too small to see
@@ -87,18 +86,17 @@ def judge(tables: Tables) -> list[Finding]:
         Finding(
             "Permuting hidden units gives equal minima with barriers between them, so the loss is not "
             "convex.",
-            f"The three minima of (a) have losses {', '.join(f'{value:.3g}' for value in minima)}, and their "
-            f"midpoints {min(ridges):.2g} or more. Non-convexity is {between(permuted.nonconvexity)} over "
-            "the seeds.",
+            f"The three minima of (a) have losses {', '.join(f'{value:.3g}' for value in minima)}, and "
+            f"their midpoints {min(ridges):.2g} or more. Non-convexity is {between(permuted.nonconvexity)} "
+            "over the seeds.",
             Verdict.of(np.allclose(minima, minima[0], rtol=1e-3) and (permuted.nonconvexity > FLAT).all()),
         ),
         Finding(
             "On a random plane near a minimum, the loss looks convex.",
             f"Non-convexity is {between(near.nonconvexity)} at length 1, and {between(far.nonconvexity)} at "
             f"length {far.length.max():g}; the permuted minima are {permuted.length.mean():.0f} apart. At "
-            "length 1 "
-            f"the greatest excess over a chord is {(near.gap / permuted.gap).max():.1e} of the permutation "
-            "plane's.",
+            f"length 1 the greatest excess over a chord is {(near.gap / permuted.gap).max():.1e} of the "
+            "permutation plane's.",
             Verdict.of((near.nonconvexity < FLAT).all(), (near.gap < permuted.gap / 10).all()),
         ),
     ]
@@ -107,14 +105,10 @@ def judge(tables: Tables) -> list[Finding]:
 FIGURE = Figure(
     "Slices of the loss surface",
     "Four hidden layers of 10 clamped ReLUs are trained, at the best of four rates, on 3,000 MNIST images, "
-    "digits 0 to 4 against 5 to "
-    "9, and "
-    "`analysis=landscape` takes the logistic loss of those images at w + sA + tB. In (a), on a logarithmic "
-    "scale, "
-    "A and B lead to two reorderings of the first hidden layer; in (b) they are random, of length 1. "
-    "Non-convexity is the greatest excess of a midpoint over its chord. (c) shows three seeds, with a band "
-    "from "
-    "the 10th to the 90th percentile.",
+    "digits 0 to 4 against 5 to 9, and `analysis=landscape` takes the logistic loss of those images at w + "
+    "sA + tB. In (a), on a logarithmic scale, A and B lead to two reorderings of the first hidden layer; "
+    "in (b) they are random, of length 1. Non-convexity is the greatest excess of a midpoint over its "
+    "chord. (c) shows three seeds, with a band from the 10th to the 90th percentile.",
     3,
     measure,
     draw,

@@ -106,7 +106,7 @@ def draw(tables: Tables, axes: list[Axes]) -> None:
         return {"color": COLOURS[STYLES[method][0]], "linestyle": STYLES[method][1], "label": method}
 
     for ax, name in ((gaps, "gaps"), (variances, "variances")):
-        for method, curve in tables[name].groupby("method", sort=False):
+        for method, curve in tables[name].query("mean > 0").groupby("method", sort=False):
             band(ax, curve, "cost", **style(method))
     for (method, _), curve in tables["objectives"].groupby(["method", "weight"], sort=False):
         band(objectives, curve, "epoch", **style(method))
@@ -120,18 +120,17 @@ def draw(tables: Tables, axes: list[Axes]) -> None:
     ):
         band(own, curve, "epoch", color=COLOURS[0], linestyle=line, label=f"SDCA, λ = {weight:g}")
         plain = tables["final"].query(f"weight == {weight}").plain.mean()
-        own.plot(
-            curve.epoch.max(), plain, marker, color=COLOURS[1], markersize=4, label="SGD's gradient there"
-        )
+        own.plot(curve.epoch.max(), plain, marker, color=COLOURS[1], markersize=4, label="SGD at that point")
     gaps.set(title="(a) Logistic regression", ylabel="gap")
-    variances.set(title="(b) Logistic regression: variance", ylabel="variance of a step's direction")
+    variances.set(title="(b) Logistic regression: variance", ylabel="variance")
     objectives.set(
-        title="(c) A network", ylabel="objective", ylim=(tables["final"].objective.min() / 1.8, None)
+        title="(c) A network", ylabel="objective", ylim=(tables["final"].objective.min() / 2.2, None)
     )
-    own.set(title="(d) A network: variance", ylabel="variance of a step's direction")
+    own.set(title="(d) A network: variance", ylabel="variance")
     for ax in axes:
         ax.set(xlabel="gradients, in epochs", yscale="log")
-    own.legend(fontsize=7, loc="lower left")
+    own.set_ylim(top=40 * tables["network_variances"].high.max())
+    own.legend(fontsize=7, loc="upper right", ncols=2, columnspacing=1)
     lines = {line.get_label(): line for ax in (gaps, objectives) for line in ax.lines}
     gaps.figure.legend(
         lines.values(), lines, loc="outside upper center", ncols=7, fontsize=7, columnspacing=1
@@ -151,6 +150,8 @@ def judge(tables: Tables) -> list[Finding]:
         / tables["final"].groupby("weight").plain.mean()
     )
 
+    renewed = tables["final"].query("method == 'SDCA'").eval("chosen * weight").max() * EXAMPLES / 128
+
     def named(values: pd.Series) -> str:
         return ", ".join(f"{value:.0e} for {name}" for name, value in values.items())
 
@@ -158,17 +159,15 @@ def judge(tables: Tables) -> list[Finding]:
         Finding(
             "On a strongly convex sum, variance reduction converges linearly while SGD has a slow tail.",
             f"The final gap is {named(reduced)}; gaps stop at {FLOOR:g}. The best tuned SGD "
-            f"({plain.idxmin()[5:]}) "
-            f"ends at {plain.min():.0e}.{edge_note(tables['rates'])}",
+            f"({plain.idxmin()[5:]}) ends at {plain.min():.0e}.{edge_note(tables['rates'])}",
             Verdict.of(reduced.max() < plain.min() / 100, reduced.min() < plain.min() / 100),
         ),
         Finding(
             "The variance of SDCA's step tends to zero, and SGD's does not.",
             f"On logistic regression the variance ends at {kept['SDCA']:.0e} of its first value for SDCA, "
-            "and "
-            f"{kept['SGD, 1/k']:.2f} for SGD. On the network, SDCA's ends at {left.min():.2g} to "
-            f"{left.max():.2g} "
-            "times that of a plain gradient at the same point.",
+            f"and {kept['SGD, 1/k']:.2f} for SGD. On the network, SDCA's ends at {left.min():.2g} to "
+            f"{left.max():.2g} times that of a plain gradient at the same point; there an epoch renews at "
+            f"most {renewed:.1%} of its table.",
             Verdict.of(
                 (vanishes := kept["SDCA"] < 1e-6 and kept["SGD, 1/k"] > 0.1) and left.max() < 0.01, vanishes
             ),
@@ -177,8 +176,7 @@ def judge(tables: Tables) -> list[Finding]:
             "SDCA's advantage over SGD carries over to a network.",
             " ".join(
                 f"At λ = {weight:g} its objective is {row['SDCA']:.4f}, against "
-                f"{row.drop('SDCA').min():.4f} for "
-                "the better baseline."
+                f"{row.drop('SDCA').min():.4f} for the better baseline."
                 for weight, row in means.items()
             )
             + f" All its seeds beat all of theirs at {wins.sum()} of {len(wins)} values."
@@ -191,12 +189,10 @@ def judge(tables: Tables) -> list[Finding]:
 FIGURE = Figure(
     "Variance reduction",
     "The task is 10,000 MNIST images, digits 0 to 4 against 5 to 9. (a, b) Logistic regression with λ = "
-    "1/n and "
-    "batch 1: SDCA, SVRG and SAG take their automatic steps, and each SGD the best of seven rates. (c, d) "
-    "A ReLU "
-    "network of depth 5 and width 32 with batch 128: each method takes the best of five rates at each λ. "
-    "Rates "
-    "are chosen on the final objective, and bands span the 10th to 90th percentile of three fresh seeds.",
+    "1/n and batch 1: SDCA, SVRG and SAG take their automatic steps, and each SGD the best of seven rates. "
+    "(c, d) A ReLU network of depth 5 and width 32 with batch 128: each method takes the best of five "
+    "rates at each λ. Rates are chosen on the final objective, and bands span the 10th to 90th percentile "
+    "of three fresh seeds.",
     4,
     measure,
     draw,

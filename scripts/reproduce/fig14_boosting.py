@@ -89,18 +89,16 @@ def judge(tables: Tables) -> list[Finding]:
         Finding(
             "SelfieBoost lowers a network's error faster than SGD.",
             f"At equal cost its training error ends at {train['SelfieBoost']:.3f}% and SGD's at "
-            f"{train[sgd]:.3f}%. "
-            f"The test errors are {test['SelfieBoost']:.2f}% and "
+            f"{train[sgd]:.3f}%. The test errors are {test['SelfieBoost']:.2f}% and "
             f"{test[sgd]:.2f}%.{edge_note(tables['final'])}",
             Verdict.of(fits and final.test.max()["SelfieBoost"] < final.test.min()[sgd], fits),
         ),
         Finding(
             "Rounds with a negative surrogate J drive the training error down exponentially.",
             f"J was negative in {len(promising)} of {len(own)} rounds, and {(promising.edge <= 0).sum()} of "
-            "those "
-            "would have raised the bound; a median round moves some margin by "
-            f"{own.largest_change.median():.1f}. "
-            f"With rounds accepted by their exact edge, the bound held in {bounded.sum()} of {len(own)}.",
+            "those would have raised the bound; a median round moves some margin by "
+            f"{own.largest_change.median():.1f}. With rounds accepted by their exact edge, the bound held "
+            f"in {bounded.sum()} of {len(own)}.",
             Verdict.of(
                 len(promising) == len(own) and (promising.edge > 0).all(),
                 bounded.all() and own.edge.median() > 0,
@@ -110,10 +108,8 @@ def judge(tables: Tables) -> list[Finding]:
             "AdaBoost also boosts SGD, with a weak error near 5% in each round, but predicts with every "
             "network.",
             f"Its {last:.0f} networks end at {train['AdaBoost']:.3f}% training and {test['AdaBoost']:.2f}% "
-            "test "
-            f"error. The weak error in the logged rounds has median {weak.median():.0%}, and the bound held "
-            "in "
-            f"{ada_bounded.sum()} of {len(ada)}.",
+            f"test error. The weak error in the logged rounds has median {weak.median():.0%}, and the bound "
+            f"held in {ada_bounded.sum()} of {len(ada)}.",
             Verdict.of(ada_bounded.all() and weak.median() < 0.1, ada_bounded.all() and weak.max() < 0.5),
         ),
     ]
@@ -122,13 +118,10 @@ def judge(tables: Tables) -> list[Finding]:
 FIGURE = Figure(
     "Boosting",
     "A ReLU network of depth 5 and width 32 separates MNIST's digits 0 to 4 from 5 to 9, on 54,000 images "
-    "with "
-    "batch 32. Every method costs 20 epochs, a forward pass over the data counting as a third of one, and "
-    "takes "
-    "the best of four rates by its final training loss. SGD has cosine decay; a round is 256 steps for "
-    "SelfieBoost and 1,024 for AdaBoost. Bands span the 10th to 90th percentile of three fresh seeds, and "
-    "the "
-    "error axes of (a) and (c) are linear below 0.01%.",
+    "with batch 32. Every method costs 20 epochs, a forward pass over the data counting as a third of one, "
+    "and takes the best of four rates by its final training loss. SGD has cosine decay; a round is 256 "
+    "steps for SelfieBoost and 1,024 for AdaBoost. Bands span the 10th to 90th percentile of three fresh "
+    "seeds, and the error axes of (a) and (c) are linear below 0.01%.",
     4,
     measure,
     draw,

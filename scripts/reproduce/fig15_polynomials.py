@@ -54,14 +54,14 @@ def mnist(lab: Lab) -> Tables:
     task = f"experiment=geco_mnist {lab.mnist} " + lab.sized(
         "dataset.limit=3000 model.width=20", "dataset.limit=300 model.width=2"
     )
-    rounds, rates = f"train.epochs={lab.sized(21, 3)}", [0.001, 0.003, 0.01, 0.03]
-    weights = [1e-3, 0.01, 0.1, 1.0]
+    rounds, rates = f"loss=squared train.epochs={lab.sized(21, 3)}", [0.01, 0.03, 0.1, 0.3]
+    weights = [0.01, 0.1, 1.0, 10.0]
     weight = chosen(lab, "mnist-geco", f"{task} {rounds}", "regularizer.l2.weight", weights, "val_accuracy")
     geco = lab.train("mnist-geco", f"{task} {rounds} regularizer.l2.weight={weight}")
     sgd = tuned(
         lab,
         "mnist-sgd",
-        f"{task} {SGD} regularizer.l2.weight=1e-4 train.epochs={lab.sized(20, 2)}",
+        f"{task} {SGD} regularizer.l2.weight=1e-4 train.epochs={lab.sized(40, 2)}",
         "optimizer.lr",
         rates,
         "val_accuracy",
@@ -121,14 +121,14 @@ def draw(tables: Tables, axes: list[Axes]) -> None:
         for ax, column in ((units, "units"), (depth, "depth"), (errors, "error")):
             ax.semilogx(table.allowed, table[column], label=f"L = {norm}", **style)
     errors.loglog(table.allowed, table.allowed, "--", color="black", label="ε")
-    units.set(title="(d) Squares for sigmoids: size", ylabel="hidden units", ylim=(0, None))
+    units.set(title="(d) Sigmoids as squares", ylabel="hidden units", ylim=(0, None))
     depth.set(title="(e) Depth", ylabel="layers", ylim=(0, None))
     depth.locator_params(axis="y", integer=True)
     errors.set(title="(f) Error", ylabel="greatest error")
     for ax in (units, depth, errors):
         ax.set(xlabel="allowed error ε", xticks=10.0 ** -np.arange(2, 9, 2))
         ax.invert_xaxis()
-    units.legend(fontsize=7, labelspacing=0.2)
+    errors.legend(fontsize=7, labelspacing=0.2, loc="lower left", borderaxespad=0.1)
 
 
 def judge(tables: Tables) -> list[Finding]:
@@ -150,11 +150,9 @@ def judge(tables: Tables) -> list[Finding]:
         ),
         Finding(
             "A sigmoid network of depth t, N units and l1 norm L is matched to ε by a square one of size "
-            "about "
-            "N S and depth about t log S, where S = L (t + log(1/ε)).",
+            "about N S and depth about t log S, where S = L (t + log(1/ε)).",
             f"The error is within ε in {within.sum()} of {len(within)} cases, on inputs in [-1, 1]. The "
-            "size is "
-            f"{size.min():.2f} to {size.max():.2f} times N S, and the depth {layers.min():.2f} to "
+            f"size is {size.min():.2f} to {size.max():.2f} times N S, and the depth {layers.min():.2f} to "
             f"{layers.max():.2f} times t log S.",
             # An order of growth is right if the ratio to it hardly moves while S grows 40-fold.
             Verdict.of(
@@ -167,13 +165,11 @@ def judge(tables: Tables) -> list[Finding]:
 FIGURE = Figure(
     "Polynomial networks",
     "(a, b) GECO and 100 epochs of SGD fit 60 square units to a teacher of 5, on 2,000 points in 20 "
-    "dimensions; "
-    "SGD has cosine decay and the best of six rates, and bands span the 10th to 90th percentile of three "
-    "fresh "
-    "teachers. (c) Both fit 20 units to 3,000 MNIST images, digits 0 to 4 against 5 to 9. GECO, which is "
-    "deterministic, had four penalties and SGD four rates, chosen on validation accuracy. (d to f) A random "
-    "10-10-10-1 sigmoid network, whose neurons have l1 norm L, is converted to squares and checked on 500 "
-    "inputs.",
+    "dimensions; SGD has cosine decay and the best of six rates, and bands span the 10th to 90th "
+    "percentile of three fresh teachers. (c) Both fit 20 units to 3,000 MNIST images, digits 0 to 4 "
+    "against 5 to 9. GECO (squared loss, deterministic) had four penalties and SGD (logistic loss) four "
+    "rates, chosen on validation accuracy. (d to f) A random 10-10-10-1 sigmoid network, whose neurons "
+    "have l1 norm L, is converted to squares and checked on 500 inputs.",
     6,
     measure,
     draw,

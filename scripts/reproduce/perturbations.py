@@ -27,7 +27,9 @@ def expansions(runs: list[Any], examples: int, eps: float) -> pd.DataFrame:
         x = raw_inputs(Subject(run, trust=False).split("train", examples).x, np.float32)
         jacobians = jax.jit(jax.vmap(jax.jacrev(lambda image, run=run: run.predictor(image[None]))))(x)
         noise = curves([run], f"{common} analysis.transformation=noise analysis.strength=0.4")
-        attack = curves([run], f"{common} analysis.transformation=fgsm analysis.strength={eps}")
+        # A curve covers a strength and four halvings of it, so these two join up.
+        fgsm = f"{common} analysis.transformation=fgsm analysis.strength="
+        attack = pd.concat(curves([run], f"{fgsm}{strength}") for strength in (eps / 32, eps))
         tychonoff = noise.strength**2 / 2 * float((jacobians**2).sum()) / len(x)
         parts += [
             noise.assign(term="Tychonoff", ratio=noise.measured / tychonoff),
