@@ -68,8 +68,8 @@ def draw(tables: Tables, axes: list[Axes]) -> None:
         "length", "nonconvexity", "s", data=planes.get_group("permutation"), markersize=3, label="permutation"
     )
     ax.set(title="(c) Non-convexity", xlabel="length of a direction", ylabel="share of the range")
-    ax.set(xscale="log", ylim=(-0.03, 1.03))
-    ax.legend(fontsize=7, loc="center left", handlelength=1.2)
+    ax.set(xscale="log", ylim=(-0.03, 1.35), yticks=np.linspace(0, 1, 6))
+    ax.legend(fontsize=7, loc="upper left", handlelength=1.2, borderaxespad=0.1)
 
 
 def judge(tables: Tables) -> list[Finding]:
