@@ -79,11 +79,10 @@ def draw(tables: Tables, axes: list[Axes]) -> None:
     ):
         ax.axhline(1, color="black", linewidth=0.6)
         ax.set(title=title, xlabel=x, xscale="log", ylabel="rise in loss / prediction")
-    robust.set(title="(d) Under attack", xlabel="ε", ylabel="accuracy under PGD, %", ylim=(-3, 150))
+    robust.set(title="(d) Under attack", xlabel="ε", ylabel="accuracy under PGD, %", ylim=(-3, 140))
     robust.set_yticks(range(0, 101, 25))
-    robust.legend(
-        fontsize=6, ncols=2, loc="upper center", handlelength=1.6, columnspacing=0.6, borderaxespad=0
-    )
+    noise.minorticks_off()
+    noise.set_xticks(sigmas := [0.025, 0.05, 0.1, 0.2, 0.4], map(str, sigmas))
     certified.set(title="(e) Certified", xlabel="$l_2$ radius", ylabel="certified accuracy, %", ylim=(0, 100))
     answers, side = tables["answers"], len(tables["pixels"]) // 2
     sheet.imshow(tables["pixels"], cmap="gray_r", vmin=0, vmax=255, interpolation="nearest")
@@ -145,7 +144,8 @@ def judge(tables: Tables) -> list[Finding]:
             "Weight decay makes no difference to a network (the lecturer's opinion).",
             f"Test error is {plain['mean']:.2f}% with no regularizer, {decay['mean']:.2f}% with tuned "
             f"weight decay, and least with {best}, at "
-            f"{errors['mean'].min():.2f}%.{edge_note(tables['errors'])}",
+            f"{errors['mean'].min():.2f}%. Under "
+            f"attack, weight decay keeps {attacked['weight decay']:.0f}%.{edge_note(tables['errors'])}",
             # No difference: the seeds' ranges overlap. Little difference: under a quarter of the best gain.
             Verdict.of(decay["max"] >= plain["min"] and decay["min"] <= plain["max"], abs(gain) < most / 4),
         ),

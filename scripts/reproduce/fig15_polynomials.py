@@ -154,7 +154,7 @@ def judge(tables: Tables) -> list[Finding]:
             f"The error is within ε in {within.sum()} of {len(within)} cases, on inputs in [-1, 1]. The "
             f"size is {size.min():.2f} to {size.max():.2f} times N S, and the depth {layers.min():.2f} to "
             f"{layers.max():.2f} times t log S.",
-            # An order of growth is right if the ratio to it hardly moves while S grows 40-fold.
+            # An order of growth is right if the ratio to it hardly moves while S grows 30-fold.
             Verdict.of(
                 within.all() and size.max() < 4 * size.min() and layers.max() < 4 * layers.min(), within.all()
             ),
