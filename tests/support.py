@@ -1,5 +1,6 @@
 """Helpers that several test files share."""
 
+import os
 import subprocess
 import sys
 
@@ -8,6 +9,7 @@ import numpy as np
 import pandas as pd
 from hydra.types import RunMode
 
+import learnlab
 from learnlab.cli.arguments import parse_arguments
 from learnlab.cli.composing import run_request
 from learnlab.files import CONF
@@ -25,6 +27,13 @@ def command(line, **kwargs):
     """Run learnlab as a process. `line` is a list of words, or text to split at spaces."""
     words = line.split() if isinstance(line, str) else [str(word) for word in line]
     return subprocess.run([*LEARNLAB, *words], capture_output=True, text=True, timeout=300, **kwargs)
+
+
+def at_full_speed(line):
+    """Train in a process of its own, with the compiler's optimizations on as users have them."""
+    result = command(f"train {line} hydra.run.dir=run", env=os.environ | {"XLA_FLAGS": ""})
+    assert result.returncode == 0, result.stderr
+    return learnlab.load("run")
 
 
 def trial_of(line):

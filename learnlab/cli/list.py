@@ -22,8 +22,8 @@ def task(config: DictConfig) -> None:
     }
     width = max(len(group) + len(name) for group, name in options) + 3
     previous = None
-    for (group, name), description in sorted(options.items()):
-        print("\n" * (previous not in (None, group)) + f"{f'{group}={name}':<{width}}{description}".rstrip())
+    for (group, name), text in sorted(options.items()):
+        print("\n" * (previous not in (None, group)) + f"{f'{group}={name}':<{width}}{text}".rstrip())
         previous = group
 
 

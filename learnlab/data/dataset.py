@@ -66,12 +66,19 @@ class Splits(NamedTuple):
     val: Split | None
     test: Split | None
     normalizer: Normalizer
-    sample: Any = None  # where the inputs are streamed: the first training ones, for batch norm
 
-    @property
-    def sizes(self) -> dict[str, int]:
-        splits = {"train": self.train, "val": self.val, "test": self.test}
-        return {name: len(split.y) for name, split in splits.items() if split is not None}
+
+class StreamedSplits(NamedTuple):
+    train: Split
+    val: Split | None
+    test: Split | None
+    normalizer: Normalizer
+    sample: Any  # the first training inputs, which go to the device for batch norm
+
+
+def sizes(splits: Splits) -> dict[str, int]:
+    named = {"train": splits.train, "val": splits.val, "test": splits.test}
+    return {name: len(split.y) for name, split in named.items() if split is not None}
 
 
 class Data(NamedTuple):
@@ -130,8 +137,9 @@ class Dataset(Component, ABC):
             digest.update(split.x.checksum.encode() if stream else split.x.data)
             digest.update(split.y.data)
         inputs = train.x.sample() if stream else train.x
-        sample = inputs[:STATISTICS_EXAMPLES].copy() if stream else None
-        splits = Splits(train, val, test, fit_normalizer(self.normalize, inputs), sample)
+        splits: Any = Splits(train, val, test, fit_normalizer(self.normalize, inputs))
+        if stream:
+            splits = StreamedSplits._make([*splits, inputs[:STATISTICS_EXAMPLES].copy()])
         return Data(splits, schema, digest.hexdigest(), saved)
 
     def _encode_targets(self, stored: Stored) -> tuple[Any, tuple[Any, ...], Split, Split | None]:

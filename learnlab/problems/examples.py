@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from learnlab.data.dataset import Split, Splits
+from learnlab.data.dataset import Split, Splits, sizes
 from learnlab.data.normalization import raw_inputs
 from learnlab.interfaces import (
     BATCH_AXIS,
@@ -66,7 +66,7 @@ class OnExamples(Problem):
         return {
             "schema": asdict(self.schema),
             "normalize": self.data.normalizer.kind,
-            "examples": self.data.sizes,
+            "examples": sizes(self.data),
         }
 
     def total(self, function: Callable[[Batch], Any], split: Split) -> Any:

@@ -1,13 +1,13 @@
 """The empirical risk of a model whose examples come to the device a batch at a time."""
 
 import dataclasses
-from typing import Any
+from typing import Any, cast
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from learnlab.data.dataset import Split
+from learnlab.data.dataset import Split, StreamedSplits, sizes
 from learnlab.data.normalization import raw_inputs
 from learnlab.data.records import refuse_whole_split
 from learnlab.interfaces import Batch, Fetched, Metrics, Params, Streamed, storage_dtype
@@ -22,7 +22,7 @@ class StreamedRisk(EmpiricalRisk, Streamed):
 
     @property
     def sizes(self) -> dict[str, int]:
-        return self.data.sizes
+        return sizes(self.data)
 
     def read(self, split: str, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         x, y = getattr(self.data, split)
@@ -45,7 +45,7 @@ class StreamedRisk(EmpiricalRisk, Streamed):
         return {name: jnp.sum(values, where=examples.rows >= 0) for name, values in scores.items()}
 
     def _first_inputs(self) -> Array:
-        return raw_inputs(self.data.sample, storage_dtype(self.precision))
+        return raw_inputs(cast(StreamedSplits, self.data).sample, storage_dtype(self.precision))
 
     def _take(self, split: Split, rows: Array | None) -> Batch:
         refuse_whole_split()

@@ -31,7 +31,7 @@ def export(work: Workload, overrides: list[str]) -> None:
         rows = Batches([trial]).rows(0, steps, steps).reshape(work.epochs, -1, BATCH)
         np.save(work.folder / f"rows-{seed}.npy", rows)
     data = trial.problem.data
-    for name in data.sizes:
+    for name in ("train", "val", "test"):
         x, y = getattr(data, name)
         np.save(work.folder / f"{name}-x.npy", data.normalizer(raw_inputs(x, np.float32)))
         np.save(work.folder / f"{name}-y.npy", y)

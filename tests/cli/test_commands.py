@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from hydra.types import RunMode
+from omegaconf import OmegaConf
 from sklearn.datasets import load_digits
-from support import SMALL, command
+from support import SMALL, at_full_speed, command
 
 import learnlab
 from learnlab.cli.arguments import parse_arguments
@@ -33,8 +34,8 @@ def test_train_with_defaults_then_predict(tmp_path):
     assert np.mean(pd.read_csv("out/p.csv")["prediction"] == digits.target) > 0.99
 
 
-def test_the_main_job(mnist, train):
-    run = train("optimizer=acc_sgd dataset=mnist")
+def test_the_main_job(mnist):
+    run = at_full_speed("optimizer=acc_sgd dataset=mnist")
     assert run.record["problem"]["examples"] == {"train": 54_000, "val": 6_000, "test": 10_000}
     assert run.results["test_accuracy"] >= 0.978
 
@@ -119,6 +120,8 @@ def test_tab_completion(typed, offered):
 @pytest.mark.parametrize("name", [path.stem for path in CONF.glob("experiment/*.yaml")])
 def test_every_preset_is_a_valid_config(name):
     config = parse_arguments([]).loader().load_configuration("train", [f"experiment={name}"], RunMode.RUN)
+    if OmegaConf.is_missing(config.dataset, "path"):
+        config.dataset.path = "."
     assert parse(plain(config)).dataset is not None
 
 

@@ -76,7 +76,7 @@ def test_an_accelerator_takes_pieces_that_fit_its_memory(train, monkeypatch):
 
 def test_a_model_too_large_is_refused_before_it_is_allocated(train):
     with pytest.raises(Refusal, match="GB, and the device has"):
-        train("model.hidden=[1000000,1000000]")
+        train("model.hidden=[60000,60000]")
 
 
 def test_a_batch_too_large_is_refused_before_any_folder_is_made(train, monkeypatch, tmp_path):
