@@ -113,7 +113,7 @@ def test_each_limit_is_refused_under_a_memory_cap():
     assert not Path("outputs").exists()
 
 
-@pytest.mark.parametrize("cap", [memory.resource.RLIM_INFINITY, 2**62])
+@pytest.mark.parametrize("cap", [-1, 2**62])
 def test_a_cap_above_the_machines_memory_changes_nothing(monkeypatch, cap):
-    monkeypatch.setattr(memory.resource, "getrlimit", lambda kind: (cap, cap))
+    monkeypatch.setattr(memory.psutil.Process, "rlimit", lambda self, kind: (cap, cap))
     assert memory.host_memory_bytes() == memory.psutil.virtual_memory().total

@@ -15,6 +15,7 @@ from workload import BETA, BLOCK, Workload
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 torch.backends.cudnn.allow_tf32 = False
 torch.backends.cudnn.benchmark = True
+torch.set_flush_denormal(True)  # as XLA does; the momentum of a dead unit would slow a CPU down
 
 Split = tuple[Tensor, Tensor]
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.datasets import load_digits
 from sklearn.linear_model import LogisticRegression
-from support import flat, trial_of
+from support import at_full_speed, flat, trial_of
 
 from learnlab.data.dataset import Dataset, Split, Stored
 from learnlab.errors import Refusal
@@ -62,8 +62,8 @@ def test_no_gap_without_a_certificate(line):
         trial_of(f"{line} train.optimum=true")
 
 
-def test_the_mnist_optimum(mnist, train):
-    run = train("experiment=mnist_logistic train.epochs=10")
+def test_the_mnist_optimum(mnist):
+    run = at_full_speed("experiment=mnist_logistic train.epochs=10")
     assert run.record["problem"]["facts"]["optimum"] == pytest.approx(0.360625508851, abs=1e-12)
     assert 0 < run.results["gap"] < 1e-8
 
