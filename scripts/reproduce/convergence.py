@@ -26,8 +26,7 @@ def shades(count: int) -> np.ndarray:
 def panel(axes: Axes, title: str, x: str, y: str, log: str = "", **settings: Any) -> None:
     """Label a panel. `log` names its logarithmic axes."""
     axes.set(**{f"{name}scale": "log" for name in log})
-    axes.set(xlabel=x, ylabel=y, **settings)
-    axes.set_title(title, loc="left", fontsize=8)
+    axes.set(title=title, xlabel=x, ylabel=y, **settings)
 
 
 def legend(axes: Axes, loc: str = "best", **settings: Any) -> None:

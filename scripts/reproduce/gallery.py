@@ -26,9 +26,10 @@ python scripts/reproduce/all.py --redraw docs/gallery  # PNG and PDF from the st
 
 Every script takes `--quick` and `--redraw` too, and reuses its finished runs unless given `--fresh`.
 `all.py --fresh --publish` rewrites this page: each script's `judge` computes the measurements and verdicts
-below from the CSV files in [gallery/](gallery). The claims are in our words, and a figure whose claims fare
-differently holds with conditions. The times are from 2 cores of an AMD EPYC, one script at a time, and come
-to {minutes:.0f} minutes.
+below from the CSV files in [gallery/](gallery). The claims are in our words, and some are what a figure
+implies rather than a stated result. A figure whose claims fare differently holds with conditions. The times
+are from 2 cores of an AMD EPYC, one script at a time, and come to {minutes:.0f} minutes. MNIST is by LeCun,
+Cortes and Burges.
 
 | | Figure | Verdict |
 |---|---|---|

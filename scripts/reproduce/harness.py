@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
+from matplotlib import rc_context
 from matplotlib.axes import Axes
 from PIL import Image
 
@@ -23,6 +24,7 @@ from learnlab.report.style import paper_panels
 Tables = dict[str, pd.DataFrame]
 
 PNG_WIDTH = 1400
+TITLES: Any = {"axes.titlelocation": "left", "axes.titlesize": 8}
 
 
 class Verdict(enum.StrEnum):
@@ -116,7 +118,10 @@ def main(figure: Figure, script: str) -> None:
         parser.error(f"{source} holds no results. Run the script first, or give --redraw docs/gallery.")
     tables = stored_tables(source)
     folder.mkdir(parents=True, exist_ok=True)
-    with paper_panels(folder / "figure.pdf", folder / "figure.png", figure.panels) as axes:
+    with (
+        paper_panels(folder / "figure.pdf", folder / "figure.png", figure.panels) as axes,
+        rc_context(TITLES),
+    ):
         figure.draw(tables, axes)
     _compress(folder / "figure.png")
     print(f"{figure.title}: {folder / 'figure.png'}")
