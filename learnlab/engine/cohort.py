@@ -167,9 +167,8 @@ class Cohort:
         for split, size in self._feed.sizes(splits).items():
             totals: dict[str, Any] = defaultdict(float)
             for block in self._feed.blocks(split):
-                for name, total in self._call(
-                    "sums", model, place(block, self._placement.by_example)
-                ).items():
+                sums = self._call("sums", model, place(block, self._placement.by_example))
+                for name, total in sums.items():
                     totals[name] += np.asarray(total, np.float64)
             means |= {f"{split}_{name}": total / size for name, total in totals.items()}
         return self._by_trial(means)

@@ -53,8 +53,8 @@ def machine() -> dict[str, object]:
         "name": f"{jax.device_count()} x {jax.devices()[0].device_kind}, JAX {jax.__version__}",
         "flops": 2
         * size**3
-        / min(timeit.repeat(lambda: multiply(matrix).block_until_ready(), number=1, repeat=12)),
-        "bytes": 2 * vector.nbytes / min(timeit.repeat(sweep_memory, number=1, repeat=12)),
+        / min(timeit.repeat(lambda: multiply(matrix).block_until_ready(), number=1, repeat=40)),
+        "bytes": 2 * vector.nbytes / min(timeit.repeat(sweep_memory, number=1, repeat=40)),
     }
 
 
