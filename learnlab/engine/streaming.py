@@ -57,9 +57,9 @@ class Feed:
 
     def _fetch(self, split: str, rows: np.ndarray) -> Fetched:
         """Read each row once, however many trials want it, and only if this host's devices do."""
-        distinct, where = np.unique(
-            np.where(self._mine, rows, rows[self._mine][0]).clip(0), return_inverse=True
-        )
+        # Rows past either end are padding, which is read as the nearest real one.
+        wanted = np.where(self._mine, rows, rows[self._mine][0]).clip(0, self._problem.sizes[split] - 1)
+        distinct, where = np.unique(wanted, return_inverse=True)
         x, y = self._problem.read(split, distinct)
         example = self._lead.signature.example
         assert example

@@ -53,6 +53,12 @@ def test_trials_side_by_side_each_get_their_own_batches(train):
         assert_same_training(*pair)
 
 
+def test_a_methods_own_padded_batches_stream_too(train):
+    line = "optimizer=saga optimizer.lr=0.05 model.hidden=[8] dataset.limit=50 train.batch_size=16"
+    line += " train.steps=12"
+    assert_same_training(train(f"{line} train.stream=true"), train(line))
+
+
 def test_neither_the_host_nor_the_device_holds_the_images(images, monkeypatch):
     read, counts = image_folder.read_images, []
     monkeypatch.setattr(
