@@ -12,8 +12,9 @@ test: $(VENV)/.has-dev
 	$(BIN)/pytest -n 2 --dist worksteal $(ARGS)
 
 test-docs: $(VENV)/.has-dev
-	XLA_FLAGS= $(BIN)/pytest -n 2 --dist worksteal -m docs $(ARGS)
-	$(BIN)/python scripts/reproduce/all.py --quick --fresh --jobs 2
+	$(BIN)/pytest -n 2 --dist worksteal -m docs $(ARGS)
+	XLA_FLAGS='--xla_backend_optimization_level=0 --xla_cpu_parallel_codegen_split_count=1' \
+	  $(BIN)/python scripts/reproduce/all.py --quick --fresh --jobs 2
 
 test-slow: $(VENV)/.has-dev
 	$(BIN)/pytest -n 2 -m slow -rP $(ARGS)

@@ -11,7 +11,7 @@ from learnlab.engine import device
 from learnlab.report import curves
 
 # Compiling takes longer than running these small problems, and these flags cut it to a third. To test the
-# code that users get, set XLA_FLAGS to nothing, as `make test-docs` and scripts/check_install.sh do.
+# code that users get, set XLA_FLAGS to nothing, as scripts/check_install.sh does.
 HASTY = "--xla_backend_optimization_level=0 --xla_cpu_parallel_codegen_split_count=1"
 os.environ.setdefault(
     "XLA_FLAGS", HASTY + " --xla_cpu_use_fusion_emitters=false" * (jax.__version_info__ < (0, 11))
