@@ -59,3 +59,15 @@ def assert_identical(one, other):
 
 def contents(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def assert_resumes_to(folder, expected):
+    learnlab.resume(folder, quiet=True)
+    records = list(expected.rglob("run.json"))
+    assert len(records) == len(list(folder.rglob("run.json"))) > 0
+    for record in records:
+        assert_identical(
+            learnlab.load(folder / record.parent.relative_to(expected)), learnlab.load(record.parent)
+        )
+    for table in (*expected.rglob("summary.csv"), *expected.glob("comparison.csv")):
+        pd.testing.assert_frame_equal(pd.read_csv(folder / table.relative_to(expected)), pd.read_csv(table))

@@ -2,7 +2,11 @@
 
 import contextlib
 import os
+import re
+import warnings
 from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
 
 import jax
 
@@ -52,3 +56,19 @@ def use_compilation_cache() -> None:
         folder.mkdir(parents=True, exist_ok=True)
         jax.config.update("jax_compilation_cache_dir", str(folder))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+        _discard_damaged_programs(folder)
+
+
+def _discard_damaged_programs(folder: Path) -> None:
+    """A kill can cut an entry short. JAX then warns and compiles afresh, but never replaces the entry."""
+    show = warnings.showwarning
+
+    def discard_or_show(message: Warning | str, *details: Any, **more: Any) -> None:
+        found = re.match(r"Error reading persistent compilation cache entry for '([\w.]+)'", str(message))
+        if not found:
+            return show(message, *details, **more)
+        with contextlib.suppress(OSError):
+            for entry in folder.glob(f"{found[1]}-*"):  # the warning names the function, not the entry
+                entry.unlink(missing_ok=True)
+
+    warnings.showwarning = discard_or_show

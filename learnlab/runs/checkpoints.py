@@ -5,10 +5,12 @@ stacked, and each folder gets a copy; position.json says which row is its own.
 """
 
 import functools
+import hashlib
 import logging
 import os
 import re
 import shutil
+import sys
 import threading
 from collections.abc import Mapping
 from pathlib import Path
@@ -25,6 +27,8 @@ log = logging.getLogger(__name__)
 
 KEEP = 2  # the older one serves if the newer is damaged
 STACK_BYTES = 2**18  # the most that is copied into several folders
+
+_CHECKSUMS = "checksums.json"  # Orbax reads a flipped bit as another number
 
 _orbax = threading.Lock()
 
@@ -46,10 +50,11 @@ def save(arrays: dict[str, Named], owners: Mapping[int, tuple[Path, Position]]) 
             for leftover in draft.parent.glob(".draft*"):
                 shutil.rmtree(leftover)
         _write(drafts[0], jax.tree.map(lambda array, rows=stack: array[rows], arrays))
+        checksums = {name: _checksum(drafts[0] / name) for name in _files(drafts[0])}
         for draft in drafts[1:]:
             shutil.copytree(drafts[0], draft, copy_function=shutil.copyfile)
         for row, (slot, draft) in enumerate(zip(stack, drafts, strict=True)):
-            _publish(draft, row, owners[slot][1])
+            _publish(draft, row, owners[slot][1], checksums)
 
 
 def exists(folder: Path, step: int) -> bool:
@@ -84,8 +89,9 @@ def _write(draft: Path, arrays: dict[str, Named]) -> None:
         raise OSError(int(code[1]), os.strerror(int(code[1])), str(draft.parent)) from error
 
 
-def _publish(draft: Path, row: int, position: Position) -> None:
+def _publish(draft: Path, row: int, position: Position, checksums: dict[str, str]) -> None:
     write_json(draft / "position.json", {"row": row} | position._asdict())
+    write_json(draft / _CHECKSUMS, checksums | {"position.json": _checksum(draft / "position.json")})
     saved = _saved(draft.parent)
     earlier = [path for path in saved if int(path.name) < position.step]
     for path in saved[len(earlier) :]:  # damaged ones that a resumed run passed over, or this step again
@@ -104,7 +110,21 @@ def _saved(root: Path) -> list[Path]:
     return sorted((path for path in root.glob("*") if path.name.isdigit()), key=lambda path: int(path.name))
 
 
+def _files(path: Path) -> list[str]:
+    return [file.relative_to(path).as_posix() for file in path.rglob("*") if file.is_file()]
+
+
+def _checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
 def _read(path: Path) -> Checkpoint:
+    if (path / _CHECKSUMS).exists():  # earlier releases wrote none
+        held = set(_files(path))
+        for name, checksum in read_json(path / _CHECKSUMS).items():
+            if name not in held or _checksum(path / name) != checksum:
+                raise ValueError(f"{name} has changed since it was written.")
     position = read_json(path / "position.json")
     row = position.pop("row")
     with _orbax:
@@ -116,8 +136,21 @@ def _read(path: Path) -> Checkpoint:
 def _checkpointer() -> Any:
     import orbax.checkpoint as ocp
 
+    _report_failures_once()
     # Whatever other hosts there are, this one saves alone.
     this = jax.process_index()
     alone = ocp.options.MultiprocessingOptions(primary_host=this, active_processes={this})
     handler = ocp.PyTreeCheckpointHandler(multiprocessing_options=alone)
     return ocp.Checkpointer(handler, multiprocessing_options=alone)
+
+
+def _report_failures_once() -> None:
+    """Besides raising a failure, Orbax logs it, and each transfer under way then prints a traceback."""
+    report = sys.unraisablehook
+
+    def unless_abandoned(failure: Any) -> None:
+        if str(failure.exc_value) != "Event loop is closed":
+            report(failure)
+
+    sys.unraisablehook = unless_abandoned
+    logging.getLogger("absl").addFilter(lambda record: "_SignalingThread" not in str(record.msg))

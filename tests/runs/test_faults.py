@@ -9,9 +9,8 @@ import shutil
 import signal
 import subprocess
 
-import pandas as pd
 import pytest
-from support import LEARNLAB, assert_identical, command, contents
+from support import LEARNLAB, assert_identical, assert_resumes_to, command, contents
 
 import learnlab
 from learnlab.errors import Interrupted, Refusal
@@ -44,18 +43,6 @@ def calm(request, tmp_path_factory):
             patch.setattr(curves, name, lambda *args: None)
         start(request.param, folder := tmp_path_factory.mktemp("calm"))
         yield request.param, folder
-
-
-def assert_resumes_to(folder, expected):
-    learnlab.resume(folder, quiet=True)
-    records = list(expected.rglob("run.json"))
-    assert len(records) == len(list(folder.rglob("run.json"))) > 0
-    for record in records:
-        assert_identical(
-            learnlab.load(folder / record.parent.relative_to(expected)), learnlab.load(record.parent)
-        )
-    for table in (*expected.rglob("summary.csv"), *expected.glob("comparison.csv")):
-        pd.testing.assert_frame_equal(pd.read_csv(folder / table.relative_to(expected)), pd.read_csv(table))
 
 
 def signal_at_save(monkeypatch, number, saves):
@@ -126,6 +113,26 @@ def test_a_finished_runs_truncated_checkpoint_is_made_again(train, caplog):
     assert "Passing over the damaged checkpoint" in caplog.text
 
 
+def test_a_flipped_bit_in_any_file_of_a_checkpoint_is_noticed(train):
+    run = train(WORK["run"][1])
+    files = contents(run.path / "checkpoints" / "6")
+    assert len(files) > 5
+    for path, whole in files.items():
+        middle = len(whole) // 2
+        path.write_bytes(whole[:middle] + bytes([whole[middle] ^ 1]) + whole[middle + 1 :])
+        assert checkpoints.latest(run.path).position.step == 4, path
+        path.write_bytes(whole)
+    assert checkpoints.latest(run.path).position.step == 6
+
+
+def test_a_full_disk_prints_no_traceback():
+    words = ["train", *WORK["run"][1].split()]
+    result = subprocess.run(["bash", "-c", 'ulimit -f 20; "$@"', "-", *LEARNLAB, *words], capture_output=True)
+    assert result.returncode == 1
+    assert b"File too large" in result.stderr
+    assert b"Traceback" not in result.stderr
+
+
 def test_processes_started_together_on_an_empty_cache_and_then_on_a_corrupt_one(tmp_path):
     line = "train dataset=least_squares model=linear train.steps=5"
     environment = os.environ | {"LEARNLAB_CACHE_DIR": str(tmp_path / "cache")}
@@ -135,8 +142,11 @@ def test_processes_started_together_on_an_empty_cache_and_then_on_a_corrupt_one(
     assert len({path.parent for path in entries}) > 1  # programs, and the problem's optimum
     for path in entries:
         os.truncate(path, path.stat().st_size // 2)
+    damaged = contents(tmp_path / "cache" / "compiled")
     result = command(line, env=environment)
     assert result.returncode == 0, result.stderr
+    assert "Warning" not in result.stderr
+    assert all(len(path.read_bytes()) > 1.5 * len(half) for path, half in damaged.items())
     first, *others = map(learnlab.load, tmp_path.glob("outputs/*/*"))
     assert len(others) == 3
     for run in others:

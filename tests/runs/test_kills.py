@@ -1,27 +1,33 @@
-"""A sweep that is killed at random moments ends as an undisturbed one does."""
+"""A run, a sweep or a comparison that is killed at random moments ends as an undisturbed one does."""
 
 import json
 import random
 import subprocess
 import time
 
-import pandas as pd
 import pytest
-from support import LEARNLAB, SMALL, assert_identical, contents
+from support import LEARNLAB, SMALL, assert_resumes_to, contents
 
 import learnlab
 from learnlab.runs import checkpoints
 from learnlab.runs.folder import RunFolder
 
 INTERVAL = 100
-LINE = (
-    f"-m {SMALL} regularizer=dropout train.steps=600 train.eval_every=30 train.checkpoint_every={INTERVAL} "
-    "optimizer.c=1,4 train.width=auto,2"
-)
+COMMON = f"{SMALL} regularizer=dropout train.eval_every=30 train.checkpoint_every={INTERVAL}"
+# Each is long enough to outlast its kills.
+SWEEP = "train -m train.steps=600 optimizer.c=1,4 train.width=auto,2 seed=range({})"
+RUN = "train train.steps=30000"
+COMPARISON = "compare train.steps=900 optimizers=[acc_sgd,momentum] budget=12 tuning_seeds=1 seeds=12"
 
 
 def newest_change(folder):
-    return max((path.stat().st_mtime_ns for path in folder.glob("*/run.json")), default=0)
+    return max((path.stat().st_mtime_ns for path in records(folder)), default=0)
+
+
+def records(folder):
+    """A search of the whole tree would meet checkpoints as they are being renamed."""
+    places = (".", "[0-9]*", "pilot/*", "tuning/*/[0-9]*", "final/*/[0-9]*")
+    return [path for place in places for path in folder.glob(f"{place}/run.json")]
 
 
 def kill_at_random(words, folder, rng):
@@ -32,29 +38,35 @@ def kill_at_random(words, folder, rng):
             assert process.poll() is None, process.stderr.read()
             time.sleep(0.005)
         time.sleep(rng.uniform(0, 0.6))
+        assert process.poll() is None
         process.kill()
 
 
-@pytest.mark.parametrize(("kills", "seeds"), [(3, 3), pytest.param(50, 40, marks=pytest.mark.slow)])
-def test_random_kills(train, tmp_path, kills, seeds):
-    line, folder, rng = f"{LINE} seed=range({seeds})", tmp_path / "killed", random.Random(0)
-    expected = train(line, tmp_path / "calm")
-    words, finished, saved, midway = ["train", *line.split(), f"hydra.sweep.dir={folder}"], {}, {}, 0
+@pytest.mark.parametrize(
+    ("line", "kills"),
+    [
+        pytest.param(SWEEP.format(3), 3, id="short sweep"),
+        pytest.param(SWEEP.format(40), 50, id="sweep", marks=pytest.mark.slow),
+        pytest.param(RUN, 10, id="run", marks=pytest.mark.slow),
+        pytest.param(COMPARISON, 15, id="comparison", marks=pytest.mark.slow),
+    ],
+)
+def test_random_kills(tmp_path, line, kills):
+    words, folder, rng = f"{line} {COMMON}".split(), tmp_path / "killed", random.Random(0)
+    getattr(learnlab, words[0])([*words[1:], "hydra.run.dir=calm"], quiet=True)
+    words, finished, saved, midway = [*words, f"hydra.run.dir={folder}"], {}, {}, 0
     for _ in range(kills):
         kill_at_random(words, folder, rng)
         words = ["resume", f"run={folder}"]
-        midway += any(folder.glob("*/checkpoints/.draft*"))
-        for record in folder.glob("*/run.json"):
+        midway += any(folder.rglob(".draft*"))
+        for record in records(folder):
             trial = record.parent
-            if json.loads(record.read_text())["status"] == "finished":
+            if json.loads(record.read_text())["status"] in ("finished", "diverged"):
                 finished.setdefault(trial, contents(trial))
             elif len(history := RunFolder(trial).history()):
                 step = found.position.step if (found := checkpoints.latest(trial)) else 0
                 assert step >= max(saved.get(trial, 0), history["step"].max() - INTERVAL)
                 saved[trial] = step
     print(f"{midway} of {kills} kills left a checkpoint half written; {len(finished)} trials had finished.")
-    learnlab.resume(folder, quiet=True)
+    assert_resumes_to(folder, tmp_path / "calm")
     assert all(contents(trial) == before for trial, before in finished.items())
-    for number, run in enumerate(expected):
-        assert_identical(learnlab.load(folder / str(number)), run)
-    pd.testing.assert_frame_equal(*(pd.read_csv(f"{name}/summary.csv") for name in ("killed", "calm")))
