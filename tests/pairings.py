@@ -113,7 +113,7 @@ def checks(group, name):
 
 def job_of(words):
     config, overrides = compose(words)
-    return make_jobs([Request(Path("run"), config, overrides)])[0]
+    return make_jobs([Request(Path("run"), config, overrides)], warn=True)[0]
 
 
 def write_samples(folder):

@@ -15,6 +15,8 @@ import pytest
 from omegaconf import OmegaConf
 from pairings import (
     GROUPS,
+    SMALL,
+    STEPPING,
     Design,
     alternatives,
     behave_alike,
@@ -49,7 +51,7 @@ SMALL_ANALYSIS = {
     "sign_steps": 2,
     "sign_examples": 16,
 }
-PLACEMENT = ("shard", "stream", "per_job")  # keys of `train` that say where a run is computed, not what
+LAUNCHING = ("per_job",)  # only a launcher reads it; see cli/test_launchers.py
 NO_ANALYSIS = {("dataset", "quadratic"), ("model", "kmeans"), ("model", "pca")}  # they predict no labels
 
 
@@ -120,7 +122,7 @@ def settings(words, groups):
         # Nothing reads TFDS here; its own keys are tested beside its reader.
         names = [field.name for field in dataclasses.fields(Dataset)] if cls is Prepared else node or ()
         found |= {
-            f"{prefix}.{n}": alternatives(cls, n, node[n]) for n in names if n not in ANNOTATIONS + PLACEMENT
+            f"{prefix}.{n}": alternatives(cls, n, node[n]) for n in names if n not in ANNOTATIONS + LAUNCHING
         }
     return found
 
@@ -203,12 +205,33 @@ def test_no_setting_of_train_is_silent(samples, silent_keys, line):
         ),
         ("optimizer=selfieboost optimizer.round_steps=20 optimizer.accept=lecture", "optimizer.accept"),
         ("dataset=quadratic dataset.eigenvalues=[1,2] dataset.dim=5", "dataset.dim"),
+        ("model=cnn model.channels=[] model.pool=max", "model.pool"),
+        ("train.shard=trials train.width=2", "train.shard"),
     ],
 )
 def test_a_typed_setting_that_has_no_effect_is_named_once(samples, caplog, line, key):
     request = Request(Path("run"), compose(line.split())[0], line.split())
-    make_jobs([request, request])
-    assert re.findall(r"(\S+) has no effect", caplog.text) == [key] * bool(key)
+    make_jobs([request, request], warn=True)
+    shrunk = {name for name in SMALL | STEPPING if name not in line}  # `compose` sets these
+    named = [name for name in re.findall(r"(\S+) has no effect", caplog.text) if name not in shrunk]
+    assert named == [key] * bool(key)
+
+
+def test_a_setting_in_the_users_yaml_is_named_and_those_in_ours_are_not(train, caplog, tmp_path):
+    (tmp_path / "mine" / "experiment").mkdir(parents=True)
+    (tmp_path / "mine" / "experiment" / "long.yaml").write_text(
+        "# @package _global_\ntrain: {epochs: 77, steps: 2, width: 3}\n"
+    )
+    run = train("dataset=quadratic dataset.eigenvalues=[1,2] experiment=long --config-dir mine")
+    learnlab.resume(run.path, steps=4, quiet=True)  # nothing is said twice
+    assert re.findall(r"(\S+) has no effect", caplog.text) == ["train.epochs", "train.width"]
+
+
+@pytest.mark.parametrize(("more", "keys"), [([], []), (["grad_evals=4"], ["train.epochs"])])
+def test_a_comparison_warns_of_epochs_only_if_they_do_not_set_its_length(caplog, more, keys):
+    line = "optimizers=[sgd,gd] dataset=quadratic train.epochs=4 budget=1 tuning_seeds=1 seeds=2"
+    learnlab.compare([*line.split(), *more], quiet=True)
+    assert re.findall(r"(\S+) has no effect", caplog.text) == keys
 
 
 def test_training_and_analysis_warn_and_go_on(train, caplog, monkeypatch):

@@ -41,7 +41,7 @@ class Subject:
 
     @functools.cached_property
     def job(self) -> Job:
-        (job,) = make_jobs([self._request._replace(overrides=[])])  # training warned of any idle ones
+        (job,) = make_jobs([self._request])
         stored = self.run.record["environment"]
         if job.data_checksum != stored["data_checksum"]:
             raise Refusal(

@@ -19,6 +19,7 @@ from learnlab.interfaces import Optimizer
 from learnlab.report.verdicts import print_comparison
 from learnlab.runs.config import leaves
 from learnlab.runs.folder import locked
+from learnlab.runs.idle import warn_of
 from learnlab.runs.jobs import Request
 from learnlab.runs.loading import absolute
 from learnlab.runs.sweep import MAX_TRIALS, Sweeps
@@ -110,6 +111,8 @@ def _plan(config: DictConfig) -> Plan:
     plain_run = [
         text for text in common if not _key(text).startswith(("optimizer", "regularizer", "schedule"))
     ]
+    for key in {"train.epochs", "train.steps"}.intersection(map(_key, common)) if choices.grad_evals else ():
+        warn_of(key, "grad_evals sets the length")
     allowed = choices.grad_evals or default_allowance(
         Request(absolute("."), _compose(loader, ["optimizer=sgd", *plain_run]) | {"regularizer": {}}, [])
     )

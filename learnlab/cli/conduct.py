@@ -13,6 +13,7 @@ from learnlab.report import closing
 from learnlab.report.progress import ProgressDisplay
 from learnlab.runs.config import Config, foreign_targets
 from learnlab.runs.folder import RunFolder, locked
+from learnlab.runs.idle import typed_keys, warn_of
 from learnlab.runs.sweep import SweepFolder, Sweeps
 from learnlab.runs.training import Work, execute
 
@@ -24,6 +25,8 @@ class Conductor:
         """The command's own `config` names any config folder, and a launcher to use unless `here`."""
         self.quiet, self._config = quiet, config
         self._launches = not here and config and config.hydra.runtime.choices["hydra/launcher"] not in _LOCAL
+        if config and not self._launches and "train.per_job" in typed_keys(arguments_of(config).overrides):
+            warn_of("train.per_job", "the trials are not sent in jobs")
 
     def train(self, work: Work, path: Path, sweeps: Sweeps = ()) -> None:
         """Train `work`. For each sweep that it belongs to, `sweeps` lists all the trials so far."""
@@ -67,7 +70,7 @@ class Conductor:
 
     @contextlib.contextmanager
     def resumable(self, path: Path, configs: Sequence[Config]) -> Iterator[None]:
-        """Say how to go on, if a signal or a full disk stops the enclosed work."""
+        """Say how to go on, if a signal, a full disk or a lost job stops the enclosed work."""
         try:
             yield
         except (KeyboardInterrupt, OSError):

@@ -52,7 +52,15 @@ def launch(config: DictConfig, work: Work, path: Path, quiet: bool) -> None:
         functools.partial(_job, folder, arguments.user_conf),
         config,
     )
-    for result in launcher.launch([[*own, f"+job={number}"] for number in range(len(batches))], 0):
+    try:
+        results = launcher.launch([[*own, f"+job={number}"] for number in range(len(batches))], 0)
+    except RuntimeError as error:  # submitit's, for a job that was refused, cancelled or lost
+        reason = str(error).partition("\n")[0]
+        raise ChildProcessError(
+            f"A job did not finish, and others may still be running. The logs are in {folder}. "
+            f"The launcher says: {reason}"
+        ) from error
+    for result in results:
         _ = result.return_value  # raises what the job raised
 
 
@@ -71,9 +79,8 @@ def _job(folder: Path, user_conf: Path | None, config: DictConfig) -> None:
         sys.path.append(str(user_conf))
     trials = read_json(folder / f"{config.job}.json")
     requests = [Request(Path(path), config, overrides) for path, config, overrides, _ in trials]
-    work = prepare(
-        requests, [r._replace(config=trial[-1]) for r, trial in zip(requests, trials, strict=True)]
-    )
+    held = [request._replace(config=trial[-1]) for request, trial in zip(requests, trials, strict=True)]
+    work = prepare(requests, held, warn=False)
     while True:
         try:
             with ProgressDisplay() as progress:

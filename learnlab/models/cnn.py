@@ -1,14 +1,14 @@
 """Convolutions, each followed by 2x2 pooling, then a fully connected network."""
 
 import itertools
-from typing import Literal
+from typing import Any, Literal
 
 import jax.numpy as jnp
 from flax import nnx
 from jax import Array
 
 from learnlab.errors import Refusal
-from learnlab.interfaces import Schema
+from learnlab.interfaces import Budget, Schema
 from learnlab.models.convolution import convolution
 from learnlab.models.layers import ACTIVATIONS, Hidden, image_shape, normal
 from learnlab.models.mlp import Mlp, MlpModule
@@ -22,6 +22,10 @@ class Cnn(Mlp):
 
     def module(self, schema: Schema, rngs: nnx.Rngs) -> nnx.Module:
         return _Module(self, schema, rngs)
+
+    def idle(self, problem: Any, budget: Budget) -> dict[str, str]:
+        keys = [] if self.channels else ["model.kernel", "model.pool"]
+        return super().idle(problem, budget) | dict.fromkeys(keys, "the model has no convolution")
 
 
 class _Module(nnx.Module):

@@ -7,6 +7,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+import yaml
+
 from learnlab.data.dataset import Dataset
 from learnlab.engine.sharding import Shard
 from learnlab.errors import Refusal
@@ -16,6 +18,8 @@ from learnlab.settings import Auto, Component, Count, Seed, build, construct
 from learnlab.solvers.solver import Fit, Solver
 
 Config = dict[str, Any]
+YamlLoader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+YamlDumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
 
 # These decide where and when the work is done, and change a result by rounding at most.
 _LOGISTICS = {"train.checkpoint_every", "train.width", "train.shard", "train.per_job"}

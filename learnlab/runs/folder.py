@@ -13,14 +13,11 @@ import yaml
 
 from learnlab.errors import Refusal
 from learnlab.files import read_json, require_writable, write_json, write_text
-from learnlab.runs.config import Config, difference
+from learnlab.runs.config import Config, YamlDumper, YamlLoader, difference
 from learnlab.runs.jobs import Job, Request
 
 FORMAT = 1
 Record = dict[str, Any]
-
-_Dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
-_Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
 class RunFolder:
@@ -64,7 +61,7 @@ class RunFolder:
     def write_request(self, request: Request) -> None:
         self._config.parent.mkdir(exist_ok=True)
         for path, content in ((self._overrides, request.overrides), (self._config, request.config)):
-            write_text(path, yaml.dump(content, Dumper=_Dumper, sort_keys=False, allow_unicode=True))
+            write_text(path, yaml.dump(content, Dumper=YamlDumper, sort_keys=False, allow_unicode=True))
 
     def write_record(self, record: Record) -> None:
         write_json(self._record, {"format": FORMAT} | record)
@@ -147,7 +144,7 @@ def read_versioned(path: Path) -> Record:
 
 def read_yaml(path: Path, kind: type) -> Any:
     try:
-        content = yaml.load(path.read_text(encoding="utf-8"), _Loader)
+        content = yaml.load(path.read_text(encoding="utf-8"), YamlLoader)
     except (OSError, ValueError, yaml.YAMLError) as error:
         raise Refusal(f"{path} cannot be read: {error}") from error
     if not isinstance(content, kind):

@@ -55,7 +55,10 @@ def load_data(dataset: Dataset, stream: bool) -> Data:
     return dataset.load(stream=True) if stream else dataset.load()
 
 
-def make_jobs(requests: Sequence[Request], load: Callable[[Dataset, bool], Data] | None = None) -> list[Job]:
+def make_jobs(
+    requests: Sequence[Request], load: Callable[[Dataset, bool], Data] | None = None, warn: bool = False
+) -> list[Job]:
+    """`warn` names the settings that have no effect. It is for requests that the user has just made."""
     device.fuse_small_loops()
     device.use_compilation_cache()
     setups = [parse(request.config) for request in requests]  # all of them, before the slower loading
@@ -70,7 +73,10 @@ def make_jobs(requests: Sequence[Request], load: Callable[[Dataset, bool], Data]
         checksum, encoding = (data.checksum, data.encoding) if data else (None, None)
         seconds = time.perf_counter() - began
         jobs.append(Job(request, trial, checksum, code_checksums(request.config), seconds, encoding))
-    warn_of_idle_settings((j.request.overrides, s, j.trial) for j, s in zip(jobs, setups, strict=True))
+    if warn:
+        warn_of_idle_settings(
+            [(j.request.config, j.request.overrides, s, j.trial) for j, s in zip(jobs, setups, strict=True)]
+        )
     return jobs
 
 

@@ -19,8 +19,8 @@ def remaining_work(
     for request in stored:
         require_trust(request.config, folder.path, trust)
     if epochs is None and steps is None:
-        return prepare(stored)
-    work = prepare([_extended(request, epochs, steps) for request in stored], replaces=stored)
+        return prepare(stored, warn=False)
+    work = prepare([_extended(request, epochs, steps) for request in stored], replaces=stored, warn=False)
     for old, new in zip(make_jobs(stored), work.jobs, strict=True):
         if new.trial.budget.steps < old.trial.budget.steps:
             raise Refusal(

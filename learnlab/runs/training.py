@@ -28,9 +28,11 @@ class Work(NamedTuple):
     replaces: Sequence[Request]  # what each job's folder may already hold
 
 
-def prepare(requests: Sequence[Request], replaces: Sequence[Request] | None = None) -> Work:
+def prepare(
+    requests: Sequence[Request], replaces: Sequence[Request] | None = None, warn: bool = True
+) -> Work:
     """Check the configs, the data, the memory and the folders."""
-    jobs = make_jobs(requests)
+    jobs = make_jobs(requests, warn=warn)
     work = Work(jobs, plan([job.trial for job in jobs]), replaces or requests)
     for job, held in zip(jobs, work.replaces, strict=True):
         RunFolder(job.request.path).check(job, held.config)

@@ -51,7 +51,7 @@ class Comparison:
     def __init__(self, plan: Plan, folder: ComparisonFolder) -> None:
         self.plan, self.folder = plan, folder
         requests = [_request(folder.pilot(m).path, m, c) for m in plan.methods for c in m.candidates]
-        jobs = make_jobs(requests)
+        jobs = make_jobs(requests, warn=True)
         if len({job.data_checksum for job in jobs}) > 1:
             raise Refusal("The methods must all have the same data. Set dataset keys outside `methods`.")
         planner.plan([job.trial for job in jobs])  # refuses what will not fit
@@ -82,7 +82,7 @@ class Comparison:
         """Each stage runs for all methods together, so that a cluster's queue is waited for three times."""
         settings, methods = self.plan.settings, self.plan.methods
         first, fresh = settings.first_seed, settings.first_seed + settings.tuning_seeds
-        runner("Pilots", prepare([self._pilot(method) for method in methods]), ())
+        runner("Pilots", prepare([self._pilot(method) for method in methods], warn=False), ())
         steps = {method.name: self._affordable_steps(method) for method in methods}
 
         def stage(
@@ -100,7 +100,7 @@ class Comparison:
                 sweeps[method.name] = sweep, requests
             runner(
                 title,
-                prepare([r for _, requests in sweeps.values() for r in requests]),
+                prepare([r for _, requests in sweeps.values() for r in requests], warn=False),
                 list(sweeps.values()),
             )
             return {name: [RunFolder(r.path) for r in requests] for name, (_, requests) in sweeps.items()}

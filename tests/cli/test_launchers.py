@@ -1,9 +1,13 @@
 import json
+import shlex
+import subprocess
+import time
 from pathlib import Path
 
 import pandas as pd
+import psutil
 import yaml
-from support import SMALL, assert_identical, command
+from support import LEARNLAB, SMALL, assert_identical, command
 
 import learnlab
 
@@ -22,6 +26,28 @@ def test_a_launcher_gets_groups_of_trials(train):
     assert pd.read_csv("mes résultats/summary.csv")["status"].tolist() == ["finished"] * 3
     for number, expected in enumerate(train(line)):
         assert_identical(learnlab.load(f"mes résultats/{number}"), expected)
+
+
+def test_a_lost_job_ends_the_command_with_the_one_that_resumes():
+    words = [*LEARNLAB, "train", "-m", "dataset=quadratic", "seed=0,1", LOCAL, "hydra.sweep.dir=sweep"]
+    with subprocess.Popen(words, stderr=subprocess.PIPE, text=True) as driver:
+        while len(started := psutil.Process(driver.pid).children(recursive=True)) < 2 or not any(
+            Path("sweep").glob(".jobs/*/.submitit/*/*_submitted.pkl")
+        ):
+            assert driver.poll() is None
+            time.sleep(0.05)
+        for process in started:
+            process.kill()
+        *_, advice, cause = driver.communicate()[1].splitlines()
+    assert driver.returncode == 1
+    assert cause.startswith("learnlab: A job did not finish")
+    assert shlex.split(advice) == ["learnlab", "resume", f"run={Path('sweep').absolute()}", LOCAL]
+    assert set(learnlab.resume("sweep", quiet=True)["status"]) == {"finished"}
+
+
+def test_the_size_of_a_job_means_nothing_without_a_launcher(train, caplog):
+    train("-m dataset=quadratic seed=0,1 train.per_job=1")
+    assert caplog.text.count("train.per_job has no effect") == 1
 
 
 def test_a_comparison_goes_through_a_launcher():

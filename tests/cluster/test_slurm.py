@@ -1,4 +1,4 @@
-"""A sweep on a real Slurm. `make test-slurm` starts one on loopback for it; no other is ever used."""
+"""A sweep and a comparison on a real Slurm. `make test-slurm` starts one on loopback; no other is used."""
 
 import json
 import os
@@ -7,6 +7,7 @@ import signal
 import subprocess
 import time
 
+import pandas as pd
 import pytest
 from support import LEARNLAB, SMALL, assert_identical, command, contents
 
@@ -70,3 +71,11 @@ def test_a_preempted_job_resumes_and_so_does_a_sweep_with_a_cancelled_one(train,
     assert all(contents(folder / str(trial)) == before for trial, before in finished.items())
     for trial, expected in enumerate(train(LINE)):
         assert_identical(learnlab.load(folder / str(trial)), expected)
+
+
+def test_a_comparison_comes_out_as_it_does_locally():
+    line = f"optimizers=[acc_sgd,adam] {SMALL} train.steps=40 budget=2 tuning_seeds=1 seeds=2"
+    result = command(f"compare {line} hydra/launcher=submitit_slurm hydra.run.dir=sent")
+    assert result.returncode == 0, result.stderr
+    assert result.stderr.count("to submitit_slurm in 2 job") == 3
+    pd.testing.assert_frame_equal(learnlab.load("sent"), learnlab.compare(line.split(), quiet=True))
