@@ -26,7 +26,8 @@ mkdir "$work/from-wheel" && cd "$work/from-wheel"
 test -s outputs/*/*/summary.csv
 cp -r "$repo/tests" .
 XLA_FLAGS= "$work/env/bin/pytest" -q -n 2 --import-mode=importlib -o pythonpath=tests \
-  tests/engine/test_steps.py tests/optimizers/test_goldens.py tests/runs/test_resume.py -k 'not signal and not between'
+  tests/engine/test_steps.py tests/optimizers/test_goldens.py tests/runs/test_resume.py \
+  tests/engine/test_devices.py::test_a_host_with_other_data_is_refused -k 'not signal and not between'
 
 install --reinstall-package learnlab "learnlab @ git+file://$repo"
 mkdir "$work/from-git" && cd "$work/from-git"

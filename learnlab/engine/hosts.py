@@ -11,6 +11,7 @@ import jax
 import numpy as np
 from jax.experimental import multihost_utils
 
+from learnlab.engine import device
 from learnlab.errors import Refusal
 
 Named = dict[str, np.ndarray]
@@ -47,9 +48,13 @@ def joined(coordinator: str) -> Iterator[bool]:
     except (KeyError, ValueError) as error:
         raise Refusal(
             f"LEARNLAB_COORDINATOR={coordinator} cannot be joined ({error}). It is auto, or ADDRESS:PORT "
-            "with "
-            "LEARNLAB_HOSTS set to the number of hosts and LEARNLAB_HOST to this one's, from 0."
+            "with LEARNLAB_HOSTS set to the number of hosts and LEARNLAB_HOST to this one's, from 0."
         ) from error
+    if device.is_cpu():
+        # With JAX 0.12, a sum over CPUs hangs unless all hosts' programs are alike to the byte. They differ
+        # if they record the calls that led to them, or if one host read its own from the cache.
+        jax.config.update("jax_traceback_in_locations_limit", 0)
+        jax.config.update("jax_enable_compilation_cache", False)
     _joined.append(jax.process_index())
     try:
         yield is_leader()
