@@ -7,9 +7,10 @@ import signal
 import subprocess
 import time
 
+import numpy as np
 import pandas as pd
 import pytest
-from support import LEARNLAB, SMALL, assert_identical, command, contents
+from support import LEARNLAB, SMALL, assert_identical, command, contents, flat
 
 import learnlab
 
@@ -79,3 +80,17 @@ def test_a_comparison_comes_out_as_it_does_locally():
     assert result.returncode == 0, result.stderr
     assert result.stderr.count("to submitit_slurm in 2 job") == 3
     pd.testing.assert_frame_equal(learnlab.load("sent"), learnlab.compare(line.split(), quiet=True))
+
+
+def test_the_tasks_of_a_job_find_each_other(train):
+    line, port = f"{SMALL} train.steps=12", "29500"
+    environment = os.environ | {
+        "LEARNLAB_COORDINATOR": "auto",
+        "JAX_COORDINATOR_PORT": port,
+        "JAX_COORDINATOR_BIND_ADDRESS": f"127.0.0.1:{port}",
+    }
+    words = ["srun", "--ntasks=2", *LEARNLAB, "train", *line.split(), "hydra.run.dir=run"]
+    subprocess.run(words, env=environment, check=True, timeout=200)
+    run = learnlab.load("run")
+    assert run.record["environment"]["devices"] == 2
+    np.testing.assert_allclose(flat(run.params), flat(train(line).params), atol=1e-5)
