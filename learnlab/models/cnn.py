@@ -3,7 +3,7 @@
 import itertools
 from typing import Any, Literal
 
-import jax.numpy as jnp
+import jax
 from flax import nnx
 from jax import Array
 
@@ -52,5 +52,18 @@ class _Module(nnx.Module):
             count, height, width, channels = x.shape
             x = x[:, : height - height % 2, : width - width % 2]
             windows = x.reshape(count, height // 2, 2, width // 2, 2, channels)
-            x = hidden((jnp.max if self.pool == "max" else jnp.mean)(windows, axis=(2, 4)))
+            x = hidden(windows.max(axis=(2, 4)) if self.pool == "max" else _averages(windows))
         return self.head(x, hidden)
+
+
+@jax.custom_jvp
+def _averages(windows: Array) -> Array:
+    return windows.mean(axis=(2, 4))
+
+
+@_averages.defjvp
+def _averages_in_training(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    """On a CPU, a reduction here makes a step store each activation. Additions fuse with what makes it."""
+    top, bottom = primals[0][:, :, 0], primals[0][:, :, 1]
+    total = top[..., 0, :] + top[..., 1, :] + bottom[..., 0, :] + bottom[..., 1, :]
+    return total / 4, tangents[0].mean(axis=(2, 4))

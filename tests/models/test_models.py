@@ -1,12 +1,13 @@
 import jax
 import numpy as np
 import pytest
+from jax.test_util import check_grads
 from scipy.signal import correlate
 from support import SMALL
 
 from learnlab.data.digits import Digits
 from learnlab.interfaces import Schema
-from learnlab.models.cnn import Cnn
+from learnlab.models.cnn import Cnn, _averages
 from learnlab.models.mlp import Mlp
 from learnlab.models.network import make_network
 from learnlab.models.resnet import ResNet
@@ -50,6 +51,12 @@ def test_cnn_matches_scipy(pool, reduce):
     pooled = reduce([maps[:, i:6:2, j::2] for i in (0, 1) for j in (0, 1)], axis=0)
     expected = affine(params["head"]["layers"][0], pooled)
     np.testing.assert_allclose(network.scores(params, {}, X), expected, rtol=1e-4, atol=1e-5)
+
+
+def test_average_pooling_has_the_same_values_under_differentiation_and_the_right_derivatives():
+    windows = np.random.default_rng(0).normal(size=(2, 3, 2, 4, 2, 5))
+    with jax.enable_x64():
+        check_grads(lambda w: _averages(w**2) ** 2, (windows,), order=2, eps=1e-6)
 
 
 def test_batch_norm_predicts_each_example_alone_with_the_statistics_it_measured():
