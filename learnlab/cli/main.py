@@ -1,6 +1,8 @@
 """The `learnlab` command: picks the subcommand, hands the rest to Hydra, and sets the exit status."""
 
+import atexit
 import contextlib
+import gc
 import importlib
 import logging
 import os
@@ -48,6 +50,7 @@ def main() -> None:
         raise Interrupted(number)
 
     signal.signal(signal.SIGTERM, interrupt)
+    atexit.register(gc.freeze)  # or Python spends half a second searching the libraries for garbage
     logging.basicConfig(format="%(message)s")  # before a library sets a format of its own
     with exit_on_refusal():
         try:
