@@ -9,7 +9,7 @@ from learnlab.report.style import COLOURS
 EPS = 0.1
 TUNED = {
     "weight decay": ("l2", "weight", [1e-4, 1e-3, 3e-3, 0.01]),
-    "dropout": ("dropout", "rate", [0.05, 0.15, 0.3, 0.5]),
+    "dropout": ("dropout", "rate", [0.01, 0.05, 0.15, 0.3]),
     "noise": ("noise", "sigma", [0.1, 0.2, 0.35, 0.5]),
     "Tychonoff": ("input_gradient", "weight", [0.1, 0.5, 2.0, 8.0]),
     "augmentation": ("augment", "shift", [0.5, 1.0, 2.0, 3.0]),
@@ -157,7 +157,8 @@ FIGURE = Figure(
     "Networks of 128 hidden units take 1,000 steps of Adam on 5,000 MNIST images. (a, b) use tanh and the "
     "squared loss, as Bishop's expansion needs, and 300 training images; the rest use ReLU and "
     f"cross-entropy. Total variation and adversarial training are set to ε = {EPS}, in the maximum norm, "
-    "and each other regularizer had four strengths, chosen on validation accuracy. (d) attacks 300 test "
+    "and each other regularizer had four strengths, chosen on validation accuracy. Dropout's is the "
+    "hidden layer's rate, from 0.01, beside an input rate of 0.1. (d) attacks 300 test "
     "images and (e) smooths 200 with deviation 0.5; dots are three fresh seeds, and bands their 10th to "
     "90th percentile.",
     6,

@@ -17,7 +17,7 @@ SGD = {"SGD, 1/k": "strongly_convex", "SGD, constant": "constant", "SGD, cosine"
 ON_NETWORK = {
     "SDCA": ("optimizer=sdca optimizer.log_variance=true", [0.02, 0.05, 0.1, 0.2, 0.5]),
     "SGD, cosine": ("optimizer=sgd schedule=cosine", [0.05, 0.1, 0.2, 0.5, 1.0]),
-    "momentum, cosine": ("optimizer=momentum schedule=cosine", [0.005, 0.01, 0.02, 0.05, 0.1]),
+    "momentum, cosine": ("optimizer=momentum schedule=cosine", [0.01, 0.02, 0.05, 0.1, 0.2]),
 }
 STYLES = {
     "SDCA": (0, "-"),
