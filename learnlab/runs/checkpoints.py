@@ -87,6 +87,8 @@ def _write(draft: Path, arrays: dict[str, Named]) -> None:
         if not (code := re.search(r"os_error_code='(\d+)'", str(error))):
             raise
         raise OSError(int(code[1]), os.strerror(int(code[1])), str(draft.parent)) from error
+    # Orbax puts the folder's whole path in this marker, and people share run folders.
+    (draft / "commit_success.txt").write_text("Complete.\n")
 
 
 def _publish(draft: Path, row: int, position: Position, checksums: dict[str, str]) -> None:

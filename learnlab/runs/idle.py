@@ -60,9 +60,8 @@ def _shipped_values() -> dict[str, list[Any]]:
     for path in CONF.rglob("*.yaml"):
         text = path.read_text(encoding="utf-8")
         is_global = path.parent == CONF or text.startswith("# @package _global_")
-        for key, value in leaves(
-            yaml.load(text, YamlLoader) or {}, "" if is_global else f"{path.parent.name}."
-        ):
+        prefix = "" if is_global else f"{path.parent.name}."
+        for key, value in leaves(yaml.load(text, YamlLoader) or {}, prefix):
             values[key].append(value)
     return dict(values)
 

@@ -117,6 +117,7 @@ def test_a_flipped_bit_in_any_file_of_a_checkpoint_is_noticed(train):
     run = train(WORK["run"][1])
     files = contents(run.path / "checkpoints" / "6")
     assert len(files) > 5
+    assert not any(os.fsencode(run.path) in content for content in files.values())
     for path, whole in files.items():
         middle = len(whole) // 2
         path.write_bytes(whole[:middle] + bytes([whole[middle] ^ 1]) + whole[middle + 1 :])
