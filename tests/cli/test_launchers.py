@@ -31,12 +31,10 @@ def test_a_launcher_gets_groups_of_trials(train):
 def test_a_lost_job_ends_the_command_with_the_one_that_resumes():
     words = [*LEARNLAB, "train", "-m", "dataset=quadratic", "seed=0,1", LOCAL, "hydra.sweep.dir=sweep"]
     with subprocess.Popen(words, stderr=subprocess.PIPE, text=True) as driver:
-        while len(started := psutil.Process(driver.pid).children(recursive=True)) < 2 or not any(
-            Path("sweep").glob(".jobs/*/.submitit/*/*_submitted.pkl")
-        ):
+        while not any(log.stat().st_size for log in Path("sweep").glob(".jobs/*/.submitit/*/*_log.out")):
             assert driver.poll() is None
             time.sleep(0.05)
-        for process in started:
+        for process in psutil.Process(driver.pid).children(recursive=True):
             process.kill()
         *_, advice, cause = driver.communicate()[1].splitlines()
     assert driver.returncode == 1

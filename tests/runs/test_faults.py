@@ -8,6 +8,8 @@ import shlex
 import shutil
 import signal
 import subprocess
+import threading
+import time
 
 import pytest
 from support import LEARNLAB, assert_identical, assert_resumes_to, command, contents
@@ -45,13 +47,17 @@ def calm(request, tmp_path_factory):
         yield request.param, folder
 
 
-def signal_at_save(monkeypatch, number, saves):
-    publish, calls = checkpoints._publish, itertools.count(1)
+def signal_at_save(monkeypatch, number, step):
+    """Trials race in threads, so this holds the first one to save `step` until the signal has been noted."""
+    publish, calls = checkpoints._publish, itertools.count()
 
-    def signalling(*args):
-        publish(*args)
-        if next(calls) == saves:
-            os.kill(os.getpid(), number)
+    def signalling(draft, row, position, *rest):
+        publish(draft, row, position, *rest)
+        if position.step == step and next(calls) == 0:
+            handler = signal.getsignal(number)
+            signal.pthread_kill(threading.main_thread().ident, number)
+            while signal.getsignal(number) is handler:
+                time.sleep(0.001)
 
     monkeypatch.setattr(checkpoints, "_publish", signalling)
 
@@ -62,7 +68,7 @@ def test_a_signal_then_a_move_then_a_truncated_checkpoint(
 ):
     kind, expected = calm
     folder = tmp_path / "mes essais (été)"
-    signal_at_save(monkeypatch, number, 2)
+    signal_at_save(monkeypatch, number, 4)
     with pytest.raises(Interrupted):
         start(kind, folder)
     assert shlex.split(capsys.readouterr().err.splitlines()[-1]) == ["learnlab", "resume", f"run={folder}"]
