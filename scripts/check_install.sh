@@ -14,7 +14,7 @@ if command -v pyenv >/dev/null; then
   for folder in "$(pyenv root)"/versions/3.1[23]*/bin; do PATH=$folder:$PATH; done
 fi
 "$uv" venv --quiet --python '>=3.12,<3.14' "$work/env"
-install() { "$uv" pip install --quiet --compile-bytecode --python "$work/env/bin/python" "$@"; }
+install() { "$uv" pip install --quiet --python "$work/env/bin/python" "$@"; }
 learnlab=$work/env/bin/learnlab
 
 "$uv" build --quiet --wheel --out-dir "$work/dist" "$repo"

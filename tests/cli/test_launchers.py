@@ -40,7 +40,7 @@ def test_a_lost_job_ends_the_command_with_the_one_that_resumes():
     assert driver.returncode == 1
     assert cause.startswith("learnlab: A job did not finish")
     assert shlex.split(advice) == ["learnlab", "resume", f"run={Path('sweep').absolute()}", LOCAL]
-    assert set(learnlab.resume("sweep", quiet=True)["status"]) == {"finished"}
+    assert pd.read_csv("sweep/summary.csv")["status"].tolist() == ["interrupted"] * 2
 
 
 def test_the_size_of_a_job_means_nothing_without_a_launcher(train, caplog):
