@@ -341,6 +341,8 @@ class Optimizer(Component, ABC):
     """A method that steps. It calls the problem for the gradients it wants, and never scores itself."""
 
     scheduled: ClassVar[bool] = False  # whether it follows `schedule=`, through `tick.step_size`
+    # If it follows no schedule but can warm its rate up: the setting for that, in steps. `compare` sets it.
+    warmup_setting: ClassVar[str | None] = None
     projects: ClassVar[bool] = False  # whether it keeps to constraints, through `problem.project`
 
     def wrap(self, model: Model) -> Model:

@@ -17,11 +17,15 @@ class Constant(Schedule):
 
 
 class Cosine(Schedule):
-    """A linear rise over `warmup` steps, then half a cosine from lr down to `floor` * lr at `steps`."""
+    """A linear rise over `warmup` steps, then half a cosine from lr down to `floor` * lr at `steps`.
+
+    `warmup_fraction` gives the rise as a share of `steps` instead.
+    """
 
     steps: PositiveOrAuto
     warmup: NonNegative
     floor: Fraction
+    warmup_fraction: Fraction | None = None
 
     def prepare(self, problem: Problem, budget: Budget) -> Self:
         steps = float(budget.steps) if self.steps == "auto" else self.steps
@@ -29,7 +33,16 @@ class Cosine(Schedule):
             raise Refusal(
                 f"schedule.warmup={self.warmup:g} must be less than the schedule's {steps:g} steps."
             )
-        return replace(self, steps=steps)
+        if self.warmup_fraction is None:
+            return replace(self, steps=steps)
+        if self.warmup:
+            raise Refusal("Give schedule.warmup or schedule.warmup_fraction, not both. Set schedule.warmup=0.")
+        return replace(self, steps=steps, warmup=self.warmup_fraction * steps)
+
+    def idle(self, problem: Problem, budget: Budget) -> dict[str, str]:
+        if self.warmup_fraction is None and 0 < self.warmup < 1:
+            return {"schedule.warmup": "it counts steps. For a share of the run, set schedule.warmup_fraction"}
+        return {}
 
     def __call__(self, lr: Scalar, step: Array) -> Scalar:
         rise = jnp.minimum(1, (step + 1) / jnp.maximum(self.warmup, 1))

@@ -72,6 +72,11 @@ def construct(cls: type[C], node: Any, key: str) -> C:
 
 def build(base: Any, node: Any, key: str) -> Any:
     """Like `construct`, for a node whose `_target_` names the subclass of `base` to make."""
+    return construct(locate(base, node, key), {k: v for k, v in node.items() if k not in ANNOTATIONS}, key)
+
+
+def locate(base: Any, node: Any, key: str) -> Any:
+    """Import the subclass of `base` that a node's `_target_` names."""
     if not isinstance(node, Mapping) or not isinstance(node.get("_target_"), str):
         raise Refusal(
             f"{key} is not a setting, or names no option. `learnlab list` shows each group's options."
@@ -84,7 +89,7 @@ def build(base: Any, node: Any, key: str) -> Any:
         raise Refusal(f"{key}._target_={target} cannot be imported: {error}.") from error
     if not (isinstance(cls, type) and issubclass(cls, base)):
         raise Refusal(f"{key}._target_={target} is not a class that learnlab can use as {key}.")
-    return construct(cls, {k: v for k, v in node.items() if k not in ANNOTATIONS}, key)
+    return cls
 
 
 def schemas(cls: Any) -> dict[str, dict[str, Any]]:

@@ -18,6 +18,8 @@ model:
 regularizer:
   l2:
     weight: 1.0e-4
+    search:
+      weight: {low: 1.0e-7, high: 0.1}
 train:
   steps: 1
   batch_size: full

@@ -11,6 +11,8 @@ model:
 regularizer:
   l2:
     weight: 1.0e-6
+    search:
+      weight: {low: 1.0e-8, high: 10.0}
 train:
   steps: 1
   batch_size: full

@@ -9,6 +9,8 @@ model:
   kind: auto  # bernoulli for images and for inputs of 0 and 1, else gaussian; or multinomial
   smoothing: 1.0
   threshold: 0.5  # above which a raw input is present
+  search:
+    smoothing: {low: 0.01, high: 10.0}
 train:
   steps: 1
   batch_size: full

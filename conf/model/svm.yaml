@@ -12,6 +12,8 @@ model:
 regularizer:
   l2:
     weight: 1.0e-3
+    search:
+      weight: {low: 1.0e-6, high: 1.0}
 train:
   steps: 1
   batch_size: full

@@ -10,5 +10,6 @@ optimizer:
   check: ["dataset.positive=[0,1,2,3,4]", optimizer.round_steps=8, optimizer.max_rounds=5, optimizer.lr=0.3]
   search:
     lr: {low: 0.003, high: 0.3}
+    beta: {low: 0.5, high: 0.98, scale: complement}
 train:
   batch_size: 32

@@ -8,3 +8,5 @@ adam_lr: 0.001
 search:
   lr: {low: 1.0e-3, high: 0.3}
   beta: {low: 0.7, high: 0.99, scale: complement}
+  weight_decay: {low: 1.0e-3, high: 1.0}
+  adam_lr: {low: 1.0e-4, high: 0.1}

@@ -12,5 +12,6 @@ optimizer:
   check: [optimizer.round_steps=8, optimizer.warmup_lr=0.1]
   search:
     lr: {low: 1.0e-3, high: 0.3}
+    beta: {low: 0.5, high: 0.98, scale: complement}
 train:
   batch_size: 32

@@ -2,5 +2,6 @@
 _target_: learnlab.schedules.Cosine
 steps: auto  # the length of the run
 warmup: 0  # in steps
+warmup_fraction: null  # the warm-up as a share of the steps, in place of warmup
 floor: 0.0  # the last step size, as a fraction of lr
 check: [optimizer=sgd]

@@ -28,7 +28,7 @@ SplitName = Literal["train", "val", "test"]
 class Subject:
     def __init__(self, run: Run, trust: bool) -> None:
         self._request = RunFolder(run.path).request()
-        require_trust(self._request.config, run.path, trust)
+        require_trust(self._request.config, run.path, trust, self._request.config_dir)
         self.run = run
         self.predictor = run.predictor
         self.schema = self.predictor.schema

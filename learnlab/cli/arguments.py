@@ -30,6 +30,11 @@ class Arguments(NamedTuple):
     user_conf: Path | None
     config_name: str | None
 
+    @property
+    def config_dir(self) -> str | None:
+        """The user's config folder, as a run's folder remembers it."""
+        return str(self.user_conf) if self.user_conf else None
+
     def for_hydra(self) -> list[str]:
         # Hydra lets --config-dir lose to a built-in option of the same name, so the two change places.
         paths = ["--config-path", str(self.user_conf), "--config-dir", str(CONF)] if self.user_conf else []
@@ -65,7 +70,7 @@ def parse_arguments(words: Sequence[str]) -> Arguments:
             raise Refusal(f"--config-dir {name} is not a folder.")
         if str(user_conf) not in sys.path:
             sys.path.append(str(user_conf))
-    overrides = [_mended(override) for override in parsed.overrides]
+    overrides = [mended(override) for override in parsed.overrides]
     if parsed.multirun:
         overrides = [word for override in overrides for word in (*_first_choice(override), override)]
     return Arguments(overrides, flags, parsed.multirun, user_conf, parsed.config_name)
@@ -78,12 +83,13 @@ def arguments_of(config: DictConfig) -> Arguments:
     return Arguments(overrides, [], False, next((folder for folder in folders if folder != CONF), None), None)
 
 
-def _mended(override: str) -> str:
+def mended(override: str) -> str:
+    """The override with the quotes that Hydra needs around a path or a column's name."""
     key, _, value = override.partition("=")
     if key == "+experiment":  # the habit of other Hydra projects
         return override[1:]
     # A shell strips the quotes from a path, and Hydra's grammar has no accents, brackets or commas.
-    is_path = key in ("run", "input", "output") or key.endswith((".dir", "path"))
+    is_path = key in ("run", "input", "output", "plan") or key.endswith((".dir", "path"))
     if (
         is_path
         and value

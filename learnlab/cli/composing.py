@@ -13,6 +13,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import OverrideType
 from omegaconf import DictConfig, OmegaConf
 
+from learnlab.cli.arguments import arguments_of
 from learnlab.errors import Refusal
 from learnlab.runs.jobs import Request
 from learnlab.runs.loading import absolute
@@ -48,7 +49,8 @@ def task_overrides(hydra: Any) -> list[str]:
 
 def run_request(config: DictConfig) -> Request:
     HydraConfig.instance().set_config(config)  # for ${hydra:...} in the user's values
-    return Request(absolute(config.hydra.run.dir), plain(config), task_overrides(config.hydra))
+    path = absolute(config.hydra.run.dir)
+    return Request(path, plain(config), task_overrides(config.hydra), arguments_of(config).config_dir)
 
 
 def grid(loader: ConfigLoader, arguments: Sequence[str]) -> list[list[str]]:
@@ -88,7 +90,7 @@ def sweep_requests(
         is_plain = override.type != OverrideType.DEL and override.package is None
         return is_plain and override.key_or_group not in groups and not isinstance(override.value(), dict)
 
-    root = absolute(master.hydra.sweep.dir)
+    root, config_dir = absolute(master.hydra.sweep.dir), arguments_of(master).config_dir
     composed: dict[tuple[str, ...], tuple[DictConfig, bool]] = {}
     requests = []
     for number, job in enumerate(jobs, first):
@@ -114,5 +116,6 @@ def sweep_requests(
         )
         if reads_hydra or any("${hydra:" in text for text in job):
             HydraConfig.instance().set_config(config)
-        requests.append(Request(absolute(root / str(config.hydra.sweep.subdir)), plain(config), list(job)))
+        path = absolute(root / str(config.hydra.sweep.subdir))
+        requests.append(Request(path, plain(config), list(job), config_dir))
     return requests

@@ -6,6 +6,7 @@ import signal
 import sys
 import uuid
 from pathlib import Path
+from typing import Any
 
 from hydra._internal.callbacks import Callbacks
 from hydra.core.plugins import Plugins
@@ -14,11 +15,11 @@ from omegaconf import DictConfig, OmegaConf
 
 from learnlab.cli.arguments import arguments_of, quoted
 from learnlab.engine.planner import groups
-from learnlab.errors import Interrupted
+from learnlab.errors import Interrupted, Refusal
 from learnlab.files import read_json, write_json
 from learnlab.report.progress import ProgressDisplay
-from learnlab.runs.config import parse
-from learnlab.runs.jobs import Request
+from learnlab.runs.config import allow_imports_from, parse
+from learnlab.runs.jobs import Job, Request
 from learnlab.runs.loading import literal
 from learnlab.runs.training import Work, execute, prepare, waiting
 
@@ -31,10 +32,7 @@ def launch(config: DictConfig, work: Work, path: Path, quiet: bool) -> None:
         return
     folder.mkdir(parents=True)
     for number, batch in enumerate(batches):
-        trials = [(work.jobs[n].request, work.replaces[n].config) for n in batch]
-        write_json(
-            folder / f"{number}.json", [[str(r.path), r.config, r.overrides, held] for r, held in trials]
-        )
+        write_json(folder / f"{number}.json", [_order(work.jobs[n], work.replaces[n]) for n in batch])
     if not quiet:
         count, name = sum(map(len, batches)), config.hydra.runtime.choices["hydra/launcher"]
         print(
@@ -49,7 +47,7 @@ def launch(config: DictConfig, work: Work, path: Path, quiet: bool) -> None:
     own = [f"hydra.sweep.dir={quoted(literal(str(folder)))}", "hydra.sweep.subdir=."]
     launcher = Plugins.instance().instantiate_launcher(
         HydraContext(arguments.loader(), Callbacks()),
-        functools.partial(_job, folder, arguments.user_conf),
+        functools.partial(_job, folder, arguments.config_dir),
         config,
     )
     try:
@@ -73,14 +71,21 @@ def _batches(work: Work) -> list[list[int]]:
     return batches
 
 
-def _job(folder: Path, user_conf: Path | None, config: DictConfig) -> None:
+def _order(job: Job, replaces: Request) -> dict[str, Any]:
+    request = job.request._asdict() | {"path": str(job.request.path)}
+    return {"request": request, "replaces": replaces.config, "checksums": job.checksums}
+
+
+def _job(folder: Path, config_dir: str | None, config: DictConfig) -> None:
     """Run again after a requeue, it continues from its trials' checkpoints."""
-    if user_conf:
-        sys.path.append(str(user_conf))
-    trials = read_json(folder / f"{config.job}.json")
-    requests = [Request(Path(path), config, overrides) for path, config, overrides, _ in trials]
-    held = [request._replace(config=trial[-1]) for request, trial in zip(requests, trials, strict=True)]
+    orders = read_json(folder / f"{config.job}.json")
+    requests = [Request(**order["request"] | {"path": Path(order["request"]["path"])}) for order in orders]
+    for place in (config_dir, *(request.config_dir for request in requests)):
+        allow_imports_from(place)
+    held = [r._replace(config=order["replaces"]) for r, order in zip(requests, orders, strict=True)]
     work = prepare(requests, held, warn=False)
+    if any(job.checksums != order["checksums"] for job, order in zip(work.jobs, orders, strict=True)):
+        raise Refusal("The data or your code has changed since this job was sent. Put it back, and resume.")
     while True:
         try:
             with ProgressDisplay() as progress:

@@ -6,6 +6,7 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import DictConfig
 
+from learnlab.cli.arguments import arguments_of
 from learnlab.cli.composing import hydra_config, plain, run_request, task_overrides
 from learnlab.cli.conduct import Conductor
 from learnlab.cli.hooks import Preflight
@@ -23,7 +24,8 @@ def task(config: DictConfig) -> float:
     """Train one run: the only one, or a trial that another sweeper and launcher have started."""
     hydra = HydraConfig.get()
     if (work := Preflight.result()) is None:
-        work = prepare([Request(absolute(hydra.runtime.output_dir), plain(config), task_overrides(hydra))])
+        path, config_dir = absolute(hydra.runtime.output_dir), arguments_of(hydra_config()).config_dir
+        work = prepare([Request(path, plain(config), task_overrides(hydra), config_dir)])
     conductor, request = Conductor(config=hydra_config(), here=True), work.jobs[0].request
     if hydra.mode == RunMode.MULTIRUN:
         with conductor.resumable(request.path, [request.config]):

@@ -24,7 +24,7 @@ class Cohorts:
         """The first trial fills any slots that are left."""
         if placement != ONE_DEVICE and hosts.is_leader():
             configs = [job.request.config for job in jobs]
-            hosts.tell("make", configs, _fingerprint(jobs[0]), width, placement.shard)
+            hosts.tell("make", configs, jobs[0].checksums, width, placement.shard)
             if failed := hosts.failing(False):
                 raise Refusal(f"Host {failed[0]} lacks this run's data or code. Its own output says what.")
         trials = [job.trial for job in jobs] + [jobs[0].trial] * (width - len(jobs))
@@ -50,10 +50,10 @@ def follow() -> None:
         if order != "make":
             getattr(cohort, order)(*details, **arrays)
             continue
-        configs, fingerprint, width, shard = details
+        configs, checksums, width, shard = details
         try:
             jobs = make_jobs([Request(Path(), config, []) for config in configs], load)
-            if _fingerprint(jobs[0]) != fingerprint:
+            if jobs[0].checksums != checksums:
                 raise Refusal("This host's data or code differs from the leader's. Give each host the same.")
         except Refusal as error:
             refusal = error
@@ -61,7 +61,3 @@ def follow() -> None:
             cohort = cohorts.make(jobs, width, Placement(shard))
     if refusal:
         raise refusal
-
-
-def _fingerprint(job: Job) -> list[Any]:
-    return [job.data_checksum, job.code_checksums]

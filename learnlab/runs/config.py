@@ -3,6 +3,8 @@
 import hashlib
 import importlib
 import inspect
+import json
+import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -63,7 +65,7 @@ class Setup(NamedTuple):
 
 def parse(config: Config) -> Setup:
     top = construct(_Top, config, "")
-    train = construct(Train, top.train, "train")
+    train = construct(Train, _without_search(top.train), "train")
     if train.epochs is None and train.steps is None:
         raise Refusal("Set train.epochs or train.steps.")
     dataset = build((Dataset, Oracle), top.dataset, "dataset")
@@ -88,6 +90,10 @@ def parse(config: Config) -> Setup:
     regularizers = _regularizers(top.regularizer or {})
     _check_pairing(optimizer, schedule, regularizers)
     return Setup(top.seed, train, dataset, model, loss, regularizers, optimizer, schedule)
+
+
+def _without_search(node: Any) -> Any:
+    return {key: value for key, value in node.items() if key != "search"} if isinstance(node, Mapping) else node
 
 
 def _regularizers(nodes: dict[str, Any]) -> tuple[Regularizer, ...]:
@@ -126,12 +132,26 @@ def difference(stored: Config, given: Config) -> str | None:
     A key that is newer than a stored run keeps the earlier behaviour while it is null or false.
     """
     old, new = dict(leaves(stored)), dict(leaves(given))
-    for key in sorted((old.keys() | new.keys()) - _LOGISTICS):
+    for key in sorted(filter(_can_change_a_result, old.keys() | new.keys())):
         if key not in old and new[key] is False:
             continue
-        if old.get(key) != new.get(key) and not {"search", "check"} & set(key.split(".")):
+        if old.get(key) != new.get(key):
             return f"{key} is {old.get(key)} there and {new.get(key)} here"
     return None
+
+
+def identity(config: Config) -> str:
+    """Text that is equal for two configs when `difference` finds none, by which to look a trial up."""
+    settings = {
+        key: float(value) if type(value) is int else value
+        for key, value in leaves(config)
+        if _can_change_a_result(key) and value is not None and value is not False
+    }
+    return json.dumps(settings, sort_keys=True)
+
+
+def _can_change_a_result(key: str) -> bool:
+    return key not in _LOGISTICS and not {"search", "check"} & set(key.split("."))
 
 
 def foreign_targets(config: Config) -> list[str]:
@@ -152,13 +172,25 @@ def foreign_targets(config: Config) -> list[str]:
     return [str(v) for key, v in leaves(config) if key.endswith("_target_") and not str(v).startswith(own)]
 
 
-def require_trust(config: Config, folder: Path, trust: bool) -> None:
-    """Importing a module runs it, so a stored config may name only learnlab's own unless the user agrees."""
-    if not trust and (targets := foreign_targets(config)):
+def require_trust(config: Config, folder: Path, trust: bool, config_dir: str | None = None) -> None:
+    """Importing a module runs it, so a stored config may name only learnlab's own unless the user agrees.
+
+    If they do, the code is also looked for in `config_dir`, the --config-dir that the folder remembers.
+    """
+    if not (targets := foreign_targets(config)):
+        return
+    if not trust:
+        where = f"It is looked for in {config_dir}." if config_dir else "Add --config-dir if it lies there."
         raise Refusal(
-            f"{folder} names code outside learnlab: {', '.join(targets)}. If you trust it, pass trust=true, "
-            "with --config-dir if that is where the code lies."
+            f"{folder} names code outside learnlab: {', '.join(targets)}. If you trust it, pass trust=true. "
+            + where
         )
+    allow_imports_from(config_dir)
+
+
+def allow_imports_from(config_dir: str | None) -> None:
+    if config_dir and config_dir not in sys.path:
+        sys.path.append(config_dir)
 
 
 def code_checksums(config: Config) -> dict[str, str]:

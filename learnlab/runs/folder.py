@@ -34,7 +34,12 @@ class RunFolder:
 
     def request(self) -> Request:
         """The stored config, as plain YAML: an interpolation in someone else's folder stays text."""
-        return Request(self.path, read_yaml(self._config, dict), read_yaml(self._overrides, list))
+        config_dir = self.record().get("config_dir") if self.exists() else None
+        return Request(self.path, read_yaml(self._config, dict), read_yaml(self._overrides, list), config_dir)
+
+    def config(self) -> Config | None:
+        """None if the run has not begun."""
+        return read_yaml(self._config, dict) if self._config.is_file() else None
 
     def record(self) -> Record:
         return read_versioned(self._record)
@@ -45,7 +50,7 @@ class RunFolder:
 
     def check(self, job: Job, config: Config) -> None:
         """Refuse unless the folder is new, or holds `config` with this job's data and code."""
-        if self._config.is_file() and (changed := difference(read_yaml(self._config, dict), config)):
+        if (stored := self.config()) is not None and (changed := difference(stored, config)):
             raise Refusal(
                 f"{self.path} holds another run: {changed}. Choose another folder, or continue that run "
                 "with `learnlab resume`."
@@ -132,12 +137,12 @@ def require_unused(path: Path) -> None:
             )
 
 
-def read_versioned(path: Path) -> Record:
+def read_versioned(path: Path, newest: int = FORMAT) -> Record:
     content = read_json(path)
     found = content.get("format") if isinstance(content, dict) else None
-    if found != FORMAT:
+    if found not in range(1, newest + 1):
         raise Refusal(
-            f"{path} has format {found}, and this learnlab reads format {FORMAT}. A newer one may read it."
+            f"{path} has format {found}, and this learnlab reads format {newest}. A newer one may read it."
         )
     return content
 

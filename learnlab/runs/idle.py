@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 @runtime_checkable
 class SometimesIdle(Protocol):
-    """A model, an optimizer or a regularizer that does not always use all of its keys."""
+    """A model, optimizer, schedule or regularizer that does not always use all of its keys."""
 
     def idle(self, problem: Problem, budget: Budget) -> dict[str, str]:
         """After `prepare`: the dotted keys that have no effect here, each with the reason."""
@@ -74,7 +74,7 @@ def _idle(setup: Setup, trial: Trial, alone: bool) -> Iterator[tuple[str, str]]:
         yield "train.width", "there is only one trial"
     if len(hosts.devices()) == 1:
         yield "train.shard", "there is only one device"
-    parts: list[object] = [trial.parts.optimizer, *problem.regularizers]
+    parts: list[object] = [trial.parts.optimizer, trial.parts.schedule, *problem.regularizers]
     if isinstance(problem, EmpiricalRisk):
         parts.append(problem.network.model)
     if isinstance(problem, Fitting):

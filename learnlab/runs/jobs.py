@@ -30,6 +30,7 @@ class Request(NamedTuple):
     path: Path
     config: Config
     overrides: list[str]
+    config_dir: str | None = None  # the user's folder of options and code
 
 
 class Job(NamedTuple):
@@ -39,6 +40,11 @@ class Job(NamedTuple):
     code_checksums: dict[str, str]
     load_seconds: float
     encoding: dict[str, Any] | None  # see Data
+
+    @property
+    def checksums(self) -> list[Any]:
+        """Of the data and of the user's code: what a config names without holding it."""
+        return [self.data_checksum, self.code_checksums]
 
     def resolved(self) -> dict[str, Any]:
         """The number that each `auto` of the optimizer and the schedule came to."""

@@ -62,7 +62,9 @@ class Run:
         """The model as a JAX function from raw inputs to scores."""
         if "schema" not in self.record["problem"]:
             raise Refusal(f"{self.path} minimized an objective with no model, so it cannot predict.")
-        require_trust({"model": self._config["model"]}, self.path, self._trust)
+        # Where it is trusted, an optimizer of the user's is imported too: it may wrap the model.
+        needed = self._config if self._trust else {"model": self._config["model"]}
+        require_trust(needed, self.path, self._trust, self.record.get("config_dir"))
         return restore_predictor(self._config, self.record, self._checkpoint.model, self._trust)
 
     def inputs(self, x: Any, **options: Any) -> Inputs:

@@ -54,5 +54,6 @@ class Recorder:
             "resolved": job.resolved(),
             "problem": job.trial.problem.describe() | {"facts": facts},
             "environment": environment() | checksums,
+            "config_dir": job.request.config_dir,
         }
         self.folder.write_record(record | extra)

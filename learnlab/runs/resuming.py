@@ -17,7 +17,7 @@ def remaining_work(
         # A trial's own config wins, since the trial may have been extended alone.
         stored = [own.request() if (own := RunFolder(r.path)).exists() else r for r in folder.requests()]
     for request in stored:
-        require_trust(request.config, folder.path, trust)
+        require_trust(request.config, folder.path, trust, request.config_dir)
     if epochs is None and steps is None:
         return prepare(stored, warn=False)
     work = prepare([_extended(request, epochs, steps) for request in stored], replaces=stored, warn=False)
@@ -45,4 +45,4 @@ def _extended(request: Request, epochs: int | None, steps: int | None) -> Reques
     ]
     added = [f"train.{key}={'null' if value is None else value}" for key, value in length.items()]
     config = request.config | {"train": request.config["train"] | length}
-    return Request(request.path, config, kept + added)
+    return request._replace(config=config, overrides=kept + added)

@@ -1,5 +1,6 @@
 """A sweep's folder: sweep.json lists its trials, so that it resumes even if some never began."""
 
+import itertools
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,7 +10,7 @@ import pandas as pd
 
 from learnlab.errors import Refusal
 from learnlab.files import write_json, write_table
-from learnlab.runs.config import difference, leaves
+from learnlab.runs.config import difference, identity, leaves
 from learnlab.runs.folder import FORMAT, Record, RunFolder, read_versioned, require_unused
 from learnlab.runs.jobs import Request
 
@@ -61,7 +62,9 @@ class SweepFolder:
             name = Path(entry["folder"])
             if name.is_absolute() or ".." in name.parts:
                 raise Refusal(f"{self._manifest} names the folder {name}, which lies outside the sweep.")
-            requests.append(Request(self.path / name, entry["config"], entry["overrides"]))
+            requests.append(
+                Request(self.path / name, entry["config"], entry["overrides"], entry.get("config_dir"))
+            )
         return requests
 
     def check(self, requests: Sequence[Request]) -> None:
@@ -80,8 +83,30 @@ class SweepFolder:
             )
             raise Refusal(f"{self.path} holds another sweep: {reason}. Choose another folder.")
 
+    def place(self, wanted: Sequence[Request]) -> list[Request]:
+        """Give each trial the folder that already has its config, or else the next number. Writes nothing.
+
+        Equal trials get the same folder. One that sweep.json no longer lists is found too.
+        """
+        if not self.exists():
+            require_unused(self.path)
+        listed = {request.path: request.config for request in self.requests()} if self.exists() else {}
+        numbered = {path for path in (*self.path.glob("*"), *listed) if path.name.isdecimal()}
+        unlisted = {path: config for path in numbered - listed.keys() if (config := RunFolder(path).config())}
+        folders = {identity(config): path for path, config in (unlisted | listed).items()}
+        numbers = itertools.count(1 + max((int(path.name) for path in numbered), default=-1))
+        placed = []
+        for request in wanted:
+            if (key := identity(request.config)) not in folders:
+                folders[key] = self.path / str(next(numbers))
+            placed.append(request._replace(path=folders[key]))
+        return placed
+
     def write(self, requests: Sequence[Request]) -> None:
-        trials = [{"folder": self._name(r), "overrides": r.overrides, "config": r.config} for r in requests]
+        trials = [
+            {"folder": self._name(r), "overrides": r.overrides, "config": r.config, "config_dir": r.config_dir}
+            for r in requests
+        ]
         write_json(self._manifest, {"format": FORMAT, "trials": trials})
 
     def summary(self) -> Summary:
