@@ -6,14 +6,19 @@ defaults:
 
 optimizers: null  # as in [acc_sgd,momentum,adam]
 regularizers: null  # as in [none,l2,[l2,mixup]]; given both lists, every pair is a method
-budget: 16  # candidates for each method
-tuning_seeds: 2
-seeds: 5  # fresh ones, to confirm the chosen candidates on
+methods: {}  # one method's own keys, as in +methods.adam.optimizer.search.lr.high=0.1
+workloads: null  # options of the group `workload`, as in [digits_mlp,least_squares]
+plan: null  # a YAML file that gives methods and workloads, each a name and a list of overrides
+reference: null  # the method that differences are from; by default the leader
+seeds: 5  # repeats, each with its own tuning and then a fresh seed
+budget: 16  # candidates in each tuning
+tuning: auto  # each, or once for all repeats; auto is what the folder has, or else each
+tuning_seeds: auto  # for each candidate; auto is what the folder has, or else 1, or 2 with tuning=once
 metric: auto  # accuracy, loss, objective or gap
 level: 0.95  # of the intervals
-target: null  # for the cost to reach it; by default the weakest method's final validation score
+target: null  # the validation score whose cost is measured: a number, or {WORKLOAD: number}
 grad_evals: null  # for each run; by default what plain SGD spends in train.epochs
-methods: {}  # one method's own keys, as in +methods.adam.optimizer.search.lr.high=0.1
+trust: false  # whether the --config-dir that the folder remembers may be used
 
 hydra:
   callbacks:

@@ -3,7 +3,7 @@ defaults:
   - _self_
   - analysis: accuracy
 
-run: ???  # a run's folder
+run: ???  # the folder of a run, a sweep or a comparison
 output: null  # the folder for the results; by default eval/<analysis> in the run's folder
 trust: false  # whether code that the folder names, outside learnlab, may be imported
 

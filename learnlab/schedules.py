@@ -36,12 +36,16 @@ class Cosine(Schedule):
         if self.warmup_fraction is None:
             return replace(self, steps=steps)
         if self.warmup:
-            raise Refusal("Give schedule.warmup or schedule.warmup_fraction, not both. Set schedule.warmup=0.")
+            raise Refusal(
+                "Give schedule.warmup or schedule.warmup_fraction, not both. Set schedule.warmup=0."
+            )
         return replace(self, steps=steps, warmup=self.warmup_fraction * steps)
 
     def idle(self, problem: Problem, budget: Budget) -> dict[str, str]:
         if self.warmup_fraction is None and 0 < self.warmup < 1:
-            return {"schedule.warmup": "it counts steps. For a share of the run, set schedule.warmup_fraction"}
+            return {
+                "schedule.warmup": "it counts steps. For a share of the run, set schedule.warmup_fraction"
+            }
         return {}
 
     def __call__(self, lr: Scalar, step: Array) -> Scalar:

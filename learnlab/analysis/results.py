@@ -27,6 +27,14 @@ class Evaluation(NamedTuple):
     summary: dict[str, Any]
     examples: pd.DataFrame
 
+    @property
+    def values(self) -> dict[str, Any]:
+        """The summary's single results, without its curves and groups."""
+        asked = ("format", "analysis", "run")
+        return {
+            k: v for k, v in self.summary.items() if k not in asked and not isinstance(v, dict | list | None)
+        }
+
 
 def examine(subject: Subject, analysis: Analysis, output: Path | None) -> tuple[Evaluation, Findings]:
     """Write summary.json and examples.csv. The pictures are left to the caller."""
@@ -35,15 +43,7 @@ def examine(subject: Subject, analysis: Analysis, output: Path | None) -> tuple[
             f"analysis={analysis.name} is for {' or '.join(analysis.tasks)} tasks, and this run's is "
             f"{subject.schema.task}. `learnlab list` shows the other analyses."
         )
-    request = _plain(
-        {
-            "format": FORMAT,
-            "analysis": analysis.name,
-            "settings": dataclasses.asdict(analysis),
-            "run": str(subject.run.path),
-            "step": subject.step,
-        }
-    )
+    request = _request(analysis, subject.run.path) | {"step": subject.step}
     require_writable(output or subject.run.path / "eval", "output")
     if output:
         _require_room(output, request, [])
@@ -59,6 +59,23 @@ def examine(subject: Subject, analysis: Analysis, output: Path | None) -> tuple[
     write_json(path / "summary.json", summary)
     write_table(path / "examples.csv", findings.examples)
     return Evaluation(path, summary, findings.examples), findings
+
+
+def reserve(analysis: Analysis, folder: Path, output: Path | None) -> Path:
+    """Make the folder for an analysis of all the runs in `folder`. Its summary.json says what was asked."""
+    request = _request(analysis, folder)
+    require_writable(output or folder / "eval", "output")
+    if output:
+        _require_room(output, request, ["runs.csv", "means.csv"])
+        output.mkdir(parents=True, exist_ok=True)
+    path = output or _claim(folder / "eval", request)
+    write_json(path / "summary.json", request)
+    return path
+
+
+def _request(analysis: Analysis, run: Path) -> dict[str, Any]:
+    settings = dataclasses.asdict(analysis)
+    return _plain({"format": FORMAT, "analysis": analysis.name, "settings": settings, "run": str(run)})
 
 
 def _idle(subject: Subject, analysis: Analysis) -> list[str]:
@@ -94,8 +111,8 @@ def _claim(root: Path, request: dict[str, Any]) -> Path:
     return folder
 
 
-def _require_room(folder: Path, request: dict[str, Any], pictures: list[str]) -> None:
-    for name in ("summary.json", "examples.csv", *pictures):
+def _require_room(folder: Path, request: dict[str, Any], others: list[str]) -> None:
+    for name in ("summary.json", "examples.csv", *others):
         if (folder / name).exists() and not _holds(folder, request):
             raise Refusal(
                 f"output={folder} already holds a {name} that is not from this run with these settings. "

@@ -19,7 +19,7 @@ from learnlab.problems.risk import EmpiricalRisk
 from learnlab.runs import checkpoints
 from learnlab.runs.config import require_trust
 from learnlab.runs.folder import RunFolder
-from learnlab.runs.jobs import Job, make_jobs
+from learnlab.runs.jobs import Job, make_jobs, reload_data
 from learnlab.runs.loading import Run
 
 SplitName = Literal["train", "val", "test"]
@@ -41,7 +41,7 @@ class Subject:
 
     @functools.cached_property
     def job(self) -> Job:
-        (job,) = make_jobs([self._request])
+        (job,) = make_jobs([self._request], reload_data)
         stored = self.run.record["environment"]
         if job.data_checksum != stored["data_checksum"]:
             raise Refusal(

@@ -8,17 +8,15 @@ from typing import Any
 from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 
-from learnlab.analysis.results import Evaluation
 from learnlab.cli import compare as comparing
 from learnlab.cli.arguments import Arguments, parse_arguments
 from learnlab.cli.composing import plain, run_request, task_overrides
 from learnlab.cli.conduct import Conductor
-from learnlab.cli.eval import evaluate_run
+from learnlab.cli.eval import evaluate_folder
 from learnlab.cli.explain import explained
 from learnlab.cli.resume import Length, continue_folder
 from learnlab.cli.sweeping import sweep_grid
 from learnlab.errors import Refusal
-from learnlab.report.findings import print_evaluation
 from learnlab.runs.loading import Run, absolute
 from learnlab.runs.training import prepare
 from learnlab.settings import construct
@@ -78,8 +76,11 @@ def evaluate(
     output: str | os.PathLike[str] | None = None,
     trust: bool = False,
     quiet: bool = False,
-) -> Evaluation:
-    """Like `learnlab eval`. The result has `path`, `summary` (a dict) and `examples` (a DataFrame)."""
+) -> Any:
+    """Like `learnlab eval`. A run's result has `path`, `summary` (a dict) and `examples` (a DataFrame).
+
+    For a sweep or a comparison, the result is a DataFrame with a row a run.
+    """
     arguments = _parsed(overrides)
     if arguments.multirun:
         raise Refusal("-m applies to `train`, not to `evaluate`. Call it once for each setting.")
@@ -91,10 +92,7 @@ def evaluate(
         config.run = ""  # paths are set below, where nothing reads them as interpolations
         settings = plain(config) | {"run": os.fspath(run.path if isinstance(run, Run) else run)}
     settings |= ({"output": os.fspath(output)} if output else {}) | ({"trust": trust} if trust else {})
-    evaluation = evaluate_run(settings)
-    if not quiet:
-        print_evaluation(evaluation)
-    return evaluation
+    return evaluate_folder(settings, quiet)
 
 
 def _parsed(overrides: Sequence[str]) -> Arguments:

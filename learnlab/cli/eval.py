@@ -1,16 +1,27 @@
 """`learnlab eval`."""
 
+import logging
+from pathlib import Path
 from typing import Any
 
+import pandas as pd
 from omegaconf import DictConfig
 
 from learnlab.analysis.interface import Analysis
-from learnlab.analysis.results import Evaluation, examine
+from learnlab.analysis.results import Evaluation, examine, reserve
 from learnlab.analysis.subject import Subject
 from learnlab.cli.composing import plain
-from learnlab.report.findings import draw, print_evaluation
+from learnlab.errors import Refusal
+from learnlab.files import write_table
+from learnlab.report.findings import draw, print_evaluation, print_evaluations
+from learnlab.runs.folder import RunFolder
 from learnlab.runs.loading import absolute, load_run
 from learnlab.settings import Component, build, construct
+from learnlab.studies.folder import ComparisonFolder
+from learnlab.studies.loading import runs_in
+from learnlab.studies.statistics import means_by_method
+
+log = logging.getLogger(__name__)
 
 
 class _Settings(Component):
@@ -21,14 +32,64 @@ class _Settings(Component):
 
 
 def task(config: DictConfig) -> None:
-    print_evaluation(evaluate_run(plain(config)))
+    evaluate_folder(plain(config), quiet=False)
 
 
-def evaluate_run(config: dict[str, Any]) -> Evaluation:
+def evaluate_folder(config: dict[str, Any], quiet: bool) -> Evaluation | pd.DataFrame:
     settings = construct(_Settings, config, "")
     analysis = build(Analysis, settings.analysis, "analysis")
-    subject = Subject(load_run(settings.run, settings.trust), settings.trust)
-    evaluation, findings = examine(subject, analysis, absolute(settings.output) if settings.output else None)
+    folder, output = absolute(settings.run), absolute(settings.output) if settings.output else None
+    if (runs := runs_in(folder)) is None:
+        evaluation = _evaluate(folder, analysis, output, settings.trust)
+        if not quiet:
+            print_evaluation(evaluation)
+        return evaluation
+    table, means = _evaluate_each(folder, runs, analysis, output, settings.trust), None
+    path = reserve(analysis, folder, output)
+    write_table(path / "runs.csv", table)
+    if (comparison := ComparisonFolder(folder)).exists():
+        means = means_by_method(table.drop(columns=["seed", "step"]), comparison.plan().settings.level)
+        write_table(path / "means.csv", means)
+    if not quiet:
+        print_evaluations(table, means, path)
+    return table
+
+
+def _evaluate(run: Path, analysis: Analysis, output: Path | None, trust: bool) -> Evaluation:
+    evaluation, findings = examine(Subject(load_run(str(run), trust), trust), analysis, output)
     for name, picture in findings.pictures.items():
         draw(picture, evaluation.path / f"{name}.png")
     return evaluation
+
+
+def _evaluate_each(
+    folder: Path, runs: dict[Path, dict[str, Any]], analysis: Analysis, output: Path | None, trust: bool
+) -> pd.DataFrame:
+    """A row a run. One that did not finish, or whose task is not the analysis's, has no results."""
+    rows, warnings = [], dict[str, None]()
+    for run, labels in runs.items():
+        name, row = run.relative_to(folder).as_posix(), {}
+        if obstacle := _obstacle(RunFolder(run), analysis):
+            warnings[f"Runs that {obstacle} are left out."] = None
+        else:
+            evaluation = _evaluate(run, analysis, output and output / name, trust)
+            row = evaluation.values
+            warnings |= dict.fromkeys(evaluation.summary["warnings"])
+        rows.append({"run": name} | labels | row)
+    table = pd.DataFrame(rows)
+    if "step" not in table:
+        raise Refusal(f"{folder} has no run for analysis={analysis.name}. {' '.join(warnings)}")
+    for warning in warnings:
+        log.warning("learnlab: warning: %s", warning)
+    return table
+
+
+def _obstacle(run: RunFolder, analysis: Analysis) -> str | None:
+    if not run.exists():
+        return "have not finished"
+    record = run.record()
+    if record["status"] != "finished":
+        return "diverged" if record["status"] == "diverged" else "have not finished"
+    if (schema := record["problem"].get("schema")) is None:
+        return "have no model"
+    return None if schema["task"] in analysis.tasks else f"are of the task {schema['task']}"

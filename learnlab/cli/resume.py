@@ -5,10 +5,9 @@ from typing import Any
 
 from omegaconf import DictConfig
 
-from learnlab.cli.compare import conduct
+from learnlab.cli import compare, train
 from learnlab.cli.composing import hydra_config, plain
 from learnlab.cli.conduct import Conductor
-from learnlab.cli.train import conclude
 from learnlab.errors import Refusal
 from learnlab.runs.config import require_trust
 from learnlab.runs.folder import RunFolder
@@ -18,6 +17,7 @@ from learnlab.runs.sweep import SweepFolder
 from learnlab.settings import Component, Count, construct
 from learnlab.studies.comparison import Comparison
 from learnlab.studies.folder import ComparisonFolder
+from learnlab.studies.loading import load
 
 
 class Length(Component):
@@ -36,7 +36,9 @@ def task(config: DictConfig) -> None:
     length = construct(Length, settings.train, "train")
     folder = continue_folder(absolute(settings.run), length, settings.trust, Conductor(config=hydra_config()))
     if isinstance(folder, RunFolder):
-        conclude(folder)
+        train.conclude(folder)
+    if isinstance(folder, ComparisonFolder):
+        compare.conclude(load(folder.path))
 
 
 def continue_folder(
@@ -47,8 +49,8 @@ def continue_folder(
             raise Refusal("A comparison cannot be extended: its methods were tuned for its length.")
         plan = comparison.plan()
         for method in plan.methods:
-            require_trust(method.config, path, trust)
-        conduct(Comparison(plan, comparison), conductor)
+            require_trust(method.config, path, trust, plan.config_dir)
+        compare.conduct(Comparison(plan, comparison), conductor)
         return comparison
     folder = open_folder(path)
     work = remaining_work(folder, length.epochs, length.steps, trust)

@@ -3,9 +3,11 @@
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import pandas as pd
+
 from learnlab.report.commands import eval_command
 from learnlab.report.reading import DAMAGE, explain
-from learnlab.report.tables import cell, is_share
+from learnlab.report.tables import Table, cell, file_name, is_share
 from learnlab.runs.folder import read_versioned
 
 _REQUEST = ("format", "analysis", "settings", "run")
@@ -21,6 +23,18 @@ class Analysed(NamedTuple):
 
 def analysis_folders(run: Path) -> list[Path]:
     return sorted(path.parent for path in run.glob("eval/*/summary.json"))
+
+
+def analysis_tables(folder: Path) -> list[Table]:
+    """Of the analyses of a whole sweep or comparison: its means if it has them, or else a row a run."""
+    tables = []
+    for place in analysis_folders(folder):
+        path = next((place / name for name in ("means.csv", "runs.csv") if (place / name).is_file()), None)
+        if path and not path.is_symlink():
+            tables.append(
+                Table(f"eval-{file_name(place.name)}", f"Analysis: {place.name}", pd.read_csv(path))
+            )
+    return tables
 
 
 def read_analysis(folder: Path, title: str) -> Analysed:

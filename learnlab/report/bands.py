@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from learnlab.report.reading import Trial, tally
+from learnlab.report.style import Look
 
 MAX_POINTS = 200
 
@@ -20,18 +21,22 @@ class Band(NamedTuple):
     low: pd.DataFrame
     high: pd.DataFrame
     timed: bool  # whether every seed ran alone, so that the seconds are this setting's own
+    look: Look | None = None  # None leaves it to the band's place among the others
 
 
-def band(label: str, trials: Sequence[Trial]) -> Band | None:
+def band(label: str, trials: Sequence[Trial], look: Look | None = None) -> Band | None:
     """Over the finished seeds, or over all where none finished. None if there is nothing to draw."""
     finished = [trial for trial in trials if trial.status == "finished"]
     histories: list[pd.DataFrame] = []
     timed = True
     for trial in finished or trials:
         if (history := trial.history()) is not None:
-            histories.append(
-                history[history.index.isin(histories[0].index)] if histories else thinned(history)
-            )
+            if not histories:
+                histories.append(thinned(history))
+            elif finished and history.index[-1] != histories[0].index[-1]:
+                histories.append(_stretched(history, histories[0].index))
+            else:
+                histories.append(history[history.index.isin(histories[0].index)])
             timed &= trial.timed
     if not histories:
         return None
@@ -44,7 +49,16 @@ def band(label: str, trials: Sequence[Trial]) -> Band | None:
     caveats = [tally(trials)] if len(finished) < len(trials) else []
     if finished and len(histories) < len(trials):
         caveats.append(f"{len(histories)} drawn")
-    return Band(label, f" ({'; '.join(caveats)})" if caveats else "", mean, low, high, timed)
+    return Band(label, f" ({'; '.join(caveats)})" if caveats else "", mean, low, high, timed, look)
+
+
+def _stretched(history: pd.DataFrame, steps: pd.Index) -> pd.DataFrame:
+    """Interpolated at the same shares of its run as `steps` are of theirs.
+
+    The repeats of a comparison take different numbers of steps if they chose different batch sizes.
+    """
+    shares, own = steps / steps[-1], history.index / history.index[-1]
+    return pd.DataFrame({name: np.interp(shares, own, history[name]) for name in history}, steps)
 
 
 def thinned(history: pd.DataFrame) -> pd.DataFrame:

@@ -12,6 +12,7 @@ from learnlab.report.overview import overview
 from learnlab.report.page import write_page
 from learnlab.report.reading import DAMAGE, Found, explain, find
 from learnlab.report.result import Damaged, Result
+from learnlab.report.style import Palette
 
 MAX_DETAIL = 50
 _KINDS: dict[str, type[Result]] = {"run": RunResult, "sweep": SweepResult, "comparison": ComparisonResult}
@@ -31,7 +32,8 @@ def write_report(root: Path, output: Path, detail: int, tensorboard: bool) -> De
             f"tensorboard=true takes at most {events.MAX_RUNS:,} runs, and {root} has {len(logged):,}. "
             "Give a folder inside it."
         )
-    sections = [result.section() for result in results[:detail]]
+    palette = Palette()
+    sections = [section for result in results[:detail] for section in result.sections(palette)]
     if found[0].path != root:
         sections.insert(0, overview(results, detail))
     destination.open()

@@ -1,7 +1,7 @@
-"""Learning curves and sensitivity plots, for curves.png and for reports."""
+"""Learning curves, for curves.png and for reports."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,235 +11,148 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import LogNorm, Normalize
-from matplotlib.ticker import EngFormatter
+from matplotlib.lines import Line2D
 
+from learnlab.report.axes import finite, legend_below, tick, x_axis, y_axis
 from learnlab.report.bands import Band
-from learnlab.report.style import COLOURS, Canvas, literal, panels, shortened, wants_log_scale
+from learnlab.report.labels import key_label
+from learnlab.report.sensitivity import is_numeric, log_spaced, method_names, sensitivity
+from learnlab.report.style import COLOURS, Canvas, Look, Palette, literal, panels, shortened
 from learnlab.runs.sweep import Summary
 
 MAX_CURVES = 64
-MAX_MARKERS = 500  # more are drawn as pixels, which keeps a vector file small
-PLOTTABLE = 1e100  # matplotlib's log axes overflow far beyond this
-_NAMES = {
-    "train_loss": "training loss",
-    "val_loss": "validation loss",
-    "val_accuracy": "validation accuracy",
-    "gap": "gap to the optimum",
-}
-AXES = {"step": "step", "grad_evals": "gradient evaluations", "seconds": "seconds of training"}
+_POSITION = ("step", "epoch", "grad_evals", "seconds")
+_USUAL = ("train_loss", "val_loss", "val_accuracy", "train_accuracy", "objective", "gap", "step_size")
+_BOUNDS = {"lyapunov": "bound", "gap": "gap_bound"}  # each is drawn with the column that it bounds
+
+
+def own_columns(columns: Collection[str]) -> list[str]:
+    """Those that a method logs of itself, but for bounds on other columns."""
+    bounds = [bound for name, bound in _BOUNDS.items() if name in columns]
+    return [name for name in columns if name not in (*_POSITION, *_USUAL, *bounds)]
 
 
 def plot_run(history: pd.DataFrame, path: Path) -> None:
     draw_run(functools.partial(panels, path), history, "step")
 
 
-def draw_run(canvas: Canvas, history: pd.DataFrame, x: str) -> None:
-    kinds = [kind for kind in ("loss", "accuracy") if f"train_{kind}" in history]
-    singles = [name for name in ("gap",) if name in history] or ([] if kinds else ["objective"])
+def draw_run(canvas: Canvas, history: pd.DataFrame, x: str, everything: bool = False) -> None:
+    """The scores and the method's own columns; with `everything`, the objective and the step size too."""
+    columns = list(history.columns)
+    kinds = [kind for kind in ("loss", "accuracy") if f"train_{kind}" in columns]
+    singles = ["gap"] if "gap" in columns else [] if kinds else ["objective"]
+    singles += own_columns(columns)
+    if everything:
+        singles += [name for name in ("objective", "step_size") if name in columns and name not in singles]
     marker = "." if len(history) < 40 else None
     with canvas(len(kinds) + len(singles)) as axes:
         for ax, name in zip(axes, kinds + singles, strict=True):
-            labels = (
-                {f"train_{name}": "training", f"val_{name}": "validation"} if name in kinds else {name: name}
-            )
-            values = _finite(history[[column for column in labels if column in history]])
-            for column in values:
-                ax.plot(history[x], values[column], marker=marker, label=labels[column])
-            _x_axis(ax, x)
-            _y_axis(ax, name, values, values.iloc[1:])
+            labels = {name: "measured", _BOUNDS.get(name): "bound"}
             if name in kinds:
+                labels = {f"train_{name}": "training", f"val_{name}": "validation"}
+            values = finite(_logged(history, name)[[column for column in labels if column in columns]])
+            for column in values:
+                style = {"linestyle": "--"} if labels[column] == "bound" else {"marker": marker}
+                ax.plot(history[x][values.index], values[column], label=labels[column], **style)
+            x_axis(ax, x)
+            y_axis(ax, name, values, values.iloc[1:])
+            if name in kinds or values.shape[1] > 1:
                 ax.legend()
 
 
-def draw_bands(canvas: Canvas, bands: Sequence[Band], x: str) -> None:
-    """Each band's mean and range. Against seconds, those that were not timed alone are left out."""
-    present = {name for band in bands for name in band.mean}
+def band_columns(bands: Sequence[Band]) -> tuple[list[str], list[str]]:
+    """The scores and the methods' own columns; and all the other columns."""
+    present = list(dict.fromkeys(name for band in bands for name in band.mean))
     fit = next((name for name in ("gap", "train_loss") if name in present), "objective")
-    names = [fit, *(name for name in ("val_loss", "val_accuracy") if name in present)]
+    main = [fit, *(name for name in ("val_loss", "val_accuracy") if name in present), *own_columns(present)]
+    return main, [name for name in _USUAL if name in present and name not in main]
+
+
+def draw_bands(canvas: Canvas, bands: Sequence[Band], x: str, names: Sequence[str] | None = None) -> None:
+    """Each band's mean and range. Against seconds, those that were not timed alone are left out."""
+    names = names or band_columns(bands)[0]
     shown = {number: band for number, band in enumerate(bands) if band.timed or x != "seconds"}
-    lines = {}
+    lines, has_bound = {}, False
     with canvas(len(names)) as axes:
         for ax, name in zip(axes, names, strict=True):
             drawn = []
             for number, band in shown.items():
                 if name not in band.mean:
                     continue
-                lap, place = divmod(number, len(COLOURS))
-                low, mean, high = (_finite(part[name]) for part in (band.low, band.mean, band.high))
-                ax.fill_between(band.mean[x], low, high, color=COLOURS[place], alpha=0.18, linewidth=0)
+                look = band.look or Look.numbered(number)
+                low, mean, high = (
+                    finite(_logged(part, name)[name]) for part in (band.low, band.mean, band.high)
+                )
+                places = band.mean[x][mean.index]
+                ax.fill_between(places, low, high, **look.shade)
                 (lines[number],) = ax.plot(
-                    band.mean[x],
-                    mean,
-                    color=COLOURS[place],
-                    linestyle=("-", "--", ":", "-.")[lap % 4],
-                    marker="." if mean.count() < 3 else None,
+                    places, mean, marker="." if mean.count() < 3 else None, **look.line
                 )
                 drawn += [low, high]
-            _x_axis(ax, x)
-            if drawn:
-                values = pd.concat(drawn)
-                _y_axis(ax, name, values, values[values.index > 0])
-        labels = [shortened(bands[number].label, 70) + bands[number].caveat for number in sorted(lines)]
-        _legend_below(axes, [lines[number] for number in sorted(lines)], labels)
+                if (bound := _BOUNDS.get(name)) in band.mean:
+                    ax.plot(places, finite(band.mean[bound]), color=look.colour, linestyle=":", linewidth=0.9)
+                    drawn, has_bound = [*drawn, finite(band.mean[bound])], True
+            x_axis(ax, x)
+            values = pd.concat(drawn or [pd.Series(dtype=float)])
+            y_axis(ax, name, values, values[values.index > 0])
+        legend = [(lines[n], shortened(bands[n].label, 70) + bands[n].caveat) for n in sorted(lines)]
+        if has_bound:
+            legend.append((Line2D([], [], color="0.3", linestyle=":", linewidth=0.9), "bound"))
+        legend_below(axes, [line for line, _ in legend], [label for _, label in legend])
 
 
-def draw_sensitivity(canvas: Canvas, summary: Summary, keys: Sequence[str]) -> None:
-    with canvas(len(keys)) as axes:
-        for ax, key in zip(axes, keys, strict=True):
-            _sensitivity(ax, summary, summary.criterion or "objective", key)
-        _legend_below(axes, *axes[0].get_legend_handles_labels())
-
-
-def draw_differences(canvas: Canvas, table: pd.DataFrame, metric: str) -> None:
-    """A comparison's means and its paired differences from the leader, each with its interval."""
-    columns = {
-        metric: ["mean", "ci_low", "ci_high"],
-        "difference from the leader": ["difference", "difference_low", "difference_high"],
-    }
-    places = np.arange(len(table))
-    with canvas(2) as (first, second):
-        for ax, (label, names) in zip((first, second), columns.items(), strict=True):
-            centre, low, high = (_finite(table[name]) for name in names)
-            ax.hlines(places, low, high, color=COLOURS[0])
-            ax.plot(centre, places, "o", color=COLOURS[0], markersize=4)
-            ax.set(xlabel=literal(label), ylim=(len(table) - 0.5, -0.5))
-            ax.locator_params(axis="x", nbins=5)
-        first.set_yticks(places, [_tick(name) for name in table["method"]])
-        second.set_yticks(places, [])
-        second.axvline(0, color="0.4", linewidth=0.8)
+def _logged(history: pd.DataFrame, name: str) -> pd.DataFrame:
+    """The rows that say something of a column: before the first step there is no step size."""
+    return history[history["step"] > 0] if name == "step_size" else history
 
 
 def plot_sweep(summary: Summary, history: pd.DataFrame, path: Path) -> None:
     """The trials' curves, and the final result against each swept key."""
-    criterion = summary.criterion or "objective"
+    criterion, palette = summary.criterion or "objective", Palette()
     keys = [key for key in summary.swept if key != "seed"] or summary.swept
-    finished = history[history["status"] == "finished"]
+    finished, methods = history[history["status"] == "finished"], method_names(summary)
     with panels(path, 1 + (len(keys) if len(finished) else 0)) as (first, *others):
-        _trial_curves(first, finished if len(finished) else history, criterion, keys[0] if keys else "trial")
+        shown, key = finished if len(finished) else history, keys[0] if keys else "trial"
+        if methods.any():
+            shown, key = (
+                shown.assign(method=shown["trial"].map(methods.set_axis(summary.table["trial"]))),
+                "method",
+            )
+            colours = {name: palette[name].colour for name in methods}
+            _legend(first, colours, key)
+        else:
+            colours = _colours(first, shown, key)
+        _trial_curves(first, shown, criterion, shown[key].map(colours))
         for ax, key in zip(others, keys, strict=False):
-            _sensitivity(ax, summary, criterion, key)
-            ax.legend()
+            if lines := sensitivity(ax, summary, criterion, key, palette):
+                ax.legend(lines.values(), map(literal, lines))
 
 
-def _trial_curves(ax: Axes, history: pd.DataFrame, criterion: str, key: str) -> None:
+def _colours(ax: Axes, history: pd.DataFrame, key: str) -> dict[Any, Any]:
+    """One for each value of `key`, which a legend or a colour bar on `ax` explains."""
     levels = list(history[key].unique())
-    if len(levels) > len(COLOURS) and _is_numeric(history[key]):
-        norm = (LogNorm if _log_spaced(levels) else Normalize)(min(levels), max(levels))
+    if len(levels) > len(COLOURS) and is_numeric(history[key]):
+        norm = (LogNorm if log_spaced(levels) else Normalize)(min(levels), max(levels))
         scale = ScalarMappable(norm, "viridis")
-        ax.figure.colorbar(scale, ax=ax, label=literal(key))
-        colours = {level: scale.to_rgba(level) for level in levels}
-    else:
-        palette: Any = (
-            COLOURS
-            if len(levels) <= len(COLOURS)
-            else mpl.colormaps["viridis"](np.linspace(0, 1, len(levels)))
-        )
-        colours = dict(zip(levels, palette, strict=False))
-        lines = [ax.plot([], color=colours[level])[0] for level in levels]
-        ax.legend(lines, [_tick(level) for level in levels], title=literal(key), ncols=1 + len(levels) // 8)
+        ax.figure.colorbar(scale, ax=ax, label=literal(key_label(key)))
+        return {level: scale.to_rgba(level) for level in levels}
+    many: Any = map(tuple, mpl.colormaps["viridis"](np.linspace(0, 1, len(levels))))
+    colours = dict(zip(levels, COLOURS if len(levels) <= len(COLOURS) else many, strict=False))
+    _legend(ax, colours, key)
+    return colours
+
+
+def _legend(ax: Axes, colours: dict[Any, Any], key: str) -> None:
+    lines = [Line2D([], [], color=colour) for colour in colours.values()]
+    ax.legend(lines, map(tick, colours), title=literal(key_label(key)), ncols=1 + len(colours) // 8)
+
+
+def _trial_curves(ax: Axes, history: pd.DataFrame, criterion: str, colours: pd.Series) -> None:
     trials = history["trial"].unique()
     chosen = trials[np.unique(np.linspace(0, len(trials) - 1, MAX_CURVES).round().astype(int))]
     shown = history[history["trial"].isin(chosen)]
-    values = _finite(shown[criterion])
+    values = finite(shown[criterion])
     for _, rows in shown.groupby("trial", sort=False):
-        ax.plot(rows["step"], values[rows.index], color=colours[rows[key].iloc[0]], linewidth=1, alpha=0.8)
+        ax.plot(rows["step"], values[rows.index], color=colours[rows.index[0]], linewidth=1, alpha=0.8)
     ax.set_xlabel("step" if len(chosen) == len(trials) else f"step ({len(chosen)} of {len(trials)} trials)")
-    _y_axis(ax, criterion, values, values[shown["step"] > 0])
-
-
-def _sensitivity(ax: Axes, summary: Summary, criterion: str, key: str) -> None:
-    table = summary.table
-    numeric = _is_numeric(table[key])
-    levels = sorted(table[key].unique()) if numeric else list(table[key].unique())
-    place = {level: level if numeric else number for number, level in enumerate(levels)}
-    x = table[key].map(place)
-    crowded = len(table) > MAX_MARKERS
-    ax.plot(x, _finite(table[criterion]), ".", color="0.55", alpha=0.7, label="a trial", rasterized=crowded)
-    if key != "seed":
-        means = summary.seed_means().groupby(level=key, sort=False)
-        best = (means.min() if summary.ascending else means.max()).reindex(levels)
-        words = ["mean over seeds"] * ("seed" in summary.swept)
-        # A random search tries each value once, with other keys that differ: a line would join strangers.
-        several, on_grid = len(set(summary.swept) - {"seed"}) > 1, bool(means.size().max() > 1)
-        words += ["best over other keys"] * (several and on_grid)
-        ax.plot(
-            list(place.values()),
-            _finite(best),
-            "o-" if numeric and (on_grid or not several) else "o",
-            markersize=3,
-            color=COLOURS[0],
-            label=", ".join(words) or None,
-            rasterized=len(levels) > MAX_MARKERS,
-        )
-    if len(lost := x[table["status"] == "diverged"]):
-        edge = np.full(len(lost), 1.0 if summary.ascending else 0.0)
-        ax.plot(
-            lost,
-            edge,
-            "x",
-            color=COLOURS[1],
-            transform=ax.get_xaxis_transform(),
-            clip_on=False,
-            label="diverged",
-            rasterized=len(lost) > MAX_MARKERS,
-        )
-    if numeric and _log_spaced(levels):
-        ax.set_xscale("log")
-    if not numeric or (len(levels) <= 8 and sum(len(_tick(level)) for level in levels) <= 24):
-        ax.set_xticks(list(place.values()), [_tick(level) for level in levels])
-        ax.set_xticks([], minor=True)
-    if not numeric:
-        ax.set_xlim(-0.5, len(levels) - 0.5)
-    if not numeric and len(levels) > 4:
-        ax.tick_params(axis="x", labelrotation=90 if len(levels) > 8 else 45)
-    ax.set_xlabel(literal(key))
-    _y_axis(ax, criterion, table[criterion], table[criterion])
-    ax.set_ylabel(f"final {ax.get_ylabel()}")
-
-
-def _legend_below(axes: Sequence[Axes], handles: Sequence[Any], labels: Sequence[str]) -> None:
-    if labels:
-        letters = 50 if len(axes) == 1 else 105  # that fit across the figure
-        columns = max(1, letters // (max(map(len, labels)) + 8))
-        texts = [literal(label) for label in labels]
-        axes[0].figure.legend(handles, texts, loc="outside lower center", ncols=columns, fontsize="small")
-
-
-def _x_axis(ax: Axes, x: str) -> None:
-    ax.set_xlabel(AXES[x])
-    ax.locator_params(axis="x", nbins=4, integer=x != "seconds")
-    if x != "seconds":
-        ax.xaxis.set_major_formatter(EngFormatter(sep=""))
-
-
-def _y_axis(ax: Axes, name: str, values: pd.DataFrame | pd.Series, trained: pd.DataFrame | pd.Series) -> None:
-    ax.set_ylabel(_NAMES.get(name, name))
-    if not name.endswith("accuracy"):
-        if wants_log_scale(values):
-            ax.set_yscale("log", nonpositive="mask")
-    elif trained.notna().any(axis=None):
-        # An untrained model's accuracy would squeeze every later value into a sliver.
-        low, high = np.nanmin(trained), np.nanmax(values)
-        margin = max(0.08 * (high - low), 0.002)
-        ax.set_ylim(low - margin, high + margin)
-
-
-def _finite(values: Any) -> Any:
-    return values.where(values.abs() < PLOTTABLE)
-
-
-def _is_numeric(column: pd.Series) -> bool:
-    return column.dtype.kind in "iuf"
-
-
-def _log_spaced(levels: list[float]) -> bool:
-    """Whether the values are spread more evenly on a log axis than on a linear one."""
-    ordered = np.sort(levels)
-    if len(ordered) < 3 or ordered[0] <= 0:
-        return False
-    linear, logarithmic = np.diff(ordered), np.diff(np.log(ordered))
-    return bool(logarithmic.std() / logarithmic.mean() < linear.std() / linear.mean())
-
-
-def _tick(level: object) -> str:
-    return f"{level:g}" if isinstance(level, float) else literal(shortened(str(level), 32))
+    y_axis(ax, criterion, values, values[shown["step"] > 0])

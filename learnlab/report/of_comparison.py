@@ -1,43 +1,60 @@
-"""A comparison's part of a report: its verdicts, its confirming runs, and each method's tuning."""
+"""A comparison's part of a report: each workload's verdicts, curves and tuning, and the overall scores."""
 
 import functools
 import shlex
+from collections.abc import Callable
+from typing import Any
 
 import pandas as pd
 
+from learnlab.report import comparison_figures as figures
+from learnlab.report import remarks
 from learnlab.report.bands import band
 from learnlab.report.commands import command
-from learnlab.report.curves import draw_differences
-from learnlab.report.of_sweep import SweepResult
-from learnlab.report.reading import DAMAGE, Found, explain, tally
+from learnlab.report.comparison_tables import overall_table, verdicts_table, workloads_table
+from learnlab.report.of_sweep import MAX_KEYS, SweepResult
+from learnlab.report.precision import Precision
+from learnlab.report.reading import DAMAGE, Found, Trial, explain, tally
 from learnlab.report.result import LISTED, Result
-from learnlab.report.section import Chart, Section
-from learnlab.report.tables import Cell, Table, cell, file_name
+from learnlab.report.section import UNTIMED, Chart, Section
+from learnlab.report.style import Palette
+from learnlab.report.tables import Table, file_name
+from learnlab.report.verdicts import SCORE_PRECISION
+from learnlab.runs.config import leaves
 from learnlab.runs.sweep import SweepFolder
-from learnlab.studies.folder import ComparisonFolder
+from learnlab.studies.folder import ComparisonFolder, Tables
+from learnlab.studies.measure import Measure
+from learnlab.studies.plan import Workload
+from learnlab.studies.profiles import ratios
 
-_MEAN = ["mean", "ci_low", "ci_high"]
-_DIFFERENCE = ["difference", "difference_low", "difference_high"]
 # What tuning saw, for each choice of `metric` that differs from a sweep's own order.
 _SELECTING = {"loss": ("val_loss", "objective"), "objective": ("objective",), "gap": ("gap",)}
+BRIEF_SECONDS = 0.5
+_BRIEF = (
+    f" Some targets were reached in under {BRIEF_SECONDS:g} s, where a timing is largely overhead and noise."
+)
 
 
 class ComparisonResult(Result):
+    """With one workload it is one section. With several, the overall scores and then a section for each."""
+
     def __init__(self, found: Found) -> None:
         super().__init__(found)
         folder = ComparisonFolder(found.path)
-        self._plan = folder.plan()
-        self.command = command("compare", self._plan.overrides)
+        self._plan = plan = folder.plan()
+        self.command = command("compare", plan.overrides, plan.config_dir)
         self._faults: list[str] = []
-        selecting = _SELECTING.get(self._plan.settings.metric, LISTED)
-        methods = self._plan.methods
-        self._tuning = {m.name: sweep for m in methods if (sweep := self._sweep(folder.tuning(m), selecting))}
-        self._final = {m.name: sweep for m in methods if (sweep := self._sweep(folder.final(m), LISTED))}
-        self.trials = [t for sweep in (*self._final.values(), *self._tuning.values()) for t in sweep.trials]
-        self._verdicts, self._state = None, "unfinished"
+        self._tuning = {
+            w.name: self._sweeps(w, folder.tuning, _SELECTING.get(w.metric, LISTED)) for w in plan.workloads
+        }
+        self._final = {w.name: self._sweeps(w, folder.final, LISTED) for w in plan.workloads}
+        self.trials = [trial for workload in plan.workloads for trial in self._trials_of(workload)]
+        self._tables: Tables | None = None
+        self._verdicts: dict[str, Table] = {}
         try:
-            if (table := folder.table()) is not None:
-                self._verdicts, self._state = self._verdicts_table(table), "finished"
+            if tables := folder.tables():
+                self._verdicts = {w.name: self._verdicts_of(w, tables.comparison) for w in plan.workloads}
+            self._tables, self._state = tables, "finished" if tables else "unfinished"
         except DAMAGE as error:
             self._faults.append(explain(error, found.path / "comparison.csv"))
             self._state = "damaged"
@@ -46,85 +63,149 @@ class ComparisonResult(Result):
     def status(self) -> str:
         return f"{self._state} (trials: {tally(self.trials) or 'none yet'})"
 
+    def sections(self, palette: Palette) -> list[Section]:
+        palette.add(self._plan.extent.methods)
+        sections = [self.section(palette)]
+        for workload in self._plan.workloads if len(self._plan.workloads) > 1 else ():
+            status = tally(self._trials_of(workload)) or "not started"
+            title = f"{self.found.name}: {workload.name}"
+            section = Section(title, "workload", status, palette=palette, folder=file_name(workload.name))
+            self._fill_workload(section, workload)
+            sections.append(section)
+        return sections
+
     def fill(self, section: Section) -> None:
-        settings = self._plan.settings
+        settings, (first, *others) = self._plan.settings, self._plan.workloads
+        search = remarks.on_search(settings)
         section.facts |= {
-            "tuning": f"up to {settings.budget} candidates on {settings.tuning_seeds} seeds",
+            "tuning": f"{search}, {'in each repeat' if settings.tuning == 'each' else 'once'}",
             "confirmation": f"{settings.seeds} fresh seeds",
         }
         section.notes += self._faults
-        if self._verdicts is None:
+        if self._tables is None:
             resume = shlex.quote(f"run={self.found.path}")
             section.notes.append(f"There are no verdicts yet. Continue with: learnlab resume {resume}")
-        else:
-            self._add_verdicts(section, self._verdicts)
+        if not others:
+            self._fill_workload(section, first)
+        elif self._tables:
+            self._fill_overall(section, self._tables)
+
+    def _fill_overall(self, section: Section, tables: Tables) -> None:
+        if tables.overall is None or tables.repeats is None:
+            return section.notes.append(
+                "overall.csv or repeats.csv is missing. `learnlab resume` makes it again."
+            )
+        settings, repeats = self._plan.settings, tables.repeats
+        section.tables += [workloads_table(tables.comparison, tables.overall), overall_table(tables.overall)]
+        section.facts |= {"intervals": remarks.on_intervals(settings), "score": remarks.SCORE}
+        for row in tables.overall.to_dict("records"):
+            if text := remarks.on_power(row, SCORE_PRECISION, settings):
+                section.remarks.append(f"{row['method']}: {text}")
+        caption = "Performance profiles, over all the workloads and repeats."
+        for cost in ("grad_evals", "seconds"):
+            own = ratios(repeats, f"{cost}_to_target")
+            draw = functools.partial(figures.draw_profiles, ratios=own, cost=cost, palette=section.palette)
+            is_brief = cost == "seconds" and repeats["seconds_to_target"].min() < BRIEF_SECONDS
+            chart = Chart(f"profile-{cost}", caption + _BRIEF * is_brief, draw)
+            is_honest = cost != "seconds" or repeats["timed"].all()
+            section.charts.append(chart if is_honest else chart._replace(caption=UNTIMED, draw=None))
+
+    def _fill_workload(self, section: Section, workload: Workload) -> None:
+        palette = section.palette
+        if verdicts := self._verdicts.get(workload.name):
+            self._add_verdicts(section, workload, verdicts)
         section.add_bands(
-            [band(name, sweep.trials) for name, sweep in self._final.items()],
+            [band(name, sweep.trials, palette[name]) for name, sweep in self._final[workload.name].items()],
             "The chosen settings on the fresh seeds. Lines are means; bands run from the lowest seed to the "
             "highest.",
+            "grad_evals",
         )
-        for number, method in enumerate(self._plan.methods, 1):
-            if sweep := self._tuning.get(method.name):
+        if verdicts:
+            self._add_tuning(section, workload, Measure.reported_as(verdicts.frame["metric"].iloc[0]))
+        for number, method in enumerate(workload.methods, 1):
+            if sweep := self._tuning[workload.name].get(method.name):
                 name, title = f"tuning-{number}-{file_name(method.folder)}", f"Tuning of {method.name}"
                 section.tables.append(sweep.settings_table()._replace(name=name, title=title, folded=True))
-                section.charts += sweep.sensitivity(name, f"{title}.")
+                if len(self._plan.workloads) == 1:
+                    section.charts += sweep.sensitivity(name, f"{title}.", Palette(palette[method.name]))
 
-    def _add_verdicts(self, section: Section, verdicts: Table) -> None:
-        frame = verdicts.frame
+    def _add_verdicts(self, section: Section, workload: Workload, verdicts: Table) -> None:
+        rows, settings = verdicts.frame, self._plan.settings
         section.tables.append(verdicts)
+        section.remarks.append(remarks.on_cost(rows))
+        for row in rows.to_dict("records"):
+            section.notes += [
+                f"{row['method']}: {text}" for text in remarks.warnings(row, workload, settings)
+            ]
+            if text := remarks.on_power(row, Precision.of_verdicts(rows), settings):
+                section.remarks.append(f"{row['method']}: {text}")
+        if not rows["diverged"].all():
+            base = settings.reference or rows["method"].iloc[0]
+            draw = functools.partial(figures.draw_differences, rows=rows, base=base, palette=section.palette)
+            section.charts.append(Chart("differences", remarks.on_intervals(settings), draw))
+
+    def _add_tuning(self, section: Section, workload: Workload, measure: Measure) -> None:
+        spaces = {method.name: method.dimensions for method in workload.methods}
+        keys = list(dict.fromkeys(key for space in spaces.values() for key in space))
+        rows = [
+            _tuning_row(trial, keys, measure) | {"method": name}
+            for name, sweep in self._tuning[workload.name].items()
+            for trial in sweep.trials
+        ]
+        if not keys or not rows:
+            return
+        looks: dict[str, Any] = {"measure": measure, "palette": section.palette}
         caption = (
-            f"{100 * self._plan.settings.level:g}% intervals. Differences are paired by seed, and their "
-            "intervals are corrected for the number of pairs."
+            "Every tuning run. A line joins a method's best in each stretch of its range, and a cross on the "
+            "edge is a run that diverged."
         )
-        draw = functools.partial(draw_differences, table=frame, metric=str(frame["metric"].iloc[0]))
-        section.charts.append(Chart("differences", caption, draw))
-        for row in frame.to_dict("records"):
-            if row["at_edge"]:
-                section.notes.append(
-                    f"{row['method']}: the chosen {row['at_edge']} lies at the edge of its range, so a wider "
-                    "search may do better."
-                )
-            if row["diverged"]:
-                section.notes.append(
-                    f"{row['method']}: {row['diverged']} of the fresh seeds diverged, and each scores what "
-                    "its untrained model did."
-                )
-
-    def _verdicts_table(self, table: pd.DataFrame) -> Table:
-        frame = table.astype(dict.fromkeys(_MEAN + _DIFFERENCE, float))
-        # The CSV file has a quote before a name that a spreadsheet would run.
-        quoted = {f"'{method.name}": method.name for method in self._plan.methods}
-        frame["method"] = [quoted.get(name, name) for name in frame["method"]]
-        frame["at_edge"] = frame["at_edge"].fillna("")
-        frame["command"] = [self._final[n].command if n in self._final else "" for n in frame["method"]]
-        metric = str(frame["metric"].iloc[0])
-        shares = [*_MEAN, *_DIFFERENCE, "target"] if metric.endswith("accuracy") else []
-        paper = pd.DataFrame(
-            {
-                "method": frame["method"],
-                metric.replace("_", " "): _intervals(frame[_MEAN], bool(shares)),
-                "difference": _intervals(frame[_DIFFERENCE], bool(shares)).where(frame["verdict"] != "best"),
-                "verdict": frame["verdict"],
-                "diverged": frame["diverged"],
-            }
+        caption += f" Not drawn: {', '.join(keys[MAX_KEYS:])}." if keys[MAX_KEYS:] else ""
+        trials = pd.DataFrame(rows, dtype=object).astype({"score": float, "diverged": bool})
+        draw = functools.partial(
+            figures.draw_tuning, trials=trials, spaces=spaces, keys=keys[:MAX_KEYS], **looks
         )
-        return Table("comparison", f"Verdicts on {metric}", frame, shares, paper)
+        section.charts.append(Chart("sensitivity", caption, draw))
+        if self._tables and (budgets := self._tables.budgets) is not None:
+            caption = (
+                "The best of a random choice of so many of a tuning's candidates, on average. Bands run from "
+                "the lowest repeat to the highest. A line that still climbs asks for a larger budget."
+            )
+            own = budgets[budgets["workload"] == workload.name]
+            section.charts.append(
+                Chart("budget", caption, functools.partial(figures.draw_budgets, budgets=own, **looks))
+            )
 
-    def _sweep(self, folder: SweepFolder, names: tuple[str, ...]) -> SweepResult | None:
-        if not folder.exists():
-            return None
-        name = folder.path.relative_to(self.found.path).as_posix()
-        try:
-            sweep = SweepResult(Found(folder.path, "sweep", name), names)
-        except DAMAGE as error:
-            self._faults.append(explain(error, folder.path / "sweep.json"))
-            return None
-        for trial in sweep.trials:
-            trial.name = f"{name}/{trial.name}"
-        return sweep
+    def _verdicts_of(self, workload: Workload, table: pd.DataFrame) -> Table:
+        rows, final = table[table["workload"] == workload.name], self._final[workload.name]
+        if sorted(rows["method"]) != sorted(method.name for method in workload.methods):
+            raise ValueError("its methods are not those of comparison.json")
+        commands = [final[name].command if name in final else "" for name in rows["method"]]
+        return verdicts_table(rows.assign(command=commands))
+
+    def _trials_of(self, workload: Workload) -> list[Trial]:
+        sweeps = (*self._final[workload.name].values(), *self._tuning[workload.name].values())
+        return [trial for sweep in sweeps for trial in sweep.trials]
+
+    def _sweeps(
+        self, workload: Workload, folder_of: Callable[..., SweepFolder], names: tuple[str, ...]
+    ) -> dict[str, SweepResult]:
+        """One stage's sweep of each method that has begun it."""
+        sweeps = {}
+        for method in workload.methods:
+            if not (folder := folder_of(workload, method)).exists():
+                continue
+            name = folder.path.relative_to(self.found.path).as_posix()
+            try:
+                sweeps[method.name] = SweepResult(Found(folder.path, "sweep", name), names)
+            except DAMAGE as error:
+                self._faults.append(explain(error, folder.path / "sweep.json"))
+                continue
+            for trial in sweeps[method.name].trials:
+                trial.name = f"{name}/{trial.name}"
+        return sweeps
 
 
-def _intervals(frame: pd.DataFrame, are_shares: bool) -> pd.Series:
-    rows = [[cell(value, are_shares) for value in row] for row in frame.to_numpy().tolist()]
-    cells = [Cell(f"{centre.text} ({low.text}, {high.text})", centre.value) for centre, low, high in rows]
-    return pd.Series(cells, frame.index, object)
+def _tuning_row(trial: Trial, keys: list[str], measure: Measure) -> dict[str, Any]:
+    config = dict(leaves(trial.request.config))
+    outcome = {"score": trial.outcome.metrics.get(measure.selecting), "diverged": trial.status == "diverged"}
+    return {key: config.get(key) for key in keys} | outcome

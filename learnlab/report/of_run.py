@@ -5,9 +5,10 @@ from typing import Any
 
 import pandas as pd
 
+from learnlab.report.axes import AXES
 from learnlab.report.bands import thinned
 from learnlab.report.commands import train_command
-from learnlab.report.curves import AXES, draw_run
+from learnlab.report.curves import draw_run
 from learnlab.report.reading import Found, read_trial
 from learnlab.report.result import Result
 from learnlab.report.section import UNTIMED, Chart, Section
@@ -35,7 +36,7 @@ class RunResult(Result):
         if (history := trial.history()) is None:
             return
         for axis in AXES:
-            draw = functools.partial(draw_run, history=thinned(history), x=axis)
+            draw = functools.partial(draw_run, history=thinned(history), x=axis, everything=True)
             chart = Chart(f"curves-{axis}", "", draw, axis)
             is_own = trial.timed or axis != "seconds"
             section.charts.append(chart if is_own else chart._replace(caption=UNTIMED, draw=None))

@@ -1,7 +1,7 @@
 """A sweep's part of a report. It is ranked without test data, which is shown for the winner alone."""
 
 import functools
-from collections import defaultdict
+from collections import Counter, defaultdict
 from typing import Any
 
 import pandas as pd
@@ -9,11 +9,11 @@ import pandas as pd
 from learnlab.errors import Refusal
 from learnlab.report.bands import band
 from learnlab.report.commands import train_command
-from learnlab.report.curves import draw_sensitivity
 from learnlab.report.reading import Found, Trial, checked, read_trial, tally
 from learnlab.report.result import LISTED, Result
 from learnlab.report.section import Chart, Section
-from learnlab.report.style import COLOURS
+from learnlab.report.sensitivity import draw_sensitivity, method_names
+from learnlab.report.style import COLOURS, DASHES, Look, Palette
 from learnlab.report.tables import Table, cell
 from learnlab.runs.sweep import Summary, SweepFolder, swept_settings
 
@@ -82,8 +82,13 @@ class SweepResult(Result):
         caption = "Lines are means over seeds; bands run from the lowest seed to the highest." * has_seeds
         if len(best) < len(self._ranking):
             caption = f"The best {len(best)} of {len(self._ranking):,} settings. {caption}"
-        section.add_bands([band(self._label(setting), self._seeds[setting]) for setting in best], caption)
-        section.charts += self.sensitivity("sensitivity", "The final result against each swept key.")
+        looks = self._looks(best, section.palette)
+        section.add_bands([band(self._label(s), self._seeds[s], looks.get(s)) for s in best], caption)
+        caption = (
+            "The final result against each swept key. A dot is a trial, and a line a method's mean over "
+            "seeds, at the best of its other keys."
+        )
+        section.charts += self.sensitivity("sensitivity", caption, section.palette)
 
     def settings_table(self) -> Table:
         frame = self.summary.table.loc[self._ranking, self.keys]
@@ -99,7 +104,7 @@ class SweepResult(Result):
         ]
         return Table("settings", "Settings, best first: means over seeds", frame)
 
-    def sensitivity(self, name: str, caption: str) -> list[Chart]:
+    def sensitivity(self, name: str, caption: str, palette: Palette) -> list[Chart]:
         table = self.summary.table
         keys = [k for k in self.keys if table[k].dtype.kind in "iuf" or table[k].nunique() <= MAX_CHOICES]
         keys = keys[:MAX_KEYS]
@@ -107,7 +112,18 @@ class SweepResult(Result):
             return []
         if left := [key for key in self.keys if key not in keys]:
             caption += f" Not drawn: {', '.join(left)}."
-        return [Chart(name, caption, functools.partial(draw_sensitivity, summary=self.summary, keys=keys))]
+        draw = functools.partial(draw_sensitivity, summary=self.summary, keys=keys, palette=palette)
+        return [Chart(name, caption, draw)]
+
+    def _looks(self, settings: list[int], palette: Palette) -> dict[int, Look]:
+        """Where methods are swept, a setting has its method's colour, and dashes of its own."""
+        methods, drawn, looks = method_names(self.summary), Counter[str](), {}
+        palette.add(filter(None, methods))
+        for setting in settings if methods.any() else ():
+            colour = palette[methods[setting]].colour
+            looks[setting] = Look(colour, DASHES[drawn[colour]])
+            drawn[colour] += 1
+        return looks
 
     def _trials_table(self) -> Table:
         frame = self.summary.table.copy()

@@ -9,7 +9,7 @@ from pathlib import Path
 import jinja2
 
 from learnlab.files import write_table, write_text
-from learnlab.report.curves import AXES
+from learnlab.report.axes import AXES
 from learnlab.report.destination import Destination
 from learnlab.report.section import Section
 from learnlab.report.style import paper_panels
@@ -45,12 +45,13 @@ def write_page(title: str, sections: Sequence[Section], destination: Destination
 
 def _folders(sections: Sequence[Section]) -> list[str]:
     """Where in report/ each section's files go. The first one's lie at the top."""
-    folders = [""]
+    folders, parent = [""], ""
     for section in sections[1:]:
-        folder = f"{file_name(section.title)}/"
+        folder = f"{parent}{section.folder}/" if section.folder else f"{file_name(section.title)}/"
         while folder.lower() in ("tensorboard/", *map(str.lower, folders)):
             folder = f"{folder[:-1]}_/"
         folders.append(folder)
+        parent = parent if section.folder else folder
     return folders
 
 

@@ -4,8 +4,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
-from learnlab.report.reading import Found, Trial, tally
+from learnlab.report.analyses import analysis_tables
+from learnlab.report.reading import DAMAGE, Found, Trial, explain, tally
 from learnlab.report.section import Section
+from learnlab.report.style import Palette
 
 # A folder's overview lists these, and no test metric, so that sorting it cannot select on test data.
 LISTED = ("val_accuracy", "val_loss", "gap", "objective")
@@ -31,9 +33,19 @@ class Result(ABC):
     @abstractmethod
     def fill(self, section: Section) -> None: ...
 
-    def section(self) -> Section:
-        section = Section(self.found.name, self.found.kind, self.status, self.command)
+    def sections(self, palette: Palette) -> list[Section]:
+        """Its own section, then any parts of it."""
+        return [self.section(palette)]
+
+    def section(self, palette: Palette | None = None) -> Section:
+        section = Section(
+            self.found.name, self.found.kind, self.status, self.command, palette=palette or Palette()
+        )
         self.fill(section)
+        try:
+            section.tables += analysis_tables(self.found.path)
+        except DAMAGE as error:
+            section.notes.append(explain(error, self.found.path / "eval"))
         section.describe(self.trials)
         return section
 

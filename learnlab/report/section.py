@@ -6,10 +6,11 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from learnlab.report.analyses import Analysed, analysis_folders, read_analysis
+from learnlab.report.axes import AXES
 from learnlab.report.bands import Band
-from learnlab.report.curves import AXES, draw_bands
+from learnlab.report.curves import band_columns, draw_bands
 from learnlab.report.reading import Trial
-from learnlab.report.style import Canvas
+from learnlab.report.style import Canvas, Palette
 from learnlab.report.tables import Table
 from learnlab.runs.config import foreign_targets
 
@@ -35,12 +36,16 @@ class Section:
     status: str
     command: str = ""
     facts: dict[str, str] = dataclasses.field(default_factory=dict)
-    notes: list[str] = dataclasses.field(default_factory=list)
+    notes: list[str] = dataclasses.field(default_factory=list)  # warnings, above the tables
+    remarks: list[str] = dataclasses.field(default_factory=list)  # explanations, below them
     tables: list[Table] = dataclasses.field(default_factory=list)
     charts: list[Chart] = dataclasses.field(default_factory=list)
     analyses: list[Analysed] = dataclasses.field(default_factory=list)
+    palette: Palette = dataclasses.field(default_factory=Palette)  # one for a whole report
+    folder: str = ""  # of its files, inside that of the section which it is a part of
 
-    def add_bands(self, bands: Sequence[Band | None], caption: str) -> None:
+    def add_bands(self, bands: Sequence[Band | None], caption: str, x: str = "step") -> None:
+        """The main columns against each axis, and the remaining ones against `x`."""
         if not (drawn := [band for band in bands if band]):
             return
         untimed = [band.label for band in drawn if not band.timed]
@@ -52,6 +57,11 @@ class Section:
             elif axis == "seconds" and untimed:
                 chart = chart._replace(caption=f"{caption} Left out: {'; '.join(untimed)}. {UNTIMED}")
             self.charts.append(chart)
+        if others := band_columns(drawn)[1]:
+            draw = functools.partial(draw_bands, bands=drawn, x=x, names=others)
+            self.charts.append(
+                Chart("more-curves", "The other columns of metrics.csv, drawn likewise.", draw)
+            )
 
     def describe(self, trials: Sequence[Trial]) -> None:
         """Add the trials' faults, environment and analyses. Call it after reading their histories."""
@@ -60,9 +70,10 @@ class Section:
         if len(faults) > MAX_FAULTS:
             self.notes.append(f"{len(faults) - MAX_FAULTS:,} more trials failed or are damaged.")
         if targets := sorted({name for trial in trials for name in foreign_targets(trial.request.config)}):
+            remedy = " To reproduce it, add --config-dir with the folder of its YAML files."
+            is_remembered = any(trial.request.config_dir for trial in trials)
             self.notes.append(
-                f"This uses code outside learnlab: {', '.join(targets)}. "
-                "To reproduce it, add --config-dir with the folder of its YAML files."
+                f"This uses code outside learnlab: {', '.join(targets)}.{'' if is_remembered else remedy}"
             )
         for name in ("device", "git_commit"):
             if found := {str(value) for trial in trials if (value := trial.outcome.environment.get(name))}:

@@ -1,9 +1,9 @@
 """The look that all of learnlab's pictures share."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import matplotlib as mpl
 import numpy as np
@@ -15,6 +15,8 @@ from learnlab.files import replacing
 
 # Okabe and Ito's colours, which readers with colour blindness can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+
+DASHES: tuple[Any, ...] = ("-", "--", "-.", (0, (1, 1)), (0, (6, 1)), (0, (3, 1, 1, 1, 1, 1)), (0, (1, 3)))
 
 _STYLE: Any = {
     "axes.grid": True,
@@ -39,6 +41,40 @@ TEXT_WIDTH = 6.75  # inches, across a two-column page
 
 # Gives a number of axes to draw on, and saves their figure afterwards.
 Canvas = Callable[[int], contextlib.AbstractContextManager[list[Axes]]]
+
+
+class Look(NamedTuple):
+    colour: str
+    dashes: Any = "-"
+
+    @staticmethod
+    def numbered(number: int) -> "Look":
+        lap, place = divmod(number, len(COLOURS))
+        return Look(COLOURS[place], DASHES[lap % len(DASHES)])
+
+    @property
+    def line(self) -> dict[str, Any]:
+        return {"color": self.colour, "linestyle": self.dashes}
+
+    @property
+    def shade(self) -> dict[str, Any]:
+        return {"color": self.colour, "alpha": 0.18, "linewidth": 0}
+
+
+class Palette:
+    """Gives a method the next look when it is first named, and that one from then on."""
+
+    def __init__(self, unnamed: Look | None = None) -> None:
+        self.unnamed = unnamed or Look.numbered(0)  # for a figure of one method
+        self._looks: dict[str, Look] = {}
+
+    def __getitem__(self, name: str) -> Look:
+        self.add([name])
+        return self._looks[name]
+
+    def add(self, names: Iterable[str]) -> None:
+        for name in names:
+            self._looks.setdefault(name, Look.numbered(len(self._looks)))
 
 
 @contextlib.contextmanager

@@ -1,8 +1,9 @@
 """A report's tables, as cells for the page and as LaTeX."""
 
+import itertools
 import math
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -28,6 +29,7 @@ _LATEX = {character: "\\" + character for character in "#$%&_{}"} | {
 class Cell(NamedTuple):
     text: str
     value: float | None = None  # of a number, to sort by
+    latex: str | None = None  # where it is more than the text
 
 
 class Table(NamedTuple):
@@ -37,6 +39,7 @@ class Table(NamedTuple):
     shares: Collection[str] = ()  # columns shown as percentages, besides accuracies
     paper: pd.DataFrame | None = None  # for LaTeX, where that shows less than the page
     folded: bool = False
+    details: Sequence[str] = ()  # for LaTeX: a line of small print under each row
 
     def rows(self) -> list[list[Cell]]:
         return _cells(self.frame.head(MAX_PAGE_ROWS), self.shares)
@@ -46,24 +49,31 @@ class Table(NamedTuple):
 
     def latex(self) -> str:
         frame = self.frame.drop(columns="command", errors="ignore") if self.paper is None else self.paper
-        rows = [
-            " & ".join(map(_latex_cell, row)) + r" \\"
-            for row in _cells(frame.head(MAX_LATEX_ROWS), self.shares)
-        ]
-        if len(frame) > len(rows):
-            more = f"and {len(frame) - len(rows):,} more rows"
+        cells, rows = _cells(frame.head(MAX_LATEX_ROWS), self.shares), []
+        for row, detail in itertools.zip_longest(cells, self.details[: len(cells)]):
+            rows.append(" & ".join(map(_latex_cell, row)) + r" \\")
+            if detail:
+                small = rf"\quad\footnotesize {escape(detail)}"
+                rows.append(rf"\multicolumn{{{frame.shape[1]}}}{{l}}{{{small}}} \\[2pt]")
+        is_right = [any(entry.value is not None for entry in column) for column in zip(*cells, strict=True)]
+        headings = itertools.zip_longest(*(str(name).split("\n") for name in frame), fillvalue="")
+        if len(frame) > len(cells):
+            more = f"and {len(frame) - len(cells):,} more rows"
             rows.append(rf"\multicolumn{{{frame.shape[1]}}}{{l}}{{{more}}} \\")
         lines = [
-            r"% Needs \usepackage{booktabs}.",
-            r"\begin{tabular}{" + "".join("r" if numeric else "l" for numeric in _numeric(frame)) + "}",
+            r"\begin{tabular}{"
+            + "".join("r" if numeric else "l" for numeric in is_right or _numeric(frame))
+            + "}",
             r"\toprule",
-            " & ".join(escape(str(name)) for name in frame) + r" \\",
+            *(" & ".join(map(escape, line)) + r" \\" for line in headings),
             r"\midrule",
             *rows,
             r"\bottomrule",
             r"\end{tabular}",
         ]
-        return "\n".join(lines) + "\n"
+        if self.paper is not None:  # so that it fits a page
+            lines = [r"{\small\setlength{\tabcolsep}{4pt}%", *lines[:-1], lines[-1] + "}"]
+        return "\n".join([r"% Needs \usepackage{booktabs}.", *lines]) + "\n"
 
 
 def cell(value: Any, as_share: bool = False) -> Cell:
@@ -98,6 +108,8 @@ def escape(text: str) -> str:
 
 
 def _latex_cell(entry: Cell) -> str:
+    if entry.latex is not None:
+        return entry.latex
     if entry.value is None:
         return escape(entry.text)
     number = re.sub(r"e\+?(-?)0*(\d+)", r" \\times 10^{\1\2}", entry.text).replace("inf", r"\infty")

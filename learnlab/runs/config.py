@@ -4,6 +4,7 @@ import hashlib
 import importlib
 import inspect
 import json
+import re
 import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -93,7 +94,9 @@ def parse(config: Config) -> Setup:
 
 
 def _without_search(node: Any) -> Any:
-    return {key: value for key, value in node.items() if key != "search"} if isinstance(node, Mapping) else node
+    return (
+        {key: value for key, value in node.items() if key != "search"} if isinstance(node, Mapping) else node
+    )
 
 
 def _regularizers(nodes: dict[str, Any]) -> tuple[Regularizer, ...]:
@@ -124,6 +127,21 @@ def leaves(node: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
             yield from leaves(value, f"{prefix}{name}.")
         else:
             yield f"{prefix}{name}", value
+
+
+def spelled(value: Any) -> str:
+    """A value in Hydra's grammar."""
+    if isinstance(value, list):
+        return f"[{','.join(map(spelled, value))}]"
+    if not isinstance(value, str):
+        return json.dumps(value)
+    is_bare = re.fullmatch(r"(?!(null|true|false|inf|nan)$)[a-z_/][\w/.-]*", value, re.ASCII | re.IGNORECASE)
+    return value if is_bare else '"' + re.sub(r'(\\*)("|$)', _escaped, value) + '"'
+
+
+def _escaped(match: re.Match[str]) -> str:
+    """Backslashes are doubled only before a quote, the closing one included."""
+    return 2 * match[1] + ('\\"' if match[2] else "")
 
 
 def difference(stored: Config, given: Config) -> str | None:

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import importlib.util
+import logging
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -59,6 +60,17 @@ class Job(NamedTuple):
 
 def load_data(dataset: Dataset, stream: bool) -> Data:
     return dataset.load(stream=True) if stream else dataset.load()
+
+
+def reload_data(dataset: Dataset, stream: bool) -> Data:
+    """`load_data` without the readers' remarks, which the user has seen."""
+    readers = logging.getLogger("learnlab.data")
+    level = readers.level
+    readers.setLevel(logging.ERROR)
+    try:
+        return load_data(dataset, stream)
+    finally:
+        readers.setLevel(level)
 
 
 def make_jobs(

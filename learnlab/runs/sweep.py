@@ -104,7 +104,12 @@ class SweepFolder:
 
     def write(self, requests: Sequence[Request]) -> None:
         trials = [
-            {"folder": self._name(r), "overrides": r.overrides, "config": r.config, "config_dir": r.config_dir}
+            {
+                "folder": self._name(r),
+                "overrides": r.overrides,
+                "config": r.config,
+                "config_dir": r.config_dir,
+            }
             for r in requests
         ]
         write_json(self._manifest, {"format": FORMAT, "trials": trials})

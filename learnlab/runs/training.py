@@ -32,8 +32,12 @@ def prepare(
     requests: Sequence[Request], replaces: Sequence[Request] | None = None, warn: bool = True
 ) -> Work:
     """Check the configs, the data, the memory and the folders."""
-    jobs = make_jobs(requests, warn=warn)
-    work = Work(jobs, plan([job.trial for job in jobs]), replaces or requests)
+    return prepare_jobs(make_jobs(requests, warn=warn), replaces)
+
+
+def prepare_jobs(jobs: list[Job], replaces: Sequence[Request] | None = None) -> Work:
+    """Check the memory and the folders."""
+    work = Work(jobs, plan([job.trial for job in jobs]), replaces or [job.request for job in jobs])
     for job, held in zip(jobs, work.replaces, strict=True):
         RunFolder(job.request.path).check(job, held.config)
         require_free(job.request.path)

@@ -1,97 +1,107 @@
-"""A comparison's plan, and its folder: comparison.json, then ordinary runs and sweeps for each method."""
+"""A comparison's folder: its plan, its tables, and ordinary runs and sweeps for each method."""
 
 import dataclasses
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import NamedTuple
 
 import pandas as pd
-import pydantic
 
-from learnlab.errors import Refusal
 from learnlab.files import write_json, write_table
-from learnlab.runs.config import difference
-from learnlab.runs.folder import FORMAT, RunFolder, read_versioned, require_unused
+from learnlab.runs.folder import RunFolder, read_versioned, require_unused
 from learnlab.runs.sweep import SweepFolder
-from learnlab.settings import Component, Count, Seed, construct
+from learnlab.studies.plan import FORMAT, UNNAMED, Method, Plan, Workload, read_plan
+
+_TEXT_COLUMNS = (
+    "method",
+    "workload",
+    "run",
+    "settings",
+    "tuned",
+    "fixed",
+    "at_edge",
+    "widen",
+    "undersampled",
+)
 
 
-class Settings(Component):
-    budget: Count
-    tuning_seeds: Count
-    seeds: Annotated[int, pydantic.Field(ge=2)]
-    first_seed: Seed
-    metric: Literal["auto", "accuracy", "loss", "objective", "gap"]
-    level: Annotated[float, pydantic.Field(gt=0, lt=1)]
-    target: float | None
+class Tables(NamedTuple):
+    """Each is a CSV file of its name. Format 1 has only `comparison`."""
 
-
-class Method(Component):
-    name: str
-    folder: Annotated[str, pydantic.Field(pattern=r"^\w[\w+-]*$")]
-    overrides: list[str]  # for `learnlab train`
-    config: dict[str, Any]
-    space: dict[str, dict[str, Any]]
-    candidates: list[dict[str, float]]
-
-
-class Plan(Component):
-    """All that a comparison depends on, so that it resumes without composing or drawing anything again."""
-
-    overrides: list[str]
-    settings: Settings
-    grad_evals: Count  # that each run may spend
-    methods: list[Method]
-
-    @property
-    def trials(self) -> int:
-        tuned = sum(len(method.candidates) for method in self.methods) * self.settings.tuning_seeds
-        return tuned + len(self.methods) * (1 + self.settings.seeds)
+    comparison: pd.DataFrame  # a row for each workload and method
+    repeats: pd.DataFrame | None  # a row for each confirming run
+    budgets: pd.DataFrame | None  # the expected validation score after each number of candidates
+    overall: pd.DataFrame | None  # a row for each method, if there are several workloads
 
 
 class ComparisonFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._plan, self._table = path / "comparison.json", path / "comparison.csv"
+        self._plan = path / "comparison.json"
 
     def exists(self) -> bool:
         return self._plan.is_file()
 
-    def plan(self) -> Plan:
-        stored = {key: value for key, value in read_versioned(self._plan).items() if key != "format"}
-        stored["settings"] = construct(Settings, stored.get("settings"), f"{self._plan}: settings")
-        stored["methods"] = [construct(Method, node, f"{self._plan}: methods") for node in stored["methods"]]
-        return Plan(**stored)
+    def is_finished(self) -> bool:
+        return self._table("comparison").exists()
 
-    def check(self, plan: Plan) -> None:
-        """Refuse unless the folder is new or holds this comparison, with its methods in any order."""
-        if not self.exists():
-            return require_unused(self.path)
-        if changed := difference(_identity(self.plan()), _identity(plan)):
-            raise Refusal(f"{self.path} holds another comparison: {changed[:200]}. Choose another folder.")
+    def require_unused(self) -> None:
+        require_unused(self.path)
+
+    def plan(self) -> Plan:
+        return read_plan(read_versioned(self._plan, FORMAT), str(self._plan))
 
     def write_plan(self, plan: Plan) -> None:
+        """Tables that another plan gave are removed first. The runs stay, and give them again."""
+        stored = self.plan() if self.exists() else None
+        if stored and (stored.settings, stored.workloads) != (plan.settings, plan.workloads):
+            for name in Tables._fields:
+                self._table(name).unlink(missing_ok=True)
+        elif stored and (stored.overrides, stored.config_dir) == (plan.overrides, plan.config_dir):
+            return
         write_json(self._plan, {"format": FORMAT} | dataclasses.asdict(plan))
 
-    def pilot(self, method: Method) -> RunFolder:
-        return RunFolder(self.path / "pilot" / method.folder)
+    def pilot(self, workload: Workload, method: Method, number: int = 1) -> RunFolder:
+        """A method has several only if what a step costs depends on a setting that is searched."""
+        return RunFolder(
+            self._root(workload) / "pilot" / (method.folder + (f".{number}" if number > 1 else ""))
+        )
 
-    def tuning(self, method: Method) -> SweepFolder:
-        return SweepFolder(self.path / "tuning" / method.folder)
+    def tuning(self, workload: Workload, method: Method) -> SweepFolder:
+        return SweepFolder(self._root(workload) / "tuning" / method.folder)
 
-    def final(self, method: Method) -> SweepFolder:
-        return SweepFolder(self.path / "final" / method.folder)
+    def final(self, workload: Workload, method: Method) -> SweepFolder:
+        return SweepFolder(self._root(workload) / "final" / method.folder)
 
-    def table(self) -> pd.DataFrame | None:
-        if not self._table.exists():
+    def tables(self) -> Tables | None:
+        """None until the comparison is finished."""
+        if not self.is_finished():
             return None
-        text = ("method", "settings", "at_edge")
-        table = pd.read_csv(self._table, dtype=dict.fromkeys(text, str), keep_default_na=False, na_values="")
-        return table.fillna(dict.fromkeys(text, ""))
+        plan = self.plan()
+        names = [*plan.extent.methods, *plan.extent.workloads]
+        comparison, *others = (self._read(self._table(name), names) for name in Tables._fields)
+        assert comparison is not None
+        return Tables(
+            comparison if "workload" in comparison else comparison.assign(workload=UNNAMED), *others
+        )
 
-    def write_table(self, table: pd.DataFrame) -> None:
-        write_table(self._table, table)
+    def write_tables(self, tables: Tables) -> None:
+        for name, table in reversed(tables._asdict().items()):  # comparison.csv last: it says "finished"
+            if table is not None:
+                write_table(self._table(name), table)
 
+    def _root(self, workload: Workload) -> Path:
+        return self.path / "workloads" / workload.folder if workload.folder else self.path
 
-def _identity(plan: Plan) -> dict[str, Any]:
-    methods = {method.name: method.config | {"space": method.space} for method in plan.methods}
-    return dataclasses.asdict(plan.settings) | {"grad_evals": plan.grad_evals} | methods
+    def _table(self, name: str) -> Path:
+        return self.path / f"{name}.csv"
+
+    def _read(self, path: Path, names: list[str]) -> pd.DataFrame | None:
+        if not path.exists():
+            return None
+        text = dict.fromkeys(_TEXT_COLUMNS, str)
+        table = pd.read_csv(
+            path, dtype=text, keep_default_na=False, na_values="", float_precision="round_trip"
+        )
+        # The file has a quote before a name that a spreadsheet would run.
+        unquoted = {f"'{name}": name for name in names if f"'{name}" not in names}
+        return table.fillna(dict.fromkeys(text, "")).replace({"method": unquoted, "workload": unquoted})

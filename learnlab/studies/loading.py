@@ -1,12 +1,14 @@
-"""`learnlab.load`: whatever a folder holds."""
+"""Opens whatever a folder holds: a run, a sweep or a comparison."""
 
 import os
+from pathlib import Path
 from typing import Any
 
 from learnlab.errors import Refusal
 from learnlab.runs.folder import RunFolder
 from learnlab.runs.loading import Run, absolute, open_folder
-from learnlab.studies.folder import ComparisonFolder
+from learnlab.runs.sweep import SweepFolder, swept_settings
+from learnlab.studies.folder import ComparisonFolder, Tables
 
 
 def load(path: str | os.PathLike[str], *, trust: bool = False) -> Any:
@@ -15,8 +17,27 @@ def load(path: str | os.PathLike[str], *, trust: bool = False) -> Any:
     With `trust`, predicting may import a model class that the folder names outside learnlab.
     """
     if (comparison := ComparisonFolder(absolute(path))).exists():
-        if (table := comparison.table()) is None:
-            raise Refusal(f"{comparison.path} is an unfinished comparison. `learnlab resume` finishes it.")
-        return table
+        return _finished(comparison).comparison
     folder = open_folder(absolute(path))
     return Run(folder, trust) if isinstance(folder, RunFolder) else folder.history()
+
+
+def runs_in(path: Path) -> dict[Path, dict[str, Any]] | None:
+    """A sweep's trials or a comparison's confirming runs, each with what sets it apart. None for a run."""
+    if (comparison := ComparisonFolder(path)).exists():
+        _finished(comparison)
+        return {
+            request.path: {"workload": workload.name, "method": method.name, "seed": request.config["seed"]}
+            for workload, method in comparison.plan().entries()
+            for request in comparison.final(workload, method).requests()
+        }
+    if isinstance(sweep := open_folder(path), SweepFolder):
+        requests = sweep.requests()
+        return dict(zip((request.path for request in requests), swept_settings(requests), strict=True))
+    return None
+
+
+def _finished(comparison: ComparisonFolder) -> Tables:
+    if (tables := comparison.tables()) is None:
+        raise Refusal(f"{comparison.path} is an unfinished comparison. `learnlab resume` finishes it.")
+    return tables

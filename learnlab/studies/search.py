@@ -1,14 +1,16 @@
 """Search spaces, as an option's YAML gives them, and the candidates drawn from them."""
 
+import math
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
+import pydantic
 import scipy
 
 from learnlab.errors import Refusal
-from learnlab.runs.config import Config
-from learnlab.settings import Component, construct
+from learnlab.runs.config import Config, Train
+from learnlab.settings import Component, construct, locate, schemas
 
 EDGE = 0.05  # the share of a range, at either end, that counts as its edge
 
@@ -24,11 +26,17 @@ class Range(Component):
     low: float
     high: float
     scale: Literal["log", "linear", "complement"] = "log"
+    whole: bool = False  # set for an integer setting
 
     def value(self, share: float) -> float:
         """The value that far along the range, to four digits, so that it can be typed again."""
         forth, back = _SCALES[self.scale]
-        exact = back((1 - share) * forth(self.low) + share * forth(self.high))
+        low, high = self.low, self.high
+        if self.whole:  # each number, the two ends too, gets the stretch that rounds to it
+            low, high = math.ceil(low) - 0.499, math.floor(high) + 0.499
+        exact = back((1 - share) * forth(low) + share * forth(high))
+        if self.whole:
+            return round(float(exact))
         return (
             round(1 - float(f"{1 - exact:.4g}"), 12) if self.scale == "complement" else float(f"{exact:.4g}")
         )
@@ -38,34 +46,44 @@ class Range(Component):
         return (forth(value) - forth(self.low)) / (forth(self.high) - forth(self.low))
 
 
-Space = dict[str, Range]
-Candidate = dict[str, float]
+class Choices(Component):
+    choices: Annotated[list[Any], pydantic.Field(min_length=1)]
+
+    def value(self, share: float) -> Any:
+        return self.choices[int(share * len(self.choices))]
 
 
-def search_space(config: Config, prefix: str = "") -> Space:
-    """The ranges under every `search` key of a config, by the dotted key that each is for."""
-    space = {}
-    for name, node in (config.get("search") or {}).items():
-        key = f"{prefix}search.{name}"
-        if name not in config:
-            raise Refusal(f"{key} gives a range for {prefix}{name}, which is not a setting.")
-        if node is not None:
-            space[prefix + name] = found = construct(Range, node, key)
-            undefined = (found.scale == "log" and found.low <= 0) or (
-                found.scale == "complement" and found.high >= 1
-            )
-            if found.low >= found.high or undefined:
-                raise Refusal(
-                    f"{key} needs low < high, above 0 on a log scale and below 1 on a complement one."
-                )
+Space = Mapping[str, Range | Choices]
+Candidate = dict[str, Any]
+
+
+def search_space(config: Config, prefix: str = "") -> dict[str, Range | Choices]:
+    """The ranges and choices under every `search` key of a config, by the dotted key that each is for."""
+    space = _searched(config, config.get("search") or {}, prefix, f"{prefix}search")
     for name, node in config.items():
         if name != "search" and isinstance(node, Mapping):
             space |= search_space(dict(node), f"{prefix}{name}.")
     return space
 
 
+def dimension(node: Any, key: str) -> Range | Choices:
+    """One entry of a search space. Choices replace a range, which an override cannot take away."""
+    if isinstance(node, Mapping) and node.get("choices") is not None:
+        return construct(Choices, {k: v for k, v in node.items() if k not in ("low", "high", "scale")}, key)
+    found = construct(Range, node, key)
+    undefined = (found.scale == "log" and found.low <= 0) or (found.scale == "complement" and found.high >= 1)
+    if found.low >= found.high or undefined:
+        raise Refusal(f"{key} needs low < high, above 0 on a log scale and below 1 on a complement one.")
+    if found.whole and (found.scale == "complement" or math.ceil(found.low) > found.high):
+        raise Refusal(f"{key} is for whole numbers. Give a range that holds some, on a log or linear scale.")
+    return found
+
+
 def candidates(space: Space, budget: int, seed: int) -> list[Candidate]:
-    """Scrambled Halton points, which cover each range evenly. With nothing to tune, there is one."""
+    """Scrambled Halton points, which cover each range evenly. With nothing to tune, there is one.
+
+    A larger budget gives the same points first.
+    """
     if not space:
         return [{}]
     points = scipy.stats.qmc.Halton(len(space), seed=seed).random(budget)
@@ -76,7 +94,38 @@ def at_edge(space: Space, tried: list[Candidate], chosen: Candidate) -> list[str
     """The keys whose chosen value is the least or greatest tried, or lies close to an end of its range."""
     edges = []
     for key, span in space.items():
-        values, share = [candidate[key] for candidate in tried], span.share(chosen[key])
-        if chosen[key] in (min(values), max(values)) or min(share, 1 - share) < EDGE:
-            edges.append(key)
+        if isinstance(span, Range):
+            values, share = [candidate[key] for candidate in tried], span.share(chosen[key])
+            if chosen[key] in (min(values), max(values)) or min(share, 1 - share) < EDGE:
+                edges.append(key)
     return edges
+
+
+def _searched(settings: Config, search: Any, prefix: str, where: str) -> dict[str, Range | Choices]:
+    if not isinstance(search, Mapping):
+        raise Refusal(f"{where} must give settings their ranges, as in lr: {{low: 0.01, high: 1}}.")
+    space: dict[str, Range | Choices] = {}
+    for name, node in search.items():
+        if name not in settings:
+            raise Refusal(f"{where}.{name} gives a range for {prefix}{name}, which is not a setting.")
+        if node is None:
+            continue
+        if isinstance(settings[name], Mapping):  # such as optimizer.args
+            space |= _searched(settings[name], node, f"{prefix}{name}.", f"{where}.{name}")
+            continue
+        if isinstance(node, Mapping) and node.get("choices") is None:
+            node = {"whole": _is_integer(settings, name, prefix), **node}
+        space[prefix + name] = dimension(node, f"{where}.{name}")
+    return space
+
+
+def _is_integer(settings: Config, name: str, prefix: str) -> bool:
+    """By the setting's annotation where it has one, since YAML writes many a real number as 0 or 1."""
+    if prefix == "train.":
+        schema = schemas(Train).get(name, {})
+    elif "_target_" in settings:
+        schema = schemas(locate(Component, settings, prefix.rstrip("."))).get(name, {})
+    else:
+        return type(settings[name]) is int
+    kinds = {option.get("type") for option in schema.get("anyOf", [schema])}
+    return "integer" in kinds and "number" not in kinds

@@ -1,46 +1,145 @@
-"""Means, paired differences and verdicts, from one score for each method and seed."""
+"""Means, paired differences and verdicts, from one score for each method and repeat."""
 
+import bisect
 import math
+from collections.abc import Collection
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import scipy
 
+POWER = 0.8  # the chance with which a "detectable" difference is detected
+MAX_REPEATS = 1000  # the most that are ever advised
 
-def paired_table(scores: pd.DataFrame, higher_is_better: bool, level: float) -> pd.DataFrame:
-    """`scores` has a column a method and a row a seed. Returns a row a method, the leader first.
+TIE = "no detectable difference"
 
-    The leader is picked from these same scores, so the intervals of the differences are widened
-    (Bonferroni) for every pair of methods, and not just for the pairs with the leader in them. The chance
-    that any of them misses is then at most 1 - level, if the paired differences are normal.
+
+class Estimate(NamedTuple):
+    """Of a mean, by Student's t. Its interval misses with probability `alpha`."""
+
+    mean: float
+    deviation: float
+    size: int
+    alpha: float
+
+    @staticmethod
+    def of(values: pd.Series, alpha: float, least_deviation: float = 0.0) -> "Estimate":
+        numbers = values.to_numpy(float)
+        deviation = float(np.maximum(numbers.std(ddof=1), least_deviation))
+        return Estimate(float(numbers.mean()), deviation, len(numbers), alpha)
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        reach = scipy.stats.t.isf(self.alpha / 2, self.size - 1) * self.deviation / math.sqrt(self.size)
+        return self.mean - reach, self.mean + reach
+
+    def detectable(self, count: int) -> float:
+        """The true mean at which an interval from `count` values excludes zero with probability POWER."""
+        critical = scipy.stats.t.isf(self.alpha / 2, count - 1)
+        return scipy.special.nctdtrinc(count - 1, 1 - POWER, critical) * self.deviation / math.sqrt(count)
+
+    def more_to_settle(self) -> float:
+        """How many more values would make this mean detectable. NaN if MAX_REPEATS in all would not."""
+        counts = range(self.size + 1, MAX_REPEATS + 1)
+        place = bisect.bisect_left(counts, True, key=lambda count: self.detectable(count) < abs(self.mean))
+        return place + 1 if place < len(counts) else math.nan
+
+
+class Paired(NamedTuple):
+    """One method against another. The fields are columns of comparison.csv."""
+
+    difference: float
+    difference_low: float
+    difference_high: float
+    detectable: float
+    more_seeds: float
+    ratio: float = math.nan
+    ratio_low: float = math.nan
+    ratio_high: float = math.nan
+    detectable_ratio: float = math.nan
+
+
+def paired_table(
+    scores: pd.DataFrame,
+    higher_is_better: bool,
+    level: float,
+    reference: str | None = None,
+    diverged: Collection[str] = (),
+    resolution: float = 0.0,
+    by_ratio: bool = False,
+) -> pd.DataFrame:
+    """`scores` has a column a method and a row a repeat. Returns a row a method, the best mean first.
+
+    Differences are from `reference`, or else from the leader. The leader is picked from these same scores,
+    so the intervals of the differences are then widened (Bonferroni) for every pair of methods; with a
+    reference, for its pairs. The chance that any of them misses is at most 1 - level, if the paired
+    differences are normal. With `by_ratio`, it is the logarithms of the paired ratios that should be.
+
+    A method that `diverged` comes after all that did not, and never leads or is better. Scores that move in
+    steps of `resolution` can agree by luck, so a difference is taken to vary at least as two roundings do.
     """
-    means = scores.mean().sort_values(ascending=not higher_is_better, kind="stable")
-    leader, pairs = means.index[0], math.comb(len(means), 2)
+    sign = 1 if higher_is_better else -1
+    means = (sign * scores.mean(skipna=False)).fillna(-np.inf)
+    order = sorted(scores.columns, key=lambda method: (method in diverged, -means[method]))
+    base = order[0] if reference is None else reference
+    has_base = reference is not None or base not in diverged
+    against = scores[base] if has_base else scores[base] * math.nan
+    alpha = (1 - level) / (math.comb(len(order), 2) if reference is None else len(order) - 1)
     rows = []
-    for method in means.index:
-        mean, low, high = _interval(scores[method].to_numpy(), 1 - level)
-        difference, below, above = _interval(
-            (scores[method] - scores[leader]).to_numpy(), (1 - level) / pairs
-        )
-        verdict = (
-            "best" if method == leader else "worse" if below > 0 or above < 0 else "no detectable difference"
-        )
-        rows.append((method, mean, low, high, difference, below, above, verdict))
-    columns = [
-        "method",
-        "mean",
-        "ci_low",
-        "ci_high",
-        "difference",
-        "difference_low",
-        "difference_high",
-        "verdict",
-    ]
-    return pd.DataFrame(rows, columns=columns)
+    for method in order:
+        own = Estimate.of(scores[method], 1 - level)
+        if by_ratio:
+            paired = _by_ratio(scores[method], against, alpha)
+        else:
+            paired = _by_difference(scores[method], against, alpha, 0.0 if method == base else resolution)
+        worst, best = sorted((sign * paired.difference_low, sign * paired.difference_high))
+        if method == base and has_base:
+            verdict, paired = (
+                "best" if reference is None else "reference",
+                paired._replace(detectable=math.nan, detectable_ratio=math.nan),
+            )
+        elif best < 0 and base not in diverged:
+            verdict = "worse"
+        elif method in diverged:
+            verdict = "diverged"
+        else:
+            verdict = "better" if worst > 0 else TIE
+        paired = paired if verdict == TIE else paired._replace(more_seeds=math.nan)
+        rows.append((method, own.mean, *own.interval, verdict, *paired))
+    return pd.DataFrame(rows, columns=["method", "mean", "ci_low", "ci_high", "verdict", *Paired._fields])
 
 
-def _interval(values: np.ndarray, alpha: float) -> tuple[float, float, float]:
-    """The mean, and Student's interval for it."""
-    mean = float(values.mean())
-    reach = scipy.stats.t.isf(alpha / 2, len(values) - 1) * values.std(ddof=1) / math.sqrt(len(values))
-    return mean, mean - reach, mean + reach
+def _by_difference(own: pd.Series, base: pd.Series, alpha: float, resolution: float) -> Paired:
+    found = Estimate.of(own - base, alpha, resolution / math.sqrt(6))
+    return Paired(found.mean, *found.interval, found.detectable(found.size), found.more_to_settle())
+
+
+def _by_ratio(own: pd.Series, base: pd.Series, alpha: float) -> Paired:
+    """Luck in tuning multiplies a loss, so that a method 30 times worse can hide in its own spread.
+
+    The ratio is the geometric mean of the repeats'. Its interval is put in the metric's units at the
+    geometric mean of `base`, and stretched if need be to hold the difference of the ordinary means.
+    """
+    found, unit = Estimate.of(np.log(own / base), alpha), np.exp(np.log(base.to_numpy()).mean())
+    with np.errstate(over="ignore"):
+        ratio, low, high, detectable = np.exp([found.mean, *found.interval, found.detectable(found.size)])
+    difference = (own - base).mean(skipna=False)
+    ends = np.minimum(unit * (low - 1), difference), np.maximum(unit * (high - 1), difference)
+    return Paired(
+        difference, *ends, unit * (detectable - 1), found.more_to_settle(), ratio, low, high, detectable
+    )
+
+
+def means_by_method(runs: pd.DataFrame, level: float) -> pd.DataFrame:
+    """The mean and interval of each result that varies, from a row a run with `workload` and `method`.
+
+    A method with a run that lacks the result has no mean: its other runs were the lucky ones.
+    """
+    rows = []
+    for workload, own in runs.groupby("workload", sort=False):
+        for result in (name for name in own.select_dtypes("number") if own[name].nunique() > 1):
+            for method, values in own.groupby("method", sort=False)[result]:
+                estimate = Estimate.of(values, 1 - level)
+                rows.append((workload, result, method, estimate.mean, *estimate.interval, values.count()))
+    return pd.DataFrame(rows, columns=["workload", "result", "method", "mean", "low", "high", "runs"])

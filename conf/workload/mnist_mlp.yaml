@@ -1,0 +1,4 @@
+# The default MLP on MNIST.
+overrides: [dataset=mnist, model=mlp]
+metric: accuracy
+target: null

@@ -1,0 +1,136 @@
+"""A comparison's figures. `palette` gives each method its look, the same in all of them."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.ticker import PercentFormatter
+
+from learnlab.report.axes import finite, legend_below, mark_diverged, tick, y_axis
+from learnlab.report.labels import key_label, metric_label
+from learnlab.report.precision import has_ratios
+from learnlab.report.style import Canvas, Palette, literal, wants_log_scale
+from learnlab.studies.measure import Measure
+from learnlab.studies.profiles import MAX_RATIO
+from learnlab.studies.search import Choices, Range, Space
+
+STRETCHES = 8  # into which a range is cut, for the line through the best of each
+
+
+def draw_differences(canvas: Canvas, rows: pd.DataFrame, base: str, palette: Palette) -> None:
+    """One workload's means, and their paired differences from `base` or ratios to it, with intervals."""
+    metric, by_ratio = rows["metric"].iloc[0], has_ratios(rows)
+    is_share, paired = metric.endswith("accuracy"), "ratio" if by_ratio else "difference"
+    against = f"ratio to {base}" if by_ratio else f"difference from {base}{', points' * is_share}"
+    columns = {
+        metric_label(metric) + ", %" * is_share: ["mean", "ci_low", "ci_high"],
+        against: [paired, f"{paired}_low", f"{paired}_high"],
+    }
+    # What a diverged method scores would squeeze the others into a sliver.
+    shown = rows[[name for names in columns.values() for name in names]].where(rows["diverged"] == 0)
+    colours, places = [palette[name].colour for name in rows["method"]], np.arange(len(rows))
+    with canvas(2) as (first, second):
+        for ax, (label, names) in zip((first, second), columns.items(), strict=True):
+            centre, low, high = ((100 if is_share else 1) * finite(shown[name]) for name in names)
+            ax.hlines(places, low, high, color=colours)
+            ax.scatter(centre, places, s=16, color=colours, zorder=3)
+            ax.set(xlabel=literal(label), ylim=(len(rows) - 0.5, -0.5))
+            ax.locator_params(axis="x", nbins=5)
+            if by_ratio and wants_log_scale(centre if ax is first else [*low, *high]):
+                ax.set_xscale("log")
+        marks = np.where(rows["diverged"], " (diverged)", "")
+        first.set_yticks(
+            places, [tick(name) + mark for name, mark in zip(rows["method"], marks, strict=True)]
+        )
+        second.set_yticks(places, [])
+        second.axvline(1 if by_ratio else 0, color="0.4", linewidth=0.8)
+
+
+def draw_budgets(canvas: Canvas, budgets: pd.DataFrame, measure: Measure, palette: Palette) -> None:
+    """The expected validation score of the best of so many candidates."""
+    budget = budgets["budget"].max()
+    with canvas(1) as (ax,):
+        for method, rows in budgets.groupby("method", sort=False):
+            rows = rows.set_index("budget").reindex(
+                range(1, budget + 1), method="ffill"
+            )  # if nothing is tuned
+            look = palette[str(method)]
+            ax.fill_between(rows.index, finite(rows["low"]), finite(rows["high"]), **look.shade)
+            ax.plot(
+                rows.index,
+                finite(rows["expected"]),
+                marker="." if budget < 3 else None,
+                label=method,
+                **look.line,
+            )
+        ax.set_xlabel("candidates tried")
+        ax.locator_params(axis="x", integer=True)
+        # The first few candidates' scores would squeeze the rest into a sliver.
+        later = finite(budgets[budgets["budget"] >= min(budget, max(2, budget // 5))][["low", "high"]])
+        y_axis(ax, measure.selecting, later, later, fit=True)
+        ax.set_ylabel(f"expected best\n{ax.get_ylabel()}")
+        legend_below([ax], list(ax.lines), list(budgets["method"].unique()))
+
+
+def draw_tuning(
+    canvas: Canvas,
+    trials: pd.DataFrame,
+    spaces: Mapping[str, Space],
+    keys: list[str],
+    measure: Measure,
+    palette: Palette,
+) -> None:
+    """The validation score against each key. `trials` has `method`, `score`, `diverged` and the keys."""
+    lines = {}
+    with canvas(len(keys)) as axes:
+        for ax, key in zip(axes, keys, strict=True):
+            spans = {name: space[key] for name, space in spaces.items() if key in space}
+            choices = list(
+                dict.fromkeys(repr(c) for s in spans.values() if isinstance(s, Choices) for c in s.choices)
+            )
+            as_names = all(isinstance(span, Choices) for span in spans.values())
+            for name, span in spans.items():
+                rows, look = trials[trials["method"] == name], palette[name]
+                x = rows[key].map(repr).map(choices.index) if as_names else pd.to_numeric(rows[key], "coerce")
+                score = finite(rows["score"])
+                ax.plot(x, score, ".", color=look.colour, alpha=0.3, markersize=3, markeredgewidth=0)
+                best = _best_of_each_stretch(x, measure.sign * score, span)
+                (lines[name],) = ax.plot(x[best], score[best], marker="o", markersize=2, **look.line)
+                mark_diverged(ax, x[rows["diverged"]], measure.sign < 0, look.colour)
+            _key_axis(ax, key, list(spans.values()), choices if as_names else [])
+            y_axis(ax, measure.selecting, finite(trials["score"]), finite(trials["score"]))
+        names = [name for name in spaces if name in lines]
+        legend_below(axes, [lines[name] for name in names], names)
+
+
+def draw_profiles(canvas: Canvas, ratios: pd.DataFrame, cost: str, palette: Palette) -> None:
+    """The share of workloads and repeats in which a method is within each ratio of the least cost."""
+    with canvas(1) as (ax,):
+        for method, own in ratios.items():
+            steps = np.unique([1.0, *own[own <= MAX_RATIO], MAX_RATIO])
+            shares = [(own <= ratio).mean() for ratio in steps]
+            ax.plot(steps, shares, drawstyle="steps-post", **palette[str(method)].line)
+        ax.set(xlabel=f"{metric_label(cost)}, as a multiple of the least", ylabel="targets reached")
+        ax.set(xlim=(1, MAX_RATIO), ylim=(-0.02, 1.02))
+        ax.yaxis.set_major_formatter(PercentFormatter(1))
+        legend_below([ax], list(ax.lines), list(ratios.columns))
+
+
+def _best_of_each_stretch(x: pd.Series, merit: pd.Series, span: Range | Choices) -> list[int]:
+    """The labels of those rows, in the order of `x`."""
+    scored = x[merit.notna() & x.notna()]
+    stretch = scored
+    if isinstance(span, Range) and scored.nunique() > STRETCHES:
+        stretch = np.floor(STRETCHES * scored.map(span.share))
+    return list(merit[scored.index].groupby(stretch).idxmax())
+
+
+def _key_axis(ax: Axes, key: str, spans: list[Range | Choices], choices: list[str]) -> None:
+    ax.set_xlabel(literal(key_label(key)))
+    if choices:
+        ax.set_xticks(range(len(choices)), [tick(choice.strip("'")) for choice in choices])
+        ax.set_xlim(-0.5, len(choices) - 0.5)
+    elif all(span.scale == "log" for span in spans if isinstance(span, Range)):
+        ax.set_xscale("log")
+        ax.tick_params(axis="x", which="minor", labelbottom=False)

@@ -1,0 +1,23 @@
+"""Plain words for metrics and config keys, as a figure's axis or a table's heading has them."""
+
+_SPLITS = {"train": "training", "val": "validation"}
+_METRICS = {
+    "gap": "gap to the optimum",
+    "grad_evals": "gradient evaluations",
+    "lyapunov": "Lyapunov function",
+    "seconds": "seconds of training",
+}
+
+
+def metric_label(name: str) -> str:
+    return _METRICS.get(name) or " ".join(_SPLITS.get(word, word) for word in name.split("_"))
+
+
+def key_label(key: str) -> str:
+    """`optimizer.weight_decay` is "weight decay", and `regularizer.l2.weight` is "l2 weight"."""
+    if key == "optimizer.lr":
+        return "learning rate"
+    group, _, name = key.partition(".")
+    return (name if name and group in ("optimizer", "regularizer", "train") else key).translate(
+        str.maketrans("._", "  ")
+    )

@@ -1,0 +1,129 @@
+"""The sentences that explain and qualify a comparison's verdicts, on the terminal and on the page alike."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import pandas as pd
+
+from learnlab.report.labels import metric_label
+from learnlab.report.precision import Precision
+from learnlab.runs.config import leaves
+from learnlab.studies.measure import Measure
+from learnlab.studies.plan import Method, Settings, Workload
+from learnlab.studies.profiles import MAX_RATIO
+from learnlab.studies.statistics import MAX_REPEATS, POWER, TIE
+
+COST_TOLERANCE = 0.1  # how far a method's cost may be from the allowance without a warning
+Row = dict[Any, Any]  # of comparison.csv or overall.csv. Format 1 lacks the later columns.
+
+SCORE = (
+    "The overall score is for speed to each workload's target: 1 for the fewest gradient evaluations on all "
+    f"of them, 0 for {MAX_RATIO:g} times the fewest or more, or for missing the targets."
+)
+
+
+def on_search(settings: Settings) -> str:
+    seeds = "one seed" if settings.tuning_seeds == 1 else f"{settings.tuning_seeds} seeds"
+    return f"up to {settings.budget} candidates on {seeds}"
+
+
+def on_intervals(settings: Settings) -> str:
+    pairs = (
+        "all pairs"
+        if settings.reference is None
+        else f"the number of methods set against {settings.reference}"
+    )
+    paired = f"Differences and ratios are paired, and corrected for {pairs}."
+    if settings.tuning == "each":
+        return (
+            f"{100 * settings.level:g}% intervals over {settings.seeds} repeats, each tuned afresh. {paired}"
+        )
+    return (
+        f"{100 * settings.level:g}% intervals over {settings.seeds} seeds. {paired} Each method was tuned "
+        "once, so a verdict is about its chosen settings: another tuning may give another."
+    )
+
+
+def on_cost(rows: pd.DataFrame) -> str:
+    metric, target = rows["metric"].iloc[0], rows["target"].iloc[0]
+    if pd.isna(target):
+        return "Every method diverged, so there is no leader and no target."
+    value = f"{target:.2%}" if metric.endswith("accuracy") else f"{target:.4g}"
+    name = metric_label(Measure.reported_as(metric).selecting)
+    return f"Cost is the median of the gradient evaluations until the {name} reaches {value}."
+
+
+def on_power(row: Row, precision: Precision, settings: Settings) -> str:
+    """For a method that was not told apart: what could have been, and what would settle it."""
+    if row["verdict"] != TIE or pd.isna(row.get("detectable")):
+        return ""
+    if row["detectable"] == 0:
+        return "Its scores are the same in every repeat as those that it is set against."
+    size = precision.number(row["detectable"]) + (" points" if precision.scale == 100 else "")
+    ratio = row.get("detectable_ratio")
+    size = f"difference of {size}" if pd.isna(ratio) else f"ratio of {ratio:.3g}"
+    found = f"A {size} would be detected {POWER:.0%} of the time."
+    if pd.isna(more := row["more_seeds"]):
+        return f"{found} One as small as that seen would take over {MAX_REPEATS:,} repeats."
+    total = settings.seeds + more
+    return f"{found} To settle one of the size seen, add about {more:.0f} repeats: seeds={total:.0f}."
+
+
+def warnings(row: Row, workload: Workload, settings: Settings) -> Iterator[str]:
+    method = next(method for method in workload.methods if method.name == row["method"])
+    if row["diverged"]:
+        yield (
+            f"It diverged in {row['diverged']} of {settings.seeds} confirming runs, so it cannot lead. "
+            "Each of those scores what its untrained model does."
+        )
+    if "widen" not in row and row["at_edge"]:
+        yield f"The chosen {_listing(row['at_edge'])} lies at the edge of the values tried."
+    for key, end in zip(row["at_edge"].split(), row.get("widen", "").split(), strict=False):
+        yield (
+            f"{key} chosen at the edge of the range, and scores still improve as it nears "
+            f"{method.space[key][end]:g}. Widen the range: {'raise' if end == 'high' else 'lower'} "
+            f"{_search_key(key)}.{end}."
+        )
+    if keys := row.get("undersampled"):
+        yield (
+            f"The best {_listing(keys)} was the outermost tried, and budget={settings.budget} is too small "
+            "to say whether better lies beyond. Raise budget."
+        )
+    if not method.config.get("optimizer"):
+        yield "It fits by a solver of its own, so its cost is not held to the others'."
+    elif not row["diverged"] and abs(row["grad_evals"] / workload.grad_evals - 1) > COST_TOLERANCE:
+        yield f"It spent {row['grad_evals']:,} gradient evaluations, of {workload.grad_evals:,} allowed."
+    yield from _unlike_treatment(method, workload.methods)
+
+
+def _unlike_treatment(method: Method, methods: list[Method]) -> Iterator[str]:
+    config, typed = (
+        dict(leaves(method.config)),
+        {word.lstrip("+").partition("=")[0] for word in method.overrides},
+    )
+    for key in dict.fromkeys(key for other in methods for key in other.space):
+        if (
+            key.startswith("optimizer.")
+            and key not in {*method.space, *typed}
+            and type(config.get(key)) in (int, float)
+        ):
+            rival = next(other.name for other in methods if key in other.space)
+            yield f"{key} is tuned for {rival}, and not here. Give it a range: {_search_key(key)}."
+    warmed = [other.name for other in methods if _warms_up(other)]
+    if warmed and method.config.get("optimizer") and not _warms_up(method):
+        yield f"It has no warm-up, and {warmed[0]} has."
+
+
+def _warms_up(method: Method) -> bool:
+    schedule = method.config.get("schedule") or {}
+    is_set = any(key.endswith("warmup") for key in (*method.shares, *method.space))
+    return is_set or bool(schedule.get("warmup") or schedule.get("warmup_fraction"))
+
+
+def _search_key(key: str) -> str:
+    node, _, name = key.rpartition(".")
+    return f"{node}.search.{name}"
+
+
+def _listing(keys: str) -> str:
+    return ", ".join(keys.split())

@@ -1,0 +1,147 @@
+"""One method on one workload: the runs that each stage wants of it, all at the workload's cost.
+
+A pilot run measures what a step costs in gradient evaluations, which sets how many steps the method gets.
+"""
+
+import itertools
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from learnlab.data.dataset import Data, Dataset
+from learnlab.engine.trial import Trial
+from learnlab.errors import Refusal
+from learnlab.runs.config import identity
+from learnlab.runs.folder import RunFolder
+from learnlab.runs.jobs import Job, Request, make_jobs
+from learnlab.studies.folder import ComparisonFolder
+from learnlab.studies.plan import Method, Plan, Workload
+from learnlab.studies.search import Candidate, Range
+
+CURVE_POINTS = 10  # evaluations in a confirming run, unless train.eval_every is set
+
+
+class Entry:
+    """Making one checks every candidate's config and reads the data."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        folder: ComparisonFolder,
+        workload: Workload,
+        method: Method,
+        load: Callable[[Dataset, bool], Data],
+    ) -> None:
+        self.workload, self.method = workload, method
+        self.tuning, self.final = folder.tuning(workload, method), folder.final(workload, method)
+        self._plan, self._folder = plan, folder
+        self._candidates = {repr(c): c for search in method.candidates for c in search}
+        self._load = load
+        self.jobs = self._checked(list(self._candidates.values()))
+        self._trials = {key: job.trial for key, job in zip(self._candidates, self.jobs, strict=True)}
+        self._discrete = [
+            key
+            for key, span in method.dimensions.items()
+            if (not isinstance(span, Range) or span.whole)
+            # Outside the optimizer, a setting only scales a step's cost, unless there are rounds too.
+            and (key.startswith("optimizer.") or self.jobs[0].trial.period)
+        ]
+        self._pilots = {} if method.own_length else self._planned_pilots()
+        self._steps: dict[str, int] = {}
+        del self._load
+
+    def pilot_requests(self) -> list[Request]:
+        return [request for request, _ in self._pilots.values()]
+
+    def tuning_requests(self) -> list[Request]:
+        """After the pilots: a run for each search, candidate and tuning seed, in that order."""
+        wanted = [
+            self._request(candidate, seed, {"train.eval_every": self._affordable_steps(candidate)})
+            for search, candidates in enumerate(self.method.candidates)
+            for candidate in candidates
+            for seed in self._plan.settings.search_seeds(search)
+        ]
+        return self.tuning.place(wanted)
+
+    def confirming_requests(self, chosen: list[Candidate]) -> list[Request]:
+        """A run for each repeat, of the candidate that its search chose."""
+        settings, train, wanted = self._plan.settings, self.method.config["train"], []
+        # Alone on its device, a run has seconds of its own, and bits that no other trial's presence changes.
+        alone = {"train.width": 1} if settings.tuning == "each" and train["width"] == "auto" else {}
+        for repeat in range(settings.seeds):
+            candidate = chosen[settings.search_of(repeat)]
+            every = train["eval_every"] or -(-self._affordable_steps(candidate) // CURVE_POINTS)
+            seed = settings.confirming_seed(repeat)
+            wanted.append(self._request(candidate, seed, {"train.eval_every": every} | alone))
+        return self.final.place(wanted)
+
+    def _checked(self, candidates: list[Candidate]) -> list[Job]:
+        """A shared warm-up is left out, since it will be scaled to a length that is not known yet."""
+        unscaled = {key: 0 for key in self.method.shares if key.endswith("warmup")}
+        return make_jobs([self._as_request(Path(), c | unscaled) for c in candidates], self._load)
+
+    def _request(self, candidate: Candidate, seed: int, more: dict[str, Any]) -> Request:
+        values = {"train.steps": self._affordable_steps(candidate)} | more | candidate | {"seed": seed}
+        return self._as_request(Path(), values)
+
+    def _as_request(self, path: Path, values: dict[str, Any]) -> Request:
+        return self.method.request(path, values, self._plan.config_dir)
+
+    def _piloted_as(self, candidate: Candidate) -> Candidate:
+        """The candidate whose pilot stands for this one: the first, with this one's discrete settings."""
+        return self.method.candidates[0][0] | {key: candidate[key] for key in self._discrete}
+
+    def _planned_pilots(self) -> dict[str, tuple[Request, Trial]]:
+        piloted = {repr(c): c for c in map(self._piloted_as, self._candidates.values())}
+        pilots: dict[str, tuple[Request, Trial]] = {}
+        for (key, candidate), job in zip(piloted.items(), self._checked(list(piloted.values())), strict=True):
+            period = job.trial.period or 1
+            # No method spends less than one gradient of its batch on a step.
+            most = self.workload.grad_evals // _batch_cost(job.trial)
+            steps = max(period, most - most % period)
+            every = period * -(-steps // (period * CURVE_POINTS))
+            length = {"train.steps": steps, "train.eval_every": every, "seed": self._plan.settings.first_seed}
+            request = self._as_request(Path(), candidate | length)
+            taken = [other.path for other, _ in pilots.values()]
+            pilots[key] = request._replace(path=self._pilot_folder(request, taken)), job.trial
+        return pilots
+
+    def _pilot_folder(self, request: Request, taken: list[Path]) -> Path:
+        """The folder that has this pilot already, or the first that is free."""
+        folders = (self._folder.pilot(self.workload, self.method, number) for number in itertools.count(1))
+        return next(
+            folder.path
+            for folder in folders
+            if folder.path not in taken
+            and identity(folder.config() or request.config) == identity(request.config)
+        )
+
+    def _affordable_steps(self, candidate: Candidate) -> int:
+        if (key := repr(candidate)) not in self._steps:
+            trial = self._trials[key]
+            self._steps[key] = trial.budget.steps if self.method.own_length else self._paid_for(candidate)
+        return self._steps[key]
+
+    def _paid_for(self, candidate: Candidate) -> int:
+        trial, (request, pilot) = (
+            self._trials[repr(candidate)],
+            self._pilots[repr(self._piloted_as(candidate))],
+        )
+        allowed, period = self.workload.grad_evals, trial.period or 1
+        taken, spent = RunFolder(request.path).history()[["step", "grad_evals"]].to_numpy().T
+        beyond = allowed * taken[-1] / max(1, spent[-1])  # for a pilot that diverged before spending it all
+        scale = _batch_cost(pilot) / _batch_cost(trial)
+        steps = int(scale * np.interp(allowed, spent, taken, right=beyond) + 1e-6)
+        if steps < period:
+            raise Refusal(
+                f"{allowed:,} gradient evaluations do not pay for one round of {self.method.name}. Raise "
+                "train.epochs."
+            )
+        return steps - steps % period
+
+
+def _batch_cost(trial: Trial) -> int:
+    """The gradient evaluations in one gradient of a batch."""
+    return (trial.budget.batch_size or trial.problem.size or 1) * trial.problem.gradient_cost

@@ -1,0 +1,95 @@
+"""The metric by which a workload's methods are ranked, and the checks that it means one thing for all."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from learnlab.errors import Refusal
+from learnlab.problems.examples import OnExamples
+from learnlab.runs.config import difference
+from learnlab.runs.jobs import Job
+
+
+class Measure(NamedTuple):
+    selecting: str  # the metric that tuning may see
+    reporting: str
+    resolution: float = 0.0  # the least change that `reporting` can show: for an accuracy, one example
+
+    @property
+    def sign(self) -> int:
+        """1 if higher is better, else -1."""
+        return 1 if self.selecting.endswith("accuracy") else -1
+
+    @staticmethod
+    def reported_as(reporting: str) -> "Measure":
+        return Measure(reporting.replace("test_", "val_"), reporting)
+
+
+def shared_measure(metric: str, jobs: Sequence[Job]) -> Measure:
+    """`jobs` has every candidate of every method on one workload."""
+    problem = jobs[0].trial.problem
+    if not all(_same_data(jobs[0], job) for job in jobs):
+        raise Refusal(
+            "The methods must all have the same data. Set dataset keys for all of them, or in a workload."
+        )
+    if metric == "auto" and isinstance(problem, OnExamples):
+        metric = "accuracy" if problem.schema.classifies else "loss"
+    elif metric == "auto":
+        metric = "objective"
+    if metric != "accuracy":
+        _require_one_loss(metric, jobs)
+    if metric in ("objective", "gap"):
+        _require_one_objective(metric, jobs)
+        return Measure(metric, metric)
+    for job in jobs:
+        other = job.trial.problem
+        if not isinstance(other, OnExamples) or (metric == "accuracy" and not other.schema.classifies):
+            raise Refusal(f"This problem has no {metric} for one of the methods. Choose another metric.")
+    assert isinstance(problem, OnExamples)
+    val, test = problem.data.val, problem.data.test
+    if val is None:
+        raise Refusal(
+            "Tuning needs validation data. Set dataset.validation above 0, or use metric=objective."
+        )
+    split, examples = ("val", len(val.y)) if test is None else ("test", len(test.y))
+    return Measure(f"val_{metric}", f"{split}_{metric}", 1 / examples if metric == "accuracy" else 0.0)
+
+
+def _same_data(one: Job, other: Job) -> bool:
+    """A dataset that is a whole objective has no checksum, and its keys define it."""
+    if one.data_checksum is None:
+        return not difference(one.request.config["dataset"], other.request.config["dataset"])
+    return one.data_checksum == other.data_checksum
+
+
+def _require_one_loss(metric: str, jobs: Sequence[Job]) -> None:
+    problems = [job.trial.problem for job in jobs]
+    losses = [(p.criterion, p.schema.task) for p in problems if isinstance(p, OnExamples)]
+    if others := [loss for loss in losses if loss != losses[0]]:
+        first, second = (f"{loss!r} for {task}".replace("()", "") for loss, task in (losses[0], others[0]))
+        raise Refusal(
+            f"metric={metric} needs one loss, and the methods define it differently: {first}, and {second}. "
+            "Give them the same loss, or use metric=accuracy."
+        )
+
+
+def _require_one_objective(metric: str, jobs: Sequence[Job]) -> None:
+    first, optima = jobs[0], [job.trial.problem.facts.optimum for job in jobs]
+    if metric == "gap" and None in optima:
+        raise Refusal("metric=gap needs a problem whose optimum is known. Use metric=objective.")
+    regularizers = first.trial.problem.regularizers
+    if any(job.trial.problem.regularizers != regularizers for job in jobs):
+        raise Refusal(
+            f"metric={metric} needs one objective, and the regularizers differ between trials. Use "
+            "metric=loss."
+        )
+    models = [job.request.config.get("model") or {} for job in jobs]
+    if regularizers and any(difference(models[0], model) for model in models):
+        raise Refusal(
+            f"metric={metric} needs one objective, and its penalty is on models that differ. Use metric=loss."
+        )
+    known = [optimum for optimum in optima if optimum is not None]
+    if metric == "gap" and not math.isclose(min(known), max(known), rel_tol=1e-6, abs_tol=1e-12):
+        raise Refusal(
+            "metric=gap needs one optimum, and the methods' problems differ in it. Use metric=loss."
+        )

@@ -1,0 +1,175 @@
+"""A comparison's plan: all that it depends on, so that it resumes without composing or drawing again."""
+
+import contextlib
+import copy
+import dataclasses
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import pydantic
+
+from learnlab.errors import Refusal
+from learnlab.runs.config import spelled
+from learnlab.runs.jobs import Request
+from learnlab.settings import Component, Count, Seed, construct
+from learnlab.studies.search import Candidate, Space, dimension
+
+FORMAT = 2
+UNNAMED = "default"  # the one workload of a comparison that names none
+
+Metric = Literal["auto", "accuracy", "loss", "objective", "gap"]
+Tuning = Literal["each", "once"]
+
+
+class Settings(Component):
+    """With `tuning` each, every repeat has a search of its own. With once, they all share one."""
+
+    tuning: Tuning
+    budget: Count  # candidates in a search
+    tuning_seeds: Count  # for each candidate
+    seeds: Annotated[int, pydantic.Field(ge=2)]  # repeats
+    first_seed: Seed
+    level: Annotated[float, pydantic.Field(gt=0, lt=1)]
+    reference: str | None
+
+    @property
+    def searches(self) -> int:
+        return self.seeds if self.tuning == "each" else 1
+
+    def search_of(self, repeat: int) -> int:
+        return repeat if self.tuning == "each" else 0
+
+    def search_seeds(self, search: int) -> range:
+        """No seed depends on how many repeats there are, so that more can be added."""
+        first = self.first_seed + search * (self.tuning_seeds + 1)
+        return range(first, first + self.tuning_seeds)
+
+    def confirming_seed(self, repeat: int) -> int:
+        search = self.search_of(repeat)
+        return self.search_seeds(search).stop + repeat - search
+
+
+class Method(Component):
+    """One method on one workload."""
+
+    name: str
+    folder: Annotated[str, pydantic.Field(pattern=r"^\w[\w+-]*$")]
+    overrides: list[str]  # for `learnlab train`
+    config: dict[str, Any]
+    space: dict[str, dict[str, Any]]
+    candidates: list[list[Candidate]]  # of each search
+    own_length: bool = False  # whether its config says how long it runs, and not the workload's allowance
+    shares: dict[str, float] = dataclasses.field(default_factory=dict)  # settings as shares of a run's steps
+
+    @property
+    def dimensions(self) -> Space:
+        return {key: dimension(node, key) for key, node in self.space.items()}
+
+    def request(self, path: Path, values: dict[str, Any], config_dir: str | None) -> Request:
+        """A run of this method, with `values` for some dotted keys."""
+        if steps := values.get("train.steps"):
+            values = values | {key: float(f"{share * steps:.6g}") for key, share in self.shares.items()}
+        config = copy.deepcopy(self.config)
+        for key, value in values.items():
+            *groups, name = key.split(".")
+            node = config
+            for group in groups:
+                node = node[group]
+            node[name] = value
+        kept = [override for override in self.overrides if override.partition("=")[0] not in values]
+        return Request(path, config, kept + [f"{k}={spelled(v)}" for k, v in values.items()], config_dir)
+
+
+class Workload(Component):
+    name: str
+    folder: Annotated[str, pydantic.Field(pattern=r"^(\w[\w+-]*)?$")]  # empty for the comparison's own
+    metric: Metric
+    target: float | None
+    grad_evals: Count  # that each run may spend
+    methods: list[Method]
+
+
+class Extent(Component):
+    """How large a comparison is."""
+
+    methods: list[str]
+    workloads: list[str]
+    seeds: int
+    budget: int
+
+
+class Plan(Component):
+    overrides: list[str]  # the words after `learnlab compare`
+    config_dir: str | None
+    settings: Settings
+    workloads: list[Workload]
+    first_format: int = FORMAT  # in which its folder was begun
+    finished: Extent | None = None  # of the last plan that was finished in its folder, before this one
+
+    def entries(self) -> Iterator[tuple[Workload, Method]]:
+        return ((workload, method) for workload in self.workloads for method in workload.methods)
+
+    @property
+    def methods(self) -> list[Method]:
+        """Every method on every workload."""
+        return [method for _, method in self.entries()]
+
+    @property
+    def extent(self) -> Extent:
+        return Extent(
+            methods=[method.name for method in self.workloads[0].methods],
+            workloads=[workload.name for workload in self.workloads],
+            seeds=self.settings.seeds,
+            budget=self.settings.budget,
+        )
+
+
+@contextlib.contextmanager
+def naming(method: str | None, workload: str) -> Iterator[None]:
+    """Say in a refusal which method and workload it is about."""
+    try:
+        yield
+    except Refusal as refusal:
+        names = [f"for {method}"] * (method is not None) + [f"on {workload}"] * (workload != UNNAMED)
+        if not names:
+            raise
+        where = " ".join(names)
+        raise Refusal(f"{where[0].upper()}{where[1:]}: {refusal}") from refusal
+
+
+def read_plan(stored: dict[str, Any], where: str) -> Plan:
+    """From the content of comparison.json, of any format."""
+    node = _from_format_1(stored) if stored["format"] == 1 else dict(stored)
+    del node["format"]
+
+    def workload(own: dict[str, Any]) -> Workload:
+        methods = [construct(Method, method, f"{where}: methods") for method in own["methods"]]
+        return dataclasses.replace(construct(Workload, own, f"{where}: workloads"), methods=methods)
+
+    node["settings"] = construct(Settings, node["settings"], f"{where}: settings")
+    node["workloads"] = [workload(own) for own in node["workloads"]]
+    node["finished"] = node["finished"] and construct(Extent, node["finished"], f"{where}: finished")
+    return Plan(**node)
+
+
+def _from_format_1(stored: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 has one workload, and one search for each method."""
+    settings = dict(stored["settings"])
+    workload = {
+        "name": UNNAMED,
+        "folder": "",
+        "metric": settings.pop("metric"),
+        "target": settings.pop("target"),
+        "grad_evals": stored["grad_evals"],
+        "methods": [method | {"candidates": [method["candidates"]]} for method in stored["methods"]],
+    }
+    return {
+        "format": FORMAT,
+        "overrides": stored["overrides"],
+        "config_dir": None,
+        "settings": settings | {"tuning": "once", "reference": None},
+        "workloads": [workload],
+        "first_format": 1,
+        "finished": None,
+    }

@@ -1,0 +1,180 @@
+"""From a comparison's finished runs to its tables."""
+
+import math
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from learnlab.engine.cohort import Cohort
+from learnlab.runs.config import leaves, spelled
+from learnlab.runs.folder import RunFolder
+from learnlab.runs.jobs import Job
+from learnlab.studies.folder import Tables
+from learnlab.studies.measure import Measure
+from learnlab.studies.plan import Method, Plan, Settings, Workload
+from learnlab.studies.profiles import overall_table
+from learnlab.studies.search import Candidate
+from learnlab.studies.statistics import paired_table
+from learnlab.studies.tuning import Tuned
+
+_FIRST_COLUMNS = [
+    *("method", "mean", "ci_low", "ci_high", "difference", "difference_low", "difference_high", "verdict"),
+    *("metric", "settings", "grad_evals", "target", "grad_evals_to_target", "diverged", "tuning_diverged"),
+    *("at_edge", "workload"),
+]
+
+
+class Confirmed:
+    """A confirming run. One that diverged scores what its untrained model does, on the same split."""
+
+    def __init__(self, job: Job, measure: Measure) -> None:
+        folder = RunFolder(job.request.path)
+        self.request, self.history, self._measure = job.request, folder.history(), measure
+        record = folder.record()
+        self.ran_alone_on = record["environment"]["device"] if record["group_size"] == 1 else None
+        final = record["metrics"]
+        self.diverged = final.get(measure.selecting) is None or final.get(measure.reporting) is None
+        if self.diverged:
+            final = self.history.iloc[0].to_dict()
+        if measure.reporting not in final:
+            untrained = Cohort([job.trial], job.trial.arrays())
+            untrained.start()
+            final |= untrained.test()[0]
+        self.score, self.validation = float(final[measure.reporting]), float(final[measure.selecting])
+
+    def cost(self, target: float, column: str) -> float:
+        """A column of metrics.csv at the first evaluation that reaches the target. NaN if none does."""
+        reached = self._measure.sign * (self.history[self._measure.selecting] - target) >= 0
+        return (
+            float(self.history[column][reached].iloc[0]) if reached.any() and not self.diverged else math.nan
+        )
+
+
+class Outcome(NamedTuple):
+    workload: Workload
+    method: Method
+    tuned: Tuned
+    runs: list[Confirmed]  # of each repeat
+
+    @property
+    def diverged(self) -> int:
+        return sum(run.diverged for run in self.runs)
+
+
+def tables(plan: Plan, measures: dict[str, Measure], outcomes: list[Outcome], root: Path) -> Tables:
+    settings, several = plan.settings, len(plan.workloads) > 1
+    verdicts, repeats, budgets = [], [], []
+    for workload in plan.workloads:
+        own, measure = [o for o in outcomes if o.workload is workload], measures[workload.name]
+        target = _default_target(own, measure, several) if workload.target is None else workload.target
+        verdicts.append(_verdicts(own, measure, settings, target))
+        repeats += _repeats(own, settings, target, root)
+        budgets += [row for outcome in own for row in _budgets(outcome)]
+    by_repeat = pd.DataFrame(repeats)
+    overall = overall_table(by_repeat, settings) if several else None
+    return Tables(pd.concat(verdicts, ignore_index=True), by_repeat, pd.DataFrame(budgets), overall)
+
+
+def _default_target(outcomes: list[Outcome], measure: Measure, decides_the_overall_score: bool) -> float:
+    """The best validation score that every method typically reaches, of the methods that never diverged.
+
+    One poor method would make that so easy that the others tie. So where the target decides the overall
+    score, it is the best that more than half of the methods reach in every repeat.
+    """
+    sound = [outcome for outcome in outcomes if not outcome.diverged]
+    finals = [[measure.sign * run.validation for run in outcome.runs] for outcome in sound]
+    if not finals:
+        return math.nan
+    if decides_the_overall_score:
+        return measure.sign * sorted(map(min, finals), reverse=True)[len(finals) // 2]
+    return measure.sign * float(min(map(np.median, finals)))
+
+
+def _verdicts(outcomes: list[Outcome], measure: Measure, settings: Settings, target: float) -> pd.DataFrame:
+    scores = pd.DataFrame({o.method.name: [run.score for run in o.runs] for o in outcomes})
+    diverged = [outcome.method.name for outcome in outcomes if outcome.diverged]
+    # tuning=once keeps the statistics of its first release, so that a stored table comes out as it was.
+    is_share, is_repeated = measure.reporting.endswith("accuracy"), settings.tuning == "each"
+    by_ratio = is_repeated and not is_share and bool((scores > 0).all(axis=None))
+    resolution = measure.resolution if is_repeated else 0.0
+    table = paired_table(
+        scores, measure.sign > 0, settings.level, settings.reference, diverged, resolution, by_ratio
+    )
+    if is_share or by_ratio:
+        table[["ci_low", "ci_high"]] = table[["ci_low", "ci_high"]].clip(0, 1 if is_share else None)
+    table = table.merge(pd.DataFrame([_details(o, measure, settings, target) for o in outcomes]), on="method")
+    return table[_FIRST_COLUMNS + [column for column in table if column not in _FIRST_COLUMNS]]
+
+
+def _details(outcome: Outcome, measure: Measure, settings: Settings, target: float) -> dict[str, Any]:
+    runs, tuned, middle = outcome.runs, outcome.tuned, (len(outcome.runs) - 1) // 2
+    typical = sorted(range(len(runs)), key=lambda r: (runs[r].diverged, -measure.sign * runs[r].validation))
+    widen = tuned.ends_to_widen()
+    return {
+        "method": outcome.method.name,
+        "metric": measure.reporting,
+        "settings": _listed(tuned.chosen[settings.search_of(typical[middle])]),
+        "grad_evals": max(run.history["grad_evals"].iloc[-1] for run in runs),
+        "target": target,
+        "grad_evals_to_target": np.sort([run.cost(target, "grad_evals") for run in runs])[middle],
+        "diverged": outcome.diverged,
+        "tuning_diverged": tuned.diverged,
+        "at_edge": " ".join(widen),
+        "workload": outcome.workload.name,
+        "tuned": " ".join(outcome.method.space),
+        "fixed": _listed(_fixed(outcome.method, runs[typical[middle]])),
+        "widen": " ".join(widen.values()),
+        "undersampled": " ".join(key for key in tuned.undersampled() if key not in widen),
+    }
+
+
+def _fixed(method: Method, run: Confirmed) -> dict[str, Any]:
+    """The settings of the method's own parts that were not tuned, and the parts themselves by class."""
+    config = run.request.config
+    groups = ("optimizer", "schedule", "regularizer") if config.get("optimizer") else ("model", "regularizer")
+    fixed = {}
+    for key, value in leaves({group: config.get(group) or {} for group in groups}):
+        if key.endswith("._target_"):
+            fixed[key.removesuffix("._target_")] = value.rpartition(".")[2]
+        elif key not in method.space and value is not None and not {"search", "check"} & set(key.split(".")):
+            fixed[key] = value
+    if "train.batch_size" not in method.space:
+        fixed["train.batch_size"] = config["train"]["batch_size"]
+    return fixed
+
+
+def _repeats(outcomes: list[Outcome], settings: Settings, target: float, root: Path) -> list[dict[str, Any]]:
+    devices = {run.ran_alone_on for outcome in outcomes for run in outcome.runs}
+    is_timed = len(devices) == 1 and None not in devices
+    return [
+        {
+            "workload": outcome.workload.name,
+            "method": outcome.method.name,
+            "repeat": repeat,
+            "seed": settings.confirming_seed(repeat),
+            "score": run.score,
+            "validation": run.validation,
+            "diverged": run.diverged,
+            "grad_evals_to_target": run.cost(target, "grad_evals"),
+            "seconds_to_target": run.cost(target, "seconds") if is_timed else math.nan,
+            "timed": is_timed,
+            "settings": _listed(outcome.tuned.chosen[settings.search_of(repeat)]),
+            "run": run.request.path.relative_to(root).as_posix(),
+        }
+        for outcome in outcomes
+        for repeat, run in enumerate(outcome.runs)
+    ]
+
+
+def _budgets(outcome: Outcome) -> list[dict[str, Any]]:
+    names = {"workload": outcome.workload.name, "method": outcome.method.name}
+    return [
+        names | {"budget": budget, "expected": scores.mean(), "low": scores.min(), "high": scores.max()}
+        for budget, scores in enumerate(outcome.tuned.expected_scores().T, 1)
+    ]
+
+
+def _listed(values: Candidate) -> str:
+    return " ".join(f"{key}={spelled(value)}" for key, value in values.items())

@@ -1,0 +1,131 @@
+"""What a method's tuning found: each search's choice, the worth of the budget, and ranges that fall short.
+
+Nothing here reads a test metric.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import scipy
+
+from learnlab.runs.folder import RunFolder
+from learnlab.studies.measure import Measure
+from learnlab.studies.plan import Method, Settings
+from learnlab.studies.search import Candidate, Range, at_edge
+
+TREND_LEVEL = 0.01  # the chance of seeing a trend at an end of a range where there is none
+NEAR = 0.1  # the share of a range within which a candidate has tried its end
+
+
+class Tried(NamedTuple):
+    """One candidate of one search, over its tuning seeds."""
+
+    candidate: Candidate
+    diverged: int
+    score: float  # the mean, in which a run that diverged has its untrained model's
+    order: tuple[float, ...]  # the least is the best
+
+
+class Tuned:
+    def __init__(self, method: Method, settings: Settings, measure: Measure, runs: list[RunFolder]) -> None:
+        """`runs` has one for each search, candidate and tuning seed, in that order."""
+        self._space, self._measure = method.dimensions, measure
+        # Accuracies on a small split often tie. With tuning=once, the first of them is taken.
+        self._tie_break = "val_loss" if settings.tuning == "each" and measure.sign > 0 else measure.selecting
+        remaining = iter(runs)
+        self._searches = [
+            [self._tried(c, [next(remaining) for _ in range(settings.tuning_seeds)]) for c in candidates]
+            for candidates in method.candidates
+        ]
+        self.chosen = [min(search, key=lambda tried: tried.order).candidate for search in self._searches]
+
+    @property
+    def diverged(self) -> int:
+        """How many of the tuning runs did."""
+        return sum(sum({repr(t.candidate): t.diverged for t in search}.values()) for search in self._searches)
+
+    def expected_scores(self) -> np.ndarray:
+        """For each search, the mean validation score of the best of 1, 2, ... of its candidates."""
+        ranked = [
+            [t.score for t in sorted(search, key=lambda tried: tried.order)] for search in self._searches
+        ]
+        return np.array([expected_best(np.array(scores)) for scores in ranked])
+
+    def ends_to_widen(self) -> dict[str, str]:
+        """`low` or `high`, for each key whose scores still improve as its range ends."""
+        pooled = list({repr(t.candidate): t for search in self._searches for t in search}.values())
+        ranges = {key: span for key, span in self._space.items() if isinstance(span, Range)}
+        places = np.array([[span.share(t.candidate[key]) for key, span in ranges.items()] for t in pooled])
+        orders = sorted(tried.order for tried in pooled)
+        ranks = np.array([orders.index(tried.order) for tried in pooled])
+        ends = {}
+        for column, (key, span) in enumerate(ranges.items()):
+            chosen = np.median([span.share(candidate[key]) for candidate in self.chosen])
+            end, nearness = ("high", places[:, column]) if chosen > 0.5 else ("low", 1 - places[:, column])
+            is_least_possible = end == "low" and span.low == (1 if span.whole else 0)
+            lost_there = any(t.diverged and near > 1 - NEAR for t, near in zip(pooled, nearness, strict=True))
+            others = np.delete(places, column, axis=1)
+            is_open = abs(chosen - 0.5) > 1 / 6 and not is_least_possible and not lost_there
+            if is_open and improves_to_the_end(nearness, others, ranks):
+                ends[key] = end
+        return ends
+
+    def undersampled(self) -> list[str]:
+        """The keys that most searches chose at the edge of what they tried, with too few tried to say why."""
+        pooled = [tried.candidate for search in self._searches for tried in search]
+        outermost = [
+            at_edge(self._space, [tried.candidate for tried in search], chosen)
+            for search, chosen in zip(self._searches, self.chosen, strict=True)
+        ]
+        keys = []
+        for key, span in self._space.items():
+            if isinstance(span, Range) and 2 * sum(key in own for own in outermost) > len(outermost):
+                shares = [span.share(candidate[key]) for candidate in pooled]
+                is_high = np.median([span.share(chosen[key]) for chosen in self.chosen]) > np.median(shares)
+                untried = 1 - max(shares) if is_high else min(shares)
+                if untried > NEAR or len(self._searches[0]) < 2 * _fewest_for_a_trend(len(self._space)):
+                    keys.append(key)
+        return keys
+
+    def _tried(self, candidate: Candidate, runs: list[RunFolder]) -> Tried:
+        finals = [run.record()["metrics"] for run in runs]
+        scores = [final.get(self._measure.selecting) for final in finals]
+        diverged = scores.count(None)
+        for number in (number for number, score in enumerate(scores) if score is None):
+            scores[number] = runs[number].history()[self._measure.selecting].iloc[0]
+        score = float(np.mean(scores))
+        ties = [final.get(self._tie_break) for final in finals]
+        tie = np.inf if None in ties else float(np.mean(ties))
+        return Tried(candidate, diverged, score, (diverged, -self._measure.sign * score, tie))
+
+
+def expected_best(ranked: np.ndarray) -> np.ndarray:
+    """Given scores from the best down: for k = 1, 2, ..., the mean over all k-subsets of the best one's."""
+    count, means = len(ranked), []
+    for size in range(1, count + 1):
+        # The chance that a subset has none of the first 1, 2, ... scores.
+        missed = np.cumprod(np.maximum(count - size - np.arange(count), 0) / (count - np.arange(count)))
+        means.append(-np.diff(missed, prepend=1) @ ranked)
+    return np.array(means)
+
+
+def improves_to_the_end(nearness: np.ndarray, others: np.ndarray, ranks: np.ndarray) -> bool:
+    """Whether, in the third of the candidates nearest one end of a range, nearer ones rank better.
+
+    `nearness` is 1 at that end. The effect of the `others` settings is taken out by linear regression.
+    """
+    count = max(len(ranks) // 3, _fewest_for_a_trend(1 + others.shape[1]))
+    if len(ranks) < count or nearness.max() < 1 - NEAR:
+        return False
+    rows = np.argsort(-nearness, kind="stable")[:count]
+    design = np.column_stack([np.ones(count), others[rows]])
+    x, y = (v - design @ np.linalg.lstsq(design, v)[0] for v in (nearness[rows], ranks[rows].astype(float)))
+    if min(x @ x, y @ y) < 1e-12:
+        return False
+    correlation, freedom = -(x @ y) / np.sqrt((x @ x) * (y @ y)), count - design.shape[1] - 1
+    critical = scipy.stats.t.isf(TREND_LEVEL, freedom)
+    return bool(correlation > critical / np.sqrt(freedom + critical**2))
+
+
+def _fewest_for_a_trend(keys: int) -> int:
+    return keys + 4
