@@ -1,13 +1,13 @@
 """Measure how often `learnlab compare` is wrong, by making many comparisons whose answer is known.
 
 Each one has three copies of momentum, whose ranges of `lr` differ by 15% and 32%, on two workloads. Any
-`worse` among them is a false alarm. A fourth copy, whose range is too low, then joins the same folder, and
+`worse` among them is a false alarm. Two copies whose ranges are too low then join the same folder, and
 should be found worse. No two comparisons share a seed or a draw of candidates.
 """
 
 import argparse
 import json
-import shutil
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -18,7 +18,7 @@ import learnlab
 from learnlab.files import write_table
 
 COPIES = {"A": 1.0, "B": 1.15, "C": 1.32}  # each one's multiple of the built-in range
-WORSE = {"Slow": 1 / 30}
+WORSE = {"Tenth": 1 / 10, "Thirtieth": 1 / 30}
 WORKLOADS = {
     "digits": ["dataset=digits", "model.hidden=[32]", "train.epochs=10"],
     "teacher": [
@@ -37,15 +37,15 @@ def verdicts(
         _compare(methods, workloads, folder, [*overrides, f"seed={number * SEEDS_APART}"])
         for methods in (COPIES, COPIES | WORSE)
     )
-    slow = joined[joined["method"].isin(WORSE)].set_index("workload")
     means = copies.groupby("workload", sort=False)["mean"].mean()
     columns = {
         "comparison": number,
         "false_alarm": (copies["verdict"] == "worse").groupby(copies["workload"]).any(),
-        "found": slow["verdict"] == "worse",
         "copies": means,
-        "slow": slow["mean"],
     }
+    for name in WORSE:
+        rows = joined[joined["method"] == name].set_index("workload")
+        columns |= {name: rows["mean"], f"{name}_found": rows["verdict"] == "worse"}
     return pd.DataFrame(columns, means.index).reset_index()
 
 
@@ -86,16 +86,16 @@ def main() -> None:
     folder.mkdir(parents=True, exist_ok=True)
     for number in range(options.comparisons):
         if not (path := folder / f"{number}.csv").exists():
-            runs = options.folder.absolute() / "runs"
-            shutil.rmtree(runs, ignore_errors=True)
-            write_table(path, verdicts(number, runs, workloads, options.overrides))
+            with tempfile.TemporaryDirectory() as scratch:
+                write_table(path, verdicts(number, Path(scratch, "runs"), workloads, options.overrides))
             print(f"Comparison {number + 1} of {options.comparisons}", flush=True)
     table = pd.concat(pd.read_csv(folder / f"{number}.csv") for number in range(options.comparisons))
     for name, rows in table.groupby("workload", sort=False):
         print(
-            f"{name}: the copies score {rows['copies'].mean():.4g}, and the slow one {rows['slow'].mean():.4g}"
+            f"{name}\n  The copies score {rows['copies'].mean():.4g}; told apart in {rate(rows['false_alarm'])}"
         )
-        print(f"  Copies told apart: {rate(rows['false_alarm'])}\n  Slow one found: {rate(rows['found'])}")
+        for worse in WORSE:
+            print(f"  {worse} scores {rows[worse].mean():.4g}; found in {rate(rows[f'{worse}_found'])}")
 
 
 if __name__ == "__main__":

@@ -40,6 +40,7 @@ class WorkloadComposer:
         common = [word for word in arguments.overrides if _group(word) not in KEYS]
         self._shared = _last_of_each([f"schedule={schedule}", *definition.overrides, *common])
         self._unused = set(self._shared)
+        self._chosen: dict[tuple[str, ...], Config] = {}  # composing takes a tenth of a second
         with naming(None, name):
             self._plain_run = self._compose_plain_run()
             self._allowance, self._steps = self._plain_cost()
@@ -185,7 +186,9 @@ class WorkloadComposer:
     def _options(self, words: list[str]) -> Config:
         """The config that the choices of options give, before any value is set."""
         choices = _last_of_each([word for word in words if "." not in _key(word)])
-        return cast(Config, OmegaConf.to_container(self._load(choices)))
+        if (key := tuple(choices)) not in self._chosen:
+            self._chosen[key] = cast(Config, OmegaConf.to_container(self._load(choices)))
+        return self._chosen[key]
 
     def _compose(self, words: list[str]) -> Config:
         with explained("train", self._arguments._replace(overrides=words, config_name=None)):

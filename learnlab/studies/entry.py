@@ -22,6 +22,8 @@ from learnlab.studies.search import Candidate, Range
 
 CURVE_POINTS = 10  # evaluations in a confirming run, unless train.eval_every is set
 
+Loader = Callable[[Dataset, bool], Data]
+
 
 class Entry:
     """Making one checks every candidate's config and reads the data."""
@@ -32,14 +34,13 @@ class Entry:
         folder: ComparisonFolder,
         workload: Workload,
         method: Method,
-        load: Callable[[Dataset, bool], Data],
+        load: Loader,
     ) -> None:
         self.workload, self.method = workload, method
         self.tuning, self.final = folder.tuning(workload, method), folder.final(workload, method)
         self._plan, self._folder = plan, folder
         self._candidates = {repr(c): c for search in method.candidates for c in search}
-        self._load = load
-        self.jobs = self._checked(list(self._candidates.values()))
+        self.jobs = self._checked(list(self._candidates.values()), load)
         self._trials = {key: job.trial for key, job in zip(self._candidates, self.jobs, strict=True)}
         self._discrete = [
             key
@@ -48,9 +49,8 @@ class Entry:
             # Outside the optimizer, a setting only scales a step's cost, unless there are rounds too.
             and (key.startswith("optimizer.") or self.jobs[0].trial.period)
         ]
-        self._pilots = {} if method.own_length else self._planned_pilots()
-        self._steps: dict[str, int] = {}
-        del self._load
+        self._pilots = {} if method.own_length else self._planned_pilots(load)
+        self._paces: dict[Path, float] = {}  # the steps that the allowance pays for, by pilot
 
     def pilot_requests(self) -> list[Request]:
         return [request for request, _ in self._pilots.values()]
@@ -77,10 +77,10 @@ class Entry:
             wanted.append(self._request(candidate, seed, {"train.eval_every": every} | alone))
         return self.final.place(wanted)
 
-    def _checked(self, candidates: list[Candidate]) -> list[Job]:
+    def _checked(self, candidates: list[Candidate], load: Loader) -> list[Job]:
         """A shared warm-up is left out, since it will be scaled to a length that is not known yet."""
         unscaled = {key: 0 for key in self.method.shares if key.endswith("warmup")}
-        return make_jobs([self._as_request(Path(), c | unscaled) for c in candidates], self._load)
+        return make_jobs([self._as_request(Path(), c | unscaled) for c in candidates], load)
 
     def _request(self, candidate: Candidate, seed: int, more: dict[str, Any]) -> Request:
         values = {"train.steps": self._affordable_steps(candidate)} | more | candidate | {"seed": seed}
@@ -93,10 +93,11 @@ class Entry:
         """The candidate whose pilot stands for this one: the first, with this one's discrete settings."""
         return self.method.candidates[0][0] | {key: candidate[key] for key in self._discrete}
 
-    def _planned_pilots(self) -> dict[str, tuple[Request, Trial]]:
+    def _planned_pilots(self, load: Loader) -> dict[str, tuple[Request, Trial]]:
         piloted = {repr(c): c for c in map(self._piloted_as, self._candidates.values())}
         pilots: dict[str, tuple[Request, Trial]] = {}
-        for (key, candidate), job in zip(piloted.items(), self._checked(list(piloted.values())), strict=True):
+        jobs = self._checked(list(piloted.values()), load)
+        for (key, candidate), job in zip(piloted.items(), jobs, strict=True):
             period = job.trial.period or 1
             # No method spends less than one gradient of its batch on a step.
             most = self.workload.grad_evals // _batch_cost(job.trial)
@@ -119,21 +120,16 @@ class Entry:
         )
 
     def _affordable_steps(self, candidate: Candidate) -> int:
-        if (key := repr(candidate)) not in self._steps:
-            trial = self._trials[key]
-            self._steps[key] = trial.budget.steps if self.method.own_length else self._paid_for(candidate)
-        return self._steps[key]
-
-    def _paid_for(self, candidate: Candidate) -> int:
-        trial, (request, pilot) = (
-            self._trials[repr(candidate)],
-            self._pilots[repr(self._piloted_as(candidate))],
-        )
-        allowed, period = self.workload.grad_evals, trial.period or 1
-        taken, spent = RunFolder(request.path).history()[["step", "grad_evals"]].to_numpy().T
-        beyond = allowed * taken[-1] / max(1, spent[-1])  # for a pilot that diverged before spending it all
-        scale = _batch_cost(pilot) / _batch_cost(trial)
-        steps = int(scale * np.interp(allowed, spent, taken, right=beyond) + 1e-6)
+        trial, allowed = self._trials[repr(candidate)], self.workload.grad_evals
+        if self.method.own_length:
+            return trial.budget.steps
+        request, pilot = self._pilots[repr(self._piloted_as(candidate))]
+        if request.path not in self._paces:
+            taken, spent = RunFolder(request.path).history()[["step", "grad_evals"]].to_numpy().T
+            beyond = allowed * taken[-1] / max(1, spent[-1])  # for a pilot that diverged before spending it
+            self._paces[request.path] = np.interp(allowed, spent, taken, right=beyond)
+        steps = int(self._paces[request.path] * _batch_cost(pilot) / _batch_cost(trial) + 1e-6)
+        period = trial.period or 1
         if steps < period:
             raise Refusal(
                 f"{allowed:,} gradient evaluations do not pay for one round of {self.method.name}. Raise "
