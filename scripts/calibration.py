@@ -61,7 +61,9 @@ def _compare(
         "workloads": workloads,
     }
     (path := folder.with_suffix(".yaml")).write_text(json.dumps(plan), encoding="utf-8")
-    table = learnlab.compare([f"plan={path}", f"hydra.run.dir={folder}", *overrides], quiet=True)
+    # Saving runs this short takes longer than training them, unless they run and are saved together.
+    words = [f"plan={path}", f"hydra.run.dir={folder}", "train.width=80", *overrides]
+    table = learnlab.compare(words, quiet=True)
     if len(workloads) == 1:
         return table
     overall = pd.read_csv(folder / "overall.csv").rename(columns={"score": "mean"})
@@ -91,9 +93,8 @@ def main() -> None:
             print(f"Comparison {number + 1} of {options.comparisons}", flush=True)
     table = pd.concat(pd.read_csv(folder / f"{number}.csv") for number in range(options.comparisons))
     for name, rows in table.groupby("workload", sort=False):
-        print(
-            f"{name}\n  The copies score {rows['copies'].mean():.4g}; told apart in {rate(rows['false_alarm'])}"
-        )
+        print(name)
+        print(f"  The copies score {rows['copies'].mean():.4g}; told apart in {rate(rows['false_alarm'])}")
         for worse in WORSE:
             print(f"  {worse} scores {rows[worse].mean():.4g}; found in {rate(rows[f'{worse}_found'])}")
 

@@ -66,30 +66,35 @@ def _evaluate_each(
     folder: Path, runs: dict[Path, dict[str, Any]], analysis: Analysis, output: Path | None, trust: bool
 ) -> pd.DataFrame:
     """A row a run. One that did not finish, or whose task is not the analysis's, has no results."""
-    rows, warnings = [], dict[str, None]()
+    rows, warnings = [], dict[str, list[str]]()
     for run, labels in runs.items():
         name, row = run.relative_to(folder).as_posix(), {}
         if obstacle := _obstacle(RunFolder(run), analysis):
-            warnings[f"Runs that {obstacle} are left out."] = None
+            warnings.setdefault(f"Left out, since it {obstacle}.", []).append(name)
         else:
             evaluation = _evaluate(run, analysis, output and output / name, trust)
             row = evaluation.values
-            warnings |= dict.fromkeys(evaluation.summary["warnings"])
+            for warning in evaluation.summary["warnings"]:
+                warnings.setdefault(warning, []).append(name)
         rows.append({"run": name} | labels | row)
     table = pd.DataFrame(rows)
+    lines = [
+        f"{first}{f' and {len(others)} more' if others else ''}: {warning}"
+        for warning, (first, *others) in warnings.items()
+    ]
     if "step" not in table:
-        raise Refusal(f"{folder} has no run for analysis={analysis.name}. {' '.join(warnings)}")
-    for warning in warnings:
-        log.warning("learnlab: warning: %s", warning)
+        raise Refusal(f"{folder} has no run for analysis={analysis.name}. {' '.join(lines)}")
+    for line in lines:
+        log.warning("learnlab: warning: run %s", line)
     return table
 
 
 def _obstacle(run: RunFolder, analysis: Analysis) -> str | None:
     if not run.exists():
-        return "have not finished"
+        return "has not finished"
     record = run.record()
     if record["status"] != "finished":
-        return "diverged" if record["status"] == "diverged" else "have not finished"
+        return "diverged" if record["status"] == "diverged" else "has not finished"
     if (schema := record["problem"].get("schema")) is None:
-        return "have no model"
-    return None if schema["task"] in analysis.tasks else f"are of the task {schema['task']}"
+        return "has no model"
+    return None if schema["task"] in analysis.tasks else f"has the task {schema['task']}"

@@ -138,18 +138,17 @@ class WorkloadComposer:
         """
         groups = {"optimizer", "schedule", *(_key(word) for word in definition.overrides)}
         groups |= {"model", "regularizer"} if is_solver else set()
-        keys = [_key(word) for word in overrides]
-        asked = [key.replace(".search.", ".") + "." for key in keys if ".search." in key]
-        asked += [key.removesuffix("search") for key in keys if key.endswith(".search")]
-        space = {
-            key: span
-            for key, span in search_space(config).items()
-            if key not in keys
-            and (
-                key.partition(".")[0] in groups
-                or any(typed.startswith(f"{key}.") or key.startswith(typed) for typed in asked)
-            )
-        }
+        own = [*definition.overrides, *definition.amendments]
+
+        def is_tuned(key: str) -> bool:
+            for words in (own, overrides):  # a method's own range wins over a shared value
+                if key in map(_key, words):
+                    return False
+                if any(_gives_a_range(word, key) for word in words):
+                    return True
+            return key.partition(".")[0] in groups
+
+        space = {key: span for key, span in search_space(config).items() if is_tuned(key)}
         if timing := [key for key in space if key in (*_LENGTH, "train.eval_every", "seed")]:
             raise Refusal(f"{timing[0]} cannot be searched: the comparison sets it for every run.")
         return space
@@ -210,6 +209,13 @@ def _applies(word: str, options: Config) -> bool:
     group, *path = (part for part in _key(word).split(".") if part != "search")
     node = options.get(group) or {}
     return not path or path[0] in node or ("_target_" in node and path[0] in _names(node, group))
+
+
+def _gives_a_range(word: str, key: str) -> bool:
+    """Whether an override sets `key`'s range, a part of it, or a whole `search` that holds it."""
+    typed = _key(word).split(".")
+    path = [part for part in typed if part != "search"]
+    return "search" in typed and all(a == b for a, b in zip(path, key.split("."), strict=False))
 
 
 def _names(node: Config, group: str) -> set[str]:

@@ -127,7 +127,9 @@ class ComparisonResult(Result):
                 name, title = f"tuning-{number}-{file_name(method.folder)}", f"Tuning of {method.name}"
                 section.tables.append(sweep.settings_table()._replace(name=name, title=title, folded=True))
                 if len(self._plan.workloads) == 1:
-                    section.charts += sweep.sensitivity(name, f"{title}.", Palette(palette[method.name]))
+                    section.charts += sweep.sensitivity(
+                        name, f"{title}.", Palette(palette[method.name]), method.space
+                    )
 
     def _add_verdicts(self, section: Section, workload: Workload, verdicts: Table) -> None:
         rows, settings = verdicts.frame, self._plan.settings

@@ -2,6 +2,7 @@
 
 import functools
 from collections import Counter, defaultdict
+from collections.abc import Container
 from typing import Any
 
 import pandas as pd
@@ -104,13 +105,15 @@ class SweepResult(Result):
         ]
         return Table("settings", "Settings, best first: means over seeds", frame)
 
-    def sensitivity(self, name: str, caption: str, palette: Palette) -> list[Chart]:
-        table = self.summary.table
-        keys = [k for k in self.keys if table[k].dtype.kind in "iuf" or table[k].nunique() <= MAX_CHOICES]
+    def sensitivity(
+        self, name: str, caption: str, palette: Palette, only: Container[str] | None = None
+    ) -> list[Chart]:
+        table, wanted = self.summary.table, [key for key in self.keys if only is None or key in only]
+        keys = [k for k in wanted if table[k].dtype.kind in "iuf" or table[k].nunique() <= MAX_CHOICES]
         keys = keys[:MAX_KEYS]
         if not keys or self.summary.criterion is None:
             return []
-        if left := [key for key in self.keys if key not in keys]:
+        if left := [key for key in wanted if key not in keys]:
             caption += f" Not drawn: {', '.join(left)}."
         draw = functools.partial(draw_sensitivity, summary=self.summary, keys=keys, palette=palette)
         return [Chart(name, caption, draw)]

@@ -63,6 +63,8 @@ def on_power(row: Row, precision: Precision, settings: Settings) -> str:
     ratio = row.get("detectable_ratio")
     size = f"difference of {size}" if pd.isna(ratio) else f"ratio of {ratio:.3g}"
     found = f"A {size} would be detected {POWER:.0%} of the time."
+    if row["detectable"] > 1 and ("score" in row or precision.scale == 100):  # more than the whole scale
+        found = f"With {settings.seeds} repeats, no difference would be detected reliably."
     if pd.isna(more := row["more_seeds"]):
         return f"{found} One as small as that seen would take over {MAX_REPEATS:,} repeats."
     total = settings.seeds + more
@@ -86,8 +88,8 @@ def warnings(row: Row, workload: Workload, settings: Settings) -> Iterator[str]:
         )
     if keys := row.get("undersampled"):
         yield (
-            f"The best {_listing(keys)} was the outermost tried, and budget={settings.budget} is too small "
-            "to say whether better lies beyond. Raise budget."
+            f"For {_listing(keys)}, the best value was the outermost tried, and budget={settings.budget} is "
+            "too small to say whether better lies beyond. Raise budget."
         )
     if not method.config.get("optimizer"):
         yield "It fits by a solver of its own, so its cost is not held to the others'."

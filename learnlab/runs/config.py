@@ -144,6 +144,11 @@ def _escaped(match: re.Match[str]) -> str:
     return 2 * match[1] + ('\\"' if match[2] else "")
 
 
+def is_setting(key: str) -> bool:
+    """Whether a dotted key is not part of an option's `search` or `check`."""
+    return not {"search", "check"} & set(key.split("."))
+
+
 def difference(stored: Config, given: Config) -> str | None:
     """Describe the first setting in which two configs differ, of those that can change a result.
 
@@ -169,7 +174,7 @@ def identity(config: Config) -> str:
 
 
 def _can_change_a_result(key: str) -> bool:
-    return key not in _LOGISTICS and not {"search", "check"} & set(key.split("."))
+    return key not in _LOGISTICS and is_setting(key)
 
 
 def foreign_targets(config: Config) -> list[str]:

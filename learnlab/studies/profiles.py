@@ -33,6 +33,7 @@ def overall_table(repeats: pd.DataFrame, settings: Settings) -> pd.DataFrame:
     table = paired_table(scores, True, settings.level, settings.reference, diverged, resolution)
     table = table.rename(columns={"mean": "score", "ci_low": "score_low", "ci_high": "score_high"})
     table[["score_low", "score_high"]] = table[["score_low", "score_high"]].clip(0, 1)
+    table[["difference_low", "difference_high"]] = table[["difference_low", "difference_high"]].clip(-1, 1)
     if not scores.any(axis=None):
         table = table.assign(verdict="no target reached", detectable=np.nan)
     return table.drop(columns=[name for name in table if "ratio" in name])

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from learnlab.engine.cohort import Cohort
-from learnlab.runs.config import leaves, spelled
+from learnlab.runs.config import is_setting, leaves, spelled
 from learnlab.runs.folder import RunFolder
 from learnlab.runs.jobs import Job
 from learnlab.studies.folder import Tables
@@ -104,6 +104,10 @@ def _verdicts(outcomes: list[Outcome], measure: Measure, settings: Settings, tar
     )
     if is_share or by_ratio:
         table[["ci_low", "ci_high"]] = table[["ci_low", "ci_high"]].clip(0, 1 if is_share else None)
+    if is_share and is_repeated:
+        table[["difference_low", "difference_high"]] = table[["difference_low", "difference_high"]].clip(
+            -1, 1
+        )
     table = table.merge(pd.DataFrame([_details(o, measure, settings, target) for o in outcomes]), on="method")
     return table[_FIRST_COLUMNS + [column for column in table if column not in _FIRST_COLUMNS]]
 
@@ -124,24 +128,30 @@ def _details(outcome: Outcome, measure: Measure, settings: Settings, target: flo
         "at_edge": " ".join(widen),
         "workload": outcome.workload.name,
         "tuned": " ".join(outcome.method.space),
-        "fixed": _listed(_fixed(outcome.method, runs[typical[middle]])),
+        "fixed": _listed(_fixed(outcome, runs[typical[middle]])),
         "widen": " ".join(widen.values()),
         "undersampled": " ".join(key for key in tuned.undersampled() if key not in widen),
     }
 
 
-def _fixed(method: Method, run: Confirmed) -> dict[str, Any]:
-    """The settings of the method's own parts that were not tuned, and the parts themselves by class."""
-    config = run.request.config
-    groups = ("optimizer", "schedule", "regularizer") if config.get("optimizer") else ("model", "regularizer")
+def _fixed(outcome: Outcome, run: Confirmed) -> dict[str, Any]:
+    """What was not tuned: the settings of the method's own parts, and any in which the methods differ.
+
+    A part itself is given by its class.
+    """
+    steps = bool(outcome.method.config.get("optimizer"))
+    parts = ("optimizer.", "schedule.", "regularizer.") if steps else ("model.", "regularizer.")
+    own = dict(leaves(outcome.method.config))
+    alike = [
+        dict(leaves(m.config)) for m in outcome.workload.methods if bool(m.config.get("optimizer")) == steps
+    ]
     fixed = {}
-    for key, value in leaves({group: config.get(group) or {} for group in groups}):
-        if key.endswith("._target_"):
-            fixed[key.removesuffix("._target_")] = value.rpartition(".")[2]
-        elif key not in method.space and value is not None and not {"search", "check"} & set(key.split(".")):
-            fixed[key] = value
-    if "train.batch_size" not in method.space:
-        fixed["train.batch_size"] = config["train"]["batch_size"]
+    for key, value in leaves(run.request.config):
+        is_listed = key.startswith(parts) or any(other.get(key) != own.get(key) for other in alike)
+        if not is_listed or value is None or key in outcome.method.space or not is_setting(key):
+            continue
+        name = key.removesuffix("._target_")
+        fixed[name] = value if name == key else value.rpartition(".")[2]
     return fixed
 
 

@@ -141,5 +141,6 @@ def means_by_method(runs: pd.DataFrame, level: float) -> pd.DataFrame:
         for result in (name for name in own.select_dtypes("number") if own[name].nunique() > 1):
             for method, values in own.groupby("method", sort=False)[result]:
                 estimate = Estimate.of(values, 1 - level)
-                rows.append((workload, result, method, estimate.mean, *estimate.interval, values.count()))
+                ends = np.clip(estimate.interval, 0, 1) if "accuracy" in result else estimate.interval
+                rows.append((workload, result, method, estimate.mean, *ends, values.count()))
     return pd.DataFrame(rows, columns=["workload", "result", "method", "mean", "low", "high", "runs"])
