@@ -10,7 +10,7 @@ import pandas as pd
 from learnlab.report import comparison_figures as figures
 from learnlab.report import remarks
 from learnlab.report.bands import band
-from learnlab.report.commands import command
+from learnlab.report.commands import command, train_command
 from learnlab.report.comparison_tables import overall_table, verdicts_table, workloads_table
 from learnlab.report.of_sweep import MAX_KEYS, SweepResult
 from learnlab.report.precision import Precision
@@ -106,7 +106,7 @@ class ComparisonResult(Result):
             own = ratios(repeats, f"{cost}_to_target")
             draw = functools.partial(figures.draw_profiles, ratios=own, cost=cost, palette=section.palette)
             is_brief = cost == "seconds" and repeats["seconds_to_target"].min() < BRIEF_SECONDS
-            chart = Chart(f"profile-{cost}", caption + _BRIEF * is_brief, draw)
+            chart = Chart(f"profile-{cost}", caption + (_BRIEF if is_brief else ""), draw)
             is_honest = cost != "seconds" or repeats["timed"].all()
             section.charts.append(chart if is_honest else chart._replace(caption=UNTIMED, draw=None))
 
@@ -181,7 +181,10 @@ class ComparisonResult(Result):
         rows, final = table[table["workload"] == workload.name], self._final[workload.name]
         if sorted(rows["method"]) != sorted(method.name for method in workload.methods):
             raise ValueError("its methods are not those of comparison.json")
-        commands = [final[name].command if name in final else "" for name in rows["method"]]
+        commands = [
+            _command(final[name], settings) if name in final else ""
+            for name, settings in zip(rows["method"], rows["settings"], strict=True)
+        ]
         return verdicts_table(rows.assign(command=commands))
 
     def _trials_of(self, workload: Workload) -> list[Trial]:
@@ -205,6 +208,13 @@ class ComparisonResult(Result):
             for trial in sweeps[method.name].trials:
                 trial.name = f"{name}/{trial.name}"
         return sweeps
+
+
+def _command(final: SweepResult, settings: str) -> str:
+    """That of the confirming runs which have these settings."""
+    chosen = set(settings.split())
+    runs = [t.request for t in final.trials if chosen <= set(" ".join(t.request.overrides).split())]
+    return train_command(runs) if runs else ""
 
 
 def _tuning_row(trial: Trial, keys: list[str], measure: Measure) -> dict[str, Any]:

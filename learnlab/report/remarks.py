@@ -68,7 +68,7 @@ def on_power(row: Row, precision: Precision, settings: Settings) -> str:
     if pd.isna(more := row["more_seeds"]):
         return f"{found} One as small as that seen would take over {MAX_REPEATS:,} repeats."
     total = settings.seeds + more
-    return f"{found} To settle one of the size seen, add about {more:.0f} repeats: seeds={total:.0f}."
+    return f"{found} To settle one of the size seen, raise seeds to about {total:.0f} ({more:.0f} more)."
 
 
 def warnings(row: Row, workload: Workload, settings: Settings) -> Iterator[str]:

@@ -99,9 +99,7 @@ class ComparisonFolder:
         if not path.exists():
             return None
         text = dict.fromkeys(_TEXT_COLUMNS, str)
-        table = pd.read_csv(
-            path, dtype=text, keep_default_na=False, na_values="", float_precision="round_trip"
-        )
+        table = pd.read_csv(path, dtype=text, keep_default_na=False, na_values="")
         # The file has a quote before a name that a spreadsheet would run.
         unquoted = {f"'{name}": name for name in names if f"'{name}" not in names}
         return table.fillna(dict.fromkeys(text, "")).replace({"method": unquoted, "workload": unquoted})

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from hydra.core.override_parser.overrides_parser import OverridesParser
+from matplotlib.figure import Figure
 from support import SMALL, assert_identical, command, contents
 
 import learnlab
@@ -17,7 +18,10 @@ from learnlab.report import events, page, tables
 from learnlab.report.bands import MAX_POINTS, band
 from learnlab.report.commands import eval_command, train_command
 from learnlab.report.of_sweep import SweepResult
+from learnlab.report.precision import Precision
 from learnlab.report.reading import Found, read_trial
+from learnlab.report.sensitivity import sensitivity
+from learnlab.report.style import Palette
 from learnlab.runs.jobs import Request
 
 NAMES = ["<script>", "=1+1", "a_b%", "[x] $\\y$ & #{~^} --"]
@@ -226,26 +230,58 @@ def test_the_pages_commands_reproduce_a_real_run_and_its_analysis(train, report,
 
 def test_a_comparison_shows_its_verdicts_and_leaves_out_its_pilots(tmp_path, report):
     folder = tmp_path / "comparison"
-    words = ["optimizers=[sgd,adam]", "dataset=quadratic", "budget=2", "seeds=2", "train.steps=20"]
-    assert command(["compare", *words, f"hydra.run.dir={folder}"]).returncode == 0
-    for name in ("comparison.json", "comparison.csv"):
-        text = (folder / name).read_text()
-        renamed = text.replace('"name": "adam"', '"name": "=1+1"').replace("\nadam,", "\n'=1+1,")
-        (folder / name).write_text(renamed)
+    (tmp_path / "plan.yaml").write_text("methods: {sgd: [optimizer=sgd], =1+1: [optimizer=adam]}")
+    words = ["plan=plan.yaml", "dataset=quadratic", "budget=2", "seeds=2", "train.steps=20"]
+    learnlab.compare([*words, f"hydra.run.dir={folder}"], quiet=True)
     result = command(["report", f"run={folder}", f"output={tmp_path / 'paper'}"])
     assert result.returncode == 0, result.stderr
     stored, written = (pd.read_csv(f / "comparison.csv") for f in (folder, tmp_path / "paper/report"))
     pd.testing.assert_frame_equal(written.drop(columns="command"), stored)
-    assert all(" -m " in line and "seed=2,3" in line for line in written["command"])
+    assert all(line.startswith("learnlab train ") for line in written["command"])
     assert "\n=1+1 & $" in (tmp_path / "paper/report/comparison.tex").read_text()
     figures = {path.stem for path in (tmp_path / "paper/report").glob("*.pdf")}
-    assert {"differences", "curves-grad_evals", "tuning-1-sgd", "tuning-2-adam"} <= figures
+    assert {"differences", "curves-grad_evals", "tuning-1-sgd", "tuning-2-_1-1", "budget"} <= figures
 
     (folder / "comparison.csv").unlink()
     for stage in ("final", "tuning"):
-        shutil.rmtree(folder / stage / "adam")
+        shutil.rmtree(folder / stage / "_1+1")
     shown = report(folder)
     assert shlex.join(["learnlab", "compare", *words]) in shown.texts
     tuned = len(json.loads((folder / "tuning/sgd/sweep.json").read_text())["trials"])
     assert f"unfinished (trials: {tuned + 2} finished)" in shown.texts
     assert "learnlab resume" in shown.text
+
+
+def test_a_sensitivity_plot_has_a_line_for_each_method(tmp_path, write_sweep):
+    scores = {("sgd", 0.1): 0.97, ("sgd", 1.0): 0.97, ("adam", 0.1): 0.98, ("adam", 1.0): 0.11}
+    axes = {"optimizer": ["sgd", "adam"], "lr": [0.1, 1.0]}
+    sweep = write_sweep(
+        tmp_path / "sweep", axes, lambda optimizer, lr: {"val_accuracy": scores[optimizer, lr]}
+    )
+    result, palette = SweepResult(Found(sweep, "sweep", "sweep")), Palette()
+    curves = next(chart for chart in result.section(palette).charts if chart.name == "curves-step")
+    lines = sensitivity(Figure().add_subplot(), result.summary, "val_accuracy", "lr", palette)
+    assert {name: list(line.get_ydata()) for name, line in lines.items()} == {
+        "sgd": [0.97] * 2,
+        "adam": [0.98, 0.11],
+    }
+    for drawn in curves.draw.keywords["bands"]:
+        assert drawn.look.colour == lines["sgd" if "sgd" in drawn.label else "adam"].get_color()
+
+
+@pytest.mark.parametrize("more", ["", "-m seed=0,1"])
+def test_every_logged_column_is_drawn(train, report, tmp_path, more):
+    train(f"experiment=noisy_quadratic optimizer.lyapunov=true train.steps=5 {more}", tmp_path / "run")
+    report(tmp_path / "run")
+    drawn = "".join(path.read_text() for path in tmp_path.glob("run/report/*curves*.svg"))
+    for label in ("Lyapunov function", "bound", "gap to the optimum", "objective", "step size"):
+        assert f"<!-- {label} -->" in drawn
+
+
+def test_a_tables_numbers_have_one_precision():
+    assert [Precision.of("test_loss", [0.0123, 1.5], [0.002]).number(v) for v in (0.0123, 1.5)] == [
+        "0.0123",
+        "1.5000",
+    ]
+    tiny = Precision.of("gap", [2.3e-6, 0.012], [4e-7])
+    assert tiny.plus_minus(2.3e-6, 1.9e-6, 2.7e-6) == r"(2.30 \pm 0.40) \times 10^{-6}"

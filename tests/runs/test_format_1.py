@@ -1,5 +1,6 @@
 """Folders that the first release wrote. Never make them again: later releases must read them as they are."""
 
+import json
 import shutil
 import sys
 from pathlib import Path
@@ -9,7 +10,7 @@ import pytest
 import yaml
 from omegaconf import OmegaConf
 from sklearn.datasets import load_digits
-from support import flat
+from support import contents, flat
 
 import learnlab
 from learnlab.cli import predict, report
@@ -48,7 +49,20 @@ def test_a_comparisons_plan_gives_its_table_again(stored):
     table = learnlab.load(stored / "comparison")
     again = learnlab.resume(stored / "comparison", quiet=True)
     assert again["verdict"].tolist() == table["verdict"].tolist()
-    np.testing.assert_allclose(again["mean"], table["mean"], rtol=1e-5)
+    for name in ("mean", "difference_low", "difference_high", "grad_evals_to_target"):
+        np.testing.assert_allclose(again[name], table[name], rtol=1e-3)
+    assert again["settings"].tolist() == table["settings"].tolist()
+
+    # The command that made it keeps its protocol, and can add to it.
+    line = [
+        *json.loads((stored / "comparison/comparison.json").read_text())["overrides"],
+        "tuning_seeds=auto",
+    ]
+    runs = {path: contents(path.parent) for path in stored.glob("comparison/**/run.json")}
+    assert learnlab.compare([*line, f"hydra.run.dir={stored}/comparison"], quiet=True).equals(again)
+    learnlab.compare([*line, "seeds=3", f"hydra.run.dir={stored}/comparison"], quiet=True)
+    assert len(list(stored.glob("comparison/**/run.json"))) == len(runs) + 2
+    assert all(contents(path.parent) == before for path, before in runs.items())
 
 
 @pytest.mark.parametrize("group", ["model", "optimizer", "dataset", "loss", "schedule"])

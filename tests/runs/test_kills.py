@@ -17,7 +17,7 @@ COMMON = f"{SMALL} regularizer=dropout train.eval_every=30 train.checkpoint_ever
 # Each is long enough to outlast its kills.
 SWEEP = "train -m train.steps=600 optimizer.c=1,4 train.width=auto,2 seed=range({})"
 RUN = "train train.steps=30000"
-COMPARISON = "compare train.steps=900 optimizers=[acc_sgd,momentum] budget=12 tuning_seeds=1 seeds=12"
+COMPARISON = "compare train.steps=900 optimizers=[acc_sgd,momentum] budget=3 seeds=6"
 
 
 def newest_change(folder):

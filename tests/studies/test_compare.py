@@ -1,3 +1,4 @@
+import runpy
 from pathlib import Path
 
 import numpy as np
@@ -6,6 +7,8 @@ import pytest
 from support import command, contents
 
 import learnlab
+from learnlab.cli.compare import conclude
+from learnlab.cli.conduct import Conductor
 from learnlab.errors import Refusal
 from learnlab.runs import checkpoints
 
@@ -20,16 +23,19 @@ def test_the_command_and_its_protocol():
     crippled = "+methods.sgd.optimizer.search.lr.low=1e-5 +methods.sgd.optimizer.search.lr.high=1e-4"
     result = command(f"compare optimizers=[sgd,acc_sgd,momentum] {QUADRATIC} {crippled} hydra.run.dir=study")
     assert result.returncode == 0, result.stderr
-    assert result.stderr.startswith("39 trials of 50 gradient evaluations")
-    assert "optimizer.lr chosen at the edge" in result.stdout
+    assert result.stderr.startswith("63 trials of 50 gradient evaluations")
+    assert "Widen the range: raise optimizer.search.lr.high." in result.stdout
+    assert "Fixed: optimizer=Momentum optimizer.nesterov=false schedule=Cosine" in result.stdout
     table = learnlab.load("study").set_index("method")
     assert (table["verdict"].iloc[0], table["verdict"]["sgd"]) == ("best", "worse")
     assert set(table["grad_evals"]) == {50}
     for name in table.index:
         tuning, final = (pd.read_csv(f"study/{stage}/{name}/summary.csv") for stage in ("tuning", "final"))
-        assert (set(tuning["seed"]), set(final["seed"])) == ({0, 1}, {2, 3, 4, 5})
-        best = tuning.groupby("optimizer.lr")["objective"].mean().idxmin()
-        assert f"optimizer.lr={best}" in table["settings"][name]
+        assert (list(tuning["seed"].unique()), list(final["seed"])) == ([0, 2, 4, 6], [1, 3, 5, 7])
+        assert tuning["optimizer.lr"].nunique() == 16  # no repeat has another's candidates
+        best = tuning.loc[tuning.groupby("seed")["objective"].idxmin(), "optimizer.lr"]
+        assert list(best) == list(final["optimizer.lr"])
+        assert any(f"optimizer.lr={lr}" in table["settings"][name] for lr in best)
         assert table["mean"][name] == pytest.approx(final["objective"].mean())
 
     # A trial's overrides, given to `train`, make that trial; and only the baselines took the schedule.
@@ -64,7 +70,7 @@ def test_the_same_method_twice_ties_and_divergence_counts_as_no_training():
     table = compare(line)
     assert table["verdict"].tolist() == ["best", "no detectable difference", "worse"]
     lost = table.loc["nesterov"]
-    assert (lost["diverged"], lost["tuning_diverged"], lost["settings"]) == (4, 2, "")
+    assert (lost["diverged"], lost["tuning_diverged"], lost["settings"]) == (4, 4, "")
     assert lost["mean"] == pytest.approx(1.0633, abs=1e-4)
 
 
@@ -72,7 +78,7 @@ def test_a_killed_comparison_resumes_to_the_same_table(monkeypatch):
     line, publish, calls = f"optimizers=[sgd,adam] {QUADRATIC}", checkpoints._publish, iter(range(10**6))
 
     def mortal(*args):
-        if next(calls) == 17:
+        if next(calls) == 25:
             raise SystemExit
         publish(*args)
 
@@ -85,8 +91,68 @@ def test_a_killed_comparison_resumes_to_the_same_table(monkeypatch):
     pd.testing.assert_frame_equal(resumed, compare(line.replace("sgd,adam", "adam,sgd")), check_exact=True)
     assert done
     assert contents(Path("study/tuning/sgd/0")) == done
-    with pytest.raises(Refusal, match="another comparison: budget"):
-        compare(f"{line} budget=5")
+
+
+def test_tuning_once_chooses_one_setting_on_the_mean_of_its_seeds():
+    table = compare(f"optimizers=[sgd,gd] {QUADRATIC} tuning=once")
+    tuning, final = (pd.read_csv(f"study/{stage}/sgd/summary.csv") for stage in ("tuning", "final"))
+    assert (set(tuning["seed"]), list(final["seed"])) == ({0, 1}, [2, 3, 4, 5])
+    best = tuning.groupby("optimizer.lr")["objective"].mean().idxmin()
+    assert table["settings"]["sgd"] == f"optimizer.lr={best}"
+
+
+def write_data(test_labels):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(200, 3))
+    np.savez("train.npz", x=x[:150], y=x[:150, 0])
+    np.savez("test.npz", x=x[150:], y=test_labels(x[150:, 0]))
+    return (
+        "dataset=npz dataset.path=train.npz dataset.test_path=test.npz dataset.task=regression model=linear "
+        "train.batch_size=full train.steps=30 train.optimum=false budget=1 seeds=3"
+    )
+
+
+def test_a_method_that_diverged_never_leads_and_is_scored_on_the_test_split(capsys):
+    # On this test file, learning anything does harm, so the untrained model has the least loss.
+    line = f"optimizers=[gd,sgd] {write_data(lambda y: -3 * y)} +methods.gd.optimizer.lr=1e9"
+    table = compare(f"{line} +methods.sgd.optimizer.lr=0.5")
+    assert table["verdict"].to_dict() == {"sgd": "best", "gd": "diverged"}
+    assert table["mean"]["gd"] == pytest.approx(np.mean(np.load("test.npz")["y"] ** 2) / 2, rel=1e-5)
+    assert table["mean"]["gd"] < table["mean"]["sgd"] and np.isnan(table["grad_evals_to_target"]["gd"])
+    against = compare(f"{line} +methods.sgd.optimizer.lr=0.5 reference=gd")
+    assert against["verdict"].to_dict() == {"sgd": "no detectable difference", "gd": "reference"}
+
+    table = compare(f"{line} +methods.sgd.optimizer.lr=1e9", "lost")
+    assert set(table["verdict"]) == {"diverged"} and table["difference"].isna().all()
+    with pytest.raises(SystemExit, match="1"):
+        conclude(table)
+    assert "no leader" in capsys.readouterr().err
+
+
+def test_a_data_file_that_changes_between_stages_is_caught(monkeypatch):
+    line, stage = f"optimizers=[gd,sgd] {write_data(lambda y: y)}", Conductor.train
+
+    def then_change(*args):
+        stage(*args)
+        write_data(lambda y: y + 1)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Conductor, "train", then_change)
+        with pytest.raises(Refusal, match="data has changed while the comparison ran"):
+            compare(line)
+    assert not Path("study/tuning").exists()
+    with pytest.raises(Refusal, match=r"data has changed since .*pilot"):
+        learnlab.resume("study", quiet=True)
+    write_data(lambda y: y)
+    assert learnlab.resume("study", quiet=True)["verdict"][0] == "best"
+
+
+def test_the_calibration_script_finds_the_worse_methods_and_few_false_alarms(tmp_path):
+    script = runpy.run_path(Path(__file__).parents[2] / "scripts/calibration.py")
+    workloads = {"quadratic": ["dataset=quadratic", "dataset.noise=0.1", "train.steps=30"]}
+    table = pd.concat(script["verdicts"](n, tmp_path / str(n), workloads, ["budget=8"]) for n in range(2))
+    assert table["Thirtieth_found"].all() and not table["false_alarm"].any()
+    assert table["copies"].nunique() == 2
 
 
 @pytest.mark.parametrize(
@@ -105,6 +171,14 @@ def test_a_killed_comparison_resumes_to_the_same_table(monkeypatch):
         ("optimizers=[sgd,adam] +methods.adam.dataset.split_seed=5", "same data"),
         ("optimizers=[sgd,sdca]", "needs a positive l2"),
         ("regularizers=[none,l2] metric=objective", "one objective"),
+        ("optimizers=[sgd,adam] +methods.sgd.loss=max_margin metric=loss", "define it differently"),
+        ("optimizers=[sgd,adam] dataset=quadratic +methods.sgd.dataset.noise=0", "same data"),
+        ("optimizers=[sgd,adam] schedule.warmup=0.1", "warmup_fraction=0.1"),
+        ("optimizers=[sgd,adam] ++optimizer.b11=0.5", "optimizer.b11 is not a setting of any"),
+        ("optimizers=[sgd,adam] reference=adma", "Did you mean adam"),
+        ("optimizers=[sgd,adam] workloads=[digit_mlp]", "Did you mean digits_mlp"),
+        ("optimizers=[sgd,adam] target={mnist:0.9}", "not a workload here"),
+        ("optimizers=[sgd,adam] +train.search.epochs={low:1,high:9}", "cannot be searched"),
     ],
 )
 def test_refusals(tmp_path, line, message):
