@@ -48,7 +48,7 @@ class Confirmed:
         """A column of metrics.csv at the first evaluation that reaches the target. NaN if none does."""
         reached = self._measure.sign * (self.history[self._measure.selecting] - target) >= 0
         return (
-            float(self.history[column][reached].iloc[0]) if reached.any() and not self.diverged else math.nan
+            self.history[column][reached].iloc[0] if reached.any() and not self.diverged else math.nan
         )
 
 
