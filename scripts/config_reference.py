@@ -17,7 +17,17 @@ from learnlab.settings import schemas
 
 PAGE = Path(__file__).resolve().parents[1] / "docs/config.md"
 COMMANDS = ("train", "compare", "resume", "eval", "predict", "report")
-GROUPS = ("dataset", "model", "optimizer", "schedule", "regularizer", "loss", "analysis", "experiment")
+GROUPS = (
+    "dataset",
+    "model",
+    "optimizer",
+    "schedule",
+    "regularizer",
+    "loss",
+    "analysis",
+    "experiment",
+    "workload",
+)
 SHARED = {f"dataset.{field.name}": field.default for field in dataclasses.fields(Dataset)}
 BOUNDS = {"exclusiveMinimum": ">", "minimum": "≥", "exclusiveMaximum": "<", "maximum": "≤"}
 KINDS = {"boolean": "true, false", "string": "text", "array": "list", "object": "keys", "null": "null"}
@@ -40,7 +50,7 @@ def page() -> str:
         parts.append(f"## {group}\n")
         for path in sorted((CONF / group).glob("*.yaml")):
             prefix = "" if "@package _global_" in path.read_text(encoding="utf-8") else f"{group}."
-            keys = "" if group == "experiment" else table(path, prefix)
+            keys = "" if group in ("experiment", "workload") else table(path, prefix)
             parts.append(f"### `{group}={path.stem}`\n\n{cell(description(path))}\n{keys and chr(10)}{keys}")
     return "\n".join(parts)
 

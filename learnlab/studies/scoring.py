@@ -47,9 +47,7 @@ class Confirmed:
     def cost(self, target: float, column: str) -> float:
         """A column of metrics.csv at the first evaluation that reaches the target. NaN if none does."""
         reached = self._measure.sign * (self.history[self._measure.selecting] - target) >= 0
-        return (
-            self.history[column][reached].iloc[0] if reached.any() and not self.diverged else math.nan
-        )
+        return self.history[column][reached].iloc[0] if reached.any() and not self.diverged else math.nan
 
 
 class Outcome(NamedTuple):

@@ -45,6 +45,10 @@ def test_the_gallery_follows_from_its_stored_tables(monkeypatch):
     assert sum(sizes) < 3e6
 
 
+def test_the_manual_quotes_its_plan_as_it_is():
+    assert (ROOT / "docs/tutorial/paper.yaml").read_text() in blocks(ROOT / "docs/comparing.md", "yaml")
+
+
 def test_links():
     for page in PAGES:
         prose = re.sub(r"```.*?```|`[^`]*`", "", page.read_text(), flags=re.DOTALL)
