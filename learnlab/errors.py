@@ -8,6 +8,10 @@ class Refusal(ValueError):
     """Input that learnlab will not accept. The message names the key or file, and the remedy."""
 
 
+class Damage(Refusal):
+    """A file that learnlab wrote is missing, or is not as it was written. The message names it."""
+
+
 class Interrupted(KeyboardInterrupt):
     """Training stopped at a checkpoint because a signal asked it to."""
 

@@ -1,17 +1,22 @@
 """Where learnlab keeps things, and how it writes files that others will read."""
 
 import contextlib
+import csv
+import errno
+import io
 import json
 import os
 import re
+import sys
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import platformdirs
 
-from learnlab.errors import Refusal
+from learnlab.errors import Damage, Refusal
+from learnlab.stopping import before_exit
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -19,6 +24,9 @@ if TYPE_CHECKING:
 _PACKAGE = Path(__file__).resolve().parent
 # A wheel carries conf/ inside the package; a checkout has it beside the package.
 CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
+
+MAX_NAME, MAX_PATH = 255, 4096 if sys.platform == "linux" else 1024  # in bytes
+DEEPEST = 300  # what the path of a file inside a comparison's folder may add
 
 _FORMULA = re.compile(r"(?![+-]?[\d.]+(e[+-]?\d+)?$)[=+\-@\t\r]")
 
@@ -35,6 +43,8 @@ def data_folder() -> Path | None:
 
 def require_writable(folder: Path, key: str) -> None:
     """Refuse a folder that could not be made or written to, creating nothing."""
+    if len(bytes(folder)) > MAX_PATH - DEEPEST or any(len(os.fsencode(n)) > MAX_NAME for n in folder.parts):
+        raise Refusal(f"The path {folder} is too long. Choose a shorter one with {key}=DIR.")
     nearest = next(place for place in (folder, *folder.parents) if place.exists())
     if not nearest.is_dir() or not os.access(nearest, os.W_OK):
         reason = "read-only" if nearest.is_dir() else "a file"
@@ -43,18 +53,37 @@ def require_writable(folder: Path, key: str) -> None:
 
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yield a draft's path, then rename it to `path`: a reader sees the old file or the new, whole."""
-    draft = path.with_name(f".{uuid.uuid4().hex[:8]}.{path.name}")
+    """Yield a draft's path, then rename it to `path`: a reader sees the old file or the new, whole.
+
+    An old file gives way only once the new one is on the disk, so that a power cut leaves one of them.
+    """
+    draft = path.with_name(f".{uuid.uuid4().hex[:8]}.{path.name[-50:]}")
     try:
-        yield draft
-        draft.replace(path)
+        with before_exit(draft.unlink):
+            yield draft
+            if path.exists():
+                sync([draft])
+            draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
 
 
+def sync(paths: Iterable[Path]) -> None:
+    """Wait until these files, and these folders' lists of names, are on the disk."""
+    for path in paths if os.name == "posix" else ():
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        except OSError as error:
+            if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # some network disks cannot sync a folder
+                raise
+        finally:
+            os.close(descriptor)
+
+
 def write_text(path: Path, text: str) -> None:
     with replacing(path) as draft:
-        draft.write_text(text, encoding="utf-8")
+        draft.write_text(text, encoding="utf-8", errors="backslashreplace")
 
 
 def write_json(path: Path, content: Any) -> None:
@@ -64,8 +93,26 @@ def write_json(path: Path, content: Any) -> None:
 def read_json(path: Path) -> Any:
     try:
         return json.loads(path.read_text(encoding="utf-8"))
+    except FileNotFoundError:
+        raise Damage(f"{path} is missing.") from None
     except ValueError as error:
-        raise Refusal(f"{path} is damaged: {error}.") from error
+        raise Damage(f"{path} is damaged: {error}.") from error
+
+
+def read_table(path: Path, **options: Any) -> "pd.DataFrame":
+    """Read what `write_table` wrote. pandas alone would pad a row that was cut short, or stop at a NUL."""
+    import pandas as pd
+
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+        widths = {len(row) for row in csv.reader(io.StringIO(text)) if row}
+        if not text.endswith("\n") or "\0" in text or len(widths) != 1:
+            raise ValueError("its rows are not whole")
+        return pd.read_csv(io.StringIO(text), **options)
+    except FileNotFoundError:
+        raise Damage(f"{path} is missing.") from None
+    except (ValueError, csv.Error) as error:
+        raise Damage(f"{path} is damaged: {error}.") from error
 
 
 def write_table(path: Path, table: "pd.DataFrame") -> None:
@@ -75,4 +122,9 @@ def write_table(path: Path, table: "pd.DataFrame") -> None:
         return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
 
     with replacing(path) as draft:
-        table.map(inert).rename(columns=inert).to_csv(draft, index=False)
+        table.map(inert).rename(columns=inert).to_csv(draft, index=False, errors="backslashreplace")
+
+
+def without_interpolation(text: str) -> str:
+    """Escape what OmegaConf would take for an interpolation, which could read the environment."""
+    return re.sub(r"(\\*)\$\{", r"\1\1\\${", text)

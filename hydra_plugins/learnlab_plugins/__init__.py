@@ -16,11 +16,12 @@ from omegaconf import DictConfig
 class BatchLauncher(Launcher):
     def setup(self, *, hydra_context: HydraContext, task_function: TaskFunction, config: DictConfig) -> None:
         self._loader, self._config = hydra_context.config_loader, config
+        self._caller = hydra_context, task_function
 
     def launch(self, job_overrides: Sequence[Sequence[str]], initial_job_idx: int) -> Sequence[JobReturn]:
         from learnlab.cli.sweeping import launch_batch
 
-        return launch_batch(self._loader, self._config, job_overrides, initial_job_idx)
+        return launch_batch(self._loader, self._config, job_overrides, initial_job_idx, self._caller)
 
 
 class GridSweeper(Sweeper):
@@ -29,8 +30,9 @@ class GridSweeper(Sweeper):
 
     def setup(self, *, hydra_context: HydraContext, task_function: TaskFunction, config: DictConfig) -> None:
         self._loader, self._config = hydra_context.config_loader, config
+        self._caller = hydra_context, task_function
 
     def sweep(self, arguments: list[str]) -> None:
         from learnlab.cli.sweeping import sweep_grid
 
-        sweep_grid(self._loader, self._config, arguments)
+        sweep_grid(self._loader, self._config, arguments, hydra=self._caller)

@@ -16,6 +16,7 @@ from learnlab.analysis.subject import Subject
 from learnlab.engine.device import computing_in, use_compilation_cache
 from learnlab.errors import Refusal
 from learnlab.files import CONF, require_writable, write_json, write_table
+from learnlab.runs.outputs import data_paths, require_outside
 
 FORMAT = 1
 
@@ -46,6 +47,7 @@ def examine(subject: Subject, analysis: Analysis, output: Path | None) -> tuple[
     request = _request(analysis, subject.run.path) | {"step": subject.step}
     require_writable(output or subject.run.path / "eval", "output")
     if output:
+        require_outside(output, data_paths(subject.run.path))
         _require_room(output, request, [])
     use_compilation_cache()
     with computing_in(subject.predictor.precision):

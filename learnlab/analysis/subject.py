@@ -16,7 +16,6 @@ from learnlab.errors import Refusal
 from learnlab.interfaces import State, storage_dtype
 from learnlab.memory import require_host_memory
 from learnlab.problems.risk import EmpiricalRisk
-from learnlab.runs import checkpoints
 from learnlab.runs.config import require_trust
 from learnlab.runs.folder import RunFolder
 from learnlab.runs.jobs import Job, make_jobs, reload_data
@@ -36,7 +35,7 @@ class Subject:
         self.warnings: list[str] = []
         self.step: int = run.record["step"]
         if run.status != "finished":
-            self.step = self._checkpoint.position.step
+            self.step = self.run.checkpoint.position.step
             self.warnings.append(f"The run is {run.status}. This is its checkpoint at step {self.step}.")
 
     @functools.cached_property
@@ -72,7 +71,7 @@ class Subject:
 
     def state(self) -> State:
         """The optimizer's state."""
-        return rebuilt(profile(self.job.trial.signature).state, self._checkpoint.state)
+        return rebuilt(profile(self.job.trial.signature).state, self.run.checkpoint.state)
 
     def split(self, name: SplitName, limit: int | None = None) -> Split:
         """The first `limit` examples of a split, on the host."""
@@ -114,9 +113,3 @@ class Subject:
     @functools.cached_property
     def _scores(self) -> Any:
         return bound(lambda predictor, batch: predictor(batch.x), self.predictor)
-
-    @functools.cached_property
-    def _checkpoint(self) -> checkpoints.Checkpoint:
-        found = checkpoints.latest(self.run.path)
-        assert found  # the predictor came from it
-        return found

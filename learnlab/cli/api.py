@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from hydra.core.hydra_config import HydraConfig
+from hydra.core.utils import env_override
 from hydra.types import RunMode
 
 from learnlab.cli import compare as comparing
@@ -14,6 +15,7 @@ from learnlab.cli.composing import plain, run_request, task_overrides
 from learnlab.cli.conduct import Conductor
 from learnlab.cli.eval import evaluate_folder
 from learnlab.cli.explain import explained
+from learnlab.cli.job_settings import shared_environment
 from learnlab.cli.resume import Length, continue_folder
 from learnlab.cli.sweeping import sweep_grid
 from learnlab.errors import Refusal
@@ -27,10 +29,11 @@ def train(overrides: Sequence[str] = (), *, quiet: bool = False) -> Any:
     """Like `learnlab train`. Returns a `Run`; with "-m" among the overrides, the sweep's long DataFrame."""
     arguments = _parsed(overrides)
     loader = arguments.loader()
-    with explained("train", arguments), _own_hydra_config():
+    with explained("train", arguments), _own_hydra_config(), contextlib.ExitStack() as stack:
         config = loader.load_configuration(
             arguments.config_name or "train", arguments.overrides, RunMode.MULTIRUN
         )
+        stack.enter_context(env_override(shared_environment(config)))
         if not arguments.multirun and config.hydra.mode != RunMode.MULTIRUN:
             config = loader.load_configuration(config.hydra.job.config_name, arguments.overrides, RunMode.RUN)
             return load(
@@ -50,8 +53,9 @@ def compare(overrides: Sequence[str], *, quiet: bool = False) -> Any:
         config = arguments.loader().load_configuration(
             arguments.config_name or "compare", arguments.overrides, RunMode.RUN
         )
-        comparison = comparing.preflight(config)
-        comparing.conduct(comparison, Conductor(quiet, config))
+        with env_override(shared_environment(config)):
+            comparison = comparing.preflight(config)
+            comparing.conduct(comparison, Conductor(quiet, config))
     return load(comparison.folder.path)
 
 

@@ -1,5 +1,7 @@
 """A command line, put in the form in which Hydra does what its user means."""
 
+import os
+import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,7 +17,7 @@ from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
 
 from learnlab.errors import Refusal
-from learnlab.files import CONF
+from learnlab.files import CONF, without_interpolation
 
 # Their values are the user's own columns and classes, in any script.
 _NAMING_KEYS = {
@@ -89,14 +91,9 @@ def mended(override: str) -> str:
     if key == "+experiment":  # the habit of other Hydra projects
         return override[1:]
     # A shell strips the quotes from a path, and Hydra's grammar has no accents, brackets or commas.
-    is_path = key in ("run", "input", "output", "plan") or key.endswith((".dir", "path"))
-    if (
-        is_path
-        and value
-        and value[0] not in "'\""
-        and (not _parses(override) or ("," in value and Path(value).exists()))
-    ):
-        return f"{key}={quoted(value)}"
+    names_a_place = key in ("run", "input", "output", "plan") or key.endswith(".dir")
+    if value and (names_a_place or key.endswith("path")) and (path := _path_meant(override, names_a_place)):
+        return f"{key}={_in_quotes(path)}"
     if key in _NAMING_KEYS and not _parses(override):
         if value.startswith("[") and value.endswith("]"):
             names = (name.strip() for name in value[1:-1].split(","))
@@ -105,9 +102,33 @@ def mended(override: str) -> str:
     return override
 
 
+def _path_meant(override: str, is_one_path: bool) -> str | None:
+    """The value as Hydra must be given it in quotes. None if Hydra reads it as its user means it."""
+    value = override.partition("=")[2]
+    exists, path = os.path.lexists(value), os.path.expanduser(value)  # noqa: PTH111 - it never raises
+    if "${" in value and exists:
+        return without_interpolation(value)
+    if not _parses(override):
+        return None if _is_quoted(value) else path
+    parsed = OverridesParser.create().parse_override(override)
+    if parsed.is_sweep_override() or isinstance(parsed.value(), list | dict):
+        return path if exists or is_one_path else None
+    # Quotes, escapes and null mean what they do in Hydra. But 007 is not 7, and spaces at the ends count.
+    is_hydras = _is_quoted(value) or parsed.value() is None or ("\\" in value and not exists)
+    return None if is_hydras or parsed.value() == (path if is_one_path else value) else path
+
+
 def quoted(text: str) -> str:
-    is_quoted = len(text) > 1 and text[0] == text[-1] and text[0] in "'\""
-    return text if is_quoted else "'" + text.replace("'", "\\'") + "'"
+    return text if _is_quoted(text) else _in_quotes(text)
+
+
+def _is_quoted(text: str) -> bool:
+    return len(text) > 1 and text[0] == text[-1] and text[0] in "'\""
+
+
+def _in_quotes(text: str) -> str:
+    """Backslashes are doubled only before a quote, the closing one included."""
+    return "'" + re.sub(r"(\\*)('|\Z)", lambda found: 2 * found[1] + ("\\'" if found[2] else ""), text) + "'"
 
 
 def _parses(override: str) -> bool:

@@ -9,43 +9,54 @@ from pathlib import Path
 from omegaconf import DictConfig
 
 from learnlab.cli.arguments import arguments_of
+from learnlab.cli.job_settings import LOCAL_LAUNCHERS
+from learnlab.errors import Damage
 from learnlab.report import closing
 from learnlab.report.progress import ProgressDisplay
 from learnlab.runs.config import Config, foreign_targets
 from learnlab.runs.folder import RunFolder, locked
 from learnlab.runs.idle import typed_keys, warn_of
+from learnlab.runs.jobs import Request
 from learnlab.runs.sweep import SweepFolder, Sweeps
-from learnlab.runs.training import Work, execute
-
-_LOCAL = ("batch", "basic")
+from learnlab.runs.training import Around, Work, execute, mend, waiting
+from learnlab.stopping import before_exit
 
 
 class Conductor:
     def __init__(self, quiet: bool = False, config: DictConfig | None = None, here: bool = False) -> None:
         """The command's own `config` names any config folder, and a launcher to use unless `here`."""
         self.quiet, self._config = quiet, config
-        self._launches = not here and config and config.hydra.runtime.choices["hydra/launcher"] not in _LOCAL
+        self._launches = (
+            not here and config and config.hydra.runtime.choices["hydra/launcher"] not in LOCAL_LAUNCHERS
+        )
         if config and not self._launches and "train.per_job" in typed_keys(arguments_of(config).overrides):
             warn_of("train.per_job", "the trials are not sent in jobs")
 
-    def train(self, work: Work, path: Path, sweeps: Sweeps = ()) -> None:
+    def train(
+        self, work: Work, path: Path, sweeps: Sweeps = (), around: Around = contextlib.nullcontext
+    ) -> None:
         """Train `work`. For each sweep that it belongs to, `sweeps` lists all the trials so far."""
         with contextlib.ExitStack() as stack:
             for folder, trials in sweeps:
                 stack.enter_context(locked(folder.path))
                 folder.write(trials)
                 stack.enter_context(_summarized_on_failure(folder))
+            mend(work)
             if self._config and self._launches:
                 from learnlab.cli.launching import launch
 
-                return launch(self._config, work, path, self.quiet)
+                sent = [work.jobs[number].request for number in waiting(work)]
+                launch(self._config, work, path, self.quiet)
+                with around(sent):  # they ran elsewhere, so this can only follow them
+                    return None
             with ProgressDisplay(self.quiet) as progress:
-                execute(work, progress)
+                execute(work, progress, around)
 
-    def run(self, work: Work) -> RunFolder:
+    def run(self, work: Work, length: Sequence[str] = ()) -> RunFolder:
+        """`length` has the overrides with which `resume` is extending the run."""
         request = work.jobs[0].request
         folder = RunFolder(request.path)
-        with self.resumable(folder.path, [request.config]):
+        with self.resumable(folder.path, [request.config], length):
             self.train(work, folder.path)
             from learnlab.report.curves import plot_run
 
@@ -54,10 +65,18 @@ class Conductor:
             closing.print_run(folder.record(), folder.path)
         return folder
 
-    def sweep(self, work: Work, folder: SweepFolder) -> None:
-        trials = [job.request for job in work.jobs]
-        with self.resumable(folder.path, [trial.config for trial in trials]):
-            self.train(work, folder.path, [(folder, trials)])
+    def sweep(
+        self,
+        work: Work,
+        folder: SweepFolder,
+        listed: Sequence[Request] | None = None,
+        length: Sequence[str] = (),
+        around: Around = contextlib.nullcontext,
+    ) -> None:
+        """`listed` is what sweep.json is to hold, where a trial that was extended alone makes that differ."""
+        trials = listed or [job.request for job in work.jobs]
+        with self.resumable(folder.path, [trial.config for trial in trials], length):
+            self.train(work, folder.path, [(folder, trials)], around)
             self.close_sweep(folder)
 
     def close_sweep(self, folder: SweepFolder) -> None:
@@ -69,17 +88,23 @@ class Conductor:
             closing.print_sweep(summary, folder.path)
 
     @contextlib.contextmanager
-    def resumable(self, path: Path, configs: Sequence[Config]) -> Iterator[None]:
+    def resumable(self, path: Path, configs: Sequence[Config], length: Sequence[str] = ()) -> Iterator[None]:
         """Say how to go on, if a signal, a full disk or a lost job stops the enclosed work."""
-        try:
-            yield
-        except (KeyboardInterrupt, OSError):
+        command = self._resume_command(path, configs, length)
+
+        def advise() -> None:
             if any(path.glob("*.json")):
-                print(f"Stopped. Continue with:\n  {self._resume_command(path, configs)}", file=sys.stderr)
+                print(f"Stopped. Continue with:\n  {command}", file=sys.stderr, flush=True)
+
+        try:
+            with before_exit(advise):
+                yield
+        except (KeyboardInterrupt, OSError):
+            advise()
             raise
 
-    def _resume_command(self, path: Path, configs: Sequence[Config]) -> str:
-        words = ["learnlab", "resume", f"run={path}"]
+    def _resume_command(self, path: Path, configs: Sequence[Config], length: Sequence[str]) -> str:
+        words = ["learnlab", "resume", f"run={path}", *length]
         if self._config and self._launches:
             words += [w for w in self._config.hydra.overrides.hydra if "launcher" in w.partition("=")[0]]
         if any(map(foreign_targets, configs)):
@@ -93,6 +118,6 @@ def _summarized_on_failure(folder: SweepFolder) -> Iterator[None]:
     try:
         yield
     except (Exception, KeyboardInterrupt):
-        with contextlib.suppress(OSError):
+        with contextlib.suppress(OSError, Damage):
             folder.write_summary()
         raise

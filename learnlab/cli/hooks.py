@@ -1,6 +1,7 @@
 """Hydra callbacks, for what must happen outside a task."""
 
 import importlib
+import os
 from typing import Any, ClassVar
 
 from hydra.experimental.callback import Callback
@@ -8,6 +9,7 @@ from omegaconf import DictConfig
 
 from learnlab.cli.arguments import arguments_of
 from learnlab.cli.explain import explained
+from learnlab.cli.job_settings import LOCAL_LAUNCHERS, shared_environment
 from learnlab.cli.main import exit_on_refusal
 
 
@@ -31,11 +33,17 @@ class Preflight(Callback):
         # Hydra turns a callback's exceptions into warnings, but lets an exit through.
         try:
             with exit_on_refusal(), explained("train", arguments_of(config)):
+                os.environ.update(shared_environment(config))  # before JAX is imported, and reads its own
                 self._results.append(
                     importlib.import_module(f"learnlab.cli.{self._command}").preflight(config)
                 )
         except Exception as crash:
             self._results.append(crash)
+
+    def on_multirun_start(self, config: DictConfig, **kwargs: Any) -> None:
+        if config.hydra.runtime.choices["hydra/launcher"] in LOCAL_LAUNCHERS:
+            with exit_on_refusal():
+                os.environ.update(shared_environment(config))
 
     def on_multirun_end(self, config: DictConfig, **kwargs: Any) -> None:
         importlib.import_module("learnlab.cli.sweeping").close_other_sweep(config)

@@ -10,10 +10,12 @@ from typing import Any
 
 from hydra._internal.callbacks import Callbacks
 from hydra.core.plugins import Plugins
+from hydra.core.utils import env_override
 from hydra.types import HydraContext
 from omegaconf import DictConfig, OmegaConf
 
 from learnlab.cli.arguments import arguments_of, quoted
+from learnlab.cli.job_settings import shared_environment
 from learnlab.engine.planner import groups
 from learnlab.errors import Interrupted, Refusal
 from learnlab.files import read_json, write_json
@@ -51,7 +53,8 @@ def launch(config: DictConfig, work: Work, path: Path, quiet: bool) -> None:
         config,
     )
     try:
-        results = launcher.launch([[*own, f"+job={number}"] for number in range(len(batches))], 0)
+        with env_override(shared_environment(config)):  # inherited, they are set before a job imports JAX
+            results = launcher.launch([[*own, f"+job={number}"] for number in range(len(batches))], 0)
     except RuntimeError as error:  # submitit's, for a job that was refused, cancelled or lost
         reason = str(error).partition("\n")[0]
         raise ChildProcessError(

@@ -4,17 +4,16 @@ import atexit
 import contextlib
 import gc
 import importlib
-import logging
+import io
 import os
 import re
 import signal
 import sys
 from collections.abc import Iterator
-from importlib import metadata
 from typing import Any
 
 from learnlab.errors import Interrupted, Refusal, suggest
-from learnlab.files import CONF
+from learnlab.stopping import SIGNALS, exit_at_signals
 
 COMMANDS = {
     "train": "Train a model; with -m, a sweep",
@@ -46,10 +45,12 @@ For tab completion: eval "$(learnlab -sc install=bash)"\
 
 
 def main() -> None:
-    def interrupt(number: int, frame: Any) -> None:
-        raise Interrupted(number)
+    exit_at_signals()  # first, and so this module imports little
+    import logging
 
-    signal.signal(signal.SIGTERM, interrupt)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # a folder's name need not be in the terminal's encoding
+            stream.reconfigure(errors="backslashreplace")
     atexit.register(gc.freeze)  # or Python spends half a second searching the libraries for garbage
     logging.basicConfig(format="%(message)s")  # before a library sets a format of its own
     with exit_on_refusal():
@@ -75,6 +76,8 @@ def _dispatch(words: list[str]) -> None:
     if not words or words[0] in ("-h", "--help", "help"):
         return print(HELP)
     if words[0] == "--version":
+        from importlib import metadata
+
         return print(f"learnlab {metadata.version('learnlab')}")
     if words[0] in ("-sc", "--shell-completion"):
         return _complete(words)
@@ -103,6 +106,7 @@ def _run_hydra(command: str, words: list[str]) -> None:
 
     from learnlab.cli.arguments import parse_arguments
     from learnlab.cli.explain import explained
+    from learnlab.files import CONF
 
     arguments = parse_arguments(words)
     if arguments.multirun and command != "train":
@@ -130,8 +134,13 @@ def _as_one_of_the_hosts(command: str) -> Iterator[bool]:
     from learnlab.engine import device, hosts
     from learnlab.runs.cohorts import follow
 
+    def interrupt(number: int, frame: Any) -> None:
+        raise Interrupted(number)
+
     device.fuse_small_loops()
     with hosts.joined(coordinator) as leads:
+        for number in SIGNALS:  # the leader cannot just exit: it has the other hosts to dismiss
+            signal.signal(number, interrupt)
         if not leads:
             follow()
         yield leads

@@ -10,6 +10,7 @@ from learnlab.data.reading import Reading
 from learnlab.errors import Refusal
 from learnlab.files import write_table
 from learnlab.runs.loading import absolute, load_run
+from learnlab.runs.outputs import data_paths, require_no_input
 from learnlab.settings import Component, construct
 
 
@@ -28,8 +29,7 @@ def task(config: DictConfig) -> None:
     run = load_run(settings.run, settings.trust)
     if target.suffix.lower() != ".csv" or target.is_dir():
         raise Refusal(f"output={settings.output} must name a .csv file.")
-    if target in (source, run.path / "metrics.csv"):
-        raise Refusal(f"output={settings.output} would overwrite an input. Choose another name.")
+    require_no_input(target, [source, *data_paths(run.path)])
     inputs = run.inputs(source, **{key: value for key, value in options.items() if value is not None})
     predictions = run.predict(inputs.x)
     files = {} if inputs.files is None else {"file": inputs.files}

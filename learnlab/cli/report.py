@@ -6,6 +6,7 @@ import pydantic
 from omegaconf import DictConfig
 
 from learnlab.cli.composing import plain
+from learnlab.errors import Refusal
 from learnlab.report.building import MAX_DETAIL, write_report
 from learnlab.runs.loading import absolute
 from learnlab.settings import Component, construct
@@ -26,3 +27,6 @@ def task(config: DictConfig) -> None:
     print(f"Tables and figures: {destination.folder}")
     if settings.tensorboard:
         print(f"TensorBoard events: {destination.folder / 'tensorboard'}")
+    if damage := list(dict.fromkeys(destination.damage)):
+        more = f" The page names {len(damage) - 1} more." if damage[1:] else ""
+        raise Refusal(f"The report is incomplete. {damage[0]}{more}")

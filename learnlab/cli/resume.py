@@ -1,5 +1,6 @@
 """`learnlab resume`."""
 
+import dataclasses
 from pathlib import Path
 from typing import Any
 
@@ -53,9 +54,10 @@ def continue_folder(
         compare.conduct(Comparison(plan, comparison), conductor)
         return comparison
     folder = open_folder(path)
-    work = remaining_work(folder, length.epochs, length.steps, trust)
+    work, listed = remaining_work(folder, length.epochs, length.steps, trust)
+    typed = [f"train.{key}={value}" for key, value in dataclasses.asdict(length).items() if value]
     if isinstance(folder, RunFolder):
-        conductor.run(work)
+        conductor.run(work, typed)
     else:
-        conductor.sweep(work, folder)
+        conductor.sweep(work, folder, listed, typed)
     return folder

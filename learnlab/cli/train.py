@@ -38,10 +38,8 @@ def conclude(folder: RunFolder) -> float:
     """A single run that diverged exits with 1."""
     record = folder.record()
     if record["status"] == "diverged":
-        print(
-            f"learnlab: the run diverged by step {record['step']}. Try a smaller optimizer.lr.",
-            file=sys.stderr,
-        )
+        cause = record.get("cause", "")  # earlier releases recorded none
+        print(f"learnlab: the run diverged by step {record['step']}. {cause}".rstrip(), file=sys.stderr)
         sys.exit(1)
     return score(folder)
 

@@ -3,10 +3,11 @@
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import pandas as pd
+from PIL import Image
 
+from learnlab.errors import Damage
+from learnlab.files import read_table
 from learnlab.report.commands import eval_command
-from learnlab.report.reading import DAMAGE, explain
 from learnlab.report.tables import Table, cell, file_name, is_share
 from learnlab.runs.folder import read_versioned
 
@@ -22,7 +23,8 @@ class Analysed(NamedTuple):
 
 
 def analysis_folders(run: Path) -> list[Path]:
-    return sorted(path.parent for path in run.glob("eval/*/summary.json"))
+    names = ("summary.json", "examples.csv", "runs.csv")
+    return sorted({path.parent for name in names for path in run.glob(f"eval/*/{name}")})
 
 
 def analysis_tables(folder: Path) -> list[Table]:
@@ -31,23 +33,24 @@ def analysis_tables(folder: Path) -> list[Table]:
     for place in analysis_folders(folder):
         path = next((place / name for name in ("means.csv", "runs.csv") if (place / name).is_file()), None)
         if path and not path.is_symlink():
-            tables.append(
-                Table(f"eval-{file_name(place.name)}", f"Analysis: {place.name}", pd.read_csv(path))
-            )
+            tables.append(Table(f"eval-{file_name(place.name)}", f"Analysis: {place.name}", read_table(path)))
     return tables
 
 
 def read_analysis(folder: Path, title: str) -> Analysed:
-    try:
-        summary = read_versioned(folder / "summary.json")
-        command = eval_command(folder.parents[1], summary["analysis"], summary["settings"])
-        notes = [f"Assumed: {text}" for text in summary.get("assumptions", ())]
-        notes += [f"Warning: {text}" for text in summary["warnings"]]
-        values = {name: _text(name, value) for name, value in summary.items() if _is_shown(name, value)}
-    except DAMAGE as error:
-        return Analysed(title, "", {}, [explain(error, folder / "summary.json")], [])
+    summary = read_versioned(folder / "summary.json")
+    command = eval_command(folder.parents[1], summary["analysis"], summary["settings"])
+    notes = [f"Assumed: {text}" for text in summary.get("assumptions", ())]
+    notes += [f"Warning: {text}" for text in summary["warnings"]]
+    values = {name: _text(name, value) for name, value in summary.items() if _is_shown(name, value)}
     # A link in someone else's folder could put any file of the reader's into a page that they then share.
     pictures = [path for path in sorted(folder.glob("[!.]*.png")) if path.is_file() and not path.is_symlink()]
+    for path in pictures:
+        try:
+            with Image.open(path, formats=["PNG"]) as picture:
+                picture.verify()
+        except (OSError, SyntaxError, ValueError) as error:
+            raise Damage(f"{path} is damaged. `learnlab eval` makes it again.") from error
     return Analysed(title, command, values, notes, pictures)
 
 

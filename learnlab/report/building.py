@@ -42,6 +42,8 @@ def write_report(root: Path, output: Path, detail: int, tensorboard: bool) -> De
         name = Path("tensorboard", trial.request.path.relative_to(root), events.FILE)
         events.write_events(trial, destination.file(name.as_posix()))
     destination.close()
+    unshown = [result.reason for result in results[detail:] if isinstance(result, Damaged)]
+    destination.damage = [*(text for section in sections for text in section.damage), *unshown]
     return destination
 
 

@@ -15,6 +15,7 @@ class Destination:
         self.folder = path / "report"
         self._manifest = self.folder / ".learnlab.json"  # the files that the last report wrote
         self._written: list[str] = []
+        self.damage: list[str] = []  # the files that the report could not read, each in a sentence
 
     def check(self) -> None:
         require_writable(self.page.parent, "output")
@@ -22,7 +23,12 @@ class Destination:
         if self.page.exists() and not (self.page.is_file() and SIGNATURE.encode() in self.page.read_bytes()):
             raise Refusal(f"{self.page} was not written by learnlab. Move it. {remedy}")
         if self.folder.exists() and not self._manifest.is_file():
-            raise Refusal(f"{self.folder} was not written by learnlab. Move it. {remedy}")
+            raise Refusal(
+                f"{self.folder} was not written by learnlab, or has lost {self._manifest.name}. Move it. "
+                + remedy
+            )
+        if self.folder.exists():
+            read_json(self._manifest)  # refuses a damaged one before anything is drawn
 
     def open(self) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)

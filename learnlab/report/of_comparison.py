@@ -81,7 +81,8 @@ class ComparisonResult(Result):
             "tuning": f"{search}, {'in each repeat' if settings.tuning == 'each' else 'once'}",
             "confirmation": f"{settings.seeds} fresh seeds",
         }
-        section.notes += self._faults
+        for fault in self._faults:
+            section.add_damage(fault)
         if self._tables is None:
             resume = shlex.quote(f"run={self.found.path}")
             section.notes.append(f"There are no verdicts yet. Continue with: learnlab resume {resume}")
@@ -91,10 +92,7 @@ class ComparisonResult(Result):
             self._fill_overall(section, self._tables)
 
     def _fill_overall(self, section: Section, tables: Tables) -> None:
-        if tables.overall is None or tables.repeats is None:
-            return section.notes.append(
-                "overall.csv or repeats.csv is missing. `learnlab resume` makes it again."
-            )
+        assert tables.overall is not None and tables.repeats is not None
         settings, repeats = self._plan.settings, tables.repeats
         section.tables += [workloads_table(tables.comparison, tables.overall), overall_table(tables.overall)]
         section.facts |= {"intervals": remarks.on_intervals(settings), "score": remarks.SCORE}

@@ -9,6 +9,7 @@ import pandas as pd
 
 from learnlab.errors import Refusal
 from learnlab.report.bands import band
+from learnlab.report.closing import length_warnings
 from learnlab.report.commands import train_command
 from learnlab.report.reading import Found, Trial, checked, read_trial, tally
 from learnlab.report.result import LISTED, Result
@@ -32,7 +33,6 @@ class SweepResult(Result):
         if not requests:
             raise Refusal(f"{found.path / 'sweep.json'} lists no trials.")
         self.trials = [read_trial(r.path, r.path.relative_to(found.path).as_posix(), r) for r in requests]
-        requests = [trial.request for trial in self.trials]
         self.command = train_command(requests)
         values = swept_settings(requests)
         self.keys = [key for key in values[0] if key != "seed"]
@@ -73,6 +73,7 @@ class SweepResult(Result):
             section.facts["ranked by"] = criterion + ("" if "val" in criterion else " (no validation data)")
         if self._winner is not None and self.keys:
             section.facts["best"] = self._label(self._winner)
+        section.notes += length_warnings(self.summary)
         if not self.command:
             section.notes.append("The trials are not a grid, so each row has a command of its own.")
         has_seeds = len(self._seeds) < len(self.trials)

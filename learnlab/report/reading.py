@@ -11,13 +11,15 @@ import pandas as pd
 import pydantic
 
 from learnlab.errors import Refusal
-from learnlab.runs.folder import RunFolder, read_yaml
+from learnlab.runs.folder import RunFolder
 from learnlab.runs.jobs import Request
+from learnlab.runs.sweep import OTHER_LENGTH, SweepFolder, has_another_length
+from learnlab.studies.folder import ComparisonFolder
 
 MAX_FOLDERS = 100_000
 # What reading raises when a file is missing, or is not of the shape that learnlab writes.
 DAMAGE = (OSError, ValueError, LookupError, TypeError, AttributeError)
-_MARKERS = {f"{kind}.json": kind for kind in ("comparison", "sweep", "run")}
+_KINDS: dict[str, Any] = {"comparison": ComparisonFolder, "sweep": SweepFolder, "run": RunFolder}
 _COLUMNS = ("step", "grad_evals", "seconds", "objective")
 
 
@@ -30,7 +32,9 @@ class Found(NamedTuple):
 class Outcome(pydantic.BaseModel):
     """The part of run.json that a report shows."""
 
-    status: Literal["running", "finished", "diverged", "interrupted", "failed", "damaged", "not started"]
+    status: Literal[
+        "running", "finished", "diverged", "interrupted", "failed", "damaged", "not started", "other length"
+    ]
     step: int = 0
     steps: int = 0
     metrics: dict[str, float | None] = {}
@@ -47,6 +51,7 @@ class Trial:
     name: str
     request: Request
     outcome: Outcome
+    damage: str = ""  # names a file that could not be read, once that has been tried
 
     @property
     def status(self) -> str:
@@ -64,7 +69,7 @@ class Trial:
     @property
     def fault(self) -> str:
         """The last line of what went wrong, if anything did."""
-        return self.outcome.error.strip().rpartition("\n")[2]
+        return self.damage or self.outcome.error.strip().rpartition("\n")[2]
 
     def history(self) -> pd.DataFrame | None:
         """metrics.csv, indexed by step. If it is unreadable, `fault` says why from then on."""
@@ -78,7 +83,7 @@ class Trial:
             if history.empty or not steps.is_unique:
                 raise ValueError("it should have one row for each evaluated step")
         except DAMAGE as error:
-            self.outcome.error = explain(error, self.request.path / "metrics.csv")
+            self.damage = explain(error, self.request.path / "metrics.csv")
             return None
         return history.set_axis(steps.to_numpy())
 
@@ -89,12 +94,12 @@ def read_trial(path: Path, name: str, planned: Request | None = None) -> Trial:
     if planned and not folder.exists():
         return Trial(name, request, Outcome(status="not started"))
     try:
-        # A trial that was extended alone has overrides of its own. Its config is slow to read.
-        if not planned or read_yaml(path / ".hydra" / "overrides.yaml", list) != planned.overrides:
-            request = checked(folder.request())
-        outcome = Outcome.model_validate(folder.record())
+        record = folder.record()
+        request, outcome = planned or checked(folder.request()), Outcome.model_validate(record)
+        if planned and has_another_length(planned, record):
+            outcome = outcome.model_copy(update={"status": OTHER_LENGTH, "metrics": {}})
     except DAMAGE as error:
-        outcome = Outcome(status="damaged", error=explain(error, path / "run.json"))
+        return Trial(name, request, Outcome(status="damaged"), explain(error, path / "run.json"))
     return Trial(name, request, outcome)
 
 
@@ -130,11 +135,12 @@ def find(root: Path) -> list[Found]:
         if count == MAX_FOLDERS:
             raise Refusal(f"run={root} has over {MAX_FOLDERS:,} folders, the limit. Give one inside it.")
         path = Path(place)
-        marker = next((name for name in _MARKERS if name in files), None)
-        folders[:] = [] if marker else [name for name in folders if not name.startswith(".")]
-        if marker:
+        kind = next((kind for kind, folder in _KINDS.items() if files and folder(path).exists()), None)
+        folders[:] = [] if kind else [name for name in folders if not name.startswith(".")]
+        if kind:
             name = root.name if path == root else path.relative_to(root).as_posix()
-            dated.append(((path / marker).lstat().st_mtime, Found(path, _MARKERS[marker], name)))
+            marker = path / f"{kind}.json" if f"{kind}.json" in files else path
+            dated.append((marker.lstat().st_mtime, Found(path, kind, name)))
     if not dated:
         raise Refusal(f"run={root} holds no run, sweep or comparison. Give the folder that learnlab printed.")
     return [found for _, found in sorted(dated, reverse=True)]

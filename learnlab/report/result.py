@@ -45,7 +45,7 @@ class Result(ABC):
         try:
             section.tables += analysis_tables(self.found.path)
         except DAMAGE as error:
-            section.notes.append(explain(error, self.found.path / "eval"))
+            section.add_damage(explain(error, self.found.path / "eval"))
         section.describe(self.trials)
         return section
 
@@ -53,11 +53,11 @@ class Result(ABC):
 class Damaged(Result):
     def __init__(self, found: Found, reason: str) -> None:
         super().__init__(found)
-        self._reason = reason
+        self.reason = reason
 
     @property
     def status(self) -> str:
         return "damaged"
 
     def fill(self, section: Section) -> None:
-        section.notes.append(self._reason)
+        section.add_damage(self.reason)

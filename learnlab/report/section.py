@@ -9,7 +9,7 @@ from learnlab.report.analyses import Analysed, analysis_folders, read_analysis
 from learnlab.report.axes import AXES
 from learnlab.report.bands import Band
 from learnlab.report.curves import band_columns, draw_bands
-from learnlab.report.reading import Trial
+from learnlab.report.reading import DAMAGE, Trial, explain
 from learnlab.report.style import Canvas, Palette
 from learnlab.report.tables import Table
 from learnlab.runs.config import foreign_targets
@@ -37,6 +37,7 @@ class Section:
     command: str = ""
     facts: dict[str, str] = dataclasses.field(default_factory=dict)
     notes: list[str] = dataclasses.field(default_factory=list)  # warnings, above the tables
+    damage: list[str] = dataclasses.field(default_factory=list)  # those of the notes that name a damaged file
     remarks: list[str] = dataclasses.field(default_factory=list)  # explanations, below them
     tables: list[Table] = dataclasses.field(default_factory=list)
     charts: list[Chart] = dataclasses.field(default_factory=list)
@@ -63,10 +64,15 @@ class Section:
                 Chart("more-curves", "The other columns of metrics.csv, drawn likewise.", draw)
             )
 
+    def add_damage(self, text: str) -> None:
+        self.notes.append(text)
+        self.damage.append(text)
+
     def describe(self, trials: Sequence[Trial]) -> None:
         """Add the trials' faults, environment and analyses. Call it after reading their histories."""
         faults = [f"{trial.name}: {trial.fault}" for trial in trials if trial.fault]
         self.notes += faults[:MAX_FAULTS]
+        self.damage += [trial.damage for trial in trials if trial.damage]
         if len(faults) > MAX_FAULTS:
             self.notes.append(f"{len(faults) - MAX_FAULTS:,} more trials failed or are damaged.")
         if targets := sorted({name for trial in trials for name in foreign_targets(trial.request.config)}):
@@ -81,6 +87,9 @@ class Section:
         folders = [(trial, path) for trial in trials for path in analysis_folders(trial.request.path)]
         for trial, path in folders[:MAX_ANALYSES]:
             title = path.name if len(trials) == 1 else f"{path.name}, trial {trial.name}"
-            self.analyses.append(read_analysis(path, title))
+            try:
+                self.analyses.append(read_analysis(path, title))
+            except DAMAGE as error:
+                self.add_damage(explain(error, path / "summary.json"))
         if len(folders) > MAX_ANALYSES:
             self.notes.append(f"Only the first {MAX_ANALYSES} of {len(folders):,} analyses are shown.")

@@ -144,6 +144,12 @@ def _escaped(match: re.Match[str]) -> str:
     return 2 * match[1] + ('\\"' if match[2] else "")
 
 
+def length_of(config: Config) -> str:
+    """The override that sets a run's length."""
+    train = config.get("train") or {}
+    return f"train.steps={train['steps']}" if train.get("steps") else f"train.epochs={train.get('epochs')}"
+
+
 def is_setting(key: str) -> bool:
     """Whether a dotted key is not part of an option's `search` or `check`."""
     return not {"search", "check"} & set(key.split("."))

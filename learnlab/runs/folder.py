@@ -1,8 +1,11 @@
-"""A run's folder: its config, its record (run.json) and its history (metrics.csv)."""
+"""A run's folder: its config, its record (run.json) and its history (metrics.csv).
+
+Each file is checked against the others. The record has copies of the two YAML files, and a checkpoint knows
+the data that it was trained on, so that any one file can be made again.
+"""
 
 import contextlib
-import csv
-import io
+import logging
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -11,42 +14,74 @@ import filelock
 import pandas as pd
 import yaml
 
-from learnlab.errors import Refusal
-from learnlab.files import read_json, require_writable, write_json, write_text
-from learnlab.runs.config import Config, YamlDumper, YamlLoader, difference
+from learnlab.errors import Damage, Refusal
+from learnlab.files import read_json, require_writable, sync, write_json, write_text
+from learnlab.runs import checkpoints
+from learnlab.runs.config import Config, YamlDumper, YamlLoader, difference, leaves
+from learnlab.runs.history import History, append_rows
 from learnlab.runs.jobs import Job, Request
+
+log = logging.getLogger(__name__)
 
 FORMAT = 1
 Record = dict[str, Any]
+
+_RECORDED = {"status": str, "step": int, "metrics": dict}  # what every reader of a record relies on
+_EDITABLE = ("dataset.path", "dataset.test_path", "train.epochs", "train.steps")  # in a stored config
+# A record from before `has_encoding` has an inputs.json if its dataset is one of these.
+_ENCODING = tuple(f"learnlab.data.{module}." for module in ("tabular", "text", "libsvm", "npz"))
 
 
 class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._config = path / ".hydra" / "config.yaml"
+        self.config_file = path / ".hydra" / "config.yaml"
         self._overrides = path / ".hydra" / "overrides.yaml"
         self._encoding = path / "inputs.json"
         self._record = path / "run.json"
         self._history = path / "metrics.csv"
 
     def exists(self) -> bool:
-        return self._record.is_file()
+        """Whether a run has begun here, even if it has lost its record since."""
+        if self._record.is_file():
+            return True
+        return self.config_file.is_file() and is_table_of(self._history, "step,epoch,grad_evals,")
 
     def request(self) -> Request:
         """The stored config, as plain YAML: an interpolation in someone else's folder stays text."""
-        config_dir = self.record().get("config_dir") if self.exists() else None
-        return Request(self.path, read_yaml(self._config, dict), read_yaml(self._overrides, list), config_dir)
+        record = self.sound_record() or {}
+        copy = record.get("copies", {}).get(self._overrides.name)
+        overrides = read_yaml(self._overrides, list) if copy is None else yaml.load(copy, YamlLoader)
+        return Request(self.path, self._checked_config(record), overrides, record.get("config_dir"))
 
     def config(self) -> Config | None:
         """None if the run has not begun."""
-        return read_yaml(self._config, dict) if self._config.is_file() else None
+        if not self.config_file.is_file() and not self._record.is_file():
+            return None
+        return self._checked_config(self.sound_record() or {})
 
     def record(self) -> Record:
-        return read_versioned(self._record)
+        try:
+            record = read_versioned(self._record)
+            for key, kind in _RECORDED.items():
+                if not isinstance(record.get(key), kind):
+                    raise Damage(f"{self._record} is damaged: it has no {key}.")
+        except Damage as damage:
+            raise Damage(f"{damage} `learnlab resume` makes it again.") from damage
+        return record
+
+    def sound_record(self) -> Record | None:
+        """None if it is missing or damaged."""
+        try:
+            return self.record()
+        except Damage:
+            return None
 
     def history(self) -> pd.DataFrame:
-        text = self._whole_rows()
-        return pd.read_csv(io.StringIO(text)) if text else pd.DataFrame()
+        return self.read_history().table()
+
+    def read_history(self) -> History:
+        return History(self._history, self.sound_record())
 
     def check(self, job: Job, config: Config) -> None:
         """Refuse unless the folder is new, or holds `config` with this job's data and code."""
@@ -56,49 +91,111 @@ class RunFolder:
                 "with `learnlab resume`."
             )
         if not self.exists():
-            require_unused(self.path)
-            return
-        environment = self.record()["environment"]
-        for what, found in (("data", job.data_checksum), ("code", job.code_checksums)):
-            if environment[f"{what}_checksum"] != found:
+            return require_unused(self.path)
+        checksums = self.origin().get("checksums", job.checksums)
+        for what, earlier, found in zip(("data", "code"), checksums, job.checksums, strict=True):
+            if earlier != found:
                 raise Refusal(f"{self.path} was made with other {what} than this. Choose another folder.")
 
-    def write_request(self, request: Request) -> None:
-        self._config.parent.mkdir(exist_ok=True)
-        for path, content in ((self._overrides, request.overrides), (self._config, request.config)):
-            write_text(path, yaml.dump(content, Dumper=YamlDumper, sort_keys=False, allow_unicode=True))
+    def origin(self) -> checkpoints.Origin:
+        """How the run has been trained so far, by its record or else by a checkpoint. Empty if it has not."""
+        if record := self.sound_record():
+            checksums = [record["environment"][f"{what}_checksum"] for what in ("data", "code")]
+            return {"checksums": checksums, "group_size": record["group_size"]}
+        if (origin := checkpoints.origin(self.path)) is None:
+            raise Damage(
+                f"{self._record} is missing or damaged, and no checkpoint says what data the run had. To "
+                "train it again, delete its checkpoints/ and resume."
+            )
+        return origin
+
+    def write_request(self, request: Request) -> dict[str, str]:
+        """Returns each file's text by its name, for the record to keep."""
+        self.config_file.parent.mkdir(exist_ok=True)
+        copies = {}
+        for path, content in ((self._overrides, request.overrides), (self.config_file, request.config)):
+            copies[path.name] = yaml.dump(content, Dumper=YamlDumper, sort_keys=False, allow_unicode=True)
+            write_text(path, copies[path.name])
+        return copies
 
     def write_record(self, record: Record) -> None:
         write_json(self._record, {"format": FORMAT} | record)
 
     def encoding(self) -> dict[str, Any] | None:
         """How the user's raw inputs become the model's, where they are not plain arrays."""
-        return read_json(self._encoding) if self._encoding.exists() else None
+        has_one = self.record().get("has_encoding")
+        if has_one is None:
+            has_one = str(self.request().config["dataset"]["_target_"]).startswith(_ENCODING)
+        try:
+            return read_json(self._encoding) if has_one or self._encoding.exists() else None
+        except Damage as damage:
+            raise Damage(f"{damage} `learnlab resume` makes it again from the run's data.") from damage
 
     def write_encoding(self, encoding: dict[str, Any]) -> None:
         write_json(self._encoding, encoding)
 
-    def rewind(self, step: int, period: int) -> dict[str, str] | None:
-        """Keep the rows that a run evaluated every `period` steps has before `step`; return the first."""
-        header, *lines = self._whole_rows().splitlines(keepends=True) or [""]
-        kept = [line for line in lines if (at := int(line.partition(",")[0])) < step and at % period == 0]
-        if kept:
-            write_text(self._history, header + "".join(kept))
-            return next(csv.DictReader([header, kept[0]]))
-        self._history.unlink(missing_ok=True)
-        return None
+    def mend(self, job: Job) -> None:
+        """Write again any file that the record or the data can give without training, and say so."""
+        if not (record := self.sound_record()):
+            return
+        for path in (self.config_file, self._overrides):
+            copy = record.get("copies", {}).get(path.name)
+            if copy and _is_lost(path, copy, can_be_edited=path == self.config_file):
+                log.warning("%s is missing or damaged. Writing it again from run.json.", path)
+                path.parent.mkdir(exist_ok=True)
+                write_text(path, copy)
+        try:
+            self.encoding()
+        except Damage:
+            if job.encoding:
+                log.warning("%s is missing or damaged. Making it again from the data.", self._encoding)
+                self.write_encoding(job.encoding)
 
     def append(self, rows: list[dict[str, float]]) -> None:
-        with self._history.open("a", encoding="utf-8", newline="") as file:
-            writer = csv.writer(file, lineterminator="\n")  # writes floats by repr, which round-trips
-            if file.tell() == 0:
-                writer.writerow(rows[0])
-            writer.writerows(row.values() for row in rows)
+        append_rows(self._history, rows)
 
-    def _whole_rows(self) -> str:
-        """metrics.csv without a last line that a kill cut short."""
-        text = self._history.read_text(encoding="utf-8") if self._history.exists() else ""
-        return text[: text.rfind("\n") + 1]
+    def sync(self) -> None:
+        """Wait until all that a checkpoint needs beside it is on the disk."""
+        files = (self.config_file, self._overrides, self._encoding, self._record, self._history)
+        sync(filter(Path.exists, (*files, self.config_file.parent, self.path)))
+
+    def _checked_config(self, record: Record) -> Config:
+        if (copy := record.get("copies", {}).get(self.config_file.name)) is None:
+            return read_yaml(self.config_file, dict)
+        if _is_lost(self.config_file, copy, can_be_edited=True) or _text(self.config_file) == copy:
+            return yaml.load(copy, YamlLoader)
+        config, trained = read_yaml(self.config_file, dict), yaml.load(copy, YamlLoader)
+        own = {
+            key: value for key, value in leaves({k: config.get(k) for k in trained}) if key not in _EDITABLE
+        }
+        if changed := difference({k: v for k, v in leaves(trained) if k not in _EDITABLE}, own):
+            raise Damage(
+                f"{self.config_file} does not fit the config that run.json records: {changed}. Undo the "
+                "change, or delete the file and resume."
+            )
+        return config
+
+
+def _is_lost(path: Path, copy: str, can_be_edited: bool) -> bool:
+    """Whether a YAML file that was written as `copy` is gone, cut short or unreadable."""
+    if (text := _text(path)) == copy:
+        return False
+    try:
+        return not can_be_edited or copy.startswith(text) or not read_yaml(path, dict)
+    except Damage:
+        return True
+
+
+def _text(path: Path) -> str:
+    return path.read_text(encoding="utf-8", errors="replace") if path.is_file() else ""
+
+
+def is_table_of(path: Path, header: str) -> bool:
+    """Whether a CSV file begins with these columns, which mark a folder that has lost its JSON file."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(len(header)) == header.encode()
 
 
 @contextlib.contextmanager
@@ -139,7 +236,9 @@ def require_unused(path: Path) -> None:
 
 def read_versioned(path: Path, newest: int = FORMAT) -> Record:
     content = read_json(path)
-    found = content.get("format") if isinstance(content, dict) else None
+    if not isinstance(content, dict) or "format" not in content:
+        raise Damage(f"{path} is damaged: it has no format.")
+    found = content["format"]
     if found not in range(1, newest + 1):
         raise Refusal(
             f"{path} has format {found}, and this learnlab reads format {newest}. A newer one may read it."
@@ -151,7 +250,7 @@ def read_yaml(path: Path, kind: type) -> Any:
     try:
         content = yaml.load(path.read_text(encoding="utf-8"), YamlLoader)
     except (OSError, ValueError, yaml.YAMLError) as error:
-        raise Refusal(f"{path} cannot be read: {error}") from error
+        raise Damage(f"{path} cannot be read: {' '.join(str(error).split())}") from error
     if not isinstance(content, kind):
-        raise Refusal(f"{path} is damaged: it should hold a {kind.__name__}.")
+        raise Damage(f"{path} is damaged: it should hold a {kind.__name__}.")
     return content

@@ -2,19 +2,20 @@
 
 import functools
 import os
-import re
 from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
+import pandas as pd
 from flax import traverse_util
 from omegaconf import DictConfig, OmegaConf
 
 from learnlab.data.dataset import Encoding
 from learnlab.data.inputs import Inputs, new_inputs, restore_encoding
 from learnlab.engine.device import computing_in
-from learnlab.errors import Refusal
+from learnlab.errors import Damage, Refusal
+from learnlab.files import without_interpolation
 from learnlab.interfaces import storage_dtype
 from learnlab.problems.examples import BLOCK
 from learnlab.problems.predictor import Predictor
@@ -31,13 +32,17 @@ class Run:
     def __init__(self, folder: RunFolder, trust: bool) -> None:
         self.path = folder.path
         self.record = folder.record()
-        self.metrics = folder.history()
+        self._history = folder.read_history()
         self._config = folder.request().config
         self._folder = folder
         self._trust = trust
 
     def __repr__(self) -> str:
         return f"Run({str(self.path)!r}, status={self.status!r})"
+
+    @functools.cached_property
+    def metrics(self) -> pd.DataFrame:
+        return self._history.table()
 
     @property
     def status(self) -> str:
@@ -55,7 +60,7 @@ class Run:
     @functools.cached_property
     def params(self) -> Any:
         """The iterate that the optimizer reports, as NumPy arrays nested by name."""
-        return traverse_util.unflatten_dict(self._checkpoint.model, sep="/")["params"]
+        return traverse_util.unflatten_dict(self.checkpoint.model, sep="/")["params"]
 
     @functools.cached_property
     def predictor(self) -> Predictor:
@@ -65,7 +70,7 @@ class Run:
         # Where it is trusted, an optimizer of the user's is imported too: it may wrap the model.
         needed = self._config if self._trust else {"model": self._config["model"]}
         require_trust(needed, self.path, self._trust, self.record.get("config_dir"))
-        return restore_predictor(self._config, self.record, self._checkpoint.model, self._trust)
+        return restore_predictor(self._config, self.record, self.checkpoint.model, self._trust)
 
     def inputs(self, x: Any, **options: Any) -> Inputs:
         """Raw inputs, encoded as the training data was.
@@ -78,7 +83,12 @@ class Run:
     def scores(self, x: Any, **options: Any) -> np.ndarray:
         """The model's outputs, of shape (examples, outputs), for anything that `inputs` takes."""
         predictor = self.predictor
-        x = self.inputs(x, **options).x.astype(storage_dtype(predictor.precision), copy=False)
+        with np.errstate(over="ignore"):
+            x = self.inputs(x, **options).x.astype(storage_dtype(predictor.precision), copy=False)
+        if np.isinf(x).any():
+            raise Refusal(
+                f"Example {np.argwhere(np.isinf(x))[0, 0] + 1} has a value too large for {x.dtype}."
+            )
         with computing_in(predictor.precision):
             starts = range(0, len(x), BLOCK)
             return np.concatenate([self._apply(x[start : start + BLOCK]) for start in starts])
@@ -101,23 +111,24 @@ class Run:
         return jax.jit(lambda x: self.predictor(x))
 
     @functools.cached_property
-    def _checkpoint(self) -> checkpoints.Checkpoint:
+    def checkpoint(self) -> checkpoints.Checkpoint:
+        """The final one, or the newest of a run that has not finished."""
         if self.status == "diverged":
             raise Refusal(f"{self.path} diverged at step {self.record['step']}, so it has no model.")
-        found = checkpoints.latest(self.path)
-        if found is None or (self.status == "finished" and found.position.step != self.record["step"]):
-            raise Refusal(
-                f"{self.path} has no readable checkpoint of its model. `learnlab resume` on this folder "
-                "makes it again."
-            )
-        return found
+        try:
+            return checkpoints.read(self.path, self.record["step"] if self.status == "finished" else None)
+        except Damage as damage:
+            raise Damage(
+                f"{self.path} has no readable checkpoint of its model: {damage} `learnlab resume` on this "
+                "folder makes it again."
+            ) from damage
 
 
 def open_folder(path: Path) -> RunFolder | SweepFolder:
     for folder in (RunFolder(path), SweepFolder(path)):
         if folder.exists():
             return folder
-    problem = "holds neither run.json nor sweep.json" if path.exists() else "does not exist"
+    problem = "holds no run.json, sweep.json or comparison.json" if path.exists() else "does not exist"
     raise Refusal(f"{path} {problem}. Give the folder that `learnlab train` printed.")
 
 
@@ -132,9 +143,9 @@ def load_run(path: str, trust: bool) -> Run:
 
 
 def absolute(path: str | os.PathLike[str]) -> Path:
-    return Path(path).expanduser().resolve()
+    return Path(os.path.expanduser(path)).resolve()  # noqa: PTH111 - which takes ~x, for no user x, as a name
 
 
 def literal(node: Any) -> Any:
-    """Escape what OmegaConf would take for an interpolation, which could read the environment."""
-    return jax.tree.map(lambda v: re.sub(r"(\\*)\$\{", r"\1\1\\${", v) if isinstance(v, str) else v, node)
+    """With no interpolation in any of its texts."""
+    return jax.tree.map(lambda v: without_interpolation(v) if isinstance(v, str) else v, node)

@@ -72,7 +72,7 @@ class Loop:
     def _evaluate(self) -> None:
         for slot, evaluation in enumerate(self.cohort.evaluate()):
             if slot in self.live and not self.live[slot].add(evaluation, self.cohort.finished):
-                self.live.pop(slot).set_status("diverged", self.cohort.position(slot))
+                self.live.pop(slot).set_diverged(self.cohort.position(slot))
                 self.progress.skip(self.trial.budget.steps - self.cohort.step)
                 self.progress.trial_ended()
 
@@ -83,9 +83,10 @@ class Loop:
     def _save(self) -> None:
         began = time.monotonic()
         self._flush()  # first, so that a checkpoint is never ahead of metrics.csv
-        owners = {
-            slot: (recorder.folder.path, self.cohort.position(slot)) for slot, recorder in self.live.items()
-        }
+        owners = {slot: recorder.owner(self.cohort.position(slot)) for slot, recorder in self.live.items()}
+        for slot, owner in owners.items():
+            if owner.needs_care:
+                self.live[slot].folder.sync()
         checkpoints.save(self.cohort.snapshot(), owners)
         now = time.monotonic()
         self.save_at = now + max(CHECKPOINT_SECONDS, (now - began) / CHECKPOINT_SHARE)

@@ -4,6 +4,9 @@ import math
 from typing import Any
 
 from learnlab.engine.cohort import Evaluation, Position, has_diverged
+from learnlab.runs.checkpoints import Owner
+from learnlab.runs.config import length_of
+from learnlab.runs.divergence import likely_cause
 from learnlab.runs.environment import environment
 from learnlab.runs.folder import RunFolder
 from learnlab.runs.jobs import Job
@@ -13,15 +16,16 @@ class Recorder:
     def __init__(self, job: Job, step: int, group_size: int) -> None:
         self.job = job
         self.folder = RunFolder(job.request.path)
-        self._group_size = group_size
+        # The seconds so far stay in the total, and with them any doubt about whose they are.
+        self._group_size = max(group_size, self.folder.origin().get("group_size", 1) if step else 1)
         self._rows: list[dict[str, float]] = []
         self.metrics: dict[str, float] = {}
-        self.folder.write_request(job.request)
+        self._copies = self.folder.write_request(job.request)
         self.set_status("running", Position(step, 0, 0.0, {}))
         if job.encoding:
             self.folder.write_encoding(job.encoding)
-        first = self.folder.rewind(step, job.trial.eval_every)
-        self._start = float(first["objective"]) if first else None
+        first = self.folder.read_history().rewind(step, job.trial.eval_every)
+        self._start = first["objective"] if first else None
 
     def add(self, evaluation: Evaluation, finished: bool) -> bool:
         """Note an evaluation, and return whether the trial is still sound."""
@@ -36,6 +40,14 @@ class Recorder:
             self.folder.append(self._rows)
             self._rows = []
 
+    def owner(self, position: Position) -> Owner:
+        return Owner(
+            self.folder.path, position, {"checksums": self.job.checksums, "group_size": self._group_size}
+        )
+
+    def set_diverged(self, position: Position) -> None:
+        self.set_status("diverged", position, cause=likely_cause(self.job, position.step, self.metrics))
+
     def set_status(self, status: str, position: Position, **extra: Any) -> None:
         """Only a finished run has metrics: those of a diverged one must never win a selection."""
         self.flush()
@@ -48,6 +60,8 @@ class Recorder:
             "status": status,
             "step": position.step,
             "steps": job.trial.budget.steps,
+            "eval_every": job.trial.eval_every,
+            "length": length_of(job.request.config),
             "metrics": {name: value if math.isfinite(value) else None for name, value in final.items()},
             "seconds": {"load": job.load_seconds} | position.seconds,
             "group_size": self._group_size,
@@ -55,5 +69,7 @@ class Recorder:
             "problem": job.trial.problem.describe() | {"facts": facts},
             "environment": environment() | checksums,
             "config_dir": job.request.config_dir,
+            "has_encoding": job.encoding is not None,
+            "copies": self._copies,
         }
         self.folder.write_record(record | extra)

@@ -1,26 +1,30 @@
 """What `resume` has to do for a stored run or sweep."""
 
+import functools
+
 from learnlab.errors import Refusal
-from learnlab.runs.config import require_trust
+from learnlab.runs.config import difference, parse, require_trust
 from learnlab.runs.folder import RunFolder
-from learnlab.runs.jobs import Request, make_jobs
+from learnlab.runs.jobs import Request, make_jobs, reload_data
 from learnlab.runs.sweep import SweepFolder
 from learnlab.runs.training import Work, prepare
 
 
 def remaining_work(
     folder: RunFolder | SweepFolder, epochs: int | None, steps: int | None, trust: bool
-) -> Work:
-    if isinstance(folder, RunFolder):
-        stored = [folder.request()]
-    else:
-        # A trial's own config wins, since the trial may have been extended alone.
-        stored = [own.request() if (own := RunFolder(r.path)).exists() else r for r in folder.requests()]
-    for request in stored:
+) -> tuple[Work, list[Request]]:
+    """The work, and the trials as a sweep's folder is to list them."""
+    listed = [folder.request()] if isinstance(folder, RunFolder) else folder.requests()
+    held = [own.request() if (own := RunFolder(r.path)).config() else r for r in listed]
+    for request in (*listed, *held):
         require_trust(request.config, folder.path, trust, request.config_dir)
+    for request in held:
+        _require_parsable(request)
+    stored = _longer_of(listed, held)
     if epochs is None and steps is None:
-        return prepare(stored, warn=False)
-    work = prepare([_extended(request, epochs, steps) for request in stored], replaces=stored, warn=False)
+        return prepare(stored, replaces=held, warn=False), listed
+    extended = [_extended(request, epochs, steps) for request in stored]
+    work = prepare(extended, replaces=held, warn=False)
     for old, new in zip(make_jobs(stored), work.jobs, strict=True):
         if new.trial.budget.steps < old.trial.budget.steps:
             raise Refusal(
@@ -33,7 +37,27 @@ def remaining_work(
                 f"{old.request.path} cannot be extended: its step sizes depend on its length, through "
                 f"{' and '.join(keys) or 'its optimizer'}=auto. Start a new run."
             )
-    return work
+    return work, extended
+
+
+def _longer_of(listed: list[Request], held: list[Request]) -> list[Request]:
+    """A trial may have been extended alone, or may not yet have begun an extension of its whole sweep."""
+    differing = [
+        number for number, request in enumerate(listed) if difference(request.config, held[number].config)
+    ]
+    longer, load = list(held), functools.cache(reload_data)
+    for number in differing:
+        ours, theirs = (job.trial.budget.steps for job in make_jobs([listed[number], held[number]], load))
+        if ours >= theirs:
+            longer[number] = listed[number]
+    return longer
+
+
+def _require_parsable(request: Request) -> None:
+    try:
+        parse(request.config)
+    except Refusal as refusal:
+        raise Refusal(f"In {RunFolder(request.path).config_file}: {refusal}") from refusal
 
 
 def _extended(request: Request, epochs: int | None, steps: int | None) -> Request:

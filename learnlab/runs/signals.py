@@ -7,7 +7,7 @@ import threading
 from collections.abc import Iterator
 from typing import Any
 
-_STOPPING = (signal.SIGINT, signal.SIGTERM)
+from learnlab.stopping import SIGNALS
 
 
 @contextlib.contextmanager
@@ -29,7 +29,7 @@ def deferred_signals() -> Iterator[list[int]]:
         warning = (
             [signal.SIGUSR2] if os.name == "posix" and callable(signal.getsignal(signal.SIGUSR2)) else []
         )
-        deferred = [n for n in (*_STOPPING, *warning) if signal.getsignal(n) is not None]
+        deferred = [n for n in (*SIGNALS, *warning) if signal.getsignal(n) is not None]
         previous.update({n: signal.signal(n, note) for n in deferred})
     try:
         yield received

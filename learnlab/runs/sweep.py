@@ -1,6 +1,7 @@
 """A sweep's folder: sweep.json lists its trials, so that it resumes even if some never began."""
 
 import itertools
+import logging
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,13 +9,18 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from learnlab.errors import Refusal
+from learnlab.errors import Damage, Refusal
 from learnlab.files import write_json, write_table
-from learnlab.runs.config import difference, identity, leaves
-from learnlab.runs.folder import FORMAT, Record, RunFolder, read_versioned, require_unused
+from learnlab.runs.config import difference, identity, leaves, length_of
+from learnlab.runs.folder import FORMAT, Record, RunFolder, is_table_of, read_versioned, require_unused
 from learnlab.runs.jobs import Request
 
+log = logging.getLogger(__name__)
+
 MAX_TRIALS = 20_000
+OTHER_LENGTH = (
+    "other length"  # the status of a trial that finished, but not at the length that its sweep lists
+)
 
 
 class Summary(NamedTuple):
@@ -54,7 +60,8 @@ class SweepFolder:
         self._manifest = path / "sweep.json"
 
     def exists(self) -> bool:
-        return self._manifest.is_file()
+        """Whether a sweep has begun here, even if it has lost sweep.json since."""
+        return self._manifest.is_file() or is_table_of(self.path / "summary.csv", "trial,status")
 
     def requests(self) -> list[Request]:
         requests = []
@@ -88,9 +95,11 @@ class SweepFolder:
 
         Equal trials get the same folder. One that sweep.json no longer lists is found too.
         """
-        if not self.exists():
-            require_unused(self.path)
-        listed = {request.path: request.config for request in self.requests()} if self.exists() else {}
+        try:
+            listed = {request.path: request.config for request in self.requests()} if self.exists() else {}
+        except Damage as damage:
+            log.warning("%s Making it again from the trials' folders.", damage)
+            listed = {}
         numbered = {path for path in (*self.path.glob("*"), *listed) if path.name.isdecimal()}
         unlisted = {path: config for path in numbered - listed.keys() if (config := RunFolder(path).config())}
         folders = {identity(config): path for path, config in (unlisted | listed).items()}
@@ -121,6 +130,8 @@ class SweepFolder:
         for request, values in zip(requests, settings, strict=True):
             folder = RunFolder(request.path)
             record: Record = folder.record() if folder.exists() else {"status": "interrupted", "metrics": {}}
+            if has_another_length(request, record):
+                record = {"status": OTHER_LENGTH, "metrics": {}}
             name = self._name(request)
             rows.append(
                 {"trial": int(name) if name.isdecimal() else name, "status": record["status"]}
@@ -148,6 +159,15 @@ class SweepFolder:
 
 
 Sweeps = Sequence[tuple[SweepFolder, Sequence[Request]]]
+
+
+def has_another_length(listed: Request, record: Record) -> bool:
+    """Whether a finished trial was extended alone, or has yet to begin an extension of its sweep."""
+    if record["status"] != "finished":
+        return False
+    return (record.get("length") or length_of(RunFolder(listed.path).request().config)) != length_of(
+        listed.config
+    )
 
 
 def swept_settings(requests: Sequence[Request]) -> list[dict[str, Any]]:

@@ -3,9 +3,9 @@
 import contextlib
 import logging
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from learnlab.engine.planner import Piece, lanes, plan
 from learnlab.errors import Interrupted, Refusal
@@ -18,6 +18,9 @@ from learnlab.runs.recorder import Recorder
 from learnlab.runs.signals import deferred_signals
 
 log = logging.getLogger(__name__)
+
+# Encloses the training of some runs, whose folders exist by then.
+Around = Callable[[Sequence[Request]], contextlib.AbstractContextManager[Any]]
 
 
 class Work(NamedTuple):
@@ -44,7 +47,7 @@ def prepare_jobs(jobs: list[Job], replaces: Sequence[Request] | None = None) -> 
     return work
 
 
-def execute(work: Work, progress: Progress) -> None:
+def execute(work: Work, progress: Progress, around: Around = contextlib.nullcontext) -> None:
     """Train what is not done yet. After a crash in one piece the others still run, and then it is raised."""
     left = set(waiting(work))
     progress.begin(len(left), sum(work.jobs[number].trial.budget.steps for number in left))
@@ -55,7 +58,7 @@ def execute(work: Work, progress: Progress) -> None:
     def run(piece: Piece) -> None:
         try:
             if not signals:
-                _run_piece(work, piece, cohorts, progress, signals)
+                _run_piece(work, piece, cohorts, progress, signals, around)
         except BaseException as error:
             if isinstance(error, Refusal | OSError) or not isinstance(error, Exception):
                 signals.append(0)  # the other lanes save and stop
@@ -77,17 +80,43 @@ def waiting(work: Work) -> list[int]:
     return [number for number, job in enumerate(work.jobs) if not _is_done(job, len(work.jobs) == 1)]
 
 
-def _is_done(job: Job, verify: bool) -> bool:
-    """`verify` reads the final checkpoint, which takes too long to do for each trial of a sweep."""
+def mend(work: Work) -> None:
+    """Make again, in every job's folder, the damaged files that need no training."""
+    for job in work.jobs:
+        RunFolder(job.request.path).mend(job)
+
+
+def _is_done(job: Job, thorough: bool) -> bool:
+    """`thorough` reads the final checkpoint, which takes too long to do for each trial of a sweep."""
     folder = RunFolder(job.request.path)
-    record = folder.record() if folder.exists() else {"status": None}
-    if record["status"] == "finished":
-        is_saved = checkpoints.is_readable if verify else checkpoints.exists
-        return record["step"] == job.trial.budget.steps and is_saved(folder.path, record["step"])
-    return record["status"] == "diverged"
+    record = folder.sound_record()
+    if not record or record["status"] not in ("finished", "diverged") or folder.read_history().fault():
+        return False
+    if record["status"] == "diverged":
+        return True
+    return record["step"] == job.trial.budget.steps and checkpoints.is_whole(
+        folder.path, record["step"], thorough
+    )
 
 
-def _run_piece(work: Work, piece: Piece, cohorts: Cohorts, progress: Progress, signals: list[int]) -> None:
+def _starting_point(job: Job) -> checkpoints.Checkpoint | None:
+    """The newest checkpoint before which metrics.csv has every row. Says what is made again."""
+    folder = RunFolder(job.request.path)
+    history = folder.read_history()
+    found = checkpoints.latest(
+        folder.path, min(job.trial.budget.steps, history.sound_until(job.trial.eval_every))
+    )
+    fault = history.fault()
+    if folder.exists() and not folder.sound_record():
+        fault = f"{folder.path / 'run.json'} is missing or damaged."
+    if fault:
+        log.warning("%s Making it again, from step %d.", fault, found.position.step if found else 0)
+    return found
+
+
+def _run_piece(
+    work: Work, piece: Piece, cohorts: Cohorts, progress: Progress, signals: list[int], around: Around
+) -> None:
     # A trial keeps its slot and the program its width whatever is left to do, so resuming changes no bit.
     jobs = [work.jobs[number] for number in piece.members]
     with contextlib.ExitStack() as locks:
@@ -96,7 +125,7 @@ def _run_piece(work: Work, piece: Piece, cohorts: Cohorts, progress: Progress, s
             locks.enter_context(locked(job.request.path))
             RunFolder(job.request.path).check(job, work.replaces[number].config)
             if not _is_done(job, len(work.jobs) == 1):
-                saved = checkpoints.latest(job.request.path)
+                saved = _starting_point(job)
                 by_step[saved.position.step if saved else 0][slot] = saved
         # A kill in the middle of a save leaves a piece's trials at two different steps.
         for step, found in by_step.items():
@@ -108,4 +137,5 @@ def _run_piece(work: Work, piece: Piece, cohorts: Cohorts, progress: Progress, s
                 cohort.start()
             progress.skip(step * len(found))
             recorders = {slot: Recorder(jobs[slot], step, piece.width * cohorts.at_once) for slot in found}
-            Loop(cohort, recorders, progress).run(signals)
+            with around([jobs[slot].request for slot in found]):
+                Loop(cohort, recorders, progress).run(signals)

@@ -99,8 +99,7 @@ class Comparison:
         """Each run is checked in its turn. The first is checked here, before anything is written."""
         first = [self.folder.pilot(entry.workload, entry.method), RunFolder(entry.tuning.path / "0")]
         for run in filter(RunFolder.exists, first):
-            environment = run.record()["environment"]
-            checksums = [environment["data_checksum"], environment["code_checksum"]]
+            checksums = run.origin().get("checksums", entry.jobs[0].checksums)
             _require_same(entry, checksums, f"since {run.path} was trained", "Choose another folder.")
 
     def _jobs(self) -> list[tuple[Entry, Job]]:

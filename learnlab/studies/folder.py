@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from learnlab.files import write_json, write_table
-from learnlab.runs.folder import RunFolder, read_versioned, require_unused
+from learnlab.errors import Damage
+from learnlab.files import read_table, write_json, write_table
+from learnlab.runs.folder import RunFolder, is_table_of, read_versioned, require_unused
 from learnlab.runs.sweep import SweepFolder
 from learnlab.studies.plan import FORMAT, UNNAMED, Method, Plan, Workload, read_plan
 
@@ -39,7 +40,9 @@ class ComparisonFolder:
         self._plan = path / "comparison.json"
 
     def exists(self) -> bool:
-        return self._plan.is_file()
+        """Whether a comparison has begun here, even if it has lost its plan since."""
+        has_runs = any((self.path / name).is_dir() for name in ("tuning", "workloads"))
+        return self._plan.is_file() or (has_runs and is_table_of(self._table("comparison"), "method,mean,"))
 
     def is_finished(self) -> bool:
         return self._table("comparison").exists()
@@ -48,7 +51,10 @@ class ComparisonFolder:
         require_unused(self.path)
 
     def plan(self) -> Plan:
-        return read_plan(read_versioned(self._plan, FORMAT), str(self._plan))
+        try:
+            return read_plan(read_versioned(self._plan, FORMAT), str(self._plan))
+        except (LookupError, TypeError) as error:
+            raise Damage(f"{self._plan} is damaged: it is not a whole plan ({error}).") from error
 
     def write_plan(self, plan: Plan) -> None:
         """Tables that another plan gave are removed first. The runs stay, and give them again."""
@@ -74,11 +80,26 @@ class ComparisonFolder:
 
     def tables(self) -> Tables | None:
         """None until the comparison is finished."""
-        if not self.is_finished():
+        if not any(self._table(name).exists() for name in Tables._fields):
             return None
-        plan = self.plan()
+        plan, is_new = self.plan(), read_versioned(self._plan, FORMAT)["format"] > 1
+        rows = {
+            "comparison": len(plan.methods),
+            "repeats": len(plan.methods) * plan.settings.seeds,
+            "budgets": sum(len(method.candidates[0]) for method in plan.methods),
+            "overall": len(plan.extent.methods),
+        }
+        due = {"comparison": True, "repeats": is_new, "budgets": is_new, "overall": len(plan.workloads) > 1}
         names = [*plan.extent.methods, *plan.extent.workloads]
-        comparison, *others = (self._read(self._table(name), names) for name in Tables._fields)
+        try:
+            comparison, *others = (
+                self._read(self._table(name), rows[name], names)
+                if due[name] or self._table(name).exists()
+                else None
+                for name in Tables._fields
+            )
+        except Damage as damage:
+            raise Damage(f"{damage} `learnlab resume` makes it again.") from damage
         assert comparison is not None
         return Tables(
             comparison if "workload" in comparison else comparison.assign(workload=UNNAMED), *others
@@ -95,11 +116,11 @@ class ComparisonFolder:
     def _table(self, name: str) -> Path:
         return self.path / f"{name}.csv"
 
-    def _read(self, path: Path, names: list[str]) -> pd.DataFrame | None:
-        if not path.exists():
-            return None
+    def _read(self, path: Path, rows: int, names: list[str]) -> pd.DataFrame:
         text = dict.fromkeys(_TEXT_COLUMNS, str)
-        table = pd.read_csv(path, dtype=text, keep_default_na=False, na_values="")
+        table = read_table(path, dtype=text, keep_default_na=False, na_values="")
+        if len(table) != rows:
+            raise Damage(f"{path} is damaged: it has {len(table)} rows, and the plan has {rows}.")
         # The file has a quote before a name that a spreadsheet would run.
         unquoted = {f"'{name}": name for name in names if f"'{name}" not in names}
         return table.fillna(dict.fromkeys(text, "")).replace({"method": unquoted, "workload": unquoted})

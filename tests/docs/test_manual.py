@@ -15,6 +15,7 @@ import pandas as pd
 import pytest
 
 from learnlab.cli.main import main
+from learnlab.stopping import SIGNALS
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -63,14 +64,15 @@ def test_links():
 
 def run(words, monkeypatch):
     monkeypatch.setattr(sys, "argv", ["learnlab", *words])
-    handler, output = signal.getsignal(signal.SIGTERM), io.StringIO()
+    handlers, output = {number: signal.getsignal(number) for number in SIGNALS}, io.StringIO()
     try:
         with contextlib.redirect_stdout(output):
             main()
     except SystemExit as stop:
         assert not stop.code, words
     finally:
-        signal.signal(signal.SIGTERM, handler)
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
     assert output.getvalue(), words
 
 

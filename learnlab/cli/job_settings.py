@@ -1,0 +1,102 @@
+"""What Hydra does around each job, for trials that learnlab runs itself: callbacks, and hydra.job.env_set."""
+
+import contextlib
+import copy
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from hydra.core.hydra_config import HydraConfig
+from hydra.core.utils import JobReturn, JobStatus
+from hydra.types import HydraContext, TaskFunction
+from omegaconf import DictConfig, OmegaConf, flag_override
+from omegaconf.errors import OmegaConfBaseException
+
+from learnlab.errors import Refusal
+
+LOCAL_LAUNCHERS = ("batch", "basic")
+
+
+def shared_environment(config: DictConfig) -> dict[str, str]:
+    """The variables of hydra.job.env_set that all trials share.
+
+    One that differs from job to job is left to the launcher, or refused if the trials run in this process.
+    """
+    choices, variables = config.hydra.runtime.choices, {}
+    launcher, is_grid = choices["hydra/launcher"], choices["hydra/sweeper"] == "grid"
+    with _as_hydras_config(copy.deepcopy(config)) if config.hydra.job.env_set else contextlib.nullcontext():
+        for name in config.hydra.job.env_set:
+            try:
+                variables[name] = config.hydra.job.env_set[name]
+            except OmegaConfBaseException as error:
+                if launcher == "batch" or (launcher == "basic" and is_grid):
+                    raise Refusal(
+                        f"hydra.job.env_set.{name} needs one value for all trials, which share a process: "
+                        f"{str(error).splitlines()[0]}"
+                    ) from error
+    return variables
+
+
+class JobCallbacks:
+    """Calls the user's `on_job_start` and `on_job_end` for each trial of a sweep, one call at a time."""
+
+    def __init__(
+        self,
+        context: HydraContext,
+        task: TaskFunction,
+        config: DictConfig,
+        numbers: Mapping[Path, int],
+        score: Callable[[Path], float],
+    ) -> None:
+        self._context, self._task, self._config = context, task, config
+        self._numbers, self._score, self._calling = numbers, score, threading.Lock()
+
+    @contextlib.contextmanager
+    def around(self, requests: Sequence[Any]) -> Iterator[None]:
+        """Enclose the training of these runs."""
+        callbacks, configs, failure = self._context.callbacks, [], None
+        with self._calling:
+            for request in requests:
+                configs.append(config := self._job_config(request))
+                with _as_hydras_config(config):
+                    callbacks.on_job_start(config=config, task_function=self._task)
+        try:
+            yield
+        except Exception as error:
+            failure = error
+            raise
+        finally:
+            with self._calling:
+                for request, config in zip(requests, configs, strict=True):
+                    with _as_hydras_config(config):
+                        callbacks.on_job_end(config=config, job_return=self._result(request, config, failure))
+
+    def _job_config(self, request: Any) -> DictConfig:
+        config = self._context.config_loader.load_sweep_config(self._config, request.overrides)
+        with flag_override(config.hydra, ["readonly", "struct"], False):
+            config.hydra.job.num = number = self._numbers[request.path]
+            config.hydra.job.id, config.hydra.runtime.output_dir = str(number), str(request.path)
+        return config
+
+    def _result(self, request: Any, config: DictConfig, failure: Exception | None) -> JobReturn:
+        return JobReturn(
+            overrides=request.overrides,
+            cfg=OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"]),
+            hydra_cfg=OmegaConf.masked_copy(config, "hydra"),
+            working_dir=str(Path.cwd()),
+            task_name=config.hydra.job.name,
+            status=JobStatus.FAILED if failure else JobStatus.COMPLETED,
+            _return_value=failure or self._score(request.path),
+        )
+
+
+@contextlib.contextmanager
+def _as_hydras_config(config: DictConfig) -> Iterator[None]:
+    """For ${hydra:...} and `HydraConfig.get()`."""
+    earlier = HydraConfig.instance().cfg
+    HydraConfig.instance().set_config(config)
+    try:
+        yield
+    finally:
+        HydraConfig.instance().cfg = earlier

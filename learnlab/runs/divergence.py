@@ -1,0 +1,48 @@
+"""The likely cause of a run's divergence, and the key that mends it."""
+
+import math
+
+import numpy as np
+
+from learnlab.problems.examples import OnExamples
+from learnlab.runs.jobs import Job
+
+LARGE = 1e3  # inputs or targets beyond this defeat the usual step sizes
+
+
+def likely_cause(job: Job, step: int, metrics: dict[str, float]) -> str:
+    """`metrics` are those of the evaluation, at `step`, that found the divergence."""
+    config, large = job.request.config, _large_data(job)
+    if step == 0:
+        if math.isfinite(metrics.get("train_loss", math.nan)):
+            return "The penalty is not finite before any step. Lower the regularizer's weight."
+        can_scale = "init_scale" in (config.get("model") or {})
+        start = "Lower model.init_scale, or the model's depth." if can_scale else "Check the problem's keys."
+        return f"The loss is not finite in {job.trial.problem.precision} before any step. {large or start}"
+    if not config.get("optimizer"):
+        penalty = "Raise regularizer.l2.weight." if config.get("regularizer") else "Check the model's keys."
+        return f"The model's solver failed. {large or penalty}"
+    if "lr" not in config["optimizer"]:
+        return large or "Check the optimizer's keys and the penalty."
+    return f"{large} Or try a smaller optimizer.lr." if large else "Try a smaller optimizer.lr."
+
+
+def _large_data(job: Job) -> str:
+    """A sentence on the targets or inputs, if they reach the model too large."""
+    problem = job.trial.problem
+    if not isinstance(problem, OnExamples):
+        return ""
+    x, y = problem.data.train
+    if (most := float(np.abs(y).max())) > LARGE and problem.schema.task == "regression":
+        can_scale = job.request.config["dataset"].get("scale_target") is False
+        return (
+            f"The targets reach {most:.3g}: {'set dataset.scale_target=true' if can_scale else 'scale them'}."
+        )
+    if not isinstance(x, np.ndarray) or x.dtype.kind != "f":  # pixels, or streamed
+        return ""
+    most = float(max(x.max(), -x.min()))
+    if most > LARGE and problem.data.normalizer.kind == "none":
+        return f"The inputs reach {most:.3g}: scale them, or set dataset.normalize=standard."
+    if most > math.sqrt(np.finfo(np.float32).max):
+        return f"The inputs reach {most:.3g}, which overflows: scale them in the file."
+    return ""
