@@ -6,7 +6,7 @@ import zlib
 from abc import abstractmethod
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from learnlab.data.cache import cached
 from learnlab.data.dataset import Dataset, Stored
@@ -14,7 +14,12 @@ from learnlab.data.tfds import import_tfds
 from learnlab.errors import Refusal
 from learnlab.files import cache_folder, data_folder, replacing
 
+if TYPE_CHECKING:
+    import requests
+
 SILENT_SECONDS = (5, 30)  # how long a host may take to connect, and then to send more
+RETRIES = 3  # of a host that answers 429 or 5xx
+BACKOFF_SECONDS = 1.0  # the first retry is at once, and the others wait 2, 4, ... times this
 
 
 class OfficialDataset(Dataset):
@@ -73,34 +78,58 @@ class OfficialDataset(Dataset):
             root = data_folder()
             place = root / self.tfds_name if root else f"DIR/{self.tfds_name} and set LEARNLAB_DATA_DIR=DIR"
             listing = "".join(f"\n  {url}" for url in infos)
-            reason = (
-                error
-                if isinstance(error, Refusal)
-                else getattr(error, "strerror", None) or type(error).__name__
-            )
             raise Refusal(
-                f"Could not download {self.tfds_name} ({reason}). Try again, or put these files in "
+                f"Could not download {self.tfds_name} ({_reason(error)}). Try again, or put these files in "
                 f"{place}:{listing}"
             ) from error
 
 
 def _fetch(url: str, info: Any, folder: Path) -> Path:
     """TFDS's own download has no time limit, and would wait for ever on a connection that stalls."""
-    import requests
     from rich.console import Console
     from rich.progress import track
 
     path, block = folder / info.filename, 2**16
     if path.is_file() and _sha256(path) == info.checksum:
         return path
-    with replacing(path) as draft, requests.get(url, stream=True, timeout=SILENT_SECONDS) as response:
-        response.raise_for_status()
+    with (
+        replacing(path) as draft,
+        _session() as session,
+        session.get(url, stream=True, timeout=SILENT_SECONDS) as response,
+    ):
+        if not response.ok:
+            raise Refusal(f"{url} answered {response.status_code} {response.reason}".strip())
         with draft.open("wb") as file:
             blocks = response.iter_content(block)
             file.writelines(track(blocks, info.filename, info.size / block, console=Console(stderr=True)))
         if _sha256(draft) != info.checksum:
             raise Refusal(f"what came as {info.filename} has another checksum")
     return path
+
+
+def _session() -> "requests.Session":
+    """Asks a busy or failing host again. One that does not answer gets no second try."""
+    import requests
+    from requests.adapters import HTTPAdapter, Retry
+
+    retry = Retry(
+        total=RETRIES,
+        connect=0,
+        read=False,
+        other=0,
+        status_forcelist=[429, *range(500, 600)],
+        backoff_factor=BACKOFF_SECONDS,
+        respect_retry_after_header=False,  # it may ask for hours
+        raise_on_status=False,
+    )
+    session = requests.Session()
+    for scheme in ("http://", "https://"):
+        session.mount(scheme, HTTPAdapter(max_retries=retry))
+    return session
+
+
+def _reason(error: OSError | Refusal) -> str:
+    return str(error) if isinstance(error, Refusal) else error.strerror or type(error).__name__
 
 
 def unzipped(path: Path) -> bytes:

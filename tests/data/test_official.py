@@ -13,6 +13,7 @@ import threading
 
 import numpy as np
 import pytest
+from requests.adapters import Retry
 from support import contents
 
 from learnlab.data import official
@@ -134,9 +135,41 @@ def test_a_bad_download(site, tmp_path, files):
     assert_says_what_to_put_where(tmp_path)
 
 
+@pytest.fixture
+def answers(site, monkeypatch):
+    """The statuses that the site gives, in turn, before it serves its files."""
+    write(site, FILES)
+    statuses, serve = [], http.server.SimpleHTTPRequestHandler.do_GET
+
+    def fail_or_serve(self):
+        if not statuses:
+            return serve(self)
+        self.send_response(statuses.pop(0))
+        self.send_header("Retry-After", "3600")
+        self.end_headers()
+
+    monkeypatch.setattr(http.server.SimpleHTTPRequestHandler, "do_GET", fail_or_serve)
+    monkeypatch.setattr(official, "BACKOFF_SECONDS", 0)
+    return statuses
+
+
+def test_a_busy_host_is_asked_again(answers):
+    answers += [503, 429, 520]
+    assert_is_the_stand_in(Mnist().read())
+
+
+@pytest.mark.parametrize(("status", "tries"), [(502, 4), (429, 4), (404, 1)])
+def test_a_failed_download_gives_the_status_and_the_url(answers, status, tries):
+    answers += [status] * 10
+    with pytest.raises(Refusal, match=rf"\(http://127.0.0.1:\d+/{next(iter(FILES))} answered {status} \w"):
+        Mnist().read()
+    assert len(answers) == 10 - tries
+
+
 @pytest.mark.parametrize("listens", [False, True], ids=["refuses", "never answers"])
 def test_a_dead_host(hosted_at, tmp_path, monkeypatch, listens):
     monkeypatch.setattr(official, "SILENT_SECONDS", 0.2)
+    monkeypatch.setattr(Retry, "sleep", lambda *args: pytest.fail("A dead host was tried again."))
     with socket.socket() as port:
         port.bind(("127.0.0.1", 0))
         if listens:
