@@ -3,6 +3,7 @@
 import jax
 import psutil
 
+from learnlab import cgroups
 from learnlab.errors import Refusal
 
 
@@ -12,10 +13,10 @@ def memory_bytes() -> int:
 
 
 def host_memory_bytes() -> int:
-    """The machine's memory, or the process's cap on its address space (`ulimit -v`) if that is less."""
-    total = psutil.virtual_memory().total
-    cap = psutil.Process().rlimit(psutil.RLIMIT_AS)[0] if psutil.LINUX else -1
-    return total if cap < 0 else min(total, cap)
+    """The machine's memory, or a lower cap on the process's control group or address space (`ulimit -v`)."""
+    address_space = psutil.Process().rlimit(psutil.RLIMIT_AS)[0] if psutil.LINUX else -1
+    sizes = psutil.virtual_memory().total, address_space, cgroups.memory_cap()
+    return min(size for size in sizes if size is not None and size > 0)
 
 
 def require_memory(needed: float, what: str, remedy: str) -> None:
@@ -28,4 +29,6 @@ def require_host_memory(needed: float, what: str, remedy: str) -> None:
 
 def _require(needed: float, held: int, message: str) -> None:
     if needed > held:
-        raise Refusal(message.format(f"{needed / 1e9:,.1f} GB", f"{held / 1e9:,.1f} GB"))
+        is_capped = held == host_memory_bytes() < psutil.virtual_memory().total
+        cap = " under this process's cap" if is_capped else ""
+        raise Refusal(message.format(f"{needed / 1e9:,.1f} GB", f"{held / 1e9:,.1f} GB{cap}"))

@@ -116,4 +116,5 @@ def test_each_limit_is_refused_under_a_memory_cap():
 @pytest.mark.parametrize("cap", [-1, 2**62])
 def test_a_cap_above_the_machines_memory_changes_nothing(monkeypatch, cap):
     monkeypatch.setattr(memory.psutil.Process, "rlimit", lambda self, kind: (cap, cap))
+    monkeypatch.setattr(memory.cgroups, "memory_cap", lambda: 2**63 - 4096)
     assert memory.host_memory_bytes() == memory.psutil.virtual_memory().total
