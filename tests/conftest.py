@@ -24,6 +24,7 @@ def own_cache(tmp_path_factory):
     """Tests neither read nor fill the user's cache."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("LEARNLAB_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        patch.delenv("LEARNLAB_CACHE_GB", raising=False)
         patch.delenv("JAX_COMPILATION_CACHE_DIR", raising=False)
         yield
 

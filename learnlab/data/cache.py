@@ -2,13 +2,14 @@
 
 import logging
 import zipfile
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 
 import numpy as np
 
+from learnlab.cache import entries
+from learnlab.cache.limit import limit_bytes, limited_cache_folder, trim
 from learnlab.data.dataset import Split, Stored
-from learnlab.files import cache_folder, replacing
 
 log = logging.getLogger(__name__)
 
@@ -19,28 +20,39 @@ def cached(name: str, read: Callable[[], Stored], sources: Collection[str] = ())
     `sources` identifies the user's files that `read` would use. An entry that was not made from them is
     made again, so the cache never stands in for files that have changed.
     """
-    path = cache_folder() / "arrays" / f"{name}.npz"
+    root, entry = limited_cache_folder(), f"arrays/{name}.npz"
+    path, is_foreign = root / entry, False
     try:
-        with path.open("rb") as file, np.load(file) as entry:
-            if set(sources) <= set(entry["sources"].tolist()):
-                test = Split(entry["test_x"], entry["test_y"]) if "test_x" in entry else None
-                return Stored(Split(entry["x"], entry["y"]), test, pixel_max=int(entry["pixel_max"]) or None)
+        with path.open("rb") as file, np.load(file) as arrays:
+            is_foreign = "sources" not in arrays
+            if not is_foreign and set(sources) <= set(arrays["sources"].tolist()):
+                entries.claim(root, entry)
+                entries.mark_used(root, entry)
+                return _stored(arrays)
     except (FileNotFoundError, NotADirectoryError):
         pass
     except (zipfile.BadZipFile, ValueError, KeyError, EOFError) as error:
         log.warning("The cache file %s is damaged (%s); making it again.", path, error)
     stored = read()
+    if is_foreign:
+        log.warning("The data is not cached, since learnlab did not write %s. Move that file.", path)
+        return stored
     try:
-        _write(path, stored, sources)
+        _write(root, entry, stored, sources)
     except OSError as error:
         log.warning("Could not cache the data (%s). Set LEARNLAB_CACHE_DIR to a writable folder.", error)
+    trim(root, limit_bytes())  # these entries are the large ones, and the process may not live to do it
     return stored
 
 
-def _write(path: Path, stored: Stored, sources: Collection[str]) -> None:
+def _stored(arrays: Mapping[str, np.ndarray]) -> Stored:
+    test = Split(arrays["test_x"], arrays["test_y"]) if "test_x" in arrays else None
+    return Stored(Split(arrays["x"], arrays["y"]), test, pixel_max=int(arrays["pixel_max"]) or None)
+
+
+def _write(root: Path, entry: str, stored: Stored, sources: Collection[str]) -> None:
     arrays = {"x": stored.train.x, "y": stored.train.y, "pixel_max": stored.pixel_max or 0}
     if stored.test is not None:
         arrays |= {"test_x": stored.test.x, "test_y": stored.test.y}
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with replacing(path) as draft:
+    with entries.writing(root, entry) as draft:
         np.savez(draft, sources=np.array(list(sources), dtype=str), **arrays)

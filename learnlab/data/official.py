@@ -8,11 +8,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from learnlab.cache import entries
+from learnlab.cache.limit import limited_cache_folder
 from learnlab.data.cache import cached
 from learnlab.data.dataset import Dataset, Stored
 from learnlab.data.tfds import import_tfds
 from learnlab.errors import Refusal
-from learnlab.files import cache_folder, data_folder, replacing
+from learnlab.files import data_folder
 
 if TYPE_CHECKING:
     import requests
@@ -70,10 +72,10 @@ class OfficialDataset(Dataset):
             return False
 
     def _download(self, infos: Mapping[str, Any]) -> dict[str, Path]:
-        folder = cache_folder() / "downloads" / self.tfds_name
-        folder.mkdir(parents=True, exist_ok=True)
+        cache, folder = limited_cache_folder(), f"downloads/{self.tfds_name}"
+        (cache / folder).mkdir(parents=True, exist_ok=True)
         try:
-            return {info.filename: _fetch(url, info, folder) for url, info in infos.items()}
+            return {info.filename: _fetch(url, info, cache, folder) for url, info in infos.items()}
         except (OSError, Refusal) as error:
             root = data_folder()
             place = root / self.tfds_name if root else f"DIR/{self.tfds_name} and set LEARNLAB_DATA_DIR=DIR"
@@ -84,16 +86,18 @@ class OfficialDataset(Dataset):
             ) from error
 
 
-def _fetch(url: str, info: Any, folder: Path) -> Path:
+def _fetch(url: str, info: Any, cache: Path, folder: str) -> Path:
     """TFDS's own download has no time limit, and would wait for ever on a connection that stalls."""
     from rich.console import Console
     from rich.progress import track
 
-    path, block = folder / info.filename, 2**16
+    entry = f"{folder}/{info.filename}"
+    path, block = cache / entry, 2**16
+    entries.mark_used(cache, entry)
     if path.is_file() and _sha256(path) == info.checksum:
         return path
     with (
-        replacing(path) as draft,
+        entries.writing(cache, entry) as draft,
         _session() as session,
         session.get(url, stream=True, timeout=SILENT_SECONDS) as response,
     ):

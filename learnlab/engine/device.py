@@ -10,8 +10,9 @@ from typing import Any
 
 import jax
 
+from learnlab.cache import entries
+from learnlab.cache.limit import limited_cache_folder
 from learnlab.errors import Refusal
-from learnlab.files import cache_folder
 from learnlab.interfaces import Precision
 
 
@@ -49,9 +50,9 @@ def fuse_small_loops() -> None:
 
 def use_compilation_cache() -> None:
     """Keep compiled programs between processes, unless the user has set up JAX's cache themselves."""
+    folder = limited_cache_folder() / "compiled"
     if jax.config.jax_compilation_cache_dir is not None:  # type: ignore[attr-defined]
         return
-    folder = cache_folder() / "compiled"
     with contextlib.suppress(OSError):  # a run works without the cache
         folder.mkdir(parents=True, exist_ok=True)
         jax.config.update("jax_compilation_cache_dir", str(folder))
@@ -69,6 +70,7 @@ def _discard_damaged_programs(folder: Path) -> None:
             return show(message, *details, **more)
         with contextlib.suppress(OSError):
             for entry in folder.glob(f"{found[1]}-*"):  # the warning names the function, not the entry
-                entry.unlink(missing_ok=True)
+                if entries.is_hashed(f"compiled/{entry.name}"):
+                    entry.unlink(missing_ok=True)
 
     warnings.showwarning = discard_or_show

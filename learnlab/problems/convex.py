@@ -16,9 +16,10 @@ import numpy as np
 from scipy import linalg
 from scipy.sparse import linalg as iterative
 
+from learnlab.cache import entries
+from learnlab.cache.limit import limited_cache_folder
 from learnlab.data.normalization import raw_inputs
 from learnlab.errors import Refusal
-from learnlab.files import cache_folder, replacing
 from learnlab.interfaces import Facts
 from learnlab.memory import require_host_memory
 from learnlab.models.linear import Linear
@@ -158,14 +159,17 @@ def _solve(problem: EmpiricalRisk, design: _Design, convexity: float) -> np.ndar
 
 
 def _remembered(identity: tuple[Any, ...], compute: Callable[[], np.ndarray]) -> np.ndarray:
-    path = cache_folder() / "optima" / f"{hashlib.sha256(repr(identity).encode()).hexdigest()[:32]}.npz"
-    with contextlib.suppress(OSError, ValueError, EOFError, zipfile.BadZipFile), path.open("rb") as file:
+    root = limited_cache_folder()
+    entry = f"optima/{hashlib.sha256(repr(identity).encode()).hexdigest()[:32]}.npz"
+    entries.mark_used(root, entry)
+    with (
+        contextlib.suppress(OSError, ValueError, EOFError, zipfile.BadZipFile),
+        (root / entry).open("rb") as file,
+    ):
         return np.load(file)["values"]
     values = compute()
-    with contextlib.suppress(OSError):  # a run works without the cache
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with replacing(path) as draft:
-            np.savez(draft, values=values)
+    with contextlib.suppress(OSError), entries.writing(root, entry) as draft:  # a run works without the cache
+        np.savez(draft, values=values)
     return values
 
 

@@ -16,6 +16,7 @@ import pytest
 from requests.adapters import Retry
 from support import contents
 
+from learnlab.cache import entries
 from learnlab.data import official
 from learnlab.data.cifar import Cifar10, Cifar100
 from learnlab.data.mnist import FashionMnist, Mnist
@@ -197,6 +198,15 @@ def test_an_interrupted_download_keeps_whole_files_and_no_others(site, tmp_path,
     for name in set(FILES) - {last}:
         (site / name).unlink()
     assert_is_the_stand_in(Mnist().read())
+
+
+def test_downloads_count_towards_the_caches_limit_unless_the_user_put_them_there(site, tmp_path):
+    first, *others = FILES
+    write(site, FILES)
+    write(tmp_path / "cache/downloads/mnist", {first: FILES[first]})
+    Mnist().read()
+    expected = {"arrays/mnist.npz", *(f"downloads/mnist/{name}" for name in others)}
+    assert {entry.name for entry in entries.listed(tmp_path / "cache")} == expected
 
 
 def test_the_data_folder_is_only_read(site, tmp_path):
