@@ -13,6 +13,7 @@ from jax import Array
 from learnlab.errors import Refusal
 from learnlab.interfaces import Loss, Scalar, Schema
 from learnlab.solvers.blocks import Blocks
+from learnlab.solvers.iterations import Announcer
 
 RELAXATION = 1.6
 
@@ -67,11 +68,13 @@ def separate(
     centre = rows.mean(lambda block: block.sum(axis=0))
     spectrum, vectors = jnp.linalg.eigh(rows.mean(centred_gram, y))
     spectrum = jnp.maximum(spectrum, 0)[:, None]
+    announcer = Announcer("duality_gap", tolerance, iterations, rows.size * len(centre))
 
     def centred(pull: Array) -> Array:
         return into(pull[:-1] - centre[:, None] * pull[-1])
 
     def iterate(state: _Iterate) -> _Iterate:
+        announcer.announce(state.done, state.gap.max())
         rho = state.rho
         pull = state.pull_z + state.pull_alpha / rho
         w = vectors @ (vectors.T @ centred(pull) / (spectrum + lam / rho))

@@ -15,6 +15,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from learnlab.interfaces import Budget, Scalar
+from learnlab.solvers.iterations import Announcer
 from learnlab.solvers.kernels import KernelMachine
 from learnlab.solvers.solver import Fitting, Solution
 
@@ -51,11 +52,13 @@ class KernelRidge(KernelMachine):
         lam, rows = problem.l2, self.rows(problem, centres)
         jitter = _rounding(gram)  # M may be singular, so the penalty is a'(M + jitter I)a
         factors = _factor(gram, jitter), _factor(gram, jitter + len(centres) * lam)
+        announcer = Announcer("residual", self.tolerance, self.iterations, rows.size * len(centres))
 
         def precondition(v: Array) -> Array:
             return _solve(factors[0], _solve(factors[1], v))
 
         def iterate(state: _Iterate) -> _Iterate:
+            announcer.announce(state.done, left(state))
             p = state.direction
             across = p.T  # with the outputs as rows, a CPU multiplies twice as fast
             bent = rows.mean(lambda block: across @ block.T @ block).T + lam * (gram @ p + jitter * p)

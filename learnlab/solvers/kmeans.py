@@ -14,6 +14,7 @@ from jax import Array
 from learnlab.errors import Refusal
 from learnlab.interfaces import Fitted, Params, Schema
 from learnlab.settings import Count
+from learnlab.solvers.iterations import Announcer
 from learnlab.solvers.solver import Fitting, Solution, Solver
 
 MAX_CLUSTERS = 2**16
@@ -45,7 +46,8 @@ class KMeans(Solver):
         origin = x.mean(axis=0)
         x -= origin
         costs, centres, counts = jax.lax.map(
-            lambda key: self._descend(x, key), jax.random.split(key, self.starts)
+            lambda start: self._descend(x, *start),
+            (jax.random.split(key, self.starts), jnp.arange(self.starts)),
         )
         best = jnp.argmin(costs)
         return Solution(
@@ -60,28 +62,33 @@ class KMeans(Solver):
     def losses(self, problem: Fitting, fitted: Any, x: Array, y: Array, scores: Array) -> Array:
         return -scores.max(axis=1)
 
-    def _descend(self, x: Array, key: Array) -> tuple[Array, Array, Array]:
+    def _descend(self, x: Array, key: Array, number: Array) -> tuple[Array, Array, Array]:
+        """The cost, the centres and the iterations of start `number`."""
+        pass_size = len(x) * max(x.shape[1], self.clusters)
+        announcer = Announcer("centres moved", 0, self.iterations, pass_size, self.starts)
+
         def add_centre(nearest: Array, key: Array) -> tuple[Array, Array]:
             weights = jnp.where(jnp.isinf(nearest) | (nearest.max() == 0), 1, nearest)
             centre = x[jax.random.choice(key, len(x), p=weights / weights.sum())]
             return jnp.minimum(nearest, jnp.sum((x - centre) ** 2, axis=1)), centre
 
         def iterate(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-            count, centres, _ = state
+            count, centres, moving = state
+            announcer.announce(count, moving, number)
             members = jax.nn.one_hot(
                 _squared_distances(x, centres).argmin(axis=1), self.clusters, dtype=x.dtype
             )
             sizes = members.sum(axis=0)[:, None]
             moved = jnp.where(sizes > 0, members.T @ x / sizes, centres)
-            return count + 1, moved, jnp.any(moved != centres)
+            return count + 1, moved, jnp.any(moved != centres, axis=1).sum(dtype=jnp.int32)
 
         start = jax.lax.scan(
             add_centre, jnp.full(len(x), jnp.inf, x.dtype), jax.random.split(key, self.clusters)
         )[1]
         count, centres, _ = jax.lax.while_loop(
-            lambda state: (state[0] < self.iterations) & state[2],
+            lambda state: (state[0] < self.iterations) & (state[2] > 0),
             iterate,
-            (jnp.int32(0), start, jnp.bool(True)),
+            (jnp.int32(0), start, jnp.int32(self.clusters)),
         )
         return _squared_distances(x, centres).min(axis=1).sum(), centres, count
 
