@@ -16,6 +16,7 @@ ACCELERATED, SGD, MOMENTUM, ADAM, _, STRONG, BLACK = COLOURS
 BOUND = {"color": BLACK, "linestyle": "--", "linewidth": 0.9}
 LAST = "step == step.max()"  # a query
 GAP = "gap $f(x) - f^*$"
+TUNED_ONCE = "Each method is tuned once, so the bands and ratios leave out the luck of tuning."
 
 
 def shades(count: int) -> np.ndarray:
@@ -68,13 +69,18 @@ def short(value: float) -> str:
 
 def series(values: Any, spell: Callable[[float], str] = short) -> str:
     """Numbers in a sentence."""
-    *first, last = map(spell, values)
+    *first, last = [spell(value) for value in values] or ["none"]
     return f"{', '.join(first)} and {last}" if first else last
 
 
 def exactly(values: Any) -> str:
     """Settings in a sentence."""
     return series(values, "{:,g}".format)
+
+
+def where(met: pd.Series) -> str:
+    """The settings at which a test is met, in a sentence."""
+    return exactly(met.index[met])
 
 
 def ranges(method: str, **spans: tuple[float, float]) -> str:

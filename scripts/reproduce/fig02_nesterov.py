@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 from convergence import BLACK, BOUND, GAP, MOMENTUM, SGD, late_slope, panel, short, thinned
-from harness import Figure, Finding, Lab, Tables, Verdict, listed, main
+from harness import GAIN, Figure, Finding, Lab, Tables, Verdict, listed, main
 from matplotlib.axes import Axes
 
 import learnlab
@@ -88,7 +88,7 @@ def judge(tables: Tables) -> list[Finding]:
                 f"{name} converges as 1/k{'²' * (power == 2)} on a smooth convex function.",
                 f"Over the last factor of ten in k the gap goes as k to the power {exponent:.2f}. At its "
                 f"closest it is {short(worst)} of the bound.",
-                Verdict.of(worst <= 1 and exponent < 0.1 - power, worst <= 1),
+                Verdict.of(worst <= 1 and exponent < 0.1 - power),
             )
         )
     gaps = tables["valley"].pivot(index="step", columns="method", values="gap")
@@ -98,7 +98,7 @@ def judge(tables: Tables) -> list[Finding]:
         f"After {gaps.index[-1]} steps the gap is {short(last['gd'])} without it, {short(last['convex'])} "
         f"with k/(k + 3) and {short(last['strong'])} with the constant. It rose on {rises['gd']}, "
         f"{rises['convex']} and {rises['strong']} of those steps.",
-        Verdict.of(last[["convex", "strong"]].max() < last["gd"], last.idxmin() != "gd"),
+        Verdict.of(GAIN * last[["convex", "strong"]].max() <= last["gd"]),
     )
     return [*findings, valley]
 

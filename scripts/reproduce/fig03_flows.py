@@ -148,10 +148,9 @@ def draw(tables: Tables, axes: list[Axes]) -> None:
 
 def judge(tables: Tables) -> list[Finding]:
     checks, errors = tables["checks"].set_index("check")["value"], tables["errors"]
-    orders = [
-        slope(*rows.tail(3)[["h", "error"]].to_numpy().T) for _, rows in errors.groupby("flow", sort=False)
-    ]
-    flow_rises, step_rises = checks.filter(like="rises").sum(), errors["rises"].sum()
+    order = {flow: slope(*rows.tail(3)[["h", "error"]].to_numpy().T) for flow, rows in errors.groupby("flow")}
+    stated, strong = errors[errors["flow"] != "strong"], errors[errors["flow"] == "strong"]
+    flow_rises = checks.filter(like="rises").drop("rises strong")
     return [
         Finding(
             "The first-order system in (x, v) is the second-order equation with Hessian damping.",
@@ -160,16 +159,25 @@ def judge(tables: Tables) -> list[Finding]:
         ),
         Finding(
             "Gradient descent and Nesterov's method discretize these flows.",
-            "For the gradient, convex and strongly convex flows, the error goes as h to the powers "
-            f"{series(orders)}. With h = 1/√L the convex scheme's gaps are Nesterov's to within "
-            f"{short(checks['nesterov'])}.",
-            Verdict.of(min(orders) > 0.5 and checks["nesterov"] < 1e-12),
+            "For the gradient and convex flows, the error goes as h to the powers "
+            f"{series([order['gradient'], order['convex']])}. With h = 1/√L the convex scheme's gaps are "
+            f"Nesterov's to within {short(checks['nesterov'])}.",
+            Verdict.of(min(order["gradient"], order["convex"]) > 0.5 and checks["nesterov"] < 1e-12),
         ),
         Finding(
             "The Lyapunov function never increases, along the flow or its discretization.",
-            f"It rises in {flow_rises:.0f} of {len(STYLES) * INTERVALS:,} intervals along the four flows, "
-            f"and on {step_rises} steps of the {len(errors)} discrete runs.",
-            Verdict.of(flow_rises + step_rises == 0, flow_rises == 0),
+            f"It rises in {flow_rises.sum():.0f} of {len(flow_rises) * INTERVALS:,} intervals along the "
+            f"lectures' three flows, and on {stated['rises'].sum()} steps of the {len(stated)} discrete "
+            "runs.",
+            Verdict.of(flow_rises.sum() + stated["rises"].sum() == 0),
+        ),
+        Finding(
+            "The strongly convex form discretizes its flow, and their Lyapunov function never increases.",
+            f"The error goes as h to the power {short(order['strong'])}. The function rises in "
+            f"{checks['rises strong']:.0f} of {INTERVALS} intervals, and on {strong['rises'].sum()} steps of "
+            f"the {len(strong)} discrete runs.",
+            Verdict.of(order["strong"] > 0.5 and checks["rises strong"] + strong["rises"].sum() == 0),
+            ours=True,
         ),
     ]
 

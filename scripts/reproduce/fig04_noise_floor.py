@@ -15,7 +15,7 @@ from convergence import (
     short,
     thinned,
 )
-from harness import Figure, Finding, Lab, Tables, Verdict, band, listed, main
+from harness import Figure, Finding, Lab, Tables, Verdict, band, beats, listed, main
 from matplotlib.axes import Axes
 
 NOISE, MU, SQUARED_DISTANCE = 0.01, 1 / 300, 10  # the last two are the preset's
@@ -75,23 +75,35 @@ def draw(tables: Tables, axes: list[Axes]) -> None:
 def judge(tables: Tables) -> list[Finding]:
     sgd, end = tables["sgd"], tables["sgd"]["step"].max()
     runs = [tables["momentum"][tables["momentum"]["lr"] == rate] for rate in RATES]
-    floors = [rows[rows["step"] >= end / 4]["mean"].mean() for rows in runs]
-    stalls, falls, last = late_slope(runs[0]), late_slope(sgd), sgd["mean"].iloc[-1]
+    floors = [rows[rows["step"] >= end / 4].mean() for rows in runs]
+    stalls, last = late_slope(runs[0]), sgd.iloc[-1]
     worst, excess = tables["distances"]["worst"].max(), tables["guess"]["excess"][0]
     return [
         Finding(
-            "With noisy gradients, Nesterov's method stalls at a floor, and scheduled SGD passes it.",
-            f"Over the last factor of ten in k, their gaps go as k to the powers {stalls:.2f} and "
-            f"{falls:.2f}. Steps of 1, 0.1 and 0.01 over L settle at {series(floors)}, and SGD ends at "
-            f"{short(last)}.",
-            Verdict.of(abs(stalls) < 0.2 and last < min(floors), abs(stalls) < 0.2 and last < floors[0]),
+            "With noisy gradients, Nesterov's method stalls at a floor.",
+            f"Over the last factor of ten in k, its gap goes as k to the power {stalls:.2f}. Steps of 1, 0.1 "
+            f"and 0.01 over L settle at {series(floor['mean'] for floor in floors)}.",
+            Verdict.of(abs(stalls) < 0.2),
         ),
         Finding(
-            "With its 1/k schedule, SGD's expected squared distance is at most 1/(αk + 1/q₀).",
-            f"The lectures leave α undefined. With our α = μ²/(σ² + μLq₀), the mean reaches {short(worst)} "
-            f"of the bound at most. With the guess μ²/σ², at σ = {NOISES[1]}, it reaches at least "
-            f"{short(excess)} times the bound.",
-            Verdict.of(max(worst, excess) <= 1, worst <= 1),
+            "With its 1/k schedule, SGD has no floor: its expected squared distance is at most "
+            "1/(αk + 1/q₀).",
+            "The lectures leave α undefined, and both the schedule and the bound depend on it. The rows "
+            "below try two values.",
+            Verdict.UNTESTED,
+        ),
+        Finding(
+            "With α = μ²/(σ² + μLq₀), SGD obeys that bound and passes Nesterov's floors.",
+            f"The mean reaches {short(worst)} of the bound at most. Over the last factor of ten in k the gap "
+            f"goes as k to the power {late_slope(sgd):.2f}, and it ends at {short(last['mean'])}.",
+            Verdict.of(worst <= 1 and all(beats(last, floor) for floor in floors)),
+            ours=True,
+        ),
+        Finding(
+            "With the obvious guess α = μ²/σ², SGD obeys that bound.",
+            f"At σ = {NOISES[1]}, the mean reaches at least {short(excess)} times the bound.",
+            Verdict.of(excess <= 1),
+            ours=True,
         ),
     ]
 
@@ -99,8 +111,8 @@ def judge(tables: Tables) -> list[Finding]:
 FIGURE = Figure(
     "The noise floor of constant steps",
     "`experiment=noisy_quadratic`, with σ = 0.01 in (a) and (b). Nothing is tuned: Nesterov's momentum and "
-    "SGD's schedule come from the true μ, L, σ and q₀, the squared distance at the start. Lines are means "
-    "over 16 seeds, and bands run from the 10th to the 90th percentile.",
+    "SGD's schedule, which has our α, come from the true μ, L, σ and q₀, the squared distance at the start. "
+    "Lines are means over 16 seeds, and bands run from the 10th to the 90th percentile.",
     3,
     measure,
     draw,

@@ -10,6 +10,7 @@ from convergence import (
     MOMENTUM,
     SGD,
     STRONG,
+    TUNED_ONCE,
     compared,
     curves,
     exactly,
@@ -20,8 +21,9 @@ from convergence import (
     series,
     shades,
     short,
+    where,
 )
-from harness import Figure, Finding, Lab, Tables, Verdict, band, listed, main, spread
+from harness import Figure, Finding, Lab, Tables, Verdict, band, beats, listed, main, matches, reaches, spread
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
@@ -30,13 +32,13 @@ METHODS = {
     "a/k": {"label": "SGD, steps a/k, tuned", "color": SGD, "linestyle": "-."},
     "sgd": {"label": "SGD, fairly tuned", "color": SGD},
     "momentum": {"label": "momentum, fairly tuned", "color": MOMENTUM, "linestyle": "--"},
-    "c=1": {"label": "accelerated, untuned", "color": ACCELERATED, "linestyle": ":"},
-    "acc_sgd": {"label": "accelerated, tuned", "color": ACCELERATED, "linewidth": 1.6},
-    "strong": {"label": "strongly convex form, untuned", "color": STRONG, "linestyle": "-."},
+    "c=1": {"label": "accelerated, as stated", "color": ACCELERATED, "linestyle": ":"},
+    "acc_sgd": {"label": "ours: capped, tuned", "color": ACCELERATED, "linewidth": 1.6},
+    "strong": {"label": "ours: strongly convex, untuned", "color": STRONG, "linestyle": "-."},
 }
 CLAIMED = {"1/k": 1e-1, "a/k": 5e-2, "c=1": 1e-4, "acc_sgd": 1e-6}
 FAIR = ["sgd", "momentum", "strong", "acc_sgd"]
-SLACK = 10**0.5  # the claims are orders of magnitude
+ORDERS = 100  # the least ratio that is "orders of magnitude"
 SEARCH = " ".join(
     [
         ranges("acc_sgd", lr=(0.1, 1.5), c=(1, 60)),
@@ -107,7 +109,8 @@ def draw(tables: Tables, axes: list[Axes]) -> None:
     noises = table["noise"].unique()
     shown = [(noises[0], list(CLAIMED), "(a) Lectures' baseline")]
     shown += [
-        (noise, FAIR, f"({letter}) Fair baselines") for letter, noise in zip("bcd", noises, strict=False)
+        (noise, [*FAIR, "c=1"] if noise == noises[0] else FAIR, f"({letter}) Fair baselines")
+        for letter, noise in zip("bcd", noises, strict=False)
     ]
     for ax, (noise, methods, title) in zip(axes, shown, strict=False):
         for method in methods:
@@ -120,11 +123,11 @@ def draw(tables: Tables, axes: list[Axes]) -> None:
         ax.set(ylim=(1e-7, 3), yticks=10.0 ** np.arange(-6, 1, 2))
     final = table.query(LAST)
     ends = final[final["noise"] == noises[0]].set_index("method")["mean"]
-    for ax, rival, height in ((axes[0], "a/k", 0.1), (axes[1], "sgd", 5)):
+    for ax, rival, height in ((axes[0], "a/k", 0.1), (axes[1], "sgd", 10)):
         arrow = {"arrowstyle": "<->", "linewidth": 0.7, "shrinkA": 1, "shrinkB": 1, "mutation_scale": 6}
         ax.annotate("", (300, ends[rival]), (300, ends["acc_sgd"]), arrowprops=arrow)
-        lead = rf"{short(ends[rival] / ends['acc_sgd'])}$\times$"
-        ax.text(295 if rival == "a/k" else 320, height * ends[rival], lead, ha="right", va="center")
+        lead = rf"ours: {short(ends[rival] / ends['acc_sgd'])}$\times$"
+        ax.text(295 if rival == "a/k" else 325, height * ends[rival], lead, ha="right", va="center", size=7)
     for method, gap in CLAIMED.items():
         fill = "white" if METHODS[method].get("linestyle") == ":" else None
         axes[0].plot(316, gap, "<", color=METHODS[method]["color"], mfc=fill, markersize=4.5)
@@ -150,39 +153,71 @@ def draw(tables: Tables, axes: list[Axes]) -> None:
 
 
 def judge(tables: Tables) -> list[Finding]:
-    last = tables["curves"].query(LAST).pivot(index="noise", columns="method", values="mean")
-    ratios = dict(list(tables["ratios"].groupby("method")))
-    met = {method: last[method] <= SLACK * gap for method, gap in CLAIMED.items()}
-    about = pd.concat([last[method] >= CLAIMED[method] / 10 for method in ("1/k", "a/k")])
-    stuck = about.all() and met["1/k"].all() and met["a/k"].all()
-    permitted = tables["constant"].query("c <= 1")["mean"].min()
+    last = {name: rows.set_index("noise") for name, rows in tables["curves"].query(LAST).groupby("method")}
+    gap = {name: rows["mean"] for name, rows in last.items()}
+    permitted = tables["constant"].query("c <= 1")
+    best = permitted.loc[permitted.groupby("noise")["mean"].idxmin()].set_index("noise")
+    ratios = {name: rows["ratio"] for name, rows in tables["ratios"].groupby("method")}
+
+    def by_noise(claim: str, measured: str, met: pd.Series, ours: bool = False) -> Finding:
+        return Finding(claim, measured, Verdict.of(met.all(), met.any()), f"at σ = {where(met)}", ours)
+
+    def far_below(claim: str, measured: str, method: str, ours: bool = False) -> Finding:
+        weak, fair = (beats(last[method], last[rival], ORDERS) for rival in ("a/k", "sgd"))
+        conditions = f"against steps a/k, at σ = {where(weak)}"
+        return Finding(claim, measured, Verdict.of(weak.all() and fair.all(), weak.any()), conditions, ours)
+
     return [
-        Finding(
-            "At step 300, SGD is at about 1e-1, or 5e-2 when tuned.",
-            f"At σ = {exactly(last.index)}, steps 1/k reach {series(last['1/k'])}, and tuned steps a/k "
-            f"{series(last['a/k'])}. SGD with a tuned decay reaches {series(last['sgd'])}.",
-            Verdict.of(stuck and (last["sgd"] >= CLAIMED["a/k"] / 10).all(), stuck),
+        by_noise(
+            "At step 300, untuned SGD is at about 1e-1.",
+            f"At σ = {exactly(gap['1/k'].index)}, steps 1/k reach {series(gap['1/k'])}.",
+            matches(last["1/k"], CLAIMED["1/k"]),
         ),
-        Finding(
+        by_noise(
+            "Tuned, it is at about 5e-2.",
+            f"Tuned steps a/k reach {series(gap['a/k'])}. With a tuned decay, SGD reaches "
+            f"{series(gap['sgd'])}.",
+            matches(last["a/k"], CLAIMED["a/k"]),
+        ),
+        by_noise(
             "Untuned, accelerated SGD reaches 1e-4.",
-            f"With c = 1/√L, the largest that the lectures allow, it reaches {series(last['c=1'])}. Our "
-            "reconstruction of the strongly convex form, given μ, L and σ, reaches "
-            f"{series(last['strong'])}.",
-            Verdict.of(met["c=1"].all(), met["c=1"].any() or last["strong"].min() <= SLACK * CLAIMED["c=1"]),
+            f"With c = 1/√L, the largest that the lectures allow, it reaches {series(gap['c=1'])}: at best "
+            f"{short(gap['c=1'].min() / CLAIMED['c=1'])} times the claim.",
+            reaches(last["c=1"], CLAIMED["c=1"]),
         ),
-        Finding(
+        by_noise(
             "Tuned, accelerated SGD reaches 1e-6.",
-            f"At the same σ it reaches {series(last['acc_sgd'])}, with our cap on the step, which lets c "
-            f"exceed 1/√L. The best within the lectures' range of c is {short(permitted)}.",
-            Verdict.of(met["acc_sgd"].all() and permitted <= SLACK * 1e-6, met["acc_sgd"].any()),
+            f"Within the lectures' range, the best c is {exactly(best['c'].unique())}/√L. It reaches "
+            f"{series(best['mean'])}: at best {short(best['mean'].min() / CLAIMED['acc_sgd'])} times the "
+            "claim.",
+            reaches(best, CLAIMED["acc_sgd"]),
         ),
-        Finding(
+        far_below(
             "Accelerated SGD ends orders of magnitude below SGD.",
-            "As multiples of tuned accelerated SGD's gap, steps a/k end at "
-            f"{series(ratios['a/k']['ratio'])}, fairly tuned SGD at {series(ratios['sgd']['ratio'])}, and "
-            f"fairly tuned momentum at {series(ratios['momentum']['ratio'])}. Ratios near 1 are within the "
-            "luck of tuning.",
-            Verdict.of((ratios["sgd"]["ratio"] >= 100).all(), (ratios["a/k"]["ratio"] >= 100).any()),
+            f"As multiples of its gap at c = 1/√L, steps 1/k end at {series(gap['1/k'] / gap['c=1'])}, tuned "
+            f"steps a/k at {series(gap['a/k'] / gap['c=1'])}, and fairly tuned SGD at "
+            f"{series(gap['sgd'] / gap['c=1'])}.",
+            "c=1",
+        ),
+        by_noise(
+            "Untuned, the strongly convex form reaches 1e-4.",
+            f"Given μ, L and σ, our reconstruction reaches {series(gap['strong'])}.",
+            reaches(last["strong"], CLAIMED["c=1"]),
+            ours=True,
+        ),
+        by_noise(
+            "With a cap on the step, which lets c exceed 1/√L, tuned accelerated SGD reaches 1e-6.",
+            f"It reaches {series(gap['acc_sgd'])}. At the least σ, its band lies between "
+            f"{series(last['acc_sgd'].iloc[0][['low', 'high']])}.",
+            reaches(last["acc_sgd"], CLAIMED["acc_sgd"]),
+            ours=True,
+        ),
+        far_below(
+            "With that cap, it ends orders of magnitude below SGD.",
+            f"As multiples of its gap, tuned steps a/k end at {series(ratios['a/k'])}, fairly tuned SGD at "
+            f"{series(ratios['sgd'])}, and fairly tuned momentum at {series(ratios['momentum'])}.",
+            "acc_sgd",
+            ours=True,
         ),
     ]
 
@@ -190,12 +225,12 @@ def judge(tables: Tables) -> list[Finding]:
 FIGURE = Figure(
     "Accelerated SGD on a quadratic of condition number 300",
     "The lectures give no dimension, noise or start, so `experiment=noisy_quadratic` is our choice: 10 "
-    "dimensions, with σ = 0.001 picked so that their figures can be reached; a claim counts as met within "
-    "a factor of √10. `learnlab compare` tunes accelerated SGD (with our cap on the step), and SGD and "
-    "Nesterov momentum with steps a/(1 + k/k₁), each over 96 candidates on 4 seeds at each σ. The "
-    "lectures' baseline a/k takes the best of 32 values whose gap never grows tenfold. Lines are means "
-    "over 32 fresh seeds (8 in panel f, where lr = 1/L), and bands run from the 10th to the 90th "
-    "percentile.",
+    "dimensions, with σ = 0.001 picked so that noise does not put their figures out of reach. As stated, "
+    "accelerated SGD has the true L and c = 1/√L; (f) varies c, and outside the shaded range it has our cap "
+    "on the step. `learnlab compare` tunes the capped method, and SGD and Nesterov momentum with steps "
+    f"a/(1 + k/k₁), each over 96 candidates on 4 seeds at each σ. {TUNED_ONCE} The lectures' baseline a/k "
+    "takes the best of 32 values whose gap never grows tenfold. Lines are means over 32 fresh seeds (8 in "
+    "panel f), and bands run from the 10th to the 90th percentile.",
     6,
     measure,
     draw,

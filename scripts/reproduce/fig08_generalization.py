@@ -177,8 +177,14 @@ def judge(tables: Tables) -> list[Finding]:
         Finding(
             "Covering a cube with samples is cursed by its dimension d.",
             f"For d = {series(powers.index)}, the spacing goes as m to the powers {series(powers)}. Theory "
-            "gives -1/d away from the faces; the lectures print +1/d.",
+            "gives -1/d away from the faces.",
             Verdict.of((powers * powers.index).between(-2, -0.5).all()),
+        ),
+        Finding(
+            "The spacing of m points is m to the power 1/d.",
+            f"{(powers < 0).sum()} of those {len(powers)} powers are negative. The sign may be a slip of "
+            "transcription.",
+            Verdict.of((powers * powers.index).between(0.5, 2).all()),
         ),
         Finding(
             "Hoeffding's inequality gives an error of order 1/√m in any dimension.",
@@ -192,16 +198,18 @@ def judge(tables: Tables) -> list[Finding]:
             f"between {by_dim.min():.3f} and {by_dim.max():.3f} across dimensions, with norms and margins "
             f"held fixed. It is above the test error, {short(linear['test_error'].mean())} on average, in "
             f"{held.sum()} of {len(held)} runs.",
-            Verdict.of(
-                held.all() and by_rows.is_monotonic_decreasing and by_dim.max() < 1.25 * by_dim.min(),
-                held.all(),
-            ),
+            Verdict.of(held.all() and by_rows.is_monotonic_decreasing and by_dim.max() < 1.25 * by_dim.min()),
         ),
         Finding(
             "For any bounded loss, the generalization gap is at most R + √(log(1/δ)/2m).",
-            f"The worst gap exceeds that in {broken['stated'].sum()} of {len(every)} samples, and exceeds "
-            f"the textbook bound, which has 2R and a larger second term, in {broken['doubled'].sum()}.",
+            f"The worst gap exceeds that in {broken['stated'].sum()} of {len(every)} samples.",
             Verdict.of(broken["stated"].mean() <= DELTA),
+        ),
+        Finding(
+            "It is at most the textbook bound, which has 2R and a larger second term.",
+            f"The worst gap exceeds that in {broken['doubled'].sum()} of {len(every)} samples.",
+            Verdict.of(broken["doubled"].mean() <= DELTA),
+            ours=True,
         ),
     ]
 

@@ -2,7 +2,8 @@
 
 import numpy as np
 import pandas as pd
-from harness import Figure, Finding, Lab, Tables, Verdict, band, listed, main, spread
+from convergence import where
+from harness import Figure, Finding, Lab, Tables, Verdict, band, beats, extremes, listed, main, spread
 from matplotlib.axes import Axes
 from selection import chosen, edge_note, repeated, stacked
 
@@ -129,16 +130,17 @@ def judge(tables: Tables) -> list[Finding]:
     hard, soft, loose, stiff = svm.iloc[0], svm.iloc[-1], ridge.iloc[0], ridge.iloc[-1]
     widens = (svm.margin.pct_change().dropna() > -0.01).all() and soft.margin > hard.margin
     smoother, better = (ridge[name].is_monotonic_decreasing for name in ("roughness", "condition"))
-    errors = tables["mnist"].groupby(["method", "examples"]).error
-    cnn, machine = errors.mean()["CNN"], errors.mean()["kernel SVM"]
-    wins = errors.max()["CNN"] < errors.min()["kernel SVM"]
+    errors = extremes(tables["mnist"], ["method", "examples"], "error")
+    cnn, machine = errors["mean"]["CNN"], errors["mean"]["kernel SVM"]
+    wins = beats(errors.loc["CNN"], errors.loc["kernel SVM"])
     return [
         Finding(
             "The SVM's penalty is a penalty on the gradient of f, and it widens the margin.",
             f"For a linear f, one over the gradient's length goes from {hard.margin:.3f} at λ = "
             f"{hard.weight:g}, where the nearest example is {hard.nearest:.3f} from the boundary, to "
             f"{soft.margin:.2f} at λ = {soft.weight:g}. Only a linear model's weights are its gradient.",
-            Verdict.of(widens and np.isclose(hard.margin, hard.nearest, rtol=0.01), widens),
+            Verdict.of(False, widens and np.isclose(hard.margin, hard.nearest, rtol=0.01)),
+            "for a linear f",
         ),
         Finding(
             "A larger λ makes a kernel fit smoother and its linear system better conditioned.",
@@ -146,14 +148,15 @@ def judge(tables: Tables) -> list[Finding]:
             f"{loose.roughness:.3g} to {stiff.roughness:.2g} and the condition number from "
             f"{loose.condition:.1e} to {stiff.condition:.2g}. The error is least at λ = "
             f"{ridge.weight[ridge.error.idxmin()]:g}.",
-            Verdict.of(smoother and better, smoother or better),
+            Verdict.of(smoother and better),
         ),
         Finding(
             "A CNN is more accurate than an SVM on MNIST.",
             f"With {cnn.index[-1]:,} training images the test error is {cnn.iloc[-1]:.1f}% for the CNN and "
-            f"{machine.iloc[-1]:.1f}% for the SVM. The CNN's worst subset beats the SVM's best at "
+            f"{machine.iloc[-1]:.1f}% for the SVM. The CNN beats the SVM at "
             f"{wins.sum()} of {len(wins)} sizes.{edge_note(tables['mnist'])}",
             Verdict.of(wins.all(), wins.any()),
+            f"with {where(wins)} training images",
         ),
     ]
 

@@ -1,6 +1,7 @@
 """What noise and attacks penalize, what that buys, and weight decay beside the other regularizers."""
 
-from harness import Figure, Finding, Lab, Tables, Verdict, band, main, spread
+import pandas as pd
+from harness import GAIN, Figure, Finding, Lab, Tables, Verdict, band, extremes, main, spread
 from matplotlib.axes import Axes
 from selection import edge_note, repeated, stacked, tuned
 
@@ -23,6 +24,7 @@ FIXED = {
 ATTACKED = ("none", "weight decay", "Tychonoff", "total variation", "adversarial")
 STYLES = ("-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1)))
 CLOSE = 0.1  # how far from 1 a ratio may be for an expansion to count as accurate
+GREY_LEVEL = 1 / 255  # a smaller attack cannot change a stored image
 
 
 def measure(lab: Lab) -> Tables:
@@ -98,36 +100,45 @@ def draw(tables: Tables, axes: list[Axes]) -> None:
 
 
 def judge(tables: Tables) -> list[Finding]:
-    ratios = dict(list(tables["ratios"].set_index("strength").groupby("term")["mean"]))
-    close = {term: (ratio - 1).abs() < CLOSE for term, ratio in ratios.items()}
-    ends = {
-        term: f"{r.iloc[0]:.2f} at {r.index[0]:.2g} and {r.iloc[-1]:.2f} at {r.index[-1]:g}"
-        for term, r in ratios.items()
+    ratios = dict(list(tables["ratios"].set_index("strength").groupby("term")))
+    # Whether an expansion's whole band is accurate, at a strength and at all smaller ones.
+    close = {
+        term: ((rows["low"] > 1 - CLOSE) & (rows["high"] < 1 + CLOSE)).cummin()
+        for term, rows in ratios.items()
     }
+    limit = {term: max(met.index[met], default=0.0) for term, met in close.items()}
     robust = tables["robust"].pivot(index="method", columns="eps", values="mean").reindex(ATTACKED)
     clean, attacked = robust[0]["none"], robust[EPS]
-    certified = (
-        tables["certified"]
-        .query("radius == 0.5")
-        .set_index("method")["mean"]
-        .reindex(["with noise", "without"])
-    )
-    errors = tables["errors"].groupby("method").error.agg(["mean", "min", "max"])
-    decay, plain, best = errors.reindex(["weight decay"]).iloc[0], errors.loc["none"], errors["mean"].idxmin()
-    gain, most = plain["mean"] - decay["mean"], plain["mean"] - errors["mean"].min()
+    alike = not _differ(attacked[["total variation", "adversarial"]])
+    certified = tables["certified"].query("radius == 0.5").set_index("method")
+    certified = certified.reindex(["with noise", "without"])
+    mostly = certified["low"] > 50
+    errors = extremes(tables["errors"], ["method"], "error")
+    pair = errors.reindex(["none", "weight decay"])
+    same_error = not _differ(pair[["low", "high"]].stack()) and pair.notna().all(axis=None)
+
+    def ends(term: str) -> str:
+        ratio = ratios[term]["mean"]
+        return f"{ratio.iloc[0]:.2f} at {ratio.index[0]:.2g} and {ratio.iloc[-1]:.2f} at {ratio.index[-1]:g}"
+
+    def within(term: str, name: str) -> str:
+        return f"to within {CLOSE:.0%}, for {name} up to {limit[term]:.2g}"
+
     return [
         Finding(
             "Input noise is Tychonoff regularization.",
-            f"By the noise's deviation, the rise in loss over the Tychonoff term is {ends['Tychonoff']}. "
-            f"With the Laplacian term added, it is {ends['with the Laplacian']}.",
-            Verdict.of(close["Tychonoff"].all(), close["with the Laplacian"].iloc[0]),
+            f"By the noise's deviation σ, the rise in loss over the Tychonoff term is {ends('Tychonoff')}.",
+            Verdict.of(close["Tychonoff"].all(), close["Tychonoff"].any()),
+            within("Tychonoff", "σ"),
         ),
         Finding(
             "Adversarial training is total-variation regularization.",
-            f"By ε, the rise in loss over the total-variation term is {ends['total variation']}. Under PGD "
-            f"at ε = {EPS}, that penalty keeps {attacked['total variation']:.0f}% and adversarial training "
+            f"By ε, the rise in loss over the total-variation term is {ends('total variation')}. They agree "
+            f"{within('total variation', 'ε')}, where one grey level is {GREY_LEVEL:.2g}. Under PGD at ε = "
+            f"{EPS}, that penalty keeps {attacked['total variation']:.0f}% and adversarial training "
             f"{attacked['adversarial']:.0f}%.",
-            Verdict.of(close["total variation"].all(), close["total variation"].iloc[0]),
+            Verdict.of(close["total variation"].all() and alike, limit["total variation"] >= GREY_LEVEL),
+            within("total variation", "ε"),
         ),
         Finding(
             "Small perturbations fool an ordinary network.",
@@ -136,20 +147,42 @@ def judge(tables: Tables) -> list[Finding]:
         ),
         Finding(
             "Averaging over Gaussian noise makes a classifier certifiably robust.",
-            f"At l2 radius 0.5, {certified['with noise']:.0f}% of the images are certified and right if the "
-            f"network was trained with that noise, and {certified['without']:.0f}% if not.",
-            Verdict.of((certified > 50).all(), (certified > 50).any()),
+            "We read the average as the class most probable under noise. At l2 radius 0.5, "
+            f"{certified['mean']['with noise']:.0f}% of the images are certified and right if the network "
+            f"was trained with that noise, and {certified['mean']['without']:.0f}% if not.",
+            Verdict.of(mostly.all(), mostly["with noise"]),
+            "for a network trained with that noise",
         ),
         Finding(
             "Weight decay makes no difference to a network (the lecturer's opinion).",
-            f"Test error is {plain['mean']:.2f}% with no regularizer, {decay['mean']:.2f}% with tuned "
-            f"weight decay, and least with {best}, at "
-            f"{errors['mean'].min():.2f}%. Under "
-            f"attack, weight decay keeps {attacked['weight decay']:.0f}%.{edge_note(tables['errors'])}",
-            # No difference: the seeds' ranges overlap. Little difference: under a quarter of the best gain.
-            Verdict.of(decay["max"] >= plain["min"] and decay["min"] <= plain["max"], abs(gain) < most / 4),
+            f"Test error is {pair['mean']['none']:.2f}% with no regularizer, "
+            f"{pair['mean']['weight decay']:.2f}% with tuned weight decay, and least with "
+            f"{errors['mean'].idxmin()}, at {errors['mean'].min():.2f}%. Under attack, weight decay keeps "
+            f"{attacked['weight decay']:.0f}% against {attacked['none']:.0f}%.{edge_note(tables['errors'])}",
+            Verdict.of(same_error and not _differ(attacked[pair.index]), same_error),
+            "for clean test error only, where all seeds of both lie within "
+            f"{pair['high'].max() / pair['low'].min():.2f} times each other",
+        ),
+        Finding(
+            "Input noise is the Tychonoff term plus a term in the Laplacian.",
+            f"The rise in loss over their sum is {ends('with the Laplacian')}.",
+            Verdict.of(close["with the Laplacian"].all(), close["with the Laplacian"].any()),
+            within("with the Laplacian", "σ"),
+            ours=True,
+        ),
+        Finding(
+            "An attack's rise in loss is total variation to first order in ε.",
+            f"At the least ε, the ratio is {ratios['total variation']['mean'].iloc[0]:.2f}. With the "
+            f"second-order term added, they agree {within('to second order', 'ε')}.",
+            Verdict.of(close["total variation"].iloc[0]),
+            ours=True,
         ),
     ]
+
+
+def _differ(values: pd.Series) -> bool:
+    """By as much as would count as a gain."""
+    return values.max() >= GAIN * values.min()
 
 
 FIGURE = Figure(

@@ -2,7 +2,7 @@
 
 import matplotlib as mpl
 import pandas as pd
-from harness import Figure, Finding, Lab, Tables, Verdict, band, main, spread
+from harness import Figure, Finding, Lab, Tables, Verdict, band, beats, extremes, main, spread
 from matplotlib.axes import Axes
 from selection import edge_note, repeated, stacked, tuned
 
@@ -62,7 +62,9 @@ def draw(tables: Tables, axes: list[Axes]) -> None:
 def judge(tables: Tables) -> list[Finding]:
     errors = tables["final"].groupby(["factor", "method"]).error.median().unstack()
     errors = errors.reindex(columns=[*SETTINGS, "longer"])
-    gains = errors.iloc[0] / errors.iloc[-1]
+    seeds = extremes(tables["final"], ["factor", "method"], "error")
+    narrow, wide = (seeds.loc[factor].reindex(list(SETTINGS)) for factor in errors.index[[0, -1]])
+    gains = beats(wide, narrow, CLEAR)
 
     def series(values: pd.Series) -> str:
         return ", ".join(f"{value:.2g}" for value in values)
@@ -74,7 +76,10 @@ def judge(tables: Tables) -> list[Finding]:
             f"from small first weights, and {series(errors.usual)} with the settings of (c). With a tuned "
             "rate and the arithmetic of the 4-fold student, the narrowest reaches "
             f"{errors.longer[1]:.2g}.{edge_note(tables['final'])}",
-            Verdict.of(gains.small > CLEAR and gains.usual > CLEAR, (gains > CLEAR).any()),
+            Verdict.of(gains.all(), gains.any()),
+            "from small first weights, with the settings of (a)"
+            if gains.small
+            else "with the settings of (c)",
         )
     ]
 

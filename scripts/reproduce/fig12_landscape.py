@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from convergence import where
 from harness import Figure, Finding, Lab, Tables, Verdict, band, main, spread
 from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
@@ -79,6 +80,8 @@ def judge(tables: Tables) -> list[Finding]:
     minima = [values.loc[s, str(float(t))] for s, t in MINIMA]
     ridges = [values.loc[s, str(float(t))] for s, t in ((0.5, 0), (0, 0.5), (0.5, 0.5))]
 
+    slight = local.groupby("length").nonconvexity.max() < permuted.nonconvexity.min() / 10
+
     def between(column: pd.Series) -> str:
         return f"{column.min():.2f} to {column.max():.2f}"
 
@@ -94,10 +97,10 @@ def judge(tables: Tables) -> list[Finding]:
         Finding(
             "On a random plane near a minimum, the loss looks convex.",
             f"Non-convexity is {between(near.nonconvexity)} at length 1, and {between(far.nonconvexity)} at "
-            f"length {far.length.max():g}; the permuted minima are {permuted.length.mean():.0f} apart. At "
-            f"length 1 the greatest excess over a chord is {(near.gap / permuted.gap).max():.1e} of the "
-            "permutation plane's.",
-            Verdict.of((near.nonconvexity < FLAT).all(), (near.gap < permuted.gap / 10).all()),
+            f"length {far.length.max():g}; the permuted minima are {permuted.length.mean():.0f} apart.",
+            Verdict.of((near.nonconvexity < FLAT).all(), slight[1]),
+            f"nearly convex, with under a tenth of the permutation plane's non-convexity, at lengths "
+            f"{where(slight)}",
         ),
     ]
 

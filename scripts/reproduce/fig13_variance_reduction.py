@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from harness import Figure, Finding, Lab, Tables, Verdict, band, listed, main, spread
+from convergence import where
+from harness import Figure, Finding, Lab, Tables, Verdict, band, beats, extremes, listed, main, spread
 from matplotlib.axes import Axes
 from selection import edge_note, repeated, stacked, tuned
 
@@ -138,13 +139,15 @@ def draw(tables: Tables, axes: list[Axes]) -> None:
 
 
 def judge(tables: Tables) -> list[Finding]:
-    gaps = tables["gaps"].groupby("method")["mean"].last()
-    reduced, plain = gaps[gaps.index.isin(REDUCED)], gaps[gaps.index.isin(SGD)]
+    gaps = tables["gaps"].groupby("method").last()
+    reduced, plain = gaps["mean"][gaps.index.isin(REDUCED)], gaps["mean"][gaps.index.isin(SGD)]
+    ahead = beats(gaps.loc[reduced.index], gaps.loc[plain.idxmin()], 100)
     variances = tables["variances"].groupby("method")["mean"]
     kept = variances.last() / variances.first()
-    final = tables["final"].groupby(["method", "weight"]).objective
-    means, lows = (part.unstack().reindex(ON_NETWORK) for part in (final.mean(), final.min()))
-    wins = final.max()["SDCA"] < lows.drop("SDCA").min()
+    final = extremes(tables["final"], ["method", "weight"], "objective")
+    means = final["mean"].unstack().reindex(ON_NETWORK)
+    best = final.drop("SDCA").groupby("weight").min().reindex(means.columns)
+    wins = beats(final.loc["SDCA"], best)
     left = (
         tables["network_variances"].groupby("weight")["mean"].last()
         / tables["final"].groupby("weight").plain.mean()
@@ -160,17 +163,21 @@ def judge(tables: Tables) -> list[Finding]:
             "On a strongly convex sum, variance reduction converges linearly while SGD has a slow tail.",
             f"The final gap is {named(reduced)}; gaps stop at {FLOOR:g}. The best tuned SGD "
             f"({plain.idxmin()[5:]}) ends at {plain.min():.0e}.{edge_note(tables['rates'])}",
-            Verdict.of(reduced.max() < plain.min() / 100, reduced.min() < plain.min() / 100),
+            Verdict.of(ahead.all(), ahead.any()),
+            f"for {' and '.join(ahead.index[ahead])}",
         ),
         Finding(
-            "The variance of SDCA's step tends to zero, and SGD's does not.",
-            f"On logistic regression the variance ends at {kept['SDCA']:.0e} of its first value for SDCA, "
-            f"and {kept['SGD, 1/k']:.2f} for SGD. On the network, SDCA's ends at {left.min():.2g} to "
-            f"{left.max():.2g} times that of a plain gradient at the same point; there an epoch renews at "
-            f"most {renewed:.1%} of its table.",
-            Verdict.of(
-                (vanishes := kept["SDCA"] < 1e-6 and kept["SGD, 1/k"] > 0.1) and left.max() < 0.01, vanishes
-            ),
+            "On that sum, the variance of SDCA's step tends to zero, and SGD's does not.",
+            f"The variance ends at {kept['SDCA']:.0e} of its first value for SDCA, and "
+            f"{kept['SGD, 1/k']:.2f} for SGD.",
+            Verdict.of(kept["SDCA"] < 1e-6 and kept["SGD, 1/k"] > 0.1),
+        ),
+        Finding(
+            "SDCA's variance vanishes on a network too.",
+            f"It ends at {left.min():.2g} to {left.max():.2g} times that of a plain gradient at the same "
+            f"point. An epoch renews at most {renewed:.1%} of its table.",
+            Verdict.of((left < 0.01).all(), (left < 0.01).any()),
+            f"at λ = {where(left < 0.01)}",
         ),
         Finding(
             "SDCA's advantage over SGD carries over to a network.",
@@ -179,9 +186,10 @@ def judge(tables: Tables) -> list[Finding]:
                 f"{row.drop('SDCA').min():.4f} for the better baseline."
                 for weight, row in means.items()
             )
-            + f" All its seeds beat all of theirs at {wins.sum()} of {len(wins)} values."
+            + f" It beats both baselines at {wins.sum()} of {len(wins)} values."
             + edge_note(tables["final"]),
             Verdict.of(wins.all(), wins.any()),
+            f"at λ = {where(wins)}",
         ),
     ]
 
@@ -191,8 +199,9 @@ FIGURE = Figure(
     "The task is 10,000 MNIST images, digits 0 to 4 against 5 to 9. (a, b) Logistic regression with λ = "
     "1/n and batch 1: SDCA, SVRG and SAG take their automatic steps, and each SGD the best of seven rates. "
     "(c, d) A ReLU network of depth 5 and width 32 with batch 128: each method takes the best of five "
-    "rates at each λ. Rates are chosen on the final objective, and bands span the 10th to 90th percentile "
-    "of three fresh seeds.",
+    "rates at each λ, and SDCA treats each fixed batch as one example, which leaves its update and the "
+    "objective as they are. Rates are chosen on the final objective, and bands span the 10th to 90th "
+    "percentile of three fresh seeds.",
     4,
     measure,
     draw,

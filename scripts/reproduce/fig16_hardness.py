@@ -2,9 +2,9 @@
 
 import numpy as np
 import pandas as pd
-from convergence import BLACK, legend, panel, series, shades, short
+from convergence import BLACK, legend, panel, series, shades, short, where
 from graphs import gradient_fits, is_colourable, is_proper, random_graph
-from harness import Figure, Finding, Lab, Tables, Verdict, band, listed, main, spread
+from harness import Figure, Finding, Lab, Tables, Verdict, band, beats, extremes, listed, main, spread
 from matplotlib.axes import Axes
 from scipy.stats import binomtest
 
@@ -131,7 +131,11 @@ def judge(tables: Tables) -> list[Finding]:
     )
     agree = (decided["colourable"] == decided["fits"]) & (decided["fits"] == decided["proper"])
     train = tables["halfspaces"].pivot_table("train", "rows", "random_labels")
-    apart = train[True] - train[False] > 0.1
+    seeds = extremes(tables["halfspaces"], ["random_labels", "rows"], "train")
+    realizable, random = (seeds.xs(is_random) for is_random in (False, True))
+    apart = random["low"] - realizable["high"] > 0.1
+    shares = tables["fitted"].set_index(["halfspaces", "vertices"])
+    helps = beats(shares.loc[WIDTHS[0]], shares.loc[WIDTHS[-1]])  # the proper learner's share is the lower
     parity = tables["parity"].groupby("bits")["test"].mean()
     gaussian = tables["halfspaces"].pivot_table("test", "rows", "random_labels")[False].iloc[-1]
     return [
@@ -146,16 +150,16 @@ def judge(tables: Tables) -> list[Finding]:
             f"On {series(fitted.index)} vertices, Adam fits shares of {series(fitted[WIDTHS[0]])} with 3 "
             f"halfspaces, and {series(fitted[WIDTHS[-1]])} with 12. One optimizer's failure does not prove "
             "hardness.",
-            Verdict.of(
-                (fitted[WIDTHS[-1]] > fitted[WIDTHS[0]]).all(), (fitted[WIDTHS[-1]] > fitted[WIDTHS[0]]).any()
-            ),
+            Verdict.of(helps.all(), helps.any()),
+            f"on {where(helps)} vertices",
         ),
         Finding(
             "An efficient learner cannot fit a large random sample, so its success tells realizable labels "
             "from random.",
             f"On {series(train.index)} examples, training error is {series(train[True])} for random labels "
             f"and {series(train[False])} for realizable ones. The network has 1,025 parameters.",
-            Verdict.of(apart.iloc[-1]),
+            Verdict.of(apart.all(), apart.iloc[-1]),
+            f"for this one learner, on {where(apart)} examples",
         ),
         Finding(
             "Intersections of halfspaces and depth-2 networks are hard to learn, even improperly.",
@@ -163,7 +167,7 @@ def judge(tables: Tables) -> list[Finding]:
             "can settle it. On Gaussian inputs, 4 halfspaces are learnt to a test error of "
             f"{short(gaussian)}. Parities of {series(parity.index)} bits, which depth 2 computes, give "
             f"{series(parity)}.",
-            Verdict.of(False, parity.iloc[-1] > 0.45),
+            Verdict.UNTESTED,
         ),
     ]
 

@@ -5,7 +5,7 @@ import shutil
 import sys
 from pathlib import Path
 
-from harness import overall, stored_tables
+from harness import GAIN, SLACK, Finding, Verdict, stored_tables
 
 from learnlab.files import read_json, write_text
 
@@ -27,12 +27,32 @@ python scripts/reproduce/all.py --redraw docs/gallery  # PNG and PDF from the st
 Every script takes `--quick` and `--redraw` too, and reuses its finished runs unless given `--fresh`.
 `all.py --fresh --publish` rewrites this page: each script's `judge` computes the measurements and verdicts
 below from the CSV files in [gallery/](gallery). The claims are in our words, and some are what a figure
-implies rather than a stated result. A figure whose claims fare differently holds with conditions. The times
-are from 2 cores of an AMD EPYC, one script at a time, and come to {minutes:.0f} minutes. MNIST is by LeCun,
-Cortes and Burges.
+implies rather than a stated result. The times are from 2 cores of an AMD EPYC, one script at a time, and come
+to {minutes:.0f} minutes. MNIST is by LeCun, Cortes and Burges.
 
-| | Figure | Verdict |
-|---|---|---|
+## Verdicts
+
+A verdict on a lecture's claim is about the method and the claim as stated. Where learnlab changes the method,
+supplies a missing constant or mends a bound, that variant has its own row, marked **Ours**. Its success never
+counts for the lectures.
+
+| Verdict | Meaning |
+|---|---|
+| holds | The claim is met in every setting that the figure tries. |
+| holds with conditions | It is met, by more than the seeds' noise, under the conditions that the row names. |
+| does not hold | It is missed, the gain is small or within the noise, or the result goes the other way. |
+| not tested by this | No experiment here can decide it, and the row says why. |
+
+One method beats another if its mean error or cost is at least {gain:g} times lower and their bands over seeds
+are apart. A quoted number is met if the whole band comes within a factor of {slack:g} of it. A bound does not
+hold if any setting breaks it.
+
+## Index
+
+The four middle columns count the lectures' claims, as stated.
+
+| | Figure | Holds | Holds with conditions | Does not hold | Not tested by this | Our variants |
+|---|---|---|---|---|---|---|
 """
 
 
@@ -49,21 +69,36 @@ def publish(results: Path) -> None:
     write_text(DOCS / "gallery.md", page())
 
 
+def counts(findings: list[Finding]) -> str:
+    """The index's cells: one for each verdict on the lectures' claims, then one for our variants."""
+    stated = [finding.verdict for finding in findings if not finding.ours]
+    ours = [finding.verdict for finding in findings if finding.ours]
+    variants = "; ".join(f"{verdict}: {ours.count(verdict)}" for verdict in Verdict if verdict in ours)
+    return " | ".join([*(str(stated.count(verdict)) for verdict in Verdict), variants])
+
+
+def row(finding: Finding) -> str:
+    whose = "**Ours.** " if finding.ours else ""
+    return f"| {whose}{finding.claim} | {finding.measured} | {finding.ruling('**')} |\n"
+
+
 def page() -> str:
-    index, sections, total = [], [], 0.0
+    index, sections, every, total = [], [], [], 0.0
     for number, script in enumerate(SCRIPTS, 1):
         figure, folder = importlib.import_module(script.stem).FIGURE, DOCS / "gallery" / script.stem
         findings, seconds = figure.judge(stored_tables(folder)), read_json(folder / "figure.json")["seconds"]
         total += seconds
-        index.append(f"| {number} | [{figure.title}](#figure-{number}) | {overall(findings)} |\n")
-        rows = "".join(f"| {claim} | {measured} | **{verdict}** |\n" for claim, measured, verdict in findings)
+        every += findings
+        index.append(f"| {number} | [{figure.title}](#figure-{number}) | {counts(findings)} |\n")
+        rows = "".join(row(finding) for finding in sorted(findings, key=lambda finding: finding.ours))
         sections.append(
             f"\n## Figure {number}\n\n![{figure.title}](gallery/{script.stem}/figure.png)\n\n"
             f"**{figure.title}.** {figure.setup}\n\n"
             f"`python scripts/reproduce/{script.name}` takes {seconds:.0f} s.\n\n"
             f"| Claim | Measured | Verdict |\n|---|---|---|\n{rows}"
         )
-    return INTRODUCTION.format(minutes=total / 60) + "".join(index + sections)
+    index.append(f"| | **All** | {counts(every)} |\n")
+    return INTRODUCTION.format(minutes=total / 60, gain=GAIN, slack=SLACK) + "".join(index + sections)
 
 
 if __name__ == "__main__":

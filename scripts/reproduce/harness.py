@@ -24,6 +24,8 @@ from learnlab.report.style import paper_panels
 Tables = dict[str, pd.DataFrame]
 
 PNG_WIDTH = 1400
+GAIN = 1.25  # the least ratio at which one error or cost counts as lower than another
+SLACK = 2  # the factor by which a measurement may miss a number that the lectures quote
 TITLES: Any = {"axes.titlelocation": "left", "axes.titlesize": 8}
 
 
@@ -31,6 +33,7 @@ class Verdict(enum.StrEnum):
     HOLDS = "holds"
     CONDITIONS = "holds with conditions"
     FAILS = "does not hold"
+    UNTESTED = "not tested by this"
 
     @staticmethod
     def of(plainly: Any, with_conditions: Any = False) -> "Verdict":
@@ -38,9 +41,16 @@ class Verdict(enum.StrEnum):
 
 
 class Finding(NamedTuple):
-    claim: str  # as the lectures make it
-    measured: str  # with the conditions, where there are any
+    claim: str
+    measured: str
     verdict: Verdict
+    conditions: str = ""  # under which the claim is met, for the verdict that needs them
+    ours: bool = False  # about a variant of ours, and not the lectures' method and claim as stated
+
+    def ruling(self, emphasis: str = "") -> str:
+        """The verdict, with its conditions."""
+        conditions = f": {self.conditions}" if self.verdict is Verdict.CONDITIONS else ""
+        return f"{emphasis}{self.verdict}{emphasis}{conditions}"
 
 
 class Lab(NamedTuple):
@@ -97,9 +107,24 @@ def band(axes: Axes, table: pd.DataFrame, x: str, **style: Any) -> None:
     axes.fill_between(table[x], table["low"], table["high"], color=line.get_color(), alpha=0.2, linewidth=0)
 
 
-def overall(findings: Sequence[Finding]) -> Verdict:
-    verdicts = {finding.verdict for finding in findings}
-    return verdicts.pop() if len(verdicts) == 1 else Verdict.CONDITIONS
+def extremes(table: pd.DataFrame, by: Sequence[str], column: str) -> pd.DataFrame:
+    """A column's `mean` over a few seeds, with `low` and `high` at the least and the greatest."""
+    return table.groupby(list(by))[column].agg(mean="mean", low="min", high="max")
+
+
+def beats(one: Any, other: Any, gain: float = GAIN) -> Any:
+    """Whether `one` is `gain` times lower than `other` in the mean, and its band lies wholly below."""
+    return (gain * one["mean"] <= other["mean"]) & (one["high"] < other["low"])
+
+
+def reaches(measured: Any, quoted: float) -> Any:
+    """Whether a whole band comes down to a quoted number."""
+    return measured["high"] <= SLACK * quoted
+
+
+def matches(measured: Any, quoted: float) -> Any:
+    """Whether a whole band is near a quoted number, neither well above nor well below."""
+    return reaches(measured, quoted) & (measured["low"] >= quoted / SLACK)
 
 
 def stored_tables(folder: Path) -> Tables:
@@ -128,7 +153,8 @@ def main(figure: Figure, script: str) -> None:
     if read_json(source / "figure.json")["quick"]:
         print("  These runs are too small to decide anything.")
     for finding in figure.judge(tables):
-        print(f"  {finding.claim} [{finding.verdict}]\n    {finding.measured}")
+        whose = "Ours: " if finding.ours else ""
+        print(f"  {whose}{finding.claim} [{finding.ruling()}]\n    {finding.measured}")
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
