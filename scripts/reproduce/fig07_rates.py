@@ -1,9 +1,12 @@
 """Both of the lectures' tables of rates against the measured gap, and why the steps decay as k^(-3/4)."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from convergence import (
     ACCELERATED,
+    ADAM,
     BOUND,
     GAP,
     SGD,
@@ -17,8 +20,9 @@ from convergence import (
     short,
     slope,
     thinned,
+    where,
 )
-from harness import Figure, Finding, Lab, Tables, Verdict, band, listed, main
+from harness import Figure, Finding, Lab, Tables, Verdict, band, beats, listed, main
 from matplotlib.axes import Axes
 
 from learnlab.theory import lyapunov, rates
@@ -26,6 +30,7 @@ from learnlab.theory import lyapunov, rates
 DIM, MU, NOISE = 10, 1 / 300, 0.1  # L = 1, and the start is at a squared distance of DIM
 SECOND_MOMENT = DIM + NOISE**2  # G^2, on the ball about x* that reaches the start
 ALPHAS, NOISES = (0.5, 0.6, 0.675, 0.75, 0.825, 0.9, 1.0), (0.001, NOISE, 1.0)
+LEVELS = {"strong": NOISE, "quiet": NOISES[0]}  # each has a run "acc" with our warm-up, and "bare" without
 QUOTED = {"Jain et al.": ":", "Nemirovski": "-.", "Shamir-Zhang": (0, (5, 1, 1, 1, 1, 1))}
 
 
@@ -38,14 +43,17 @@ def measure(lab: Lab) -> Tables:
     sweeps = {
         "convex acc": f"{flat} optimizer.c=1",
         "convex sgd": f"{flat} optimizer=sgd schedule=inverse_sqrt",
-        "strong acc": f"{strong} optimizer=acc_sgd_strong",
         "strong sgd": f"{strong} optimizer=sgd schedule=strongly_convex",
-        "quiet acc": f"{strong} optimizer=acc_sgd_strong dataset.noise={NOISES[0]}",
     }
-    history = pd.concat(
+    parts = [
         lab.sweep(name.replace(" ", "-"), f"{noise} {overrides}").assign(run=name)
         for name, overrides in sweeps.items()
-    )
+    ]
+    both = f"dataset.noise={listed(LEVELS.values())} optimizer.warmup=auto,0"
+    form = lab.sweep("strong-acc", f"{strong} optimizer=acc_sgd_strong {both}")
+    level = form["dataset.noise"].map({sigma: name for name, sigma in LEVELS.items()})
+    parts.append(form.assign(run=level + np.where(form["optimizer.warmup"] == "auto", " acc", " bare")))
+    history = pd.concat(parts)
     gaps = curves(history, ["run"])
     start = lyapunov.strongly_convex(MU, gaps.query("run == 'strong acc'")["mean"].iloc[0], DIM)
     k = np.unique(gaps["step"])[1:]
@@ -56,21 +64,24 @@ def measure(lab: Lab) -> Tables:
         ("strong sgd", "Shamir-Zhang"): rates.shamir_zhang_strong(k, MU, SECOND_MOMENT),
         ("strong sgd", "Jain et al."): rates.jain(k, MU, SECOND_MOMENT),
     }
-    for run, sigma in (("strong acc", NOISE), ("quiet acc", NOISES[0])):
-        bounds[run, "lectures"] = 4 * sigma**2 / (MU * k + 4 * sigma**2 / start)
-        bounds[run, "warm-up"] = rates.acc_sgd_strong(k, 1, MU, start, sigma)
+
+    def stated(k: Any, sigma: float) -> Any:
+        return 4 * sigma**2 / (MU * k + 4 * sigma**2 / start)
+
+    for name, sigma in LEVELS.items():
+        bounds[f"{name} bare", "lectures"] = stated(k, sigma)
+        bounds[f"{name} acc", "warm-up"] = rates.acc_sgd_strong(k, 1, MU, start, sigma)
     rows, shares = [], []
     for (run, name), bound in bounds.items():
         share = gaps[gaps["run"] == run]["mean"].to_numpy()[1:] / bound
         rows.append(pd.DataFrame({"run": run, "name": name, "step": k, "bound": bound}))
         shares.append({"run": run, "name": name, "worst": share.max(), "last": bound[-1]})
 
-    alphas, noises = lab.sized((ALPHAS, NOISES), (ALPHAS[::3], NOISES[1:]))
+    alphas, noises = lab.sized((ALPHAS, NOISES), (ALPHAS[::3], NOISES[-1:]))
     grid = f"optimizer.alpha={listed(alphas)} dataset.noise={listed(noises)}"
     swept = lab.sweep("alpha", f"{flat} optimizer.c=1 {grid} {lab.sized('train.eval_every=100', '')}")
-    swept = curves(
-        swept.rename(columns={"optimizer.alpha": "alpha", "dataset.noise": "noise"}), ["noise", "alpha"]
-    )
+    swept = swept.assign(alpha=swept["optimizer.alpha"], noise=swept.get("dataset.noise", noises[0]))
+    swept = curves(swept, ["noise", "alpha"])
     return {
         "gaps": thinned(gaps, 25),
         "bounds": thinned(pd.concat(rows), 25),
@@ -78,7 +89,14 @@ def measure(lab: Lab) -> Tables:
         "alphas": thinned(swept[swept["alpha"].isin(ALPHAS[::3]) & (swept["noise"] == NOISES[-1])], 25),
         "final": swept[swept["step"] == swept["step"].max()],
         "exponents": _exponents(),
+        "first_step": pd.DataFrame({"gap": [_best_first_gap()], "bound": [stated(1, NOISES[0])]}),
     }
+
+
+def _best_first_gap() -> float:
+    """What is left after the best step of any length along the first gradient, from the start of all ones."""
+    curvatures = np.geomspace(MU, 1, DIM)
+    return curvatures.sum() / 2 - (curvatures**2).sum() ** 2 / (2 * (curvatures**3).sum())
 
 
 def _exponents() -> pd.DataFrame:
@@ -98,9 +116,15 @@ def draw(tables: Tables, axes: list[Axes]) -> None:
     )
     places = dict(zip(("convex", "strong", "quiet"), axes, strict=False))
     for run, rows in tables["gaps"].groupby("run"):
-        colour = SGD if "sgd" in run else ACCELERATED if "convex" in run else STRONG
-        label = "SGD" if "sgd" in run else "accelerated" if "convex" in run else "strongly convex form"
-        band(places[run.split()[0]], rows, "step", color=colour, label=label)
+        if "sgd" in run:
+            style = {"color": SGD, "label": "SGD"}
+        elif "convex" in run:
+            style = {"color": ACCELERATED, "label": "accelerated, as stated"}
+        elif "bare" in run:
+            style = {"color": ADAM, "linestyle": "--", "label": "ours, without a warm-up"}
+        else:
+            style = {"color": STRONG, "label": "ours: strongly convex form"}
+        band(places[run.split()[0]], rows, "step", **style)
     for (run, name), rows in tables["bounds"].groupby(["run", "name"]):
         style = (
             {"color": SGD, "linestyle": QUOTED[name], "label": name}
@@ -108,16 +132,16 @@ def draw(tables: Tables, axes: list[Axes]) -> None:
             else BOUND | {"label": "the lectures' bound"}
         )
         if name == "warm-up":
-            style = style | {"linestyle": ":", "label": "with our warm-up"}
+            style = style | {"linestyle": ":", "label": "the bound with our warm-up"}
         places[run.split()[0]].plot(rows["step"], rows["bound"], **style | {"linewidth": 0.9})
     for ax, title in zip(axes, titles, strict=False):
         panel(ax, title, "step $k$", GAP, "xy")
     handles = {line.get_label(): line for ax in axes[:2] for line in ax.lines}
-    order = ["accelerated", "strongly convex form", "the lectures' bound", "with our warm-up", "SGD", *QUOTED]
+    order = sorted(handles, key=lambda name: (name == "SGD" or name in QUOTED, "bound" in name))
     axes[0].figure.legend(
         handles=[handles[name] for name in order],
         loc="outside upper center",
-        ncols=4,
+        ncols=3,
         fontsize=7,
         handlelength=2.8,
     )
@@ -147,18 +171,28 @@ def draw(tables: Tables, axes: list[Axes]) -> None:
 def judge(tables: Tables) -> list[Finding]:
     shares = tables["shares"].set_index(["run", "name"]).sort_index()
     worst, bound = shares["worst"], shares["last"]
-    stated, warmed = (
-        worst.xs(name, level="name")[["strong acc", "quiet acc"]] for name in ("lectures", "warm-up")
-    )
-    quoted = {
-        kind: bound[f"{kind} sgd"].min() / bound[f"{kind} acc", "lectures"] for kind in ("convex", "strong")
-    }
+    bare = [worst[f"{name} bare", "lectures"] for name in LEVELS]
+    warmed = [worst[f"{name} acc", "warm-up"] for name in LEVELS]
+    first = tables["first_step"].eval("gap / bound")[0]
     last = tables["gaps"].groupby("run").last()
-    clear = all(last["low"][f"{kind} sgd"] > last["high"][f"{kind} acc"] for kind in quoted)
-    lead = [last["mean"][f"{kind} sgd"] / last["mean"][f"{kind} acc"] for kind in quoted]
     exponents, final = tables["exponents"].set_index("alpha"), tables["final"]
-    balanced, best = exponents.min(axis=1).idxmax(), final.loc[final.groupby("noise")["mean"].idxmin()]
-    near = abs(balanced - 0.75) <= 0.05
+    best = final.loc[final.groupby("noise")["mean"].idxmin()].set_index("noise")
+    by_alpha = final.set_index(["alpha", "noise"])
+    chosen = by_alpha.loc[0.75]
+    right = (best["alpha"] == 0.75) & beats(chosen, by_alpha.loc[0.5]) & beats(chosen, by_alpha.loc[1.0])
+
+    def improves(claim: str, kind: str, guarantee: float, ours: bool = False) -> Finding:
+        own, sgd = last.loc[f"{kind} acc"], last.loc[f"{kind} sgd"]
+        return Finding(
+            claim,
+            f"At the last step SGD's gap is {short(sgd['mean'] / own['mean'])} times as large, and their "
+            f"bands {'are apart' if beats(own, sgd, 1) or beats(sgd, own, 1) else 'overlap'}. The best "
+            f"quoted bound for SGD is {short(bound[f'{kind} sgd'].min() / guarantee)} times this method's, "
+            f"but SGD stays below {short(worst[f'{kind} sgd'].max())} of its bound.",
+            Verdict.of(beats(own, sgd)),
+            ours=ours,
+        )
+
     return [
         Finding(
             "On a convex function, accelerated SGD's gap obeys its log(k)/√k bound.",
@@ -167,23 +201,37 @@ def judge(tables: Tables) -> list[Finding]:
         ),
         Finding(
             "On a strongly convex one it is at most 4σ²/(μk + 4σ²/E₀), whatever L is.",
-            f"At σ = {NOISE} and {NOISES[0]} the mean gap reaches {series(stated)} times that. With a "
-            f"warm-up, whose length depends on L, added to the bound, it reaches {series(warmed)} times.",
-            Verdict.of(stated.max() <= 1, warmed.max() <= 1),
+            f"The lectures give no algorithm. At σ = {NOISES[0]}, the best step of any length along the "
+            f"first gradient leaves {short(first)} times the bound. Without a warm-up, our reconstruction "
+            f"reaches {series(bare)} times it at σ = {exactly(LEVELS.values())}.",
+            # With no algorithm to run, an experiment can break this bound but cannot confirm it.
+            Verdict.FAILS if first > 1 else Verdict.UNTESTED,
         ),
-        Finding(
-            "Accelerated SGD improves on SGD's rates.",
-            f"At the last step the best quoted bound is {series(quoted.values())} times the lectures' "
-            f"(convex, then strongly convex). SGD's measured gap is {series(lead)} times accelerated SGD's, "
-            f"and their bands {'are apart' if clear else 'overlap in one case at least'}. It is at most "
-            f"{short(worst[['convex sgd', 'strong sgd']].max())} of a quoted bound.",
-            Verdict.of(min(quoted.values()) > 1 and clear, min(quoted.values()) > 1),
+        improves(
+            "Accelerated SGD improves on SGD's rate, on a convex function.",
+            "convex",
+            bound["convex acc", "lectures"],
         ),
         Finding(
             "The steps should decay as k to the power -3/4.",
-            f"Near step 1e6, the bound falls fastest with an exponent α of {balanced:g}. At the runs' last "
-            f"step, the gap is least at α = {exactly(best['alpha'])} for σ = {exactly(best['noise'])}.",
-            Verdict.of(near and (best["alpha"] == 0.75).all(), near),
+            f"At the last step, the gap is least with an exponent α of {exactly(best['alpha'])} for σ = "
+            f"{exactly(best.index)}, and 3/4 leaves {series(chosen['mean'] / best['mean'])} times as much. "
+            f"The bound, near step 1e6, falls fastest at α = {exponents.min(axis=1).idxmax():g}.",
+            Verdict.of(right.all(), right.any()),
+            f"at σ = {where(right)}",
+        ),
+        Finding(
+            "The strongly convex form obeys that bound once a warm-up, whose length depends on L, is added "
+            "to both.",
+            f"At σ = {exactly(LEVELS.values())}, the mean gap reaches {series(warmed)} of the bound.",
+            Verdict.of(max(warmed) <= 1),
+            ours=True,
+        ),
+        improves(
+            "The strongly convex form improves on SGD's rate.",
+            "strong",
+            bound["strong acc", "warm-up"],
+            ours=True,
         ),
     ]
 
@@ -192,10 +240,10 @@ FIGURE = Figure(
     "The tables of rates, and the exponent 3/4",
     "`experiment=noisy_quadratic` in (b) and (c), and the same with condition number 1e6 elsewhere. The "
     "strongly convex form is our reconstruction, and nothing is tuned: c = 1/√L, and SGD's steps are "
-    "1/(L√k) or its 1/k schedule. The quoted bounds take G² and the diameter from the ball about the "
-    "minimum that reaches the start; they assume projection onto it, which these runs omit. Lines are "
-    "means over 16 seeds, and bands run from the 10th to the 90th percentile; (d) is computed from the "
-    "bound, between steps 1e5 and 1e6.",
+    "1/(L√k), or the 1/k schedule with our constant. The quoted bounds take G² and the diameter from the "
+    "ball about the minimum that reaches the start; they assume projection onto it, which these runs omit. "
+    "Lines are means over 16 seeds, and bands run from the 10th to the 90th percentile; (d) is computed "
+    "from the bound, between steps 1e5 and 1e6.",
     6,
     measure,
     draw,
