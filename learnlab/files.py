@@ -41,10 +41,17 @@ def data_folder() -> Path | None:
     return Path(name).expanduser().absolute() if name else None
 
 
+def require_short(path: Path) -> None:
+    """Refuse a path that the file system cannot take, or that leaves no room for a folder's files."""
+    if len(bytes(path)) > MAX_PATH - DEEPEST or any(len(os.fsencode(n)) > MAX_NAME for n in path.parts):
+        raise Refusal(
+            f"The path {path} is too long. The limits are {MAX_PATH - DEEPEST:,} bytes, and {MAX_NAME} "
+            "for a name."
+        )
+
+
 def require_writable(folder: Path, key: str) -> None:
     """Refuse a folder that could not be made or written to, creating nothing."""
-    if len(bytes(folder)) > MAX_PATH - DEEPEST or any(len(os.fsencode(n)) > MAX_NAME for n in folder.parts):
-        raise Refusal(f"The path {folder} is too long. Choose a shorter one with {key}=DIR.")
     nearest = next(place for place in (folder, *folder.parents) if place.exists())
     if not nearest.is_dir() or not os.access(nearest, os.W_OK):
         reason = "read-only" if nearest.is_dir() else "a file"

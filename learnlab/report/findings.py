@@ -15,6 +15,7 @@ from learnlab.analysis.pictures import Bars, Counts, Picture, Plot, Sheet, Surfa
 from learnlab.analysis.results import Evaluation
 from learnlab.files import replacing
 from learnlab.report.closing import SHOWN_TRIALS, print_table
+from learnlab.report.fonts import wide_fonts
 from learnlab.report.style import COLOURS, literal, panels, wants_log_scale
 from learnlab.report.tables import is_share
 
@@ -136,6 +137,7 @@ def _surface(ax: Axes, surface: Surface) -> None:
     ax.grid(visible=False)
 
 
+@wide_fonts()
 def _sheet(sheet: Sheet, path: Path) -> None:
     columns = len(next(iter(sheet.rows.values())))
     figure = Figure(figsize=(max(1.0 * columns + 0.4, 5), 1.2 * len(sheet.rows) + 0.4), layout="constrained")

@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 
 from learnlab.files import replacing
+from learnlab.report.fonts import wide_fonts
 
 # Okabe and Ito's colours, which readers with colour blindness can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -81,7 +82,7 @@ class Palette:
 def panels(path: Path, count: int) -> Iterator[list[Axes]]:
     """Yield `count` axes, at most three to a row, then save their figure. It needs no display."""
     rows, columns = _grid(count)
-    with mpl.rc_context(_STYLE):
+    with mpl.rc_context(_STYLE), wide_fonts():
         figure = Figure(figsize=(4.4 * columns, 3.4 * rows), layout="constrained")
         yield [figure.add_subplot(rows, columns, number + 1) for number in range(count)]
         with replacing(path) as draft:
@@ -95,7 +96,7 @@ def paper_panels(pdf: Path, image: Path, count: int) -> Iterator[list[Axes]]:
     `image` is the same picture as SVG or PNG.
     """
     rows, columns = _grid(count)
-    with mpl.rc_context(_PAPER_STYLE):
+    with mpl.rc_context(_PAPER_STYLE), wide_fonts():
         figure = Figure(figsize=(TEXT_WIDTH / (2 if count == 1 else 1), 2.1 * rows), layout="constrained")
         yield [figure.add_subplot(rows, columns, number + 1) for number in range(count)]
         for legend in figure.legends:

@@ -136,7 +136,7 @@ def _write(draft: Path, arrays: dict[str, Named]) -> None:
 def _require_saved(draft: Path, arrays: dict[str, Named]) -> None:
     try:
         is_same = jax.tree.map(lambda a, b: a.tobytes() == np.asarray(b).tobytes(), arrays, _restore(draft))
-    except Damage:
+    except ValueError:  # damage, or other arrays than those written
         is_same = False
     if not jax.tree.all(is_same):
         raise OSError(errno.EIO, "A checkpoint does not read back as it was written", str(draft.parent))
@@ -222,7 +222,7 @@ def _restore(path: Path) -> Any:
 
 @contextlib.contextmanager
 def _plainly_named(path: Path) -> Iterator[Path]:
-    """Another path to the same place. Orbax takes brackets for a pattern, and `?`, `#` and `%` for a URL's."""
+    """Another path to the same place. Orbax gives a meaning to brackets, `?`, `#` and `%`."""
     if Path("/proc/self/fd").is_dir():
         descriptor = os.open(path.parent, os.O_RDONLY)
         try:

@@ -15,7 +15,7 @@ from learnlab.data.dataset import Encoding
 from learnlab.data.inputs import Inputs, new_inputs, restore_encoding
 from learnlab.engine.device import computing_in
 from learnlab.errors import Damage, Refusal
-from learnlab.files import without_interpolation
+from learnlab.files import require_short, without_interpolation
 from learnlab.interfaces import storage_dtype
 from learnlab.problems.examples import BLOCK
 from learnlab.problems.predictor import Predictor
@@ -143,7 +143,9 @@ def load_run(path: str, trust: bool) -> Run:
 
 
 def absolute(path: str | os.PathLike[str]) -> Path:
-    return Path(os.path.expanduser(path)).resolve()  # noqa: PTH111 - which takes ~x, for no user x, as a name
+    resolved = Path(os.path.expanduser(path)).resolve()  # noqa: PTH111 - ~x, for no user x, is a name
+    require_short(resolved)
+    return resolved
 
 
 def literal(node: Any) -> Any:

@@ -93,9 +93,12 @@ def ranges(method: str, **spans: tuple[float, float]) -> str:
 
 
 def compared(lab: Lab, name: str, overrides: str) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """A comparison's table, and the metrics of its confirming runs, each with a `method` column."""
+    """A comparison's table, and the metrics of its confirming runs, each with a `method` column.
+
+    A figure draws the curves of one setting for each method, so all the repeats share a tuning.
+    """
     folder = lab.folder / name
-    table = learnlab.compare([*overrides.split(), f"hydra.run.dir={folder}"], quiet=True)
+    table = learnlab.compare([*overrides.split(), "tuning=once", f"hydra.run.dir={folder}"], quiet=True)
     finals = [learnlab.load(folder / "final" / method).assign(method=method) for method in table["method"]]
     return table, pd.concat(finals, ignore_index=True)
 

@@ -54,26 +54,24 @@ def test_any_folder_name_works(train, tmp_path, name):
 
 def test_a_path_that_is_too_long_is_refused_before_training(train, tmp_path):
     for folder in (tmp_path / ("x" * 300), tmp_path.joinpath(*["x" * 200] * 20)):
+        for line in (TINY, f"-m {TINY} seed=0,1"):
+            with pytest.raises(Refusal, match="too long"):
+                train(line, folder)
         with pytest.raises(Refusal, match="too long"):
-            train(TINY, folder)
+            learnlab.compare(["optimizers=[sgd,adam]", f"hydra.run.dir={folder}"])
 
 
 def test_an_older_checkpoint_goes_only_after_the_newer_is_read_back_and_synced(train, monkeypatch):
-    run, synced, fsync, discard = (
-        train(f"{TINY} train.steps=4 train.checkpoint_every=2"),
-        set(),
-        os.fsync,
-        checkpoints._discard,
-    )
+    run = train(f"{TINY} train.steps=4 train.checkpoint_every=2")
+    synced, fsync, discard = set(), os.fsync, checkpoints._discard
     before = contents(run.path / "checkpoints")
     with monkeypatch.context() as patch:
         write = checkpoints._write
         patch.setattr(
             checkpoints, "_write", lambda draft, arrays: write(draft, arrays | {"state": arrays["model"]})
         )
-        with pytest.raises((OSError, ValueError)) as caught:
+        with pytest.raises(OSError, match="does not read back"):
             learnlab.resume(run.path, steps=6, quiet=True)
-    assert "does not read back" in str(caught.value)
     assert before.items() <= contents(run.path / "checkpoints").items()
 
     def checked_discard(path):
@@ -140,22 +138,22 @@ def test_a_sweep_stopped_while_being_extended_is_not_ranked_until_all_are_as_lon
 
     with monkeypatch.context() as patch, pytest.raises(Interrupted):
         patch.setattr(training, "_run_piece", then_stop)
-        learnlab.resume(folder, epochs=1000, quiet=True)
-    assert shlex.split(capsys.readouterr().err.splitlines()[-1])[-1] == "train.epochs=1000"
+        learnlab.resume(folder, epochs=30, quiet=True)
+    assert shlex.split(capsys.readouterr().err.splitlines()[-1])[-1] == "train.epochs=30"
     summary = pd.read_csv("sweep/summary.csv")
     assert (
         summary["status"].tolist() == ["finished", "other length", "other length"]
         and summary["gap"].count() == 1
     )
     learnlab.resume(folder, quiet=True)  # even without the length
-    for number, expected in enumerate(train(f"{line} train.epochs=1000")):
+    for number, expected in enumerate(train(f"{line} train.epochs=30")):
         assert learnlab.load(folder / str(number)).results == expected.results
 
-    learnlab.resume(folder / "0", epochs=10**5, quiet=True)
+    learnlab.resume(folder / "0", epochs=90, quiet=True)
     learnlab.resume(folder)
     printed = capsys.readouterr().out
     assert "Best trial by gap: 2 " in printed and "such as 0, ran to another length" in printed
-    assert learnlab.load(folder / "0").record["step"] == 10**5
+    assert learnlab.load(folder / "0").record["step"] == 90
 
 
 @pytest.mark.parametrize(
@@ -168,7 +166,7 @@ def test_a_sweep_stopped_while_being_extended_is_not_ranked_until_all_are_as_lon
         ),
         ((1, 1), "model.hidden=[4,4] model.init_scale=1e30", "before any step. Lower model.init_scale"),
         ((1e9, 1), "model=linear optimizer=sgd dataset.normalize=none", "The inputs reach 1e+09"),
-        ((1e200, 1), "model=kernel_ridge model.gamma=1 dataset.normalize=none", "The inputs reach 1e+200"),
+        ((1e30, 1), "model=kernel_ridge model.gamma=1 dataset.normalize=none", "The inputs reach 1e+30"),
     ],
 )
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
