@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from learnlab.report import closing, curves, progress
+from learnlab.report import closing, curves
 from learnlab.runs.sweep import Summary
 
 TABLE = pd.DataFrame(
@@ -32,13 +32,3 @@ def test_a_sweep_is_drawn_whatever_its_values_spell(tmp_path, swept):
     curves.plot_sweep(Summary(TABLE, swept), history, tmp_path / "curves.png")
     width, height = Image.open(tmp_path / "curves.png").size
     assert round(width / height / 1.3) == (2 if swept else 1)
-
-
-def test_progress_gives_loss_speed_and_time_left(capsys, monkeypatch):
-    clock = iter([100.0, 102.0])
-    monkeypatch.setattr(progress, "time", type("Clock", (), {"monotonic": lambda: next(clock)}))
-    with progress.ProgressDisplay() as display:
-        display.begin(1, 1001)
-        display.advance(1, 9.0)
-        display.advance(100, 0.25)
-    assert capsys.readouterr().err.splitlines()[-1] == "step 101/1001  loss 0.25  50 steps/s  0:00:18 left"

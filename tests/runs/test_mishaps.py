@@ -166,14 +166,15 @@ def test_a_sweep_stopped_while_being_extended_is_not_ranked_until_all_are_as_lon
         ),
         ((1, 1), "model.hidden=[4,4] model.init_scale=1e30", "before any step. Lower model.init_scale"),
         ((1e9, 1), "model=linear optimizer=sgd dataset.normalize=none", "The inputs reach 1e+09"),
-        ((1e30, 1), "model=kernel_ridge model.gamma=1 dataset.normalize=none", "The inputs reach 1e+30"),
+        ((1e37, 1), "model=svm train.precision=float32 dataset.normalize=none", "The inputs reach 1e+37"),
     ],
 )
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def test_a_divergence_is_put_down_to_its_cause(train, scales, line, cause):
-    x = np.linspace(-1, 1, 40)
-    np.savez("t.npz", x=scales[0] * x[:, None], y=scales[1] * np.sign(x) * 0.9999)
-    data = "dataset=npz dataset.path=t.npz dataset.task=regression dataset.test=0 dataset.validation=0"
+    x = np.random.default_rng(0).normal(size=(80, 3)).clip(-1, 1)
+    np.savez("t.npz", x=scales[0] * x, y=scales[1] * np.sign(x[:, 0]))
+    task = "classification" if "svm" in line else "regression"
+    data = f"dataset=npz dataset.path=t.npz dataset.task={task} dataset.test=0 dataset.validation=0"
     record = train(f"{data} {line} train.optimum=false").record
     assert record["status"] == "diverged" and cause in record["cause"]
     assert ("optimizer.lr" in record["cause"]) == ("sgd" in line)
