@@ -12,9 +12,9 @@ _EXPORTS = {
     "load": "learnlab.studies.loading",
     "Run": "learnlab.runs.loading",
     "Refusal": "learnlab.errors",
-    "acc_sgd": "learnlab.optimizers.transformations",
-    "acc_sgd_strong": "learnlab.optimizers.transformations",
-    "eval_params": "learnlab.optimizers.transformations",
+    "acc_sgd": "learnlab.optimizers.accelerated.transformations",
+    "acc_sgd_strong": "learnlab.optimizers.accelerated.transformations",
+    "eval_params": "learnlab.optimizers.accelerated.transformations",
 }
 __all__ = list(_EXPORTS)
 

@@ -10,9 +10,9 @@ from typing import Any
 import yaml
 
 from learnlab.cli.list import description
+from learnlab.config.plain import Train, leaves
 from learnlab.data.dataset import Dataset
 from learnlab.files import CONF, write_text
-from learnlab.runs.config import Train, leaves
 from learnlab.settings import schemas
 
 PAGE = Path(__file__).resolve().parents[1] / "docs/config.md"

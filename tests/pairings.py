@@ -16,11 +16,11 @@ from jax.interpreters.partial_eval import dce_jaxpr
 from PIL import Image
 from support import options
 
+from learnlab.config.plain import leaves, parse
 from learnlab.engine.device import computing_in
 from learnlab.engine.functions import Functions, Tally
 from learnlab.errors import Refusal
 from learnlab.files import CONF
-from learnlab.runs.config import leaves, parse
 from learnlab.runs.jobs import Request, make_jobs
 
 GROUPS = ("optimizer", "schedule", "regularizer", "loss", "model", "dataset")  # as train.yaml merges them

@@ -10,8 +10,8 @@ import pandas as pd
 from hydra.types import RunMode
 
 import learnlab
-from learnlab.cli.arguments import parse_arguments
-from learnlab.cli.composing import run_request
+from learnlab.config.arguments import parse_arguments
+from learnlab.config.composing import run_request
 from learnlab.files import CONF
 from learnlab.runs.jobs import make_jobs
 

@@ -33,11 +33,11 @@ from support import options
 
 import learnlab
 from learnlab.cli import eval as eval_command
+from learnlab.config.plain import Train
+from learnlab.data.builtin.official import OfficialDataset
+from learnlab.data.builtin.tfds import Prepared
 from learnlab.data.dataset import Dataset, Split, Stored
-from learnlab.data.official import OfficialDataset
-from learnlab.data.tfds import Prepared
 from learnlab.errors import Refusal
-from learnlab.runs.config import Train
 from learnlab.runs.jobs import Request, make_jobs
 from learnlab.settings import ANNOTATIONS
 

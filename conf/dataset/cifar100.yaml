@@ -1,7 +1,7 @@
 # @package _global_
 # 60,000 32x32 colour pictures, in 100 classes.
 dataset:
-  _target_: learnlab.data.cifar.Cifar100
+  _target_: learnlab.data.builtin.cifar.Cifar100
   task: auto
   validation: 0.1
   test: null

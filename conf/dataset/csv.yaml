@@ -1,7 +1,7 @@
 # @package _global_
 # Your table of numbers and categories, parted by commas, semicolons or tabs: dataset.path, dataset.target.
 dataset:
-  _target_: learnlab.data.tabular.Csv
+  _target_: learnlab.data.files.tabular.Csv
   path: ???
   test_path: null
   target: null  # a name, or a position from 1; by default label, target, class or y, else the last column

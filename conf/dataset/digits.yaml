@@ -1,7 +1,7 @@
 # @package _global_
 # 1,797 handwritten 8x8 digits, embedded: needs no download.
 dataset:
-  _target_: learnlab.data.digits.Digits
+  _target_: learnlab.data.builtin.digits.Digits
   task: auto
   validation: 0.1
   test: 0.2

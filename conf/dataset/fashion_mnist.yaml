@@ -1,7 +1,7 @@
 # @package _global_
 # 70,000 28x28 pictures of clothes, in 10 classes.
 dataset:
-  _target_: learnlab.data.mnist.FashionMnist
+  _target_: learnlab.data.builtin.mnist.FashionMnist
   task: auto
   validation: 0.1
   test: null

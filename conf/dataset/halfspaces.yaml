@@ -1,7 +1,7 @@
 # @package _global_
 # Synthetic: an intersection of hidden halfspaces, on Gaussian inputs.
 dataset:
-  _target_: learnlab.data.halfspaces.Halfspaces
+  _target_: learnlab.data.synthetic.halfspaces.Halfspaces
   count: 4
   dim: 30
   rows: 20000

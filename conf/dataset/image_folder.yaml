@@ -1,7 +1,7 @@
 # @package _global_
 # Your images, in a folder for each class: dataset.path.
 dataset:
-  _target_: learnlab.data.image_folder.ImageFolder
+  _target_: learnlab.data.files.image_folder.ImageFolder
   path: ???
   test_path: null
   size: null  # N or [HEIGHT,WIDTH] to resize to; by default all must have one size

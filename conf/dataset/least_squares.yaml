@@ -4,7 +4,7 @@ defaults:
   - override /model: linear
   - _self_
 dataset:
-  _target_: learnlab.data.least_squares.LeastSquares
+  _target_: learnlab.data.synthetic.least_squares.LeastSquares
   rows: 1000
   dim: 10
   condition: 300.0  # of X'X, exactly when no rows are held out

@@ -1,7 +1,7 @@
 # @package _global_
 # Your file in the sparse format of LIBSVM and SVMlight: dataset.path.
 dataset:
-  _target_: learnlab.data.libsvm.Libsvm
+  _target_: learnlab.data.files.libsvm.Libsvm
   path: ???
   test_path: null
   first_index: auto  # 0 or 1; auto is 0 only if the training file uses it

@@ -1,7 +1,7 @@
 # @package _global_
 # 70,000 handwritten 28x28 digits.
 dataset:
-  _target_: learnlab.data.mnist.Mnist
+  _target_: learnlab.data.builtin.mnist.Mnist
   task: auto
   validation: 0.1
   test: null

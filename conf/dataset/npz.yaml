@@ -1,7 +1,7 @@
 # @package _global_
 # Your NumPy arrays x and y, of features or images: dataset.path.
 dataset:
-  _target_: learnlab.data.npz.Npz
+  _target_: learnlab.data.files.npz.Npz
   path: ???
   test_path: null
   input: null  # the arrays' names; by default x and y, or x_train, y_train, x_test and y_test

@@ -1,7 +1,7 @@
 # @package _global_
 # Synthetic: the parity of a few hidden bits among many.
 dataset:
-  _target_: learnlab.data.parity.Parity
+  _target_: learnlab.data.synthetic.parity.Parity
   bits: 3
   dim: 30
   rows: 20000

@@ -1,7 +1,7 @@
 # @package _global_
 # Synthetic regression on a random ReLU, square or cubic network.
 dataset:
-  _target_: learnlab.data.teacher.Teacher
+  _target_: learnlab.data.synthetic.teacher.Teacher
   kind: relu  # relu, square or cubic
   units: 60
   dim: 150

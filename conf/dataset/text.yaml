@@ -1,7 +1,7 @@
 # @package _global_
 # Your labelled messages, a row each, as bags of words: dataset.path.
 dataset:
-  _target_: learnlab.data.text.Text
+  _target_: learnlab.data.files.text.Text
   path: ???
   test_path: null
   input: null  # the messages' column; by default text or message, else the one with the most text

@@ -1,7 +1,7 @@
 # @package _global_
 # Any classification dataset that TFDS has prepared on this machine, by dataset.name.
 dataset:
-  _target_: learnlab.data.tfds.Prepared
+  _target_: learnlab.data.builtin.tfds.Prepared
   name: ???  # NAME[/CONFIG][:VERSION]
   path: null  # TFDS's data folder; by default TFDS_DATA_DIR, or ~/tensorflow_datasets
   input: null  # feature names; by default the dataset's supervised keys

@@ -1,5 +1,5 @@
 # Accelerated SGD, with steps min(c / k^alpha, sqrt(lr)).
-_target_: learnlab.optimizers.acc_sgd.AccSgd
+_target_: learnlab.optimizers.accelerated.acc_sgd.AccSgd
 lr: 0.1  # 1/L
 c: 4.0
 alpha: 0.75

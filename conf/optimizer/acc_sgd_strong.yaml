@@ -1,5 +1,5 @@
 # Accelerated SGD for strongly convex problems: constant steps, then 1/k.
-_target_: learnlab.optimizers.acc_sgd_strong.AccSgdStrong
+_target_: learnlab.optimizers.accelerated.acc_sgd_strong.AccSgdStrong
 lr: 0.1  # 1/L
 mu: auto  # the problem's; where that is unknown, the value that gives momentum 0.9
 warmup: auto  # constant steps: the theory's number; where that is unknown, half the run

@@ -1,7 +1,7 @@
 # @package _global_
 # AdaBoost over networks trained by SGD, for two classes.
 optimizer:
-  _target_: learnlab.optimizers.adaboost.AdaBoost
+  _target_: learnlab.optimizers.boosting.adaboost.AdaBoost
   lr: 0.03
   beta: 0.9
   clip: 1.0  # on the gradient's norm

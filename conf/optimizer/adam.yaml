@@ -1,5 +1,5 @@
 # Adam.
-_target_: learnlab.optimizers.adam.Adam
+_target_: learnlab.optimizers.preconditioned.adam.Adam
 lr: 0.001
 b1: 0.9
 b2: 0.999

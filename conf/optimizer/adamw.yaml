@@ -1,5 +1,5 @@
 # Adam with decoupled weight decay.
-_target_: learnlab.optimizers.adam.AdamW
+_target_: learnlab.optimizers.preconditioned.adam.AdamW
 lr: 0.001
 b1: 0.9
 b2: 0.999

@@ -1,5 +1,5 @@
 # An accelerated outer loop over sdca, svrg, sag or saga, for ill-conditioned problems. It needs regularizer=l2.
-_target_: learnlab.optimizers.catalyst.Catalyst
+_target_: learnlab.optimizers.finite_sum.catalyst.Catalyst
 inner: sdca
 lr: auto  # the inner method's; a network needs numbers for both
 kappa: auto

@@ -1,7 +1,7 @@
 # @package _global_
 # Gradient descent on the whole training split.
 optimizer:
-  _target_: learnlab.optimizers.sgd.Sgd
+  _target_: learnlab.optimizers.first_order.sgd.Sgd
   lr: 0.1
   lyapunov: false  # log the Lyapunov function and its bound, where the problem's constants are known
   search:

@@ -1,5 +1,5 @@
 # Muon: orthogonalized momentum for matrices, and Adam for vectors.
-_target_: learnlab.optimizers.muon.Muon
+_target_: learnlab.optimizers.preconditioned.muon.Muon
 lr: 0.02
 beta: 0.95
 weight_decay: 0.0

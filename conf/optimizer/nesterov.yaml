@@ -1,7 +1,7 @@
 # @package _global_
 # Nesterov's method on the whole training split: momentum k/(k+3), or a constant one given mu.
 optimizer:
-  _target_: learnlab.optimizers.nesterov.Nesterov
+  _target_: learnlab.optimizers.accelerated.nesterov.Nesterov
   lr: 0.1  # 1/L
   mu: null  # a number, or auto for the problem's
   search:

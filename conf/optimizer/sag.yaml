@@ -1,5 +1,5 @@
 # SAG: steps along the mean of a table of past gradients.
-_target_: learnlab.optimizers.sag.Sag
+_target_: learnlab.optimizers.finite_sum.sag.Sag
 lr: auto  # a network needs a number
 sampling: independent
 log_variance: false  # adds a column, at the cost of a slow pass at each evaluation

@@ -1,5 +1,5 @@
 # SAGA: unbiased steps from a table of past gradients.
-_target_: learnlab.optimizers.saga.Saga
+_target_: learnlab.optimizers.finite_sum.saga.Saga
 lr: auto  # a network needs a number
 sampling: shuffle  # or independent
 log_variance: false  # adds a column, at the cost of a slow pass at each evaluation

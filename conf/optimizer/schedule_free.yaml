@@ -1,5 +1,5 @@
 # Schedule-free AdamW, evaluated at its averaged iterate.
-_target_: learnlab.optimizers.schedule_free.ScheduleFree
+_target_: learnlab.optimizers.preconditioned.schedule_free.ScheduleFree
 lr: 0.0025
 b1: 0.9
 b2: 0.999

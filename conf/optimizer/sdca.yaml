@@ -1,5 +1,5 @@
 # Dual-free SDCA. It needs regularizer=l2.
-_target_: learnlab.optimizers.sdca.Sdca
+_target_: learnlab.optimizers.finite_sum.sdca.Sdca
 lr: auto  # a network needs a number
 sampling: shuffle  # or independent
 log_variance: false  # adds a column, at the cost of a slow pass at each evaluation

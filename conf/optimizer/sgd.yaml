@@ -1,5 +1,5 @@
 # Stochastic gradient descent.
-_target_: learnlab.optimizers.sgd.Sgd
+_target_: learnlab.optimizers.first_order.sgd.Sgd
 lr: 0.1
 lyapunov: false  # log the Lyapunov function and its bound, where the problem's constants are known
 search:

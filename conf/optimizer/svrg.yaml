@@ -1,5 +1,5 @@
 # SVRG: corrects each gradient by a snapshot's, and keeps no table.
-_target_: learnlab.optimizers.svrg.Svrg
+_target_: learnlab.optimizers.finite_sum.svrg.Svrg
 lr: auto  # a network needs a number
 sampling: shuffle  # or independent
 log_variance: false  # adds a column, at the cost of a slow pass at each evaluation

@@ -22,7 +22,7 @@ from learnlab.analysis.streaming import blocks, bound, each
 from learnlab.analysis.subject import Subject
 from learnlab.errors import Refusal
 from learnlab.interfaces import Batch, Params
-from learnlab.optimizers.finite_sum import sampling_factor
+from learnlab.optimizers.finite_sum.base import sampling_factor
 from learnlab.problems.examples import BLOCK
 from learnlab.problems.predictor import Predictor
 

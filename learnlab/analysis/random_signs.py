@@ -10,7 +10,7 @@ from jax import Array
 
 from learnlab.analysis.streaming import seed_key
 from learnlab.interfaces import Params
-from learnlab.models.network import Network
+from learnlab.models.network import PureNetwork
 
 BATCH = 128
 RATE = 3e-3
@@ -21,7 +21,7 @@ def linear_complexity(x: np.ndarray, signs: np.ndarray) -> float:
     return float(np.linalg.norm(signs @ x, axis=1).mean() / len(x))
 
 
-def network_fit(network: Network, x: Array, signs: np.ndarray, steps: int, seed: int) -> float:
+def network_fit(network: PureNetwork, x: Array, signs: np.ndarray, steps: int, seed: int) -> float:
     """(1/m) sum_i s_i sign f(x_i), after Adam has fitted a fresh network's first output to the signs s.
 
     It is 1 if the network memorizes them. Training need not find the best fit, so this errs low.

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from learnlab.analysis.streaming import bound, each
+from learnlab.config.plain import require_trust
 from learnlab.data.dataset import Split, Splits
 from learnlab.data.records import Records
 from learnlab.engine.arrays import rebuilt
@@ -16,7 +17,6 @@ from learnlab.errors import Refusal
 from learnlab.interfaces import State, storage_dtype
 from learnlab.memory import require_host_memory
 from learnlab.problems.risk import EmpiricalRisk
-from learnlab.runs.config import require_trust
 from learnlab.runs.folder import RunFolder
 from learnlab.runs.jobs import Job, make_jobs, reload_data
 from learnlab.runs.loading import Run

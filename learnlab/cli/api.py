@@ -9,15 +9,15 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.core.utils import env_override
 from hydra.types import RunMode
 
+from learnlab.api.runner import Runner
+from learnlab.api.sweeping import sweep_grid
 from learnlab.cli import compare as comparing
-from learnlab.cli.arguments import Arguments, parse_arguments
-from learnlab.cli.composing import plain, run_request, task_overrides
-from learnlab.cli.conduct import Conductor
 from learnlab.cli.eval import evaluate_folder
-from learnlab.cli.explain import explained
-from learnlab.cli.job_settings import shared_environment
 from learnlab.cli.resume import Length, continue_folder
-from learnlab.cli.sweeping import sweep_grid
+from learnlab.config.arguments import Arguments, parse_arguments
+from learnlab.config.composing import plain, run_request, task_overrides
+from learnlab.config.explain import explained
+from learnlab.config.job_settings import shared_environment
 from learnlab.errors import Refusal
 from learnlab.runs.loading import Run, absolute
 from learnlab.runs.training import prepare
@@ -36,9 +36,7 @@ def train(overrides: Sequence[str] = (), *, quiet: bool = False) -> Any:
         stack.enter_context(env_override(shared_environment(config)))
         if not arguments.multirun and config.hydra.mode != RunMode.MULTIRUN:
             config = loader.load_configuration(config.hydra.job.config_name, arguments.overrides, RunMode.RUN)
-            return load(
-                Conductor(quiet, config, here=True).run(prepare([run_request(config)])).path, trust=True
-            )
+            return load(Runner(quiet, config, here=True).run(prepare([run_request(config)])).path, trust=True)
         if config.hydra.runtime.choices["hydra/sweeper"] != "grid":
             raise Refusal("Other choices of hydra/sweeper need the command line.")
         return sweep_grid(loader, config, task_overrides(config.hydra), quiet).history()
@@ -55,7 +53,7 @@ def compare(overrides: Sequence[str], *, quiet: bool = False) -> Any:
         )
         with env_override(shared_environment(config)):
             comparison = comparing.preflight(config)
-            comparing.conduct(comparison, Conductor(quiet, config))
+            comparing.conduct(comparison, Runner(quiet, config))
     return load(comparison.folder.path)
 
 
@@ -69,7 +67,7 @@ def resume(
 ) -> Any:
     """Like `learnlab resume`. Returns what `load` does."""
     length = construct(Length, {"epochs": epochs, "steps": steps}, "")
-    continue_folder(absolute(path), length, trust, Conductor(quiet))
+    continue_folder(absolute(path), length, trust, Runner(quiet))
     return load(path, trust=trust)
 
 

@@ -7,10 +7,10 @@ from hydra.core.config_loader import ConfigLoader
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
-from learnlab.cli.arguments import arguments_of
-from learnlab.cli.composing import plain, task_overrides
 from learnlab.cli.hooks import Preflight
-from learnlab.runs.config import leaves
+from learnlab.config.arguments import arguments_of
+from learnlab.config.composing import plain, task_overrides
+from learnlab.config.plain import leaves
 from learnlab.runs.jobs import Request
 from learnlab.runs.loading import absolute
 from learnlab.studies.contract import Finding, check

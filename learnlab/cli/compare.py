@@ -6,25 +6,25 @@ from pathlib import Path
 import pandas as pd
 from omegaconf import DictConfig
 
-from learnlab.cli.arguments import Arguments, arguments_of
-from learnlab.cli.composing import hydra_config, plain
-from learnlab.cli.conduct import Conductor
-from learnlab.cli.definitions import KEYS, Keys, methods_of, read_keys, workloads_of
+from learnlab.api.runner import Runner
 from learnlab.cli.hooks import Preflight
-from learnlab.cli.planning import WorkloadComposer
+from learnlab.config.arguments import Arguments, arguments_of
+from learnlab.config.composing import hydra_config, plain
+from learnlab.config.plain import allow_imports_from
 from learnlab.errors import Refusal
-from learnlab.report.verdicts import announcement, print_comparison
-from learnlab.runs.config import allow_imports_from
 from learnlab.runs.folder import locked
-from learnlab.runs.idle import typed_keys
 from learnlab.runs.loading import absolute
 from learnlab.runs.sweep import MAX_TRIALS, Sweeps
 from learnlab.runs.training import Work, waiting
+from learnlab.runs.unused import typed_keys
 from learnlab.settings import construct
 from learnlab.studies.comparison import Comparison
+from learnlab.studies.definitions import KEYS, Keys, methods_of, read_keys, workloads_of
 from learnlab.studies.folder import ComparisonFolder
 from learnlab.studies.growth import fitted_to
 from learnlab.studies.plan import Plan, Settings
+from learnlab.studies.planning import WorkloadComposer
+from learnlab.terminal.verdicts import announcement, print_comparison
 
 
 def preflight(config: DictConfig) -> Comparison:
@@ -33,30 +33,30 @@ def preflight(config: DictConfig) -> Comparison:
 
 
 def task(config: DictConfig) -> None:
-    conclude(conduct(Preflight.result(), Conductor(config=hydra_config())))
+    conclude(conduct(Preflight.result(), Runner(config=hydra_config())))
 
 
-def conduct(comparison: Comparison, conductor: Conductor) -> pd.DataFrame:
+def conduct(comparison: Comparison, runner: Runner) -> pd.DataFrame:
     """Train what the folder lacks, and write and print the tables. Returns that of the verdicts."""
     plan, folder = comparison.plan, comparison.folder
 
     def say(text: str) -> None:
-        if not conductor.quiet:
+        if not runner.quiet:
             print(text, file=sys.stderr, flush=True)
 
     def runner(title: str, work: Work, sweeps: Sweeps) -> None:
         if work.jobs:
             say(f"{title}: {len(waiting(work))} of {len(work.jobs)} runs to train")
-            conductor.train(work, folder.path, sweeps)
+            runner.train(work, folder.path, sweeps)
         for sweep, _ in sweeps:
             sweep.write_summary()
 
-    with locked(folder.path), conductor.resumable(folder.path, [method.config for method in plan.methods]):
+    with locked(folder.path), runner.resumable(folder.path, [method.config for method in plan.methods]):
         folder.write_plan(plan)
         say(announcement(plan, comparison.trials))
         tables = comparison.run(runner)
         folder.write_tables(tables)
-    if not conductor.quiet:
+    if not runner.quiet:
         print_comparison(tables, plan, folder.path)
     return tables.comparison
 

@@ -10,7 +10,7 @@ from omegaconf import DictConfig
 from learnlab.analysis.interface import Analysis
 from learnlab.analysis.results import Evaluation, examine, reserve
 from learnlab.analysis.subject import Subject
-from learnlab.cli.composing import plain
+from learnlab.config.composing import plain
 from learnlab.errors import Refusal
 from learnlab.files import write_table
 from learnlab.report.findings import draw, print_evaluation, print_evaluations

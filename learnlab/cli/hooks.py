@@ -7,10 +7,10 @@ from typing import Any, ClassVar
 from hydra.experimental.callback import Callback
 from omegaconf import DictConfig
 
-from learnlab.cli.arguments import arguments_of
-from learnlab.cli.explain import explained
-from learnlab.cli.job_settings import LOCAL_LAUNCHERS, shared_environment
 from learnlab.cli.main import exit_on_refusal
+from learnlab.config.arguments import arguments_of
+from learnlab.config.explain import explained
+from learnlab.config.job_settings import LOCAL_LAUNCHERS, shared_environment
 
 
 class Preflight(Callback):
@@ -46,4 +46,4 @@ class Preflight(Callback):
                 os.environ.update(shared_environment(config))
 
     def on_multirun_end(self, config: DictConfig, **kwargs: Any) -> None:
-        importlib.import_module("learnlab.cli.sweeping").close_other_sweep(config)
+        importlib.import_module("learnlab.api.sweeping").close_other_sweep(config)

@@ -104,8 +104,8 @@ def _complete(words: list[str]) -> None:
 def _run_hydra(command: str, words: list[str]) -> None:
     import hydra
 
-    from learnlab.cli.arguments import parse_arguments
-    from learnlab.cli.explain import explained
+    from learnlab.config.arguments import parse_arguments
+    from learnlab.config.explain import explained
     from learnlab.files import CONF
 
     arguments = parse_arguments(words)
@@ -132,7 +132,7 @@ def _as_one_of_the_hosts(command: str) -> Iterator[bool]:
         yield True
         return
     from learnlab.engine import device, hosts
-    from learnlab.runs.cohorts import follow
+    from learnlab.runs.placing import follow
 
     def interrupt(number: int, frame: Any) -> None:
         raise Interrupted(number)

@@ -5,7 +5,7 @@ import dataclasses
 import pandas as pd
 from omegaconf import DictConfig
 
-from learnlab.cli.composing import plain
+from learnlab.config.composing import plain
 from learnlab.data.reading import Reading
 from learnlab.errors import Refusal
 from learnlab.files import write_table

@@ -5,7 +5,7 @@ from typing import Annotated
 import pydantic
 from omegaconf import DictConfig
 
-from learnlab.cli.composing import plain
+from learnlab.config.composing import plain
 from learnlab.errors import Refusal
 from learnlab.report.building import MAX_DETAIL, write_report
 from learnlab.runs.loading import absolute

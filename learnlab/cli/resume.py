@@ -6,11 +6,11 @@ from typing import Any
 
 from omegaconf import DictConfig
 
+from learnlab.api.runner import Runner
 from learnlab.cli import compare, train
-from learnlab.cli.composing import hydra_config, plain
-from learnlab.cli.conduct import Conductor
+from learnlab.config.composing import hydra_config, plain
+from learnlab.config.plain import require_trust
 from learnlab.errors import Refusal
-from learnlab.runs.config import require_trust
 from learnlab.runs.folder import RunFolder
 from learnlab.runs.loading import absolute, open_folder
 from learnlab.runs.resuming import remaining_work
@@ -35,7 +35,7 @@ class _Settings(Component):
 def task(config: DictConfig) -> None:
     settings = construct(_Settings, plain(config), "")
     length = construct(Length, settings.train, "train")
-    folder = continue_folder(absolute(settings.run), length, settings.trust, Conductor(config=hydra_config()))
+    folder = continue_folder(absolute(settings.run), length, settings.trust, Runner(config=hydra_config()))
     if isinstance(folder, RunFolder):
         train.conclude(folder)
     if isinstance(folder, ComparisonFolder):
@@ -43,7 +43,7 @@ def task(config: DictConfig) -> None:
 
 
 def continue_folder(
-    path: Path, length: Length, trust: bool, conductor: Conductor
+    path: Path, length: Length, trust: bool, runner: Runner
 ) -> RunFolder | SweepFolder | ComparisonFolder:
     if (comparison := ComparisonFolder(path)).exists():
         if length.epochs or length.steps:
@@ -51,13 +51,13 @@ def continue_folder(
         plan = comparison.plan()
         for method in plan.methods:
             require_trust(method.config, path, trust, plan.config_dir)
-        compare.conduct(Comparison(plan, comparison), conductor)
+        compare.conduct(Comparison(plan, comparison), runner)
         return comparison
     folder = open_folder(path)
     work, listed = remaining_work(folder, length.epochs, length.steps, trust)
     typed = [f"train.{key}={value}" for key, value in dataclasses.asdict(length).items() if value]
     if isinstance(folder, RunFolder):
-        conductor.run(work, typed)
+        runner.run(work, typed)
     else:
-        conductor.sweep(work, folder, listed, typed)
+        runner.sweep(work, folder, listed, typed)
     return folder

@@ -6,10 +6,10 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import DictConfig
 
-from learnlab.cli.arguments import arguments_of
-from learnlab.cli.composing import hydra_config, plain, run_request, task_overrides
-from learnlab.cli.conduct import Conductor
+from learnlab.api.runner import Runner
 from learnlab.cli.hooks import Preflight
+from learnlab.config.arguments import arguments_of
+from learnlab.config.composing import hydra_config, plain, run_request, task_overrides
 from learnlab.runs.folder import RunFolder
 from learnlab.runs.jobs import Request
 from learnlab.runs.loading import absolute
@@ -26,12 +26,12 @@ def task(config: DictConfig) -> float:
     if (work := Preflight.result()) is None:
         path, config_dir = absolute(hydra.runtime.output_dir), arguments_of(hydra_config()).config_dir
         work = prepare([Request(path, plain(config), task_overrides(hydra), config_dir)])
-    conductor, request = Conductor(config=hydra_config(), here=True), work.jobs[0].request
+    runner, request = Runner(config=hydra_config(), here=True), work.jobs[0].request
     if hydra.mode == RunMode.MULTIRUN:
-        with conductor.resumable(request.path, [request.config]):
-            conductor.train(work, request.path)
+        with runner.resumable(request.path, [request.config]):
+            runner.train(work, request.path)
         return score(RunFolder(request.path))
-    return conclude(conductor.run(work))
+    return conclude(runner.run(work))
 
 
 def conclude(folder: RunFolder) -> float:

@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from learnlab.data import npz
 from learnlab.data.dataset import Encoding
-from learnlab.data.image_folder import SUFFIXES, find_images, read_images
-from learnlab.data.layout import read_table
-from learnlab.data.libsvm import Indices
+from learnlab.data.files import npz
+from learnlab.data.files.image_folder import SUFFIXES, find_images, read_images
+from learnlab.data.files.layout import read_table
+from learnlab.data.files.libsvm import Indices
+from learnlab.data.files.tabular import Columns
+from learnlab.data.files.text import Vocabulary
 from learnlab.data.reading import Reading
-from learnlab.data.tabular import Columns
-from learnlab.data.text import Vocabulary
 from learnlab.errors import Refusal
 from learnlab.interfaces import Schema
 from learnlab.settings import construct

@@ -1,4 +1,4 @@
-"""How a cohort's arrays lie on the devices: all on one, divided by trial, or with each batch divided."""
+"""How a group's arrays lie on the devices: all on one, divided by trial, or with each batch divided."""
 
 import contextlib
 from collections.abc import Callable

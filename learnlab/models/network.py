@@ -19,7 +19,7 @@ MAX_PARAMETERS = 2**32
 Statistics = Any  # batch norm's means and variances, as a pytree
 
 
-class Network(Component):
+class PureNetwork(Component):
     """Batch norm keeps no running averages here.
 
     Those would belong to past gradient points, which are not the iterate that accelerated and averaging
@@ -82,7 +82,7 @@ class Network(Component):
 
 
 class FittedNetwork(Fitted):
-    network: Network
+    network: PureNetwork
     statistics: Statistics
 
     def __call__(self, x: Array) -> Array:
@@ -123,9 +123,9 @@ class _Graph:
 
 
 @functools.lru_cache(maxsize=64)
-def make_network(model: Model, schema: Schema, precision: Precision) -> Network:
+def make_network(model: Model, schema: Schema, precision: Precision) -> PureNetwork:
     graph = _Graph(model, schema)
-    network = Network(
+    network = PureNetwork(
         model=model, schema=schema, precision=precision, graph=graph, has_statistics=bool(graph.statistics)
     )
     if network.parameters > MAX_PARAMETERS:

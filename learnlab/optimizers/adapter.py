@@ -9,7 +9,7 @@ import optax
 from jax import Array
 
 from learnlab.interfaces import Info, Params, Problem, Scalar, Tick
-from learnlab.optimizers.rated import Rated
+from learnlab.optimizers.auto_rate import AutoRate
 
 
 class AdapterState(NamedTuple):
@@ -17,7 +17,7 @@ class AdapterState(NamedTuple):
     inner: optax.OptState
 
 
-class Adapter(Rated):
+class Adapter(AutoRate):
     """The transformation is built inside each step, so its real-valued settings and rate are traced."""
 
     scheduled = True

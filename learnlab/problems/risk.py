@@ -17,12 +17,12 @@ from learnlab.interfaces import (
     Probe,
     Regularizer,
 )
-from learnlab.models.network import FittedNetwork, Network, make_network
+from learnlab.models.network import FittedNetwork, PureNetwork, make_network
 from learnlab.problems.examples import OnExamples
 
 
 class EmpiricalRisk(OnExamples):
-    network: Network
+    network: PureNetwork
 
     def init(self, key: Array) -> Params:
         return self.network.init(key)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from learnlab.report.reading import Trial, tally
+from learnlab.report.reading import StoredTrial, tally
 from learnlab.report.style import Look
 
 MAX_POINTS = 200
@@ -24,7 +24,7 @@ class Band(NamedTuple):
     look: Look | None = None  # None leaves it to the band's place among the others
 
 
-def band(label: str, trials: Sequence[Trial], look: Look | None = None) -> Band | None:
+def band(label: str, trials: Sequence[StoredTrial], look: Look | None = None) -> Band | None:
     """Over the finished seeds, or over all where none finished. None if there is nothing to draw."""
     finished = [trial for trial in trials if trial.status == "finished"]
     histories: list[pd.DataFrame] = []

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from learnlab.runs.config import leaves, spelled
+from learnlab.config.plain import leaves, spelled
 from learnlab.runs.jobs import Request
 
 

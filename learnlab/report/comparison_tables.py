@@ -8,7 +8,7 @@ from learnlab.report.labels import key_label, metric_label
 from learnlab.report.precision import Precision, has_ratios, ratio_text
 from learnlab.report.remarks import Row
 from learnlab.report.tables import Cell, Table, escape
-from learnlab.report.verdicts import SCORE_PRECISION
+from learnlab.terminal.verdicts import SCORE_PRECISION
 
 _MEAN = ("mean", "ci_low", "ci_high")
 _DIFFERENCE = ("difference", "difference_low", "difference_high")

@@ -4,7 +4,7 @@ import importlib.util
 from pathlib import Path
 
 from learnlab.errors import Refusal
-from learnlab.report.reading import Trial
+from learnlab.report.reading import StoredTrial
 
 MAX_RUNS = 2_000
 FILE = "events.out.tfevents.learnlab"
@@ -15,7 +15,7 @@ def require_tensorboard() -> None:
         raise Refusal("tensorboard=true needs the package tensorboardX. Run: pip install tensorboardX")
 
 
-def write_events(trial: Trial, path: Path) -> None:
+def write_events(trial: StoredTrial, path: Path) -> None:
     """Wall time counts seconds of training. It stands still for a trial whose seconds are a group's."""
     from tensorboardX.proto.event_pb2 import Event
     from tensorboardX.record_writer import RecordWriter

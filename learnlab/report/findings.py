@@ -14,10 +14,10 @@ from matplotlib.ticker import PercentFormatter
 from learnlab.analysis.pictures import Bars, Counts, Picture, Plot, Sheet, Surface
 from learnlab.analysis.results import Evaluation
 from learnlab.files import replacing
-from learnlab.report.closing import SHOWN_TRIALS, print_table
 from learnlab.report.fonts import wide_fonts
 from learnlab.report.style import COLOURS, literal, panels, wants_log_scale
 from learnlab.report.tables import is_share
+from learnlab.terminal.closing import SHOWN_TRIALS, print_table
 
 LONGEST_NAME = 24
 _STYLES: dict[str, dict[str, Any]] = {

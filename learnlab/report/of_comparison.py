@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from learnlab.config.plain import leaves
 from learnlab.report import comparison_figures as figures
 from learnlab.report import remarks
 from learnlab.report.bands import band
@@ -14,18 +15,17 @@ from learnlab.report.commands import command, train_command
 from learnlab.report.comparison_tables import overall_table, verdicts_table, workloads_table
 from learnlab.report.of_sweep import MAX_KEYS, SweepResult
 from learnlab.report.precision import Precision
-from learnlab.report.reading import DAMAGE, Found, Trial, explain, tally
+from learnlab.report.reading import DAMAGE, Found, StoredTrial, explain, tally
 from learnlab.report.result import LISTED, Result
 from learnlab.report.section import UNTIMED, Chart, Section
 from learnlab.report.style import Palette
 from learnlab.report.tables import Table, file_name
-from learnlab.report.verdicts import SCORE_PRECISION
-from learnlab.runs.config import leaves
 from learnlab.runs.sweep import SweepFolder
 from learnlab.studies.folder import ComparisonFolder, Tables
 from learnlab.studies.measure import Measure
 from learnlab.studies.plan import Workload
 from learnlab.studies.profiles import ratios
+from learnlab.terminal.verdicts import SCORE_PRECISION
 
 # What tuning saw, for each choice of `metric` that differs from a sweep's own order.
 _SELECTING = {"loss": ("val_loss", "objective"), "objective": ("objective",), "gap": ("gap",)}
@@ -185,7 +185,7 @@ class ComparisonResult(Result):
         ]
         return verdicts_table(rows.assign(command=commands))
 
-    def _trials_of(self, workload: Workload) -> list[Trial]:
+    def _trials_of(self, workload: Workload) -> list[StoredTrial]:
         sweeps = (*self._final[workload.name].values(), *self._tuning[workload.name].values())
         return [trial for sweep in sweeps for trial in sweep.trials]
 
@@ -215,7 +215,7 @@ def _command(final: SweepResult, settings: str) -> str:
     return train_command(runs) if runs else ""
 
 
-def _tuning_row(trial: Trial, keys: list[str], measure: Measure) -> dict[str, Any]:
+def _tuning_row(trial: StoredTrial, keys: list[str], measure: Measure) -> dict[str, Any]:
     config = dict(leaves(trial.request.config))
     outcome = {"score": trial.outcome.metrics.get(measure.selecting), "diverged": trial.status == "diverged"}
     return {key: config.get(key) for key in keys} | outcome

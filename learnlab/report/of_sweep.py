@@ -9,15 +9,15 @@ import pandas as pd
 
 from learnlab.errors import Refusal
 from learnlab.report.bands import band
-from learnlab.report.closing import length_warnings
 from learnlab.report.commands import train_command
-from learnlab.report.reading import Found, Trial, checked, read_trial, tally
+from learnlab.report.reading import Found, StoredTrial, checked, read_trial, tally
 from learnlab.report.result import LISTED, Result
 from learnlab.report.section import Chart, Section
 from learnlab.report.sensitivity import draw_sensitivity, method_names
 from learnlab.report.style import COLOURS, DASHES, Look, Palette
 from learnlab.report.tables import Table, cell
 from learnlab.runs.sweep import Summary, SweepFolder, swept_settings
+from learnlab.terminal.closing import length_warnings
 
 MAX_BANDS = len(COLOURS)
 MAX_KEYS = 6
@@ -54,7 +54,7 @@ class SweepResult(Result):
             for number, own in enumerate(values)
         ]
         self._values = values
-        self._seeds: dict[int, list[Trial]] = defaultdict(list)
+        self._seeds: dict[int, list[StoredTrial]] = defaultdict(list)
         for setting, trial in zip(self._setting_of, self.trials, strict=True):
             self._seeds[setting].append(trial)
         # With a seed that did not finish, a setting has no mean: its other seeds were the lucky ones.

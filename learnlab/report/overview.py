@@ -6,14 +6,14 @@ from collections.abc import Sequence
 
 import pandas as pd
 
+from learnlab.config.plain import leaves
 from learnlab.report.bands import band
 from learnlab.report.of_run import RunResult
 from learnlab.report.of_sweep import MAX_BANDS
-from learnlab.report.reading import Trial
+from learnlab.report.reading import StoredTrial
 from learnlab.report.result import LISTED, Result
 from learnlab.report.section import Section
 from learnlab.report.tables import Table
-from learnlab.runs.config import leaves
 
 
 def overview(results: Sequence[Result], detail: int) -> Section:
@@ -45,10 +45,10 @@ def overview(results: Sequence[Result], detail: int) -> Section:
     return section
 
 
-def _comparable(runs: Sequence[Trial]) -> list[list[Trial]]:
+def _comparable(runs: Sequence[StoredTrial]) -> list[list[StoredTrial]]:
     """The runs on the first one's data, grouped by all of their config but the seed, each seed once."""
     runs = [run for run in runs if run.status != "damaged"]
-    settings: dict[str, dict[str, Trial]] = defaultdict(dict)
+    settings: dict[str, dict[str, StoredTrial]] = defaultdict(dict)
     for run in runs:
         if _data(run) == _data(runs[0]):
             config = dict(leaves(run.request.config))
@@ -58,10 +58,10 @@ def _comparable(runs: Sequence[Trial]) -> list[list[Trial]]:
     return [list(seeds.values()) for seeds in settings.values()]
 
 
-def _data(run: Trial) -> tuple[object, object]:
+def _data(run: StoredTrial) -> tuple[object, object]:
     return run.request.config.get("dataset"), run.outcome.environment.get("data_checksum")
 
 
-def _label(run: Trial, shared: set[str]) -> str:
+def _label(run: StoredTrial, shared: set[str]) -> str:
     own = [word for word in run.request.overrides if word not in shared and not word.startswith("seed=")]
     return " ".join(own) or run.name

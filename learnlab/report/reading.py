@@ -45,7 +45,7 @@ class Outcome(pydantic.BaseModel):
 
 
 @dataclasses.dataclass
-class Trial:
+class StoredTrial:
     """A run, on its own or in a sweep."""
 
     name: str
@@ -88,19 +88,19 @@ class Trial:
         return history.set_axis(steps.to_numpy())
 
 
-def read_trial(path: Path, name: str, planned: Request | None = None) -> Trial:
+def read_trial(path: Path, name: str, planned: Request | None = None) -> StoredTrial:
     """`planned` is what a sweep asked of the trial, which may not have begun."""
     folder, request = RunFolder(path), planned or Request(path, {}, [])
     if planned and not folder.exists():
-        return Trial(name, request, Outcome(status="not started"))
+        return StoredTrial(name, request, Outcome(status="not started"))
     try:
         record = folder.record()
         request, outcome = planned or checked(folder.request()), Outcome.model_validate(record)
         if planned and has_another_length(planned, record):
             outcome = outcome.model_copy(update={"status": OTHER_LENGTH, "metrics": {}})
     except DAMAGE as error:
-        return Trial(name, request, Outcome(status="damaged"), explain(error, path / "run.json"))
-    return Trial(name, request, outcome)
+        return StoredTrial(name, request, Outcome(status="damaged"), explain(error, path / "run.json"))
+    return StoredTrial(name, request, outcome)
 
 
 def checked(request: Request) -> Request:
@@ -118,7 +118,7 @@ def explain(error: Exception, path: Path) -> str:
     return reason if isinstance(error, Refusal) else f"{path} is damaged: {reason}."
 
 
-def tally(trials: Sequence[Trial]) -> str:
+def tally(trials: Sequence[StoredTrial]) -> str:
     counts = Counter(trial.status for trial in trials)
     if len(trials) == 1:
         return trials[0].status

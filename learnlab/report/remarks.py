@@ -5,9 +5,9 @@ from typing import Any
 
 import pandas as pd
 
+from learnlab.config.plain import leaves
 from learnlab.report.labels import metric_label
 from learnlab.report.precision import Precision
-from learnlab.runs.config import leaves
 from learnlab.studies.measure import Measure
 from learnlab.studies.plan import Method, Settings, Workload
 from learnlab.studies.profiles import MAX_RATIO

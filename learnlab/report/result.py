@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from learnlab.report.analyses import analysis_tables
-from learnlab.report.reading import DAMAGE, Found, Trial, explain, tally
+from learnlab.report.reading import DAMAGE, Found, StoredTrial, explain, tally
 from learnlab.report.section import Section
 from learnlab.report.style import Palette
 
@@ -16,7 +16,7 @@ LISTED = ("val_accuracy", "val_loss", "gap", "objective")
 class Result(ABC):
     """Making one reads its records, and raises if it is damaged as a whole. Only `fill` reads curves."""
 
-    trials: Sequence[Trial] = ()
+    trials: Sequence[StoredTrial] = ()
     command = ""
 
     def __init__(self, found: Found) -> None:

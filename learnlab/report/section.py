@@ -5,14 +5,14 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from learnlab.config.plain import foreign_targets
 from learnlab.report.analyses import Analysed, analysis_folders, read_analysis
 from learnlab.report.axes import AXES
 from learnlab.report.bands import Band
 from learnlab.report.curves import band_columns, draw_bands
-from learnlab.report.reading import DAMAGE, Trial, explain
+from learnlab.report.reading import DAMAGE, StoredTrial, explain
 from learnlab.report.style import Canvas, Palette
 from learnlab.report.tables import Table
-from learnlab.runs.config import foreign_targets
 
 MAX_ANALYSES = 12
 MAX_FAULTS = 5
@@ -68,7 +68,7 @@ class Section:
         self.notes.append(text)
         self.damage.append(text)
 
-    def describe(self, trials: Sequence[Trial]) -> None:
+    def describe(self, trials: Sequence[StoredTrial]) -> None:
         """Add the trials' faults, environment and analyses. Call it after reading their histories."""
         faults = [f"{trial.name}: {trial.fault}" for trial in trials if trial.fault]
         self.notes += faults[:MAX_FAULTS]

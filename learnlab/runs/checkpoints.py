@@ -23,7 +23,7 @@ import jax
 import numpy as np
 
 from learnlab.engine.arrays import Named
-from learnlab.engine.cohort import Position
+from learnlab.engine.group import Position
 from learnlab.errors import Damage
 from learnlab.files import read_json, sync, write_json
 

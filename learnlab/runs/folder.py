@@ -14,10 +14,10 @@ import filelock
 import pandas as pd
 import yaml
 
+from learnlab.config.plain import Config, YamlDumper, YamlLoader, difference, leaves
 from learnlab.errors import Damage, Refusal
 from learnlab.files import read_json, require_writable, sync, write_json, write_text
 from learnlab.runs import checkpoints
-from learnlab.runs.config import Config, YamlDumper, YamlLoader, difference, leaves
 from learnlab.runs.history import History, append_rows
 from learnlab.runs.jobs import Job, Request
 

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from learnlab.config.plain import Config, Setup, Train, code_checksums, parse
 from learnlab.data.dataset import Data, Dataset
 from learnlab.data.records import refuse_whole_split
 from learnlab.engine import device
@@ -18,8 +19,7 @@ from learnlab.interfaces import Budget, Oracle, Problem
 from learnlab.problems.convex import convex_facts
 from learnlab.problems.risk import empirical_risk
 from learnlab.problems.streamed import StreamedRisk
-from learnlab.runs.config import Config, Setup, Train, code_checksums, parse
-from learnlab.runs.idle import warn_of_idle_settings
+from learnlab.runs.unused import warn_of_idle_settings
 from learnlab.solvers.solver import Solver
 
 MAX_STEPS = 2**31 - 4

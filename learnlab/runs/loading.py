@@ -11,6 +11,7 @@ import pandas as pd
 from flax import traverse_util
 from omegaconf import DictConfig, OmegaConf
 
+from learnlab.config.plain import require_trust
 from learnlab.data.dataset import Encoding
 from learnlab.data.inputs import Inputs, new_inputs, restore_encoding
 from learnlab.engine.device import computing_in
@@ -20,7 +21,6 @@ from learnlab.interfaces import storage_dtype
 from learnlab.problems.examples import BLOCK
 from learnlab.problems.predictor import Predictor
 from learnlab.runs import checkpoints
-from learnlab.runs.config import require_trust
 from learnlab.runs.folder import RunFolder
 from learnlab.runs.restoring import restore_predictor
 from learnlab.runs.sweep import SweepFolder

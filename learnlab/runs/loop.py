@@ -1,4 +1,4 @@
-"""The host loop: advances one cohort chunk by chunk, and keeps its folders current between chunks."""
+"""The host loop: advances one group chunk by chunk, and keeps its folders current between chunks."""
 
 import contextlib
 import time
@@ -7,7 +7,7 @@ from typing import Protocol
 
 import numpy as np
 
-from learnlab.engine.cohort import Cohort
+from learnlab.engine.group import TrialGroup
 from learnlab.runs import checkpoints
 from learnlab.runs.recorder import Recorder
 
@@ -29,9 +29,9 @@ class Progress(Protocol):
 
 
 class Loop:
-    def __init__(self, cohort: Cohort, recorders: dict[int, Recorder], progress: Progress) -> None:
-        self.cohort, self.live, self.progress = cohort, recorders, progress
-        self.trial = cohort.trials[0]
+    def __init__(self, group: TrialGroup, recorders: dict[int, Recorder], progress: Progress) -> None:
+        self.group, self.live, self.progress = group, recorders, progress
+        self.trial = group.trials[0]
         self.flush_at = time.monotonic() + FLUSH_SECONDS
         self.save_at = time.monotonic() + CHECKPOINT_SECONDS
 
@@ -45,17 +45,17 @@ class Loop:
             raise
 
     def _train(self, signals: list[int]) -> None:
-        cohort, first = self.cohort, self.cohort.step
+        group, first = self.group, self.group.step
         while True:
-            if self.trial.evaluates_at(cohort.step):
+            if self.trial.evaluates_at(group.step):
                 self._evaluate()
             if not self.live:
                 return
             stopping = bool(signals)  # read once: a signal between the next two tests would skip the save
-            if cohort.step > first and (cohort.finished or stopping or self._save_is_due()):
+            if group.step > first and (group.finished or stopping or self._save_is_due()):
                 self._save()
-            if cohort.finished:
-                for slot, metrics in enumerate(cohort.test()):
+            if group.finished:
+                for slot, metrics in enumerate(group.test()):
                     if slot in self.live:
                         self.live[slot].metrics |= metrics
                 return self._end_all("finished")
@@ -63,31 +63,31 @@ class Loop:
                 return self._end_all("interrupted")
             if time.monotonic() > self.flush_at:
                 self._flush()
-            before = cohort.step
-            cohort.advance()
+            before = group.step
+            group.advance()
             self.progress.advance(
-                (cohort.step - before) * len(self.live), np.fmin.reduce(cohort.loss[list(self.live)])
+                (group.step - before) * len(self.live), np.fmin.reduce(group.loss[list(self.live)])
             )
 
     def _evaluate(self) -> None:
-        for slot, evaluation in enumerate(self.cohort.evaluate()):
-            if slot in self.live and not self.live[slot].add(evaluation, self.cohort.finished):
-                self.live.pop(slot).set_diverged(self.cohort.position(slot))
-                self.progress.skip(self.trial.budget.steps - self.cohort.step)
+        for slot, evaluation in enumerate(self.group.evaluate()):
+            if slot in self.live and not self.live[slot].add(evaluation, self.group.finished):
+                self.live.pop(slot).set_diverged(self.group.position(slot))
+                self.progress.skip(self.trial.budget.steps - self.group.step)
                 self.progress.trial_ended()
 
     def _save_is_due(self) -> bool:
         every = self.trial.checkpoint_every
-        return self.cohort.step % every == 0 if every else time.monotonic() > self.save_at
+        return self.group.step % every == 0 if every else time.monotonic() > self.save_at
 
     def _save(self) -> None:
         began = time.monotonic()
         self._flush()  # first, so that a checkpoint is never ahead of metrics.csv
-        owners = {slot: recorder.owner(self.cohort.position(slot)) for slot, recorder in self.live.items()}
+        owners = {slot: recorder.owner(self.group.position(slot)) for slot, recorder in self.live.items()}
         for slot, owner in owners.items():
             if owner.needs_care:
                 self.live[slot].folder.sync()
-        checkpoints.save(self.cohort.snapshot(), owners)
+        checkpoints.save(self.group.snapshot(), owners)
         now = time.monotonic()
         self.save_at = now + max(CHECKPOINT_SECONDS, (now - began) / CHECKPOINT_SHARE)
 
@@ -98,6 +98,6 @@ class Loop:
 
     def _end_all(self, status: str, **extra: str) -> None:
         for slot in list(self.live):
-            self.live.pop(slot).set_status(status, self.cohort.position(slot), **extra)
+            self.live.pop(slot).set_status(status, self.group.position(slot), **extra)
             if status == "finished":
                 self.progress.trial_ended()

@@ -5,8 +5,8 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
+from learnlab.config.plain import leaves
 from learnlab.errors import Damage, Refusal
-from learnlab.runs.config import leaves
 from learnlab.runs.folder import RunFolder
 from learnlab.runs.sweep import SweepFolder
 

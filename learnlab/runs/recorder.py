@@ -3,9 +3,9 @@
 import math
 from typing import Any
 
-from learnlab.engine.cohort import Evaluation, Position, has_diverged
+from learnlab.config.plain import length_of
+from learnlab.engine.group import Measurement, Position, has_diverged
 from learnlab.runs.checkpoints import Owner
-from learnlab.runs.config import length_of
 from learnlab.runs.divergence import likely_cause
 from learnlab.runs.environment import environment
 from learnlab.runs.folder import RunFolder
@@ -27,7 +27,7 @@ class Recorder:
         first = self.folder.read_history().rewind(step, job.trial.eval_every)
         self._start = first["objective"] if first else None
 
-    def add(self, evaluation: Evaluation, finished: bool) -> bool:
+    def add(self, evaluation: Measurement, finished: bool) -> bool:
         """Note an evaluation, and return whether the trial is still sound."""
         self._rows.append(evaluation.row)
         self.metrics = evaluation.metrics

@@ -5,13 +5,13 @@ from dataclasses import replace
 import jax
 from flax import traverse_util
 
+from learnlab.config.plain import Config, foreign_targets
 from learnlab.data.normalization import Normalizer
 from learnlab.engine.arrays import Named, rebuilt
 from learnlab.engine.device import computing_in
 from learnlab.interfaces import Fitted, Model, Optimizer, Precision, Schema, storage_dtype
 from learnlab.models.network import FittedNetwork, make_network
 from learnlab.problems.predictor import Predictor
-from learnlab.runs.config import Config, foreign_targets
 from learnlab.runs.folder import Record
 from learnlab.settings import build, construct
 from learnlab.solvers.solver import Solver

@@ -2,8 +2,8 @@
 
 import functools
 
+from learnlab.config.plain import difference, parse, require_trust
 from learnlab.errors import Refusal
-from learnlab.runs.config import difference, parse, require_trust
 from learnlab.runs.folder import RunFolder
 from learnlab.runs.jobs import Request, make_jobs, reload_data
 from learnlab.runs.sweep import SweepFolder

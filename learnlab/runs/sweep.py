@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from learnlab.config.plain import difference, identity, leaves, length_of
 from learnlab.errors import Damage, Refusal
 from learnlab.files import write_json, write_table
-from learnlab.runs.config import difference, identity, leaves, length_of
 from learnlab.runs.folder import FORMAT, Record, RunFolder, is_table_of, read_versioned, require_unused
 from learnlab.runs.jobs import Request
 

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 from learnlab.engine.planner import Piece, lanes, plan
 from learnlab.errors import Interrupted, Refusal
 from learnlab.runs import checkpoints
-from learnlab.runs.cohorts import Cohorts
 from learnlab.runs.folder import RunFolder, locked, require_free
 from learnlab.runs.jobs import Job, Request, make_jobs
 from learnlab.runs.loop import Loop, Progress
+from learnlab.runs.placing import GroupPlacer
 from learnlab.runs.recorder import Recorder
 from learnlab.runs.signals import deferred_signals
 
@@ -53,12 +53,12 @@ def execute(work: Work, progress: Progress, around: Around = contextlib.nullcont
     progress.begin(len(left), sum(work.jobs[number].trial.budget.steps for number in left))
     pieces = [piece for piece in work.pieces if left.intersection(piece.members)]
     at_once = lanes([job.trial for job in work.jobs], pieces)
-    cohorts, crashes = Cohorts(at_once), list[Exception]()
+    placer, crashes = GroupPlacer(at_once), list[Exception]()
 
     def run(piece: Piece) -> None:
         try:
             if not signals:
-                _run_piece(work, piece, cohorts, progress, signals, around)
+                _run_piece(work, piece, placer, progress, signals, around)
         except BaseException as error:
             if isinstance(error, Refusal | OSError) or not isinstance(error, Exception):
                 signals.append(0)  # the other lanes save and stop
@@ -115,7 +115,7 @@ def _starting_point(job: Job) -> checkpoints.Checkpoint | None:
 
 
 def _run_piece(
-    work: Work, piece: Piece, cohorts: Cohorts, progress: Progress, signals: list[int], around: Around
+    work: Work, piece: Piece, placer: GroupPlacer, progress: Progress, signals: list[int], around: Around
 ) -> None:
     # A trial keeps its slot and the program its width whatever is left to do, so resuming changes no bit.
     jobs = [work.jobs[number] for number in piece.members]
@@ -129,13 +129,13 @@ def _run_piece(
                 by_step[saved.position.step if saved else 0][slot] = saved
         # A kill in the middle of a save leaves a piece's trials at two different steps.
         for step, found in by_step.items():
-            cohort = cohorts.make(jobs, piece.width, piece.placement)
+            group = placer.make(jobs, piece.width, piece.placement)
             if restored := {slot: saved for slot, saved in found.items() if saved}:
                 filled = [restored.get(slot) or next(iter(restored.values())) for slot in range(piece.width)]
-                cohort.restore([saved.state for saved in filled], [saved.position for saved in filled])
+                group.restore([saved.state for saved in filled], [saved.position for saved in filled])
             else:
-                cohort.start()
+                group.start()
             progress.skip(step * len(found))
-            recorders = {slot: Recorder(jobs[slot], step, piece.width * cohorts.at_once) for slot in found}
+            recorders = {slot: Recorder(jobs[slot], step, piece.width * placer.at_once) for slot in found}
             with around([jobs[slot].request for slot in found]):
-                Loop(cohort, recorders, progress).run(signals)
+                Loop(group, recorders, progress).run(signals)

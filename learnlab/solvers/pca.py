@@ -14,7 +14,7 @@ from jax import Array
 from learnlab.errors import Refusal
 from learnlab.interfaces import Fitted, Params, Schema
 from learnlab.memory import require_memory
-from learnlab.optimizers.geco_atoms import oriented
+from learnlab.optimizers.geco.atoms import oriented
 from learnlab.settings import Count
 from learnlab.solvers.blocks import Blocks
 from learnlab.solvers.solver import Fitting, Solution, Solver

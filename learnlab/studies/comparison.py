@@ -7,14 +7,14 @@ and growing are one thing.
 import functools
 from collections.abc import Callable, Sequence
 
+from learnlab.config.plain import parse
 from learnlab.engine import planner
 from learnlab.errors import Refusal
-from learnlab.runs.config import parse
 from learnlab.runs.folder import RunFolder
-from learnlab.runs.idle import warn_of_idle_settings
 from learnlab.runs.jobs import Job, Request, load_data, make_jobs, reload_data
 from learnlab.runs.sweep import SweepFolder, Sweeps
 from learnlab.runs.training import Work, prepare_jobs
+from learnlab.runs.unused import warn_of_idle_settings
 from learnlab.studies.entry import Entry
 from learnlab.studies.folder import ComparisonFolder, Tables
 from learnlab.studies.measure import shared_measure

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from learnlab.engine.cohort import Cohort
 from learnlab.engine.device import computing_in
 from learnlab.engine.functions import Functions
+from learnlab.engine.group import TrialGroup
 from learnlab.engine.program import program
 from learnlab.engine.trial import Trial
-from learnlab.models.network import Network
+from learnlab.models.network import PureNetwork
 from learnlab.problems.risk import EmpiricalRisk
 from learnlab.runs.jobs import Request, make_jobs
 
@@ -61,7 +61,7 @@ class _Suite:
     def __init__(self, request: Request) -> None:
         self.request = request
         self.trial = make_jobs([request])[0].trial
-        self._alone: Cohort | None = None
+        self._alone: TrialGroup | None = None
 
     def stable_state(self) -> str:
         functions = Functions(self.trial.signature)
@@ -82,7 +82,7 @@ class _Suite:
         return f"{len(jax.tree.leaves(state))} arrays"
 
     def progress(self) -> str:
-        start = _cohort([self.trial]).evaluate()[0].metrics["objective"]
+        start = _group([self.trial]).evaluate()[0].metrics["objective"]
         end = self.alone.evaluate()[0].metrics["objective"]
         change = f"the objective goes from {start:.4g} to {end:.4g} in {self.alone.step} steps"
         if not end < 0.9 * start:
@@ -92,14 +92,14 @@ class _Suite:
         return change
 
     def resumes(self) -> str:
-        stopped = _run(_cohort([self.trial]), self.trial.budget.steps // 3)
+        stopped = _run(_group([self.trial]), self.trial.budget.steps // 3)
         state = {name: array[0] for name, array in stopped.snapshot()["state"].items()}
         # As a new process would: read the data again, and trace everything again.
         expected, again = self.alone.snapshot(), make_jobs([self.request])[0]
         if not all(map(np.array_equal, again.trial.arrays(), self.trial.arrays())):
             raise Broken("the dataset gives other examples each time it is read. Seed it from a setting.")
         program.cache_clear()
-        resumed = Cohort([again.trial], again.trial.arrays())
+        resumed = TrialGroup([again.trial], again.trial.arrays())
         resumed.restore([state], [stopped.position(0)])
         if name := _differs(_run(resumed).snapshot(), expected, 0, 0.0):
             raise Broken(
@@ -112,7 +112,7 @@ class _Suite:
             self.trial, parts=self.trial.parts._replace(seed=self.trial.parts.seed ^ 1)
         )
         if name := _differs(
-            _run(_cohort([other, self.trial])).snapshot(), self.alone.snapshot(), 1, TOLERANCE
+            _run(_group([other, self.trial])).snapshot(), self.alone.snapshot(), 1, TOLERANCE
         ):
             raise Broken(f"{name} differs when the trial runs under vmap beside another.")
         return f"within {TOLERANCE:g}"
@@ -133,13 +133,15 @@ class _Suite:
             jax.debug.callback(lambda: counted.append(size))
             return primals[0], tangents[0]
 
-        class Tapped(Network):
+        class Tapped(PureNetwork):
             def train_scores(self, *arguments: Any) -> Any:
                 return tap(super().train_scores(*arguments))
 
-        network = Tapped(**{f.name: getattr(problem.network, f.name) for f in dataclasses.fields(Network)})
+        network = Tapped(
+            **{f.name: getattr(problem.network, f.name) for f in dataclasses.fields(PureNetwork)}
+        )
         parts = self.trial.parts._replace(problem=dataclasses.replace(problem, network=network))
-        _run(_cohort([dataclasses.replace(self.trial, parts=parts)]))
+        _run(_group([dataclasses.replace(self.trial, parts=parts)]))
         jax.effects_barrier()
         if charged < 0.9 * sum(counted):  # a full pass may pad its last block
             raise Broken(
@@ -149,21 +151,21 @@ class _Suite:
         return f"charged {charged:,}, counted {sum(counted):,}"
 
     @property
-    def alone(self) -> Cohort:
-        self._alone = self._alone or _run(_cohort([self.trial]))
+    def alone(self) -> TrialGroup:
+        self._alone = self._alone or _run(_group([self.trial]))
         return self._alone
 
 
-def _cohort(trials: list[Trial]) -> Cohort:
-    cohort = Cohort(trials, trials[0].arrays())
-    cohort.start()
-    return cohort
+def _group(trials: list[Trial]) -> TrialGroup:
+    group = TrialGroup(trials, trials[0].arrays())
+    group.start()
+    return group
 
 
-def _run(cohort: Cohort, until: int | None = None) -> Cohort:
-    while not cohort.finished and (until is None or cohort.step < until):
-        cohort.advance(until)
-    return cohort
+def _run(group: TrialGroup, until: int | None = None) -> TrialGroup:
+    while not group.finished and (until is None or group.step < until):
+        group.advance(until)
+    return group
 
 
 def _shapes(tree: Any) -> dict[str, str]:

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from learnlab.config.plain import identity
 from learnlab.data.dataset import Data, Dataset
 from learnlab.engine.trial import Trial
 from learnlab.errors import Refusal
-from learnlab.runs.config import identity
 from learnlab.runs.folder import RunFolder
 from learnlab.runs.jobs import Job, Request, make_jobs
 from learnlab.studies.folder import ComparisonFolder

@@ -4,9 +4,9 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from learnlab.config.plain import difference
 from learnlab.errors import Refusal
 from learnlab.problems.examples import OnExamples
-from learnlab.runs.config import difference
 from learnlab.runs.jobs import Job
 
 

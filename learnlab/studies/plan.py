@@ -9,8 +9,8 @@ from typing import Annotated, Any, Literal
 
 import pydantic
 
+from learnlab.config.plain import spelled
 from learnlab.errors import Refusal
-from learnlab.runs.config import spelled
 from learnlab.runs.jobs import Request
 from learnlab.settings import Component, Count, Seed, construct
 from learnlab.studies.search import Candidate, Space, dimension

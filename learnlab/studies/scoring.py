@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from learnlab.engine.cohort import Cohort
-from learnlab.runs.config import is_setting, leaves, spelled
+from learnlab.config.plain import is_setting, leaves, spelled
+from learnlab.engine.group import TrialGroup
 from learnlab.runs.folder import RunFolder
 from learnlab.runs.jobs import Job
 from learnlab.studies.folder import Tables
@@ -39,7 +39,7 @@ class Confirmed:
         if self.diverged:
             final = self.history.iloc[0].to_dict()
         if measure.reporting not in final:
-            untrained = Cohort([job.trial], job.trial.arrays())
+            untrained = TrialGroup([job.trial], job.trial.arrays())
             untrained.start()
             final |= untrained.test()[0]
         self.score, self.validation = float(final[measure.reporting]), float(final[measure.selecting])

@@ -8,8 +8,8 @@ import numpy as np
 import pydantic
 import scipy
 
+from learnlab.config.plain import Config, Train
 from learnlab.errors import Refusal
-from learnlab.runs.config import Config, Train
 from learnlab.settings import Component, construct, locate, schemas
 
 EDGE = 0.05  # the share of a range, at either end, that counts as its edge

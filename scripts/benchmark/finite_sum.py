@@ -21,7 +21,7 @@ import jax
 import numpy as np
 
 import learnlab
-from learnlab.data.mnist import Mnist
+from learnlab.data.builtin.mnist import Mnist
 
 GAP, N = 1e-8, 60_000
 OURS = {1: {"sdca": 10, "saga": 18, "sag": 24, "svrg": 10}, 100: {"catalyst": 36}}  # with epochs to run

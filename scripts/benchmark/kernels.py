@@ -16,7 +16,7 @@ from pathlib import Path
 SVC = """
 import sys
 from sklearn.svm import SVC
-from learnlab.data.mnist import Mnist
+from learnlab.data.builtin.mnist import Mnist
 
 train, _, test, _ = Mnist().load().splits
 x, new = (split.x.reshape(len(split.y), -1) / 255 for split in (train, test))

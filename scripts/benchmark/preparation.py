@@ -10,8 +10,8 @@ import numpy as np
 from hydra.types import RunMode
 from workload import BATCH, Workload
 
-from learnlab.cli.arguments import parse_arguments
-from learnlab.cli.composing import run_request
+from learnlab.config.arguments import parse_arguments
+from learnlab.config.composing import run_request
 from learnlab.data.normalization import raw_inputs
 from learnlab.engine.batches import Batches
 from learnlab.engine.functions import Functions

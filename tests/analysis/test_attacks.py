@@ -8,7 +8,7 @@ from scipy import optimize
 from learnlab.analysis.fgsm import Fgsm
 from learnlab.analysis.robustness import Attacked
 from learnlab.analysis.subject import Subject
-from learnlab.data.digits import Digits
+from learnlab.data.builtin.digits import Digits
 from learnlab.errors import Refusal
 from learnlab.interfaces import Fitted
 

@@ -13,9 +13,9 @@ from learnlab.analysis import gradient_variance
 from learnlab.analysis.accuracy import Accuracy
 from learnlab.analysis.results import examine
 from learnlab.analysis.subject import Subject
-from learnlab.data.digits import Digits
+from learnlab.data.builtin.digits import Digits
 from learnlab.errors import Refusal
-from learnlab.optimizers.adam import Adam
+from learnlab.optimizers.preconditioned.adam import Adam
 
 
 def test_the_command_writes_into_the_run_and_agrees_with_it(mlp, tmp_path):
@@ -70,7 +70,7 @@ def test_other_data_and_foreign_code_are_refused(mlp, evaluate, tmp_path):
     config.write_text(text.replace("split_seed: 0", "split_seed: 1"))
     with pytest.raises(Refusal, match="other data"):
         evaluate("run", output=None)
-    config.write_text(text.replace("learnlab.data.digits.", "elsewhere."))
+    config.write_text(text.replace("learnlab.data.builtin.digits.", "elsewhere."))
     with pytest.raises(Refusal, match="trust=true"):
         evaluate("run", output=None)
     assert not (tmp_path / "run/eval").exists()

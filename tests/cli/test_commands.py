@@ -13,10 +13,10 @@ from sklearn.datasets import load_digits
 from support import SMALL, at_full_speed, command
 
 import learnlab
-from learnlab.cli.arguments import parse_arguments
-from learnlab.cli.composing import grid, plain, sweep_requests, task_overrides
+from learnlab.config.arguments import parse_arguments
+from learnlab.config.composing import grid, plain, sweep_requests, task_overrides
+from learnlab.config.plain import parse
 from learnlab.files import CONF, write_table
-from learnlab.runs.config import parse
 
 
 def test_train_with_defaults_then_predict(tmp_path):
@@ -97,7 +97,7 @@ def test_help_cfg_and_list_do_not_import_jax():
 def test_list_describes_every_option_and_a_users_option_wins(tmp_path):
     (tmp_path / "mine/optimizer").mkdir(parents=True)
     (tmp_path / "mine/optimizer/sgd.yaml").write_text(
-        "# Mine.\n_target_: learnlab.optimizers.sgd.Sgd\nlr: 0.25\n"
+        "# Mine.\n_target_: learnlab.optimizers.first_order.sgd.Sgd\nlr: 0.25\n"
     )
     lines = dict(
         line.split(maxsplit=1) for line in command("list --config-dir mine").stdout.splitlines() if line

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from learnlab.data.tabular import Csv
+from learnlab.data.files.tabular import Csv
 from learnlab.errors import Refusal
 
 CLEAN = """\

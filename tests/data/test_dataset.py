@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from learnlab.data.builtin.digits import Digits
 from learnlab.data.dataset import Dataset, Split, Stored
-from learnlab.data.digits import Digits
 from learnlab.data.normalization import fit_normalizer
 from learnlab.errors import Refusal
 

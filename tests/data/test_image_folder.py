@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from learnlab.data.image_folder import ImageFolder, read_images
+from learnlab.data.files.image_folder import ImageFolder, read_images
 from learnlab.errors import Refusal
 
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from learnlab.data.libsvm import Libsvm
+from learnlab.data.files.libsvm import Libsvm
 from learnlab.errors import Refusal
 
 CLEAN = "+1 1:0.1 3:2\n-1 2:-1\n"

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from learnlab.data.files.npz import Npz
 from learnlab.data.normalization import raw_inputs
-from learnlab.data.npz import Npz
 from learnlab.errors import Refusal
 
 X = np.arange(24, dtype=np.uint8).reshape(4, 6)

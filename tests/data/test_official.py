@@ -17,10 +17,10 @@ from requests.adapters import Retry
 from support import contents
 
 from learnlab.cache import entries
-from learnlab.data import official
-from learnlab.data.cifar import Cifar10, Cifar100
-from learnlab.data.mnist import FashionMnist, Mnist
-from learnlab.data.tfds import import_tfds
+from learnlab.data.builtin import official
+from learnlab.data.builtin.cifar import Cifar10, Cifar100
+from learnlab.data.builtin.mnist import FashionMnist, Mnist
+from learnlab.data.builtin.tfds import import_tfds
 from learnlab.errors import Refusal
 
 RNG = np.random.default_rng(0)

@@ -5,9 +5,9 @@ import pytest
 from sklearn.preprocessing import PolynomialFeatures
 
 from learnlab import Refusal
-from learnlab.data.halfspaces import Halfspaces
-from learnlab.data.parity import Parity
-from learnlab.data.teacher import Teacher
+from learnlab.data.synthetic.halfspaces import Halfspaces
+from learnlab.data.synthetic.parity import Parity
+from learnlab.data.synthetic.teacher import Teacher
 
 COMMON = {"rows": 4000, "test_rows": 1000, "dim": 6, "data_seed": 0, "random_labels": False}
 KINDS = [(Teacher, {"kind": "square", "units": 3}), (Parity, {"bits": 3}), (Halfspaces, {"count": 2})]

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from learnlab.data.text import Text, words
+from learnlab.data.files.text import Text, words
 from learnlab.errors import Refusal
 
 LABELS = ["ham", "spam", "ham", "spam"]

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from learnlab.data.tfds import import_tfds
+from learnlab.data.builtin.tfds import import_tfds
 from learnlab.errors import Refusal
 
 pytest.importorskip("array_record", reason="TFDS installs it on Linux only")

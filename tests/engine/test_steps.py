@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from support import flat
 
-from learnlab.data.digits import Digits
-from learnlab.engine import cohort as cohorts
+from learnlab.data.builtin.digits import Digits
+from learnlab.engine import cohort as placer
 from learnlab.engine import device
-from learnlab.engine.cohort import Cohort
+from learnlab.engine.group import TrialGroup
 from learnlab.engine.profile import profile
 from learnlab.engine.program import program
 from learnlab.engine.trial import Parts, Trial
@@ -50,7 +50,7 @@ class Spy(Optimizer):
 def spy_on(size, steps, seed=0):
     problem = empirical_risk(Digits(limit=size).load(), Linear(bias=True), Automatic(), (), "float32")
     trial = Trial(Parts(problem, Spy(), Constant(), seed), Budget(steps, 10, size // 10), 100, None, 1)
-    cohort = Cohort([trial], trial.arrays())
+    cohort = TrialGroup([trial], trial.arrays())
     cohort.start()
     while not cohort.finished:
         cohort.advance()
@@ -59,7 +59,7 @@ def spy_on(size, steps, seed=0):
 
 @pytest.mark.parametrize("chunk_seconds", [0, 10])
 def test_epochs_visit_each_example_once_and_all_work_is_charged(monkeypatch, chunk_seconds):
-    monkeypatch.setattr(cohorts, "CHUNK_SECONDS", chunk_seconds)
+    monkeypatch.setattr(placer, "CHUNK_SECONDS", chunk_seconds)
     visits, row = spy_on(30, 9)
     np.testing.assert_array_equal(visits, 3)
     assert (row["epoch"], row["refreshes"], row["step_size"]) == (3, 3, 0.5)

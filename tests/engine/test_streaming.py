@@ -5,8 +5,9 @@ from PIL import Image
 from support import SMALL, assert_identical, flat, trial_of
 
 import learnlab
-from learnlab.data import image_folder, records
-from learnlab.data.tfds import import_tfds
+from learnlab.data import records
+from learnlab.data.builtin.tfds import import_tfds
+from learnlab.data.files import image_folder
 from learnlab.engine.profile import profile
 from learnlab.errors import Refusal
 

@@ -5,7 +5,7 @@ from jax.test_util import check_grads
 from scipy.signal import correlate
 from support import SMALL
 
-from learnlab.data.digits import Digits
+from learnlab.data.builtin.digits import Digits
 from learnlab.interfaces import Schema
 from learnlab.models.cnn import Cnn, _averages
 from learnlab.models.mlp import Mlp

@@ -3,8 +3,8 @@
 import pytest
 from support import options
 
-from learnlab.cli.arguments import parse_arguments
 from learnlab.cli.check import findings
+from learnlab.config.arguments import parse_arguments
 
 
 @pytest.mark.parametrize("name", options("optimizer"))

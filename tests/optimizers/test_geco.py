@@ -6,7 +6,7 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 
 import learnlab
-from learnlab.data.teacher import Teacher
+from learnlab.data.synthetic.teacher import Teacher
 from learnlab.optimizers import geco_atoms
 
 PRESET = "experiment=geco_teacher"

@@ -6,9 +6,9 @@ from hydra.types import RunMode
 from support import SMALL, flat
 
 import learnlab
-from learnlab.cli.arguments import parse_arguments
-from learnlab.cli.composing import run_request
-from learnlab.optimizers.by_name import factories
+from learnlab.config.arguments import parse_arguments
+from learnlab.config.composing import run_request
+from learnlab.optimizers.first_order.by_name import factories
 from learnlab.runs.training import prepare
 
 CURVATURES = np.array([0.1, 0.7, 2.0])

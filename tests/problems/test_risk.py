@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from sklearn.linear_model import LogisticRegression, Ridge
 
-from learnlab.data.digits import Digits
+from learnlab.data.builtin.digits import Digits
 from learnlab.interfaces import Regularizer
 from learnlab.losses import Squared
 from learnlab.models.mlp import Mlp

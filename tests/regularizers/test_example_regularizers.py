@@ -8,7 +8,7 @@ from scipy import ndimage, special
 from support import SMALL, flat
 
 import learnlab
-from learnlab.data.digits import Digits
+from learnlab.data.builtin.digits import Digits
 from learnlab.engine.program import program
 from learnlab.errors import Refusal
 from learnlab.interfaces import Batch, Probe, Schema

@@ -6,7 +6,7 @@ from sklearn.linear_model import Lasso
 from support import flat
 
 from learnlab import Refusal
-from learnlab.data.teacher import Teacher
+from learnlab.data.synthetic.teacher import Teacher
 from learnlab.regularizers.l1 import L1
 from learnlab.regularizers.l1_ball import L1Ball
 

@@ -2,8 +2,9 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from learnlab.report import closing, curves
+from learnlab.report import curves
 from learnlab.runs.sweep import Summary
+from learnlab.terminal import closing
 
 TABLE = pd.DataFrame(
     {

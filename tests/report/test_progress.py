@@ -4,8 +4,8 @@ import types
 
 import pytest
 
-from learnlab.report import progress
 from learnlab.solvers import iterations
+from learnlab.terminal import progress
 
 
 @pytest.fixture

@@ -18,7 +18,7 @@ class Mine(Linear):
 """
 CRASHING = """
 import jax
-from learnlab.optimizers.sgd import Sgd
+from learnlab.optimizers.first_order.sgd import Sgd
 
 class Crashing(Sgd):
     def draw(self, rng, size, batch_size):

@@ -17,7 +17,7 @@ from support import LEARNLAB, assert_identical, command, contents
 
 import learnlab
 from learnlab.cli import predict
-from learnlab.cli.arguments import parse_arguments
+from learnlab.config.arguments import parse_arguments
 from learnlab.errors import Interrupted, Refusal
 from learnlab.files import CONF
 from learnlab.runs import checkpoints, training
@@ -132,8 +132,8 @@ def test_a_sweep_stopped_while_being_extended_is_not_ranked_until_all_are_as_lon
     train(f"{line} train.epochs=3", folder)
     run_piece = training._run_piece
 
-    def then_stop(work, piece, cohorts, progress, signals, *rest):
-        run_piece(work, piece, cohorts, progress, signals, *rest)
+    def then_stop(work, piece, placer, progress, signals, *rest):
+        run_piece(work, piece, placer, progress, signals, *rest)
         signals.append(signal.SIGINT)
 
     with monkeypatch.context() as patch, pytest.raises(Interrupted):

@@ -14,8 +14,8 @@ from sklearn.preprocessing import PolynomialFeatures
 from support import command, trial_of
 
 import learnlab
+from learnlab.data.builtin.digits import Digits
 from learnlab.data.dataset import Dataset, Split, Stored
-from learnlab.data.digits import Digits
 from learnlab.errors import Refusal
 from learnlab.regularizers.l2 import L2
 from learnlab.solvers.monomials import Monomials

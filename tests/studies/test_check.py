@@ -7,8 +7,8 @@ import pytest
 from support import command, flat, trial_of
 
 import learnlab
-from learnlab.cli.arguments import parse_arguments
 from learnlab.cli.check import findings
+from learnlab.config.arguments import parse_arguments
 from learnlab.errors import Refusal
 
 TUTORIAL = Path(__file__).parents[2] / "docs/tutorial"

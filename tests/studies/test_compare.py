@@ -7,8 +7,8 @@ import pytest
 from support import command, contents
 
 import learnlab
+from learnlab.api.runner import Runner
 from learnlab.cli.compare import conclude
-from learnlab.cli.conduct import Conductor
 from learnlab.errors import Refusal
 from learnlab.runs import checkpoints
 
@@ -130,14 +130,14 @@ def test_a_method_that_diverged_never_leads_and_is_scored_on_the_test_split(caps
 
 
 def test_a_data_file_that_changes_between_stages_is_caught(monkeypatch):
-    line, stage = f"optimizers=[gd,sgd] {write_data(lambda y: y)}", Conductor.train
+    line, stage = f"optimizers=[gd,sgd] {write_data(lambda y: y)}", Runner.train
 
     def then_change(*args):
         stage(*args)
         write_data(lambda y: y + 1)
 
     with monkeypatch.context() as patch:
-        patch.setattr(Conductor, "train", then_change)
+        patch.setattr(Runner, "train", then_change)
         with pytest.raises(Refusal, match="data has changed while the comparison ran"):
             compare(line)
     assert not Path("study/tuning").exists()

@@ -14,7 +14,7 @@ from support import LEARNLAB, contents, options
 
 import learnlab
 from learnlab.cli import compare as comparing
-from learnlab.cli.arguments import parse_arguments
+from learnlab.config.arguments import parse_arguments
 from learnlab.errors import Refusal
 from learnlab.report import remarks
 from learnlab.report.building import write_report

@@ -4,8 +4,8 @@ import jax
 import numpy as np
 import pytest
 
-from learnlab.optimizers.acc_sgd import AccSgd
-from learnlab.optimizers.acc_sgd_strong import AccSgdStrong
+from learnlab.optimizers.accelerated.acc_sgd import AccSgd
+from learnlab.optimizers.accelerated.acc_sgd_strong import AccSgdStrong
 from learnlab.theory import rates
 from learnlab.theory.flows import ConvexFlow, StronglyConvexFlow, euler
 

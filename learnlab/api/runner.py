@@ -1,0 +1,123 @@
+"""Carries out prepared work, here or through a launcher, and closes it with a picture and a table."""
+
+import contextlib
+import shlex
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from omegaconf import DictConfig
+
+from learnlab.config.arguments import arguments_of
+from learnlab.config.job_settings import LOCAL_LAUNCHERS
+from learnlab.config.plain import Config, foreign_targets
+from learnlab.errors import Damage
+from learnlab.runs.folder import RunFolder, locked
+from learnlab.runs.jobs import Request
+from learnlab.runs.sweep import SweepFolder, Sweeps
+from learnlab.runs.training import Around, Work, execute, mend, waiting
+from learnlab.runs.unused import typed_keys, warn_of
+from learnlab.stopping import before_exit
+from learnlab.terminal import closing
+from learnlab.terminal.progress import ProgressDisplay
+
+
+class Runner:
+    def __init__(self, quiet: bool = False, config: DictConfig | None = None, here: bool = False) -> None:
+        """The command's own `config` names any config folder, and a launcher to use unless `here`."""
+        self.quiet, self._config = quiet, config
+        self._launches = (
+            not here and config and config.hydra.runtime.choices["hydra/launcher"] not in LOCAL_LAUNCHERS
+        )
+        if config and not self._launches and "train.per_job" in typed_keys(arguments_of(config).overrides):
+            warn_of("train.per_job", "the trials are not sent in jobs")
+
+    def train(
+        self, work: Work, path: Path, sweeps: Sweeps = (), around: Around = contextlib.nullcontext
+    ) -> None:
+        """Train `work`. For each sweep that it belongs to, `sweeps` lists all the trials so far."""
+        with contextlib.ExitStack() as stack:
+            for folder, trials in sweeps:
+                stack.enter_context(locked(folder.path))
+                folder.write(trials)
+                stack.enter_context(_summarized_on_failure(folder))
+            mend(work)
+            if self._config and self._launches:
+                from learnlab.api.launching import launch
+
+                sent = [work.jobs[number].request for number in waiting(work)]
+                launch(self._config, work, path, self.quiet)
+                with around(sent):  # they ran elsewhere, so this can only follow them
+                    return None
+            with ProgressDisplay(self.quiet) as progress:
+                execute(work, progress, around)
+
+    def run(self, work: Work, length: Sequence[str] = ()) -> RunFolder:
+        """`length` has the overrides with which `resume` is extending the run."""
+        request = work.jobs[0].request
+        folder = RunFolder(request.path)
+        with self.resumable(folder.path, [request.config], length):
+            self.train(work, folder.path)
+            from learnlab.report.curves import plot_run
+
+            plot_run(folder.history(), folder.path / "curves.png")
+        if not self.quiet:
+            closing.print_run(folder.record(), folder.path)
+        return folder
+
+    def sweep(
+        self,
+        work: Work,
+        folder: SweepFolder,
+        listed: Sequence[Request] | None = None,
+        length: Sequence[str] = (),
+        around: Around = contextlib.nullcontext,
+    ) -> None:
+        """`listed` is what sweep.json is to hold, where a trial that was extended alone makes that differ."""
+        trials = listed or [job.request for job in work.jobs]
+        with self.resumable(folder.path, [trial.config for trial in trials], length):
+            self.train(work, folder.path, [(folder, trials)], around)
+            self.close_sweep(folder)
+
+    def close_sweep(self, folder: SweepFolder) -> None:
+        from learnlab.report.curves import plot_sweep
+
+        summary = folder.write_summary()
+        plot_sweep(summary, folder.history(), folder.path / "curves.png")
+        if not self.quiet:
+            closing.print_sweep(summary, folder.path)
+
+    @contextlib.contextmanager
+    def resumable(self, path: Path, configs: Sequence[Config], length: Sequence[str] = ()) -> Iterator[None]:
+        """Say how to go on, if a signal, a full disk or a lost job stops the enclosed work."""
+        command = self._resume_command(path, configs, length)
+
+        def advise() -> None:
+            if any(path.glob("*.json")):
+                print(f"Stopped. Continue with:\n  {command}", file=sys.stderr, flush=True)
+
+        try:
+            with before_exit(advise):
+                yield
+        except (KeyboardInterrupt, OSError):
+            advise()
+            raise
+
+    def _resume_command(self, path: Path, configs: Sequence[Config], length: Sequence[str]) -> str:
+        words = ["learnlab", "resume", f"run={path}", *length]
+        if self._config and self._launches:
+            words += [w for w in self._config.hydra.overrides.hydra if "launcher" in w.partition("=")[0]]
+        if any(map(foreign_targets, configs)):
+            user_conf = self._config and arguments_of(self._config).user_conf
+            words += ["trust=true", *(["--config-dir", str(user_conf)] if user_conf else [])]
+        return shlex.join(words)
+
+
+@contextlib.contextmanager
+def _summarized_on_failure(folder: SweepFolder) -> Iterator[None]:
+    try:
+        yield
+    except (Exception, KeyboardInterrupt):
+        with contextlib.suppress(OSError, Damage):
+            folder.write_summary()
+        raise

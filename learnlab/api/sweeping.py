@@ -1,0 +1,88 @@
+"""What the `grid` sweeper and the `batch` launcher do."""
+
+import contextlib
+from collections.abc import Sequence
+
+from hydra.core.config_loader import ConfigLoader
+from hydra.core.utils import JobReturn, JobStatus
+from hydra.types import HydraContext, TaskFunction
+from omegaconf import DictConfig
+
+from learnlab.api.runner import Runner
+from learnlab.cli.train import score
+from learnlab.config.composing import grid, sweep_requests
+from learnlab.config.job_settings import JobCallbacks
+from learnlab.runs.folder import RunFolder
+from learnlab.runs.jobs import Request
+from learnlab.runs.loading import absolute
+from learnlab.runs.sweep import SweepFolder
+from learnlab.runs.training import Around, prepare
+
+Caller = tuple[HydraContext, TaskFunction]  # as Hydra gives them to a sweeper or a launcher
+
+
+def sweep_grid(
+    loader: ConfigLoader,
+    config: DictConfig,
+    arguments: Sequence[str],
+    quiet: bool = False,
+    hydra: Caller | None = None,
+) -> SweepFolder:
+    """Check every trial before any starts; then train them."""
+    params = config.hydra.sweeper.params or {}
+    jobs = grid(loader, [*(f"{key!s}={value}" for key, value in params.items()), *arguments])
+    requests = sweep_requests(loader, config, jobs, 0)
+    folder = SweepFolder(absolute(config.hydra.sweep.dir))
+    folder.check(requests)
+    Runner(quiet, config).sweep(prepare(requests), folder, around=_callbacks(hydra, config, requests, 0))
+    return folder
+
+
+def launch_batch(
+    loader: ConfigLoader,
+    config: DictConfig,
+    jobs: Sequence[Sequence[str]],
+    first: int,
+    hydra: Caller | None = None,
+) -> list[JobReturn]:
+    """Train one batch of another sweeper's trials."""
+    requests = sweep_requests(loader, config, jobs, first)
+    folder = SweepFolder(absolute(config.hydra.sweep.dir))
+    if not first:
+        folder.check(requests)
+    earlier = folder.requests()[:first] if first else []
+    runner = Runner(config=config)
+    with runner.resumable(folder.path, [request.config for request in requests]):
+        runner.train(
+            prepare(requests),
+            folder.path,
+            [(folder, [*earlier, *requests])],
+            _callbacks(hydra, config, requests, first),
+        )
+    return [
+        JobReturn(
+            overrides=request.overrides,
+            working_dir=str(request.path),
+            status=JobStatus.COMPLETED,
+            _return_value=score(RunFolder(request.path)),
+        )
+        for request in requests
+    ]
+
+
+def _callbacks(hydra: Caller | None, config: DictConfig, requests: Sequence[Request], first: int) -> Around:
+    """They need a composed config for each trial, which is slow, so only callbacks of the user's get one."""
+    if hydra is None or set(config.hydra.callbacks) <= {"learnlab"}:
+        return contextlib.nullcontext
+    numbers = {request.path: number for number, request in enumerate(requests, first)}
+    return JobCallbacks(*hydra, config, numbers, lambda path: score(RunFolder(path))).around
+
+
+def close_other_sweep(config: DictConfig) -> None:
+    """Give a summary to the sweep of any sweeper but `grid`, which closes its own."""
+    if config.hydra.runtime.choices["hydra/sweeper"] == "grid":
+        return
+    folder = SweepFolder(absolute(config.hydra.sweep.dir))
+    if not folder.exists():
+        folder.write([RunFolder(path.parent).request() for path in sorted(folder.path.rglob("run.json"))])
+    Runner().close_sweep(folder)

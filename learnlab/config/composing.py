@@ -1,0 +1,121 @@
+"""From Hydra's configs and sweep overrides to plain requests."""
+
+import functools
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Any, cast
+
+from hydra._internal.config_loader_impl import get_overrides_dirname
+from hydra.core.config_loader import ConfigLoader
+from hydra.core.hydra_config import HydraConfig
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import OverrideType
+from omegaconf import DictConfig, OmegaConf
+
+from learnlab.config.arguments import arguments_of
+from learnlab.errors import Refusal
+from learnlab.runs.jobs import Request
+from learnlab.runs.loading import absolute
+from learnlab.runs.sweep import MAX_TRIALS
+
+
+def plain(config: DictConfig, only: Sequence[str] | None = None) -> dict[str, Any]:
+    """The task's own keys, resolved. A dataset's files are made absolute, so a run resumes from anywhere."""
+
+    def resolved(value: Any) -> Any:
+        is_node = OmegaConf.is_config(value)
+        return OmegaConf.to_container(value, resolve=True, throw_on_missing=True) if is_node else value
+
+    keys = {str(key): resolved(config[key]) for key in only or config if key != "hydra"}
+    dataset = keys.get("dataset")
+    for key in ("path", "test_path"):
+        name = dataset.get(key) if isinstance(dataset, dict) else None
+        # What names nothing on disk stays as typed: a mistake to report, or a custom dataset's URL.
+        if isinstance(name, str | int) and name != "" and absolute(str(name)).exists():
+            keys["dataset"][key] = str(absolute(str(name)))
+    return keys
+
+
+def hydra_config() -> DictConfig:
+    """Inside a task: the part of the command's config that Hydra keeps from it."""
+    return cast(DictConfig, HydraConfig.instance().cfg)
+
+
+def task_overrides(hydra: Any) -> list[str]:
+    """The overrides as they were typed, with interpolations left as they are."""
+    return cast(list[str], OmegaConf.to_container(hydra.overrides.task))
+
+
+def run_request(config: DictConfig) -> Request:
+    HydraConfig.instance().set_config(config)  # for ${hydra:...} in the user's values
+    path = absolute(config.hydra.run.dir)
+    return Request(path, plain(config), task_overrides(config.hydra), arguments_of(config).config_dir)
+
+
+def grid(loader: ConfigLoader, arguments: Sequence[str]) -> list[list[str]]:
+    """Every combination of the swept values, in the order of Hydra's basic sweeper."""
+    axes: dict[str, list[str]] = {}
+    for override in OverridesParser.create(config_loader=loader).parse_overrides(list(arguments)):
+        key = override.get_key_element()
+        if not override.is_sweep_override():
+            axes[key] = [str(override.input_line)]
+        elif override.is_discrete_sweep():
+            axes[key] = [
+                f"{key}={value}"
+                for value in itertools.islice(override.sweep_string_iterator(), MAX_TRIALS + 1)
+            ]
+        else:
+            raise Refusal(
+                f"{override.input_line} is continuous. List its values, or choose another hydra/sweeper."
+            )
+        if not axes[key]:
+            raise Refusal(f"{override.input_line} has no values, so the sweep would be empty.")
+    if math.prod(map(len, axes.values())) > MAX_TRIALS:
+        raise Refusal(
+            f"The sweep has more than {MAX_TRIALS:,} trials, which is the limit. Split it in parts."
+        )
+    return [list(job) for job in itertools.product(*axes.values())]
+
+
+def sweep_requests(
+    loader: ConfigLoader, master: DictConfig, jobs: Sequence[Sequence[str]], first: int
+) -> list[Request]:
+    """Composing takes a tenth of a second, so do it once for each choice of options, and patch the values."""
+    parse = functools.cache(OverridesParser.create().parse_override)
+    groups = {group.partition("@")[0] for group in master.hydra.runtime.choices} | set(loader.list_groups(""))
+
+    def is_value(text: str) -> bool:
+        override = parse(text)
+        is_plain = override.type != OverrideType.DEL and override.package is None
+        return is_plain and override.key_or_group not in groups and not isinstance(override.value(), dict)
+
+    root, config_dir = absolute(master.hydra.sweep.dir), arguments_of(master).config_dir
+    composed: dict[tuple[str, ...], tuple[DictConfig, bool]] = {}
+    requests = []
+    for number, job in enumerate(jobs, first):
+        values = [parse(text) for text in job if is_value(text)]
+        # A deletion or a merged dictionary may undo a value that stands before it: no patching then.
+        ordered = any(text.startswith("~") or isinstance(parse(text).value(), dict) for text in job)
+        shape = tuple(text.partition("=")[0] if is_value(text) and not ordered else text for text in job)
+        if shape not in composed:
+            config = loader.load_sweep_config(master, list(job))
+            composed[shape] = (
+                config,
+                "${hydra:"
+                in OmegaConf.to_yaml(OmegaConf.masked_copy(config, [str(k) for k in config if k != "hydra"])),
+            )
+        config, reads_hydra = composed[shape]
+        OmegaConf.set_readonly(config.hydra, False)  # HydraConfig.set_config locks it
+        for override in [] if ordered else values:
+            OmegaConf.update(config, override.key_or_group, override.value(), force_add=True)
+        details = config.hydra.job
+        details.id, details.num = str(number), number
+        details.override_dirname = get_overrides_dirname(
+            [parse(text) for text in job], **details.config.override_dirname
+        )
+        if reads_hydra or any("${hydra:" in text for text in job):
+            HydraConfig.instance().set_config(config)
+        path = absolute(root / str(config.hydra.sweep.subdir))
+        requests.append(Request(path, plain(config), list(job), config_dir))
+    return requests

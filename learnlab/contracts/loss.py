@@ -1,0 +1,28 @@
+"""The contract of a loss."""
+
+from abc import ABC, abstractmethod
+from typing import ClassVar
+
+from jax import Array
+
+from learnlab.contracts.examples import Batch, Schema
+from learnlab.settings import Component
+
+
+class Loss(Component, ABC):
+    curvature: ClassVar[tuple[float, float] | None] = None  # bounds on its Hessian in the scores, if smooth
+
+    def prepare(self, schema: Schema) -> "Loss":
+        """Return the loss to use on this task, or refuse the task."""
+        return self
+
+    @abstractmethod
+    def __call__(self, scores: Array, y: Array) -> Array:
+        """One loss an example, from scores of shape (examples, outputs)."""
+
+    def blended(self, scores: Array, batch: Batch) -> Array:
+        """The same, against a batch's labels and any second ones."""
+        if batch.blend is None:
+            return self(scores, batch.y)
+        second, share = batch.blend
+        return (1 - share) * self(scores, batch.y) + share * self(scores, second)

@@ -1,0 +1,79 @@
+"""The contract of an optimizer."""
+
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+from jax import Array
+
+from learnlab.contracts.model import Model
+from learnlab.contracts.problem import Problem
+from learnlab.contracts.schedule import Schedule
+from learnlab.contracts.types import Budget, Metrics, Params, Scalar, State
+from learnlab.settings import Component
+
+
+class Tick(NamedTuple):
+    """What the engine hands to one step."""
+
+    step: Array  # steps already taken
+    key: Array  # depends on the seed and the step alone
+    schedule: Schedule
+
+    def step_size(self, lr: Scalar) -> Scalar:
+        return self.schedule(lr, self.step)
+
+
+class Info(NamedTuple):
+    """What one step hands back."""
+
+    loss: Scalar  # of the batch, for the progress display
+    step_size: Scalar
+    gradients: int | Array = 1  # gradients of the batch that the step evaluated
+
+
+class Optimizer(Component, ABC):
+    """A method that steps. It calls the problem for the gradients it wants, and never scores itself."""
+
+    scheduled: ClassVar[bool] = False  # whether it follows `schedule=`, through `tick.step_size`
+    # If it follows no schedule but can warm its rate up: the setting for that, in steps. `compare` sets it.
+    warmup_setting: ClassVar[str | None] = None
+    projects: ClassVar[bool] = False  # whether it keeps to constraints, through `problem.project`
+
+    def wrap(self, model: Model) -> Model:
+        """The model that this method's `params` belong to, such as an ensemble of the chosen one."""
+        return model
+
+    def prepare(self, problem: Problem, budget: Budget, schedule: Schedule) -> Self:
+        """On the host, before compiling: replace `auto` settings by numbers, or refuse the problem."""
+        return self
+
+    @abstractmethod
+    def init(self, problem: Problem, params: Params, key: Array) -> State: ...
+
+    @abstractmethod
+    def step(self, problem: Problem, state: State, batch: Any, tick: Tick) -> tuple[State, Info]: ...
+
+    @abstractmethod
+    def params(self, state: State) -> Params:
+        """The iterate to evaluate, save and attack, which need not be where gradients are taken."""
+
+    def draw(self, rng: np.random.RandomState, size: int, batch_size: int) -> np.ndarray:
+        """On the host: one epoch's rows, of shape (size // batch_size, batch_size). By default a shuffle."""
+        return rng.permutation(size)[: size - size % batch_size].reshape(-1, batch_size)
+
+    def period(self, budget: Budget) -> int | None:
+        """The steps in a round. `refresh` runs before each round and `review` after it; never, for None."""
+        return None
+
+    def refresh(self, problem: Problem, state: State, key: Array) -> tuple[State, Scalar]:
+        """Periodic work, such as a full gradient. Returns the new state and its cost in full gradients."""
+        return state, 0.0
+
+    def review(self, problem: Problem, state: State, key: Array) -> tuple[State, Scalar]:
+        """Work that closes a round, ahead of any evaluation at that step. Returns what `refresh` does."""
+        return state, 0.0
+
+    def measure(self, problem: Problem, state: State) -> Metrics:
+        """The method's own columns of metrics.csv."""
+        return {}

@@ -1,0 +1,1 @@
+"""Public datasets, and their downloads."""

@@ -1,0 +1,1 @@
+"""Readers of users' files, and the encoding of their columns and words."""

@@ -1,0 +1,229 @@
+"""From a delimited file to a `TextTable`: the separator, the header, and the rows that are not examples."""
+
+import csv
+import io
+import itertools
+import logging
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from learnlab.data.files import numerals
+from learnlab.data.files.table import TextTable
+from learnlab.data.reading import Reading, folded, listed, shown
+from learnlab.errors import Refusal
+
+log = logging.getLogger(__name__)
+
+SEPARATORS = {"tab": "\t", "semicolon": ";", "comma": ",", "pipe": "|"}  # the first wins a tie
+TARGET_NAMES = ("label", "target", "class", "y")
+SAMPLE = 200  # rows from which the layout is judged
+_TOTALS = ("total", "totals", "total:", "grand total", "sum")
+
+
+class Row(NamedTuple):
+    line: int
+    cells: list[str]
+
+
+def read_table(
+    path: Path, reading: Reading, names: Collection[str] = (), values: Collection[str] = ()
+) -> TextTable:
+    """`names` are expected in the header, if there is one, and `values` are known to be data."""
+    text = reading.text(path)
+    if "\0" in text:
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise Refusal(
+            f"{path}, line {line}, holds a NUL character. Remove it or, if the file is in another encoding, "
+            f"set {reading.key('encoding')}, as to utf-16-le."
+        )
+    csv.field_size_limit(max(csv.field_size_limit(), min(len(text), 2**31 - 1)))
+    wanted = {folded(name) for name in names if not numerals.is_number(name)}
+    separator = SEPARATORS.get(reading.separator) or max(
+        SEPARATORS.values(), key=lambda separator: _fit(text, separator, reading, wanted)
+    )
+    rows = _parse(path, text, separator, reading)
+    if not rows:
+        raise Refusal(f"{path} is empty.")
+    start = _first_row(path, rows, reading, wanted)
+    if start:
+        log.warning(
+            "%s: the table starts at line %d; passing over %s above it (%s).",
+            *(path, rows[start].line, shown(" ".join(rows[0].cells).strip()), reading.key("header")),
+        )
+    first, *rest = rows[start:]
+    named = _is_header(path, first, rest, reading, wanted, values)
+    body = rest if named else [first, *rest]
+    if not body:
+        raise Refusal(
+            f"{path} has a header and no examples. If its one row is an example, "
+            f"set {reading.key('header')}=false."
+        )
+    cells = _rectangle(path, first, body, reading)
+    header = first.cells if named else [""] * len(first.cells)
+    kept = [i for i, name in enumerate(header) if name or any(cells[:, i])]
+    own = tuple(header[i] or f"{'column ' * named}{number}" for number, i in enumerate(kept, 1))
+    for name in [name for name, count in Counter(own).items() if count > 1]:
+        raise Refusal(
+            f"{path}, line {first.line}: two columns are named {shown(name)}. Rename one or, if this line "
+            f"is not the header, set {reading.key('header')} to the header's line or to false."
+        )
+    table = TextTable(
+        str(path), own, named, cells[:, kept], np.array([r.line for r in body]), reading, separator
+    )
+    _refuse_other_rows(table)
+    return table
+
+
+def _rows(text: str, separator: str, reading: Reading, quoted: bool, strict: bool) -> Iterator[Row]:
+    """The rows that hold anything. Raises csv.Error with the line at which the broken row starts."""
+    if quoted and '" ' in text:
+        text = re.sub(rf'" +(?=[{separator}\n]|\Z)', '"', text)
+    quoting: Any = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
+    reader = csv.reader(
+        io.StringIO(text), delimiter=separator, quoting=quoting, skipinitialspace=True, strict=strict
+    )
+    line, skipped = 1, set(reading.skip_lines)
+    try:
+        for raw in reader:
+            cells = list(map(str.strip, raw))
+            if any(cells) and line not in skipped:
+                yield Row(line, cells)
+            line = reader.line_num + 1
+    except csv.Error:
+        raise csv.Error(line) from None
+
+
+def _fit(text: str, separator: str, reading: Reading, wanted: set[str]) -> tuple[bool, int]:
+    """Whether a separator brings out the expected names, and how many rows it cuts to one width."""
+    quoted = separator != "\t" and reading.quotes is not False
+    rows = list(itertools.islice(_rows(text[: 2**20], separator, reading, quoted, False), SAMPLE))
+    widths = Counter(len(row.cells) for row in rows)
+    for row in rows if wanted else ():
+        if wanted <= {folded(cell.strip('"')) for cell in row.cells}:
+            return True, widths[len(row.cells)]
+    return False, max((count for width, count in widths.items() if width > 1), default=0)
+
+
+def _parse(path: Path, text: str, separator: str, reading: Reading) -> list[Row]:
+    """Tab-separated files are often written with no quoting, and then a stray quote must not join lines."""
+    literal = None
+    if reading.quotes is False or (reading.quotes == "auto" and separator == "\t" and '"' in text):
+        literal = list(_rows(text, separator, reading, False, True))
+        if reading.quotes is False:
+            return literal
+    try:
+        rows = list(_rows(text, separator, reading, True, True))
+    except csv.Error as error:
+        if literal is not None:
+            return literal
+        raise Refusal(
+            f"{path}, line {error}: a quote is not closed, or text follows it. Correct it, or set "
+            f"{reading.key('quotes')}=false if quotes are ordinary characters in this file."
+        ) from None
+    return literal if literal and _usual_width(literal)[1] > _usual_width(rows)[1] else rows
+
+
+def _usual_width(rows: list[Row]) -> tuple[int, int]:
+    widths = Counter(len(row.cells) for row in rows)
+    return max(widths.items(), key=lambda item: (item[1], item[0]), default=(0, 0))
+
+
+def _first_row(path: Path, rows: list[Row], reading: Reading, wanted: set[str]) -> int:
+    """Where the header or the first example stands, below any title."""
+    if isinstance(reading.header, bool):
+        return 0
+    if isinstance(reading.header, int):
+        for number, row in enumerate(rows):
+            if row.line == reading.header:
+                return number
+        raise Refusal(f"{reading.key('header')}={reading.header}: no row of {path} starts at that line.")
+    sample = rows[:SAMPLE]
+    if wanted:
+        found = [i for i, row in enumerate(sample) if wanted <= set(map(folded, row.cells))]
+        if len(found) == 1:
+            return found[0]
+    filled = [sum(map(bool, row.cells)) for row in sample]
+    usual = max(Counter(filled).items(), key=lambda item: (item[1], item[0]))[0]
+    for number, (row, count) in enumerate(zip(sample, filled, strict=False)):
+        is_sparse = count < usual and count <= max(2, usual // 2)
+        over_index = count > 1 and not row.cells[0] and all(row.cells[1:])  # as pandas writes
+        if not is_sparse or over_index or numerals.is_number(next(filter(None, row.cells))):
+            # Only a header shows that the sparse rows above it were not examples with values missing.
+            is_example = any(map(numerals.is_number, row.cells)) and len(row.cells) == len(rows[0].cells)
+            return 0 if is_example and not _heads_numbers(row, sample[number + 1 :]) else number
+    return 0
+
+
+def _is_header(
+    path: Path, first: Row, rest: list[Row], reading: Reading, wanted: set[str], values: Collection[str]
+) -> bool:
+    if reading.header != "auto":
+        return bool(reading.header)
+    cells, key = first.cells, reading.key("header")
+    if (wanted and wanted <= set(map(folded, cells))) or _heads_numbers(first, rest[:SAMPLE]):
+        return True
+    numbers = [cell for cell in cells if numerals.is_number(cell)]
+    if len(numbers) > 3 and numbers == [str(i) for i in range(len(numbers))]:
+        log.warning("%s: taking 0, 1, 2, ... on line %d for column names (%s).", path, first.line, key)
+        return True
+    if any(cell in values for cell in cells) or len(numbers) == len(cells):
+        return False
+    if (set(TARGET_NAMES) - {"y"}) & set(map(folded, cells)):  # y may be short for yes
+        return True
+    pairs = (pair for row in rest for pair in zip(cells, row.cells, strict=False))
+    if numbers or any(cell and cell.lower() == below.lower() for cell, below in pairs):
+        log.warning("%s: taking line %d for an example, not a header (%s).", path, first.line, key)
+        return False
+    log.warning("%s: taking %s on line %d for column names (%s).", path, listed(cells), first.line, key)
+    return True
+
+
+def _heads_numbers(first: Row, rest: list[Row]) -> bool:
+    """Whether a row has words above most of the columns of numbers."""
+    columns = zip(*(row.cells for row in rest if len(row.cells) == len(first.cells)), strict=True)
+    heads = [
+        cell
+        for cell, column in zip(first.cells, columns, strict=False)
+        if cell.lower() not in numerals.ABSENT and numerals.is_numeric(np.array(column, object))
+    ]
+    words = sum(not numerals.is_numeric(np.array([cell], object)) for cell in heads)
+    return 2 * words > len(heads)
+
+
+def _rectangle(path: Path, first: Row, body: list[Row], reading: Reading) -> np.ndarray:
+    """Rows may differ only by empty cells beyond the last one that the first row fills."""
+    width = len(first.cells)
+    needed = max(i for i, cell in enumerate(first.cells, 1) if cell)
+    for line, cells in body:
+        if len(cells) != width:
+            if len(cells) < needed or any(cells[width:]):
+                raise Refusal(
+                    f"{path}, line {line}, has {len(cells)} cells, and line {first.line} has {width}. Put "
+                    f"quotes round a cell that holds the separator, check {reading.key('separator')} and "
+                    f"{reading.key('header')}, or leave the row out with "
+                    f"'{reading.key('skip_lines')}=[{line}]'."
+                )
+            cells[:] = (cells + [""] * width)[:width]
+    return np.array([row.cells for row in body], object)
+
+
+def _refuse_other_rows(table: TextTable) -> None:
+    if len(table.names) < 2:
+        return
+    for row in np.flatnonzero(table.cells[:, 0] == table.names[0]).tolist() if table.named else ():
+        if tuple(table.cells[row]) == table.names:
+            raise Refusal(
+                f"{table.source}, line {table.lines[row]}, repeats the header. Delete it{table.or_skip(row)}."
+            )
+    lead, *others = filter(None, table.cells[-1])
+    is_total = folded(lead) in _TOTALS and any(map(numerals.is_number, others))
+    if is_total and len(table) > 2 and lead not in table.cells[:-1]:
+        raise Refusal(
+            f"{table.source}, line {table.lines[-1]}, looks like a row of totals. If it is an example, move "
+            f"it up; otherwise delete it{table.or_skip(-1)}."
+        )

@@ -1,0 +1,156 @@
+"""`dataset=npz`: arrays that NumPy saved."""
+
+import logging
+import math
+import zipfile
+import zlib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+
+from learnlab.data.dataset import Encoding, Stored
+from learnlab.data.files.numerals import LARGEST
+from learnlab.data.files.user import UserFiles
+from learnlab.data.reading import Reading, listed
+from learnlab.errors import Refusal
+
+log = logging.getLogger(__name__)
+
+Arrays = dict[str, np.ndarray]
+
+
+class NamedArray(Encoding):
+    """Arrays need no encoding. This remembers which one holds the inputs."""
+
+    kind: ClassVar[str] = "npz"
+    input: str
+
+    def __call__(self, raw: np.ndarray) -> np.ndarray:
+        return raw
+
+    def new_inputs(self, source: Any, reading: Reading) -> np.ndarray:
+        return source
+
+
+class Npz(UserFiles):
+    input: str | None = None
+    target: str | None = None
+
+    def read(self) -> Stored:
+        sources = self.sources()
+        files = [(path, read_arrays(path, reading)) for path, reading in sources]
+        picked = [self._pick(*files[0], "train")]
+        path, arrays = files[-1]
+        if len(files) > 1 or (_find(arrays, ["x_test"]) and (self.input, self.target) == (None, None)):
+            picked.append(self._pick(path, arrays, "test"))
+        if unused := sorted(set(files[0][1]) - {name for _, _, *names in picked for name in names}):
+            log.warning("%s: not using the arrays %s.", files[0][0], listed(unused))
+        xs = [_inputs(arrays[x], f"{path}, array {x!r}") for path, arrays, x, _ in picked]
+        labels = [f"{path}, array {y!r}" for path, _, _, y in picked]
+        ys = [_targets(p[1][p[3]], len(x), what) for p, x, what in zip(picked, xs, labels, strict=True)]
+        if xs[-1].shape[1:] != xs[0].shape[1:]:
+            raise Refusal(
+                f"{path}: a test input has shape {xs[-1].shape[1:]}, and a training input {xs[0].shape[1:]}."
+            )
+        xs, pixel_max = _in_units(xs, str(files[0][0]), sources[0][1])
+        stored = self.labelled(xs, ys, labels, lambda train: NamedArray(input=picked[0][2]))
+        return stored._replace(pixel_max=pixel_max)
+
+    def _pick(self, path: Path, arrays: Arrays, split: str) -> tuple[Path, Arrays, str, str]:
+        names = []
+        for key, given, letter in (("input", self.input, "x"), ("target", self.target, "y")):
+            wanted = [given] if given else [f"{letter}_{split}", letter]
+            if (name := _find(arrays, wanted)) is None:
+                raise Refusal(
+                    f"{path} has no array named {' or '.join(wanted)}. Set dataset.{key} to one of "
+                    f"{listed(arrays)}."
+                )
+            names.append(name)
+        return path, arrays, names[0], names[1]
+
+
+def read_arrays(path: Path, reading: Reading) -> Arrays:
+    """The arrays of an .npz file, or the one array of an .npy file, as x."""
+    try:
+        if not zipfile.is_zipfile(path):
+            reading.require_room(path.stat().st_size, f"Reading {path}")
+            return {"x": np.array(np.lib.format.open_memmap(path, mode="r"))}
+        with np.load(path, allow_pickle=False) as content:
+            reading.require_room(sum(e.file_size for e in content.zip.infolist()), f"Reading {path}")
+            return {name: np.asarray(content[name]) for name in content}
+    except Refusal:
+        raise
+    except (ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
+        raise Refusal(
+            f"{path} cannot be read: {str(error).rstrip('.')}. Save arrays of numbers or str with "
+            "numpy.savez; objects would need allow_pickle, which can run code."
+        ) from error
+
+
+def read_inputs(path: Path, reading: Reading, name: str = "x") -> np.ndarray:
+    arrays = read_arrays(path, reading)
+    found = _find(arrays, ["x", "x_test", name]) or (next(iter(arrays)) if len(arrays) == 1 else None)
+    if found is None:
+        raise Refusal(f"{path} needs an array named {name}, and holds {listed(arrays)}.")
+    if len(arrays) > 1:
+        log.warning("%s: predicting for the array %r.", path, found)
+    return arrays[found]
+
+
+def _find(arrays: Arrays, wanted: Sequence[str]) -> str | None:
+    names = {name.lower(): name for name in arrays} | {name: name for name in arrays}
+    return next(filter(None, (names.get(name) or names.get(name.lower()) for name in wanted)), None)
+
+
+def _inputs(x: np.ndarray, what: str) -> np.ndarray:
+    if x.dtype.kind not in "biuf" or not 1 <= x.ndim <= 4 or not x.size:
+        raise Refusal(
+            f"{what} (dataset.input) holds {x.dtype} in the shape {x.shape}. It must hold numbers: "
+            "(examples, features), or (examples, height, width) with or without channels."
+        )
+    if x.ndim == 4 and x.shape[1] in (1, 3) and x.shape[3] > 4:
+        raise Refusal(f"{what} has shape {x.shape}. Put the channels last: x.transpose(0, 2, 3, 1).")
+    _require_finite(x, what)
+    return x[..., None] if x.ndim in (1, 3) else x
+
+
+def _targets(y: np.ndarray, count: int, what: str) -> np.ndarray:
+    if y.shape not in ((count,), (count, 1)) or y.dtype.kind not in "biufUS":
+        raise Refusal(
+            f"{what} (dataset.target) holds {y.dtype} in the shape {y.shape}. It needs one label or value "
+            f"for each of {count:,} examples; for one-hot rows, save y.argmax(axis=1)."
+        )
+    if y.dtype.kind in "US":
+        return np.char.decode(y.ravel(), "utf-8", "backslashreplace") if y.dtype.kind == "S" else y.ravel()
+    _require_finite(y, what)
+    return y.ravel()
+
+
+def _require_finite(array: np.ndarray, what: str) -> None:
+    if array.dtype.kind == "f":
+        good = (np.abs(array) <= np.float32(LARGEST)).reshape(len(array), -1).all(axis=1)
+        for row in np.flatnonzero(~good)[:1]:
+            raise Refusal(f"{what}: the example at index {row} has a missing, infinite or too large value.")
+
+
+def _in_units(xs: list[np.ndarray], source: str, reading: Reading) -> tuple[list[np.ndarray], int | None]:
+    """Images become bytes or stay in [0, 1]. Anything else becomes floats of the same value."""
+
+    def are_bytes(x: np.ndarray) -> bool:
+        return x.dtype == np.uint8 or (x.min() >= 0 and 1 < x.max() <= 255 and np.array_equal(x, np.round(x)))
+
+    is_image = xs[0].ndim == 4
+    if is_image and len({are_bytes(x) for x in xs}) > 1:
+        raise Refusal(
+            f"{source}: only one of the training and test images run from 0 to 255. Scale both alike."
+        )
+    if is_image and are_bytes(xs[0]):
+        if xs[0].dtype != np.uint8:
+            log.warning("%s: taking the whole numbers for pixels from 0 to 255.", source)
+        return [x.astype(np.uint8, copy=False) for x in xs], 255
+    dtype = np.result_type(np.float32, *xs)
+    reading.require_room(dtype.itemsize * sum(math.prod(x.shape) for x in xs), f"{source} as {dtype}")
+    in_range = is_image and xs[0].min() >= 0 and xs[0].max() <= 1
+    return [x.astype(dtype, copy=False) for x in xs], 255 if in_range else None

@@ -1,0 +1,152 @@
+"""The bases of the datasets that read a user's own files."""
+
+import dataclasses
+import logging
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from learnlab.data.dataset import Dataset, Encoding, Split, Stored
+from learnlab.data.files import numerals
+from learnlab.data.files.labels import Task, class_labels, infer_task
+from learnlab.data.files.layout import TARGET_NAMES
+from learnlab.data.files.table import TextTable
+from learnlab.data.reading import MAX_GB, Header, Missing, Reading, Separator, listed
+from learnlab.errors import Refusal
+from learnlab.settings import Auto, Count, Positive
+
+log = logging.getLogger(__name__)
+
+LARGE_TARGET = 100  # default step sizes suit targets of about 1
+
+
+class UserFiles(Dataset):
+    path: str
+    test_path: str | None = None
+    scale_target: bool = False
+    max_gb: Positive = MAX_GB
+
+    def sources(self, folders: bool = False) -> list[tuple[Path, Reading]]:
+        """The training file and any test file, each with the way to read it."""
+        if self.test_path is not None and self.test is not None:
+            raise Refusal("dataset.test_path gives the test split. Leave dataset.test unset.")
+        options = {
+            f.name: getattr(self, f.name) for f in dataclasses.fields(Reading) if hasattr(self, f.name)
+        }
+        readings = {"path": Reading(**options)}
+        skipped = getattr(self, "test_skip_lines", ())
+        if self.test_path is not None:
+            readings["test_path"] = dataclasses.replace(readings["path"], role="test", skip_lines=skipped)
+        elif skipped:
+            raise Refusal("dataset.test_skip_lines applies to dataset.test_path, which is not set.")
+        found = []
+        for key, reading in readings.items():
+            path = Path(getattr(self, key)).expanduser()
+            if not (path.is_dir() if folders else path.is_file()):
+                problem = f"is not a {'folder' if folders else 'file'}" if path.exists() else "does not exist"
+                raise Refusal(f"dataset.{key}={path} {problem}.")
+            found.append((path, reading))
+        return found
+
+    def chosen_task(self) -> Task | None:
+        if self.task == "auto":
+            return None if self.positive is None else "classification"
+        return self.task
+
+    def labelled(
+        self,
+        xs: Sequence[Any],
+        ys: Sequence[np.ndarray],
+        sources: Sequence[str],
+        fit: Callable[[Any], Encoding] | None = None,
+        task: Task | None = None,
+    ) -> Stored:
+        """Join the inputs and targets of the training file and any test file."""
+        task = task or self.chosen_task() or infer_task(ys[0], sources[0])
+        if task == "classification":
+            if self.scale_target:
+                raise Refusal("dataset.scale_target applies to values, and the task is classification.")
+            ys = class_labels(ys, sources)
+        elif any(y.dtype.kind not in "biuf" for y in ys):
+            raise Refusal(f"{sources[0]} holds text, and dataset.task=regression needs numbers.")
+        elif not self.scale_target and (largest := np.abs(ys[0]).max()) > LARGE_TARGET:
+            log.warning(
+                "%s: values reach %g. If training diverges, set dataset.scale_target=true.",
+                sources[0],
+                largest,
+            )
+        train, *test = map(Split, xs, ys)
+        return Stored(train, test[0] if test else None, task, fit=fit, scale_target=self.scale_target)
+
+
+class UserTables(UserFiles):
+    target: str | None = None
+    encoding: str = "utf-8"
+    separator: Separator = "auto"
+    quotes: bool | Auto = "auto"
+    header: Header = "auto"
+    skip_lines: tuple[Count, ...] = ()
+    test_skip_lines: tuple[Count, ...] = ()
+    missing: Missing = "refuse"
+
+    def find_target(self, table: TextTable, candidates: Sequence[str]) -> str:
+        if len(table.names) < 2:
+            raise Refusal(
+                f"{table.source} has one column, and needs a target and an input. Its cells must be parted "
+                "by commas, semicolons, tabs or |; see dataset.separator."
+            )
+        if self.target is not None:
+            return table.find(self.target, "dataset.target")
+        usual = [own for name in TARGET_NAMES for own in table.matches(name) if own in candidates]
+        if len(usual) > 1 or not candidates:
+            raise Refusal(f"{table.source}: choose dataset.target from {listed(usual or table.names)}.")
+        target = (usual or candidates)[-1]
+        if len(candidates) > 1:
+            log.warning("%s: predicting the column %r (dataset.target).", table.source, target)
+        return target
+
+    def target_is_numeric(self, table: TextTable, target: str) -> bool:
+        """Labels such as 007 are names, and so is every label of a column in which some are words."""
+        cells = table.column(target)
+        distinct = [cell for cell in set(cells) if cell.lower() not in numerals.ABSENT]
+        if self.chosen_task() == "regression":
+            return True
+        if self.chosen_task() == "classification" and not all(map(numerals.is_number, distinct)):
+            return False
+        is_code = all(map(str.isdecimal, distinct)) and any(len(c) > 1 and c[0] == "0" for c in distinct)
+        return numerals.is_numeric(cells) and not is_code
+
+    def complete_rows(self, table: TextTable, target: str, numeric: dict[str, bool]) -> TextTable:
+        """Apply `missing` to the columns that are the keys of `numeric`."""
+        dropped = np.zeros(len(table), bool)
+        for name, is_numeric in numeric.items():
+            if name == target:
+                other = " If the column holds classes, set dataset.task=classification."
+                remedy = "Set dataset.missing=drop to leave out such rows."
+            else:
+                other = " If the column is not numeric, list it in dataset.categorical or dataset.ignore."
+                remedy = "Set dataset.missing=drop to leave out such rows, or dataset.missing=fill."
+            absent = table.absent(name, is_numeric, other)
+            if self.missing == "drop":
+                dropped |= absent
+            elif self.missing == "refuse" or name == target:
+                table.refuse_absent(absent, name, remedy)
+            elif absent.any():
+                log.warning("%s: filling %d missing values of %r.", table.source, absent.sum(), name)
+        if dropped.all():
+            raise Refusal(f"Every row of {table.source} lacks a value, so dataset.missing=drop leaves none.")
+        if dropped.any():
+            log.warning("%s: leaving out %d rows with missing values.", table.source, dropped.sum())
+        return table[~dropped]
+
+    def labelled_tables(
+        self, tables: Sequence[TextTable], target: str, numeric: bool, fit: Callable[[TextTable], Encoding]
+    ) -> Stored:
+        ys = [table.numbers(target) if numeric else table.column(target) for table in tables]
+        sources = [f"{table.source}, column {target!r}" for table in tables]
+        task = self.chosen_task() or infer_task(ys[0], sources[0])
+        if task == "classification" and numeric and np.any((ys[0] != np.round(ys[0])) | (abs(ys[0]) >= 1e15)):
+            ys = [table.column(target) for table in tables]  # as the user spelled them
+        return self.labelled(tables, ys, sources, fit, task)

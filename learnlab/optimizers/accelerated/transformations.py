@@ -1,0 +1,49 @@
+"""The accelerated methods as optax transformations, for use in any training loop.
+
+The loop's parameters are the gradient point y. Evaluate and save `eval_params(state, params)`, which is x.
+Each turns gradients into final updates, so it goes last in an `optax.chain`.
+"""
+
+import numbers
+from typing import Any
+
+import jax
+import optax
+
+from learnlab.interfaces import Params, Scalar
+from learnlab.optimizers.accelerated.acc_sgd import AccSgd
+from learnlab.optimizers.accelerated.acc_sgd_strong import AccSgdStrong
+from learnlab.optimizers.accelerated.base import Accelerated, AcceleratedState
+from learnlab.settings import construct
+
+
+def acc_sgd(lr: Scalar, c: Scalar, alpha: Scalar = 0.75, t0: Scalar = 0.0) -> optax.GradientTransformation:
+    """Convex accelerated SGD, with steps h_k = min(c / k^alpha, sqrt(lr)). `lr` stands for 1/L."""
+    return _transformation(AccSgd, lr=lr, c=c, alpha=alpha, t0=t0)
+
+
+def acc_sgd_strong(lr: Scalar, mu: Scalar, warmup: Scalar) -> optax.GradientTransformation:
+    """Strongly convex accelerated SGD: `warmup` constant steps, then steps that decay as 1/k."""
+    return _transformation(AccSgdStrong, lr=lr, mu=mu, warmup=warmup)
+
+
+def eval_params(state: Any, params: Params) -> Params:
+    """The iterate x, from the state of either transformation or of a chain that holds one."""
+    nodes = jax.tree.leaves(state, is_leaf=lambda node: isinstance(node, AcceleratedState))
+    found = [node.x for node in nodes if isinstance(node, AcceleratedState)]
+    if list(map(jax.tree.structure, found)) != [jax.tree.structure(params)]:
+        raise ValueError("eval_params needs the state of one acc_sgd or acc_sgd_strong over all of params.")
+    return found[0]
+
+
+def _transformation(cls: type[Accelerated], **settings: Any) -> optax.GradientTransformation:
+    plain = all(isinstance(value, numbers.Real) for value in settings.values())
+    method = construct(cls, settings, "") if plain else cls(**settings)  # traced values cannot be checked
+
+    def update(updates: Params, state: Any, params: Params | None = None) -> tuple[Params, AcceleratedState]:
+        if params is None:
+            raise ValueError("This transformation needs the parameters: call update(grads, state, params).")
+        state = method.advance(state, params, updates)
+        return optax.tree.sub(method.point(state), params), state
+
+    return optax.GradientTransformation(method.start, update)

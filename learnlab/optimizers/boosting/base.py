@@ -1,0 +1,67 @@
+"""What the boosting methods share: rounds of clipped momentum SGD on a sample drawn by weight."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array
+
+from learnlab.errors import Refusal
+from learnlab.interfaces import Budget, Optimizer, Params, Problem, Scalar, Schedule
+from learnlab.optimizers.finite_sum.base import with_fixed_losses
+from learnlab.problems.examples import BLOCK
+from learnlab.problems.risk import EmpiricalRisk
+from learnlab.settings import Count, Fraction, Positive
+
+FORWARD_PASS = 1 / 3  # the cost of evaluating every example, in full gradients
+
+
+class Boosting(Optimizer):
+    lr: Positive
+    beta: Fraction
+    clip: Positive
+    round_steps: Count
+    _batch_size: int = 0
+
+    def prepare(self, problem: Problem, budget: Budget, schedule: Schedule) -> Self:
+        name = type(self).__name__.lower()
+        risk = with_fixed_losses(problem, name)
+        if risk.network.schema.task == "regression":
+            raise Refusal(f"optimizer={name} boosts classifiers, and the task is regression.")
+        if budget.steps < self.round_steps:
+            raise Refusal(
+                f"The run's {budget.steps} steps do not fill one round of optimizer.round_steps="
+                f"{self.round_steps}. Raise train.epochs or train.steps."
+            )
+        return replace(self, _batch_size=budget.batch_size or risk.size)
+
+    def period(self, budget: Budget) -> int:
+        return self.round_steps
+
+    def empty_sample(self) -> Array:
+        return jnp.zeros((self.round_steps, self._batch_size), jnp.int32)
+
+    def sample(self, log_weights: Array, key: Array) -> Array:
+        """A round's batches, drawn with replacement in proportion to exp(log_weights)."""
+        shape = self.round_steps, self._batch_size
+        return jax.random.choice(key, len(log_weights), shape, p=jax.nn.softmax(log_weights)).astype(
+            jnp.int32
+        )
+
+    def descend(
+        self, params: Params, momentum: Params, gradient: Params, lr: Scalar
+    ) -> tuple[Params, Params]:
+        shrink = self.clip / jnp.maximum(optax.tree.norm(gradient), self.clip)
+        momentum = jax.tree.map(lambda m, g: self.beta * m + shrink * g, momentum, gradient)
+        return optax.tree.add_scale(params, -lr, momentum), momentum
+
+
+def on_every_example(problem: EmpiricalRisk, function: Callable[[Array], Array]) -> Any:
+    """`function` of each training example's raw input, a block at a time."""
+    blocks = -(-problem.size // BLOCK)
+    rows = jnp.arange(blocks * -(-problem.size // blocks)).reshape(blocks, -1)
+    found = jax.lax.map(lambda block: function(problem.batch(block).x), rows)
+    return found.reshape(rows.size, -1)[: problem.size]

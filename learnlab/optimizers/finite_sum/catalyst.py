@@ -1,0 +1,96 @@
+"""Catalyst (Lin, Mairal and Harchaoui): Nesterov's extrapolation around a variance-reduced method.
+
+Each round runs the inner method for one epoch on P(w) + (kappa/2) |w - y|^2, ending at x. Then
+
+    y' = x + beta (x - x_before);      w <- x + kappa / (kappa + lam) (y' - y)
+
+with beta = (1 - sqrt(q)) / (1 + sqrt(q)) and q = lam / (lam + kappa). The inner table carries over, and
+that new w keeps SDCA's invariant. One epoch a round is the authors' practical rule; their proof asks
+for a certified accuracy in each round. To keep that rule stable, beta is 0 after a round that moved against
+its own progress, (y - x).(x - x_before) > 0: O'Donoghue and Candes's restart.
+It pays when L / lam is well above n, and needs lam > 0.
+"""
+
+from dataclasses import replace
+from typing import Any, Literal, NamedTuple, Self
+
+import jax
+import numpy as np
+import optax
+from jax import Array
+
+from learnlab.interfaces import Batch, Budget, Info, Optimizer, Params, Problem, Scalar, Schedule, State, Tick
+from learnlab.optimizers.finite_sum.base import Ridge, Sampling, as_finite_sum, constants
+from learnlab.optimizers.finite_sum.sag import Sag
+from learnlab.optimizers.finite_sum.saga import Saga
+from learnlab.optimizers.finite_sum.sdca import Sdca
+from learnlab.optimizers.finite_sum.svrg import Svrg
+from learnlab.settings import NonNegativeOrAuto, PositiveOrAuto, construct
+
+# Each inner method, and the multiple of the usual kappa that it gets. A table of past gradients lags behind
+# the extrapolated point, and SAG and SAGA oscillate unless the rounds are made easier.
+_INNER: dict[str, tuple[Any, int]] = {
+    "sdca": (Sdca, 1),
+    "svrg": (Svrg, 1),
+    "sag": (Sag, 4),
+    "saga": (Saga, 2),
+}
+
+
+class CatalystState(NamedTuple):
+    inner: State
+    x: Params  # where the previous round ended
+    y: Params
+
+
+class Catalyst(Optimizer):
+    inner: Literal["sdca", "svrg", "sag", "saga"]
+    lr: PositiveOrAuto
+    kappa: NonNegativeOrAuto
+    sampling: Sampling
+    _method: Any = None
+
+    def prepare(self, problem: Problem, budget: Budget, schedule: Schedule) -> Self:
+        risk = as_finite_sum(problem, "catalyst", needs_l2=True)
+        lam, kappa = float(risk.l2), self.kappa
+        settings = {"lr": self.lr, "sampling": self.sampling, "log_variance": False}
+        cls, margin = _INNER[self.inner]
+        method = construct(cls, settings, "optimizer")
+        if kappa == "auto":  # the least at which one epoch of the inner method makes real progress
+            found = constants(risk, budget, "optimizer.kappa")
+            kappa = max(0.0, margin / (method.safe_rate(found, 0.0) * found.batches) - lam)
+        method = method.configured(risk, budget, lam + kappa)
+        return replace(self, lr=method.lr, kappa=kappa, _method=method)
+
+    def idle(self, problem: Problem, budget: Budget) -> dict[str, str]:
+        return self._method.idle(problem, budget)
+
+    def init(self, problem: Problem, params: Params, key: Array) -> CatalystState:
+        return CatalystState(self._method.start(problem, params), params, params)
+
+    def step(
+        self, problem: Problem, state: CatalystState, batch: Batch, tick: Tick
+    ) -> tuple[CatalystState, Info]:
+        weight = problem.l2 + self.kappa
+        ridge = Ridge(weight, optax.tree.scale(self.kappa / weight, state.y))
+        inner, info = self._method.move(problem, ridge, state.inner, batch)
+        return state._replace(inner=inner), info
+
+    def period(self, budget: Budget) -> int:
+        return budget.steps_per_epoch
+
+    def refresh(self, problem: Problem, state: CatalystState, key: Array) -> tuple[CatalystState, Scalar]:
+        q = problem.l2 / (problem.l2 + self.kappa)
+        x = state.inner.w
+        is_uphill = optax.tree.vdot(optax.tree.sub(state.y, x), optax.tree.sub(x, state.x)) > 0
+        beta = ~is_uphill * (1 - q**0.5) / (1 + q**0.5)
+        y = jax.tree.map(lambda now, before: now + beta * (now - before), x, state.x)
+        w = optax.tree.add_scale(x, 1 - q, optax.tree.sub(y, state.y))
+        inner, cost = self._method.refresh(problem, state.inner._replace(w=w), key)
+        return CatalystState(inner, x, y), cost
+
+    def params(self, state: CatalystState) -> Params:
+        return state.inner.w
+
+    def draw(self, rng: np.random.RandomState, size: int, batch_size: int) -> np.ndarray:
+        return self._method.draw(rng, size, batch_size)

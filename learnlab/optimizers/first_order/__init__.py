@@ -1,0 +1,1 @@
+"""Gradient descent, momentum, and any optimizer of optax by name."""

@@ -1,0 +1,1 @@
+"""Greedy training of a polynomial network."""

@@ -1,0 +1,1 @@
+"""Methods that rescale the gradient, by coordinate or by matrix."""

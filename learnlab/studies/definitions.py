@@ -1,0 +1,198 @@
+"""The methods and workloads that `compare` is given by keys or a plan file: each a name and overrides."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any, Literal, NamedTuple
+
+import yaml
+from hydra.core.config_loader import ConfigLoader
+from hydra.types import RunMode
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from learnlab.config.arguments import mended
+from learnlab.config.plain import leaves, spelled
+from learnlab.errors import Refusal, suggest, unknown_key
+from learnlab.runs.loading import absolute
+from learnlab.settings import Auto, Component, Count, Seed, construct
+from learnlab.studies.plan import UNNAMED, Metric
+
+
+class Keys(Component):
+    """The keys of `compare` that are not also keys of `train`, and `seed`."""
+
+    optimizers: tuple[str, ...] | None
+    regularizers: tuple[str | tuple[str, ...], ...] | None
+    methods: dict[Any, Any]
+    workloads: list[str] | dict[Any, Any] | None
+    plan: str | None
+    reference: str | None
+    tuning: Literal["auto", "each", "once"]
+    budget: Count
+    tuning_seeds: Count | Auto
+    seeds: Any  # these two are checked with the plan's settings
+    level: Any
+    seed: Seed
+    metric: Metric
+    target: float | dict[str, float] | None
+    grad_evals: Count | None
+    trust: bool
+
+
+KEYS = [field.name for field in dataclasses.fields(Keys)]
+
+
+class MethodDefinition(NamedTuple):
+    overrides: list[str]  # that make it this method
+    amendments: list[str]  # from +methods.NAME.KEY=VALUE
+
+
+class WorkloadDefinition(Component):
+    overrides: Any
+    metric: Metric = "auto"
+    target: float | None = None
+
+
+def read_keys(given: dict[str, Any], typed: set[str]) -> tuple[Keys, dict[Any, Any]]:
+    """The keys, in which what was `typed` wins over the plan file; and the methods that the file defines."""
+    keys = construct(Keys, given, "")
+    if keys.plan is None:
+        return keys, {}
+    content = _read_plan_file(keys.plan)
+    methods = content.pop("methods", None) or {}
+    if not isinstance(methods, Mapping):
+        raise Refusal(f"methods in {keys.plan} must give each name its overrides, as in A: [optimizer=adam].")
+    merged = given | {key: value for key, value in content.items() if key not in typed}
+    if "workloads" in typed:
+        merged["workloads"] = _named(content.get("workloads")) | _named(keys.workloads)
+    return construct(Keys, merged, ""), dict(methods)
+
+
+def methods_of(keys: Keys, from_file: dict[Any, Any]) -> dict[str, MethodDefinition]:
+    listed = {name: node for name, node in keys.methods.items() if not isinstance(node, Mapping)}
+    defined = [
+        *(
+            (_name(name, "methods"), _overrides(node, f"methods.{name}"))
+            for name, node in (*from_file.items(), *listed.items())
+        ),
+        *_selections(keys),
+    ]
+    methods = {name: MethodDefinition(overrides, []) for name, overrides in defined}
+    if len(methods) < max(2, len(defined)):
+        raise Refusal(
+            "Name two or more different methods, each once: as in 'optimizers=[acc_sgd,adam]' or "
+            "'regularizers=[none,l2]', or in a file given as plan=FILE."
+        )
+    for name, node in keys.methods.items():
+        if name in listed:
+            continue
+        if name not in methods:
+            raise Refusal(f"methods.{name} is not one of the methods compared. {suggest(name, methods)}")
+        # A value may be new to the config, which a group's choice never is.
+        methods[name].amendments.extend(
+            f"{'++' if '.' in key else ''}{key}={spelled(value)}" for key, value in leaves(node)
+        )
+    if keys.reference is not None and keys.reference not in methods:
+        raise Refusal(
+            f"reference={keys.reference} is not one of the methods. {suggest(keys.reference, methods)}"
+        )
+    return methods
+
+
+def workloads_of(keys: Keys, loader: ConfigLoader) -> dict[str, WorkloadDefinition]:
+    """With `metric` and `target` as the keys of those names leave them."""
+    if isinstance(keys.workloads, list) and len(set(keys.workloads)) < len(keys.workloads):
+        raise Refusal("workloads names one workload twice.")
+    nodes = {_name(name, "workloads"): node for name, node in _named(keys.workloads).items()} or {UNNAMED: []}
+    targets = keys.target if isinstance(keys.target, dict) else dict.fromkeys(nodes, keys.target)
+    if unknown := sorted(targets.keys() - nodes.keys()):
+        raise Refusal(
+            f"target names {unknown[0]}, which is not a workload here. {suggest(unknown[0], nodes)}"
+        )
+    workloads = {}
+    for name, node in nodes.items():
+        node = _workload_option(name, loader) if node is None else node
+        own = construct(
+            WorkloadDefinition,
+            node if isinstance(node, Mapping) else {"overrides": node},
+            f"workloads.{name}",
+        )
+        workloads[name] = WorkloadDefinition(
+            overrides=_overrides(own.overrides, f"workloads.{name}"),
+            metric=own.metric if keys.metric == "auto" else keys.metric,
+            target=_target(own, keys.metric) if targets.get(name) is None else targets[name],
+        )
+    return workloads
+
+
+def _target(workload: WorkloadDefinition, metric: Metric) -> float | None:
+    """A workload's own target is in its own metric, and says nothing of another."""
+    return workload.target if "auto" in (metric, workload.metric) or metric == workload.metric else None
+
+
+def _read_plan_file(name: str) -> dict[Any, Any]:
+    try:
+        content = OmegaConf.to_container(OmegaConf.load(absolute(name)))
+    except OSError as error:
+        raise Refusal(f"plan={name} cannot be read: {error.strerror or error}.") from error
+    except (UnicodeDecodeError, OmegaConfBaseException) as error:
+        raise Refusal(f"plan={name} must be YAML, saved as UTF-8: {error}") from error
+    except yaml.YAMLError as error:
+        raise Refusal(
+            f"plan={name} is not valid YAML: {' '.join(str(error).split())}. Within [...], put an override "
+            "that has a bracket, a brace or a comma in quotes."
+        ) from error
+    if not isinstance(content, dict):
+        raise Refusal(f"plan={name} must have keys, such as methods and workloads.")
+    allowed = [key for key in KEYS if key not in ("plan", "trust")]
+    if unknown := [str(key) for key in content if key not in allowed]:
+        raise Refusal(f"In {name}, {unknown_key(unknown[0], allowed)}")
+    return content
+
+
+def _selections(keys: Keys) -> list[tuple[str, list[str]]]:
+    """The methods that `optimizers` and `regularizers` name. Given both, every pair is one."""
+    if not keys.optimizers and not keys.regularizers:
+        return []
+    optimizers = [([name], [f"optimizer={name}"]) for name in keys.optimizers or ()]
+    combinations = [[names] if isinstance(names, str) else list(names) for names in keys.regularizers or ()]
+    regularizers = [(names, [f"regularizer=[{','.join(names)}]"]) for names in combinations]
+    return [
+        ("+".join(a + c), b + d) for a, b in optimizers or [([], [])] for c, d in regularizers or [([], [])]
+    ]
+
+
+def _named(workloads: Any) -> dict[Any, Any]:
+    """None stands for the option of that name."""
+    if isinstance(workloads, list) and all(isinstance(name, str) for name in workloads):
+        return dict.fromkeys(workloads)
+    if workloads is not None and not isinstance(workloads, dict):
+        raise Refusal("workloads must list options, or give each name its overrides.")
+    return workloads or {}
+
+
+def _workload_option(name: str, loader: ConfigLoader) -> Any:
+    if name not in (options := loader.get_group_options("workload")):
+        raise Refusal(f"workloads names {name}, which is not an option. {suggest(name, options)}")
+    config = loader.load_configuration(f"workload/{name}", [], RunMode.RUN)
+    if "workload" not in config:
+        raise Refusal(f"workload/{name}.yaml must have `overrides`, a list, and no @package line.")
+    return OmegaConf.to_container(config.workload)
+
+
+def _name(name: Any, key: str) -> str:
+    if type(name) not in (str, int) or not str(name).strip() or not str(name).isprintable():
+        raise Refusal(f"{key} has a name that YAML reads as {name!r}. Give it one line of text, in quotes.")
+    return str(name)
+
+
+def _overrides(node: Any, key: str) -> list[str]:
+    example = "as in [optimizer=adam, 'model.hidden=[64,64]']"
+    if not isinstance(node, list):
+        raise Refusal(f"{key} must be a list of overrides, {example}.")
+    for word in node:
+        if not isinstance(word, str) or not ("=" in word or word.startswith("~")):
+            raise Refusal(f"{key} has {word!r}, which is not KEY=VALUE. Write each {example}.")
+        if len(parts := word.partition("=")[0].split()) != 1 or word != word.strip() or parts[0][0] == "-":
+            raise Refusal(f"{key} has {word!r}. Write one KEY=VALUE to an item, without spaces, {example}.")
+    return [mended(word) for word in node]

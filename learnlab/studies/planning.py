@@ -1,0 +1,241 @@
+"""Composes each method on each workload, and so makes a comparison's plan.
+
+A workload's overrides and the command line's are shared by all methods. A method takes those that apply to
+the parts which it chooses, and its own overrides win.
+"""
+
+import dataclasses
+from pathlib import Path
+from typing import Any, cast
+
+from hydra.types import RunMode
+from omegaconf import OmegaConf
+
+from learnlab.config.arguments import Arguments
+from learnlab.config.composing import plain
+from learnlab.config.explain import explained
+from learnlab.config.plain import Config, leaves
+from learnlab.errors import Refusal
+from learnlab.interfaces import Model, Optimizer
+from learnlab.runs.jobs import Request, make_jobs, reload_data
+from learnlab.runs.unused import warn_of
+from learnlab.settings import ANNOTATIONS, Component, locate
+from learnlab.solvers.solver import Solver
+from learnlab.studies.definitions import KEYS, Keys, MethodDefinition, WorkloadDefinition
+from learnlab.studies.plan import Method, Settings, Workload, naming
+from learnlab.studies.search import Choices, Range, candidates, search_space
+
+_PARTS = ("optimizer", "schedule", "regularizer", "model", "loss")  # the groups that a method may choose from
+_LENGTH = ("train.epochs", "train.steps")
+_STEPPING = ("optimizer", "schedule", "loss", *_LENGTH, "train.batch_size", "train.eval_every")
+
+
+class WorkloadComposer:
+    def __init__(
+        self, arguments: Arguments, schedule: str, name: str, definition: WorkloadDefinition, keys: Keys
+    ) -> None:
+        """`schedule` is the option for the optimizers that follow one, unless an override chooses another."""
+        self._arguments, self._loader = arguments, arguments.loader()
+        self._name, self._definition, self._keys = name, definition, keys
+        common = [word for word in arguments.overrides if _group(word) not in KEYS]
+        self._shared = _last_of_each([f"schedule={schedule}", *definition.overrides, *common])
+        self._unused = set(self._shared)
+        self._chosen: dict[tuple[str, ...], Config] = {}  # composing takes a tenth of a second
+        with naming(None, name):
+            self._plain_run = self._compose_plain_run()
+            self._allowance, self._steps = self._plain_cost()
+
+    def workload(self, methods: dict[str, MethodDefinition], settings: Settings) -> Workload:
+        composed = []
+        for name, definition in methods.items():
+            with naming(name, self._name):
+                composed.append(self._method(name, definition, settings))
+        with naming(None, self._name):
+            self._refuse_unknown_keys()
+        return Workload(
+            name=self._name,
+            folder="",  # folders are given once the comparison's own has been read
+            metric=self._definition.metric,
+            target=self._definition.target,
+            grad_evals=self._allowance,
+            methods=composed,
+        )
+
+    def _compose_plain_run(self) -> Config:
+        """The workload under SGD, which says what a run may cost and how long the warm-up is."""
+        words = [word for word in self._shared if _group(word) not in ("optimizer", "regularizer")]
+        if _brings_a_solver(self._options(words)):
+            words = [word for word in words if _group(word) != "model"]
+        return self._compose(["optimizer=sgd", *words])
+
+    def _plain_cost(self) -> tuple[int, int]:
+        """The gradient evaluations that a run may spend, and the steps in which SGD spends them."""
+        parts = {
+            "optimizer": {"_target_": "learnlab.optimizers.first_order.sgd.Sgd", "lr": 1.0},
+            "schedule": {"_target_": "learnlab.schedules.Constant"},
+            "regularizer": {},
+        }
+        trial = make_jobs([Request(Path(), self._plain_run | parts, [])], reload_data)[0].trial
+        batch = trial.budget.batch_size or trial.problem.size or 1
+        if not self._keys.grad_evals:
+            return trial.budget.steps * batch, trial.budget.steps
+        for key in sorted(set(_LENGTH).intersection(map(_key, self._shared))):
+            warn_of(key, "grad_evals sets the length")
+        return self._keys.grad_evals, max(1, self._keys.grad_evals // batch)
+
+    def _method(self, name: str, definition: MethodDefinition, settings: Settings) -> Method:
+        own = [*definition.overrides, *definition.amendments]
+        if "seed" in map(_key, [*self._shared, *own]):
+            warn_of("seed", "a method or a workload has no seed of its own. Set it on the command line")
+        options = self._options([*self._shared, *own])
+        is_solver = _brings_a_solver(options)
+        optimizer: Any = None if is_solver else locate(Optimizer, options.get("optimizer"), "optimizer")
+        if is_solver:
+            shared = [word for word in self._shared if not {_group(word), _key(word)} & set(_STEPPING)]
+        else:
+            shared = [word for word in self._shared if optimizer.scheduled or _group(word) != "schedule"]
+        chosen = {_key(word) for word in own}.intersection(_PARTS)
+        shared = [word for word in shared if _group(word) not in chosen or _applies(word, options)]
+        self._unused -= set(shared)
+        overrides, config = self._without_leftovers(_last_of_each([*shared, *own]), own, optimizer)
+        space = self._space(config, overrides, definition, is_solver)
+        seeds = [settings.search_seeds(search)[0] for search in range(settings.searches)]
+        return Method(
+            name=name,
+            folder="",
+            overrides=overrides,
+            config=config,
+            space={key: dataclasses.asdict(span) for key, span in space.items()},
+            candidates=[candidates(space, settings.budget, seed) for seed in seeds],
+            own_length=is_solver or bool(set(_LENGTH).intersection(map(_key, own))),
+            shares=self._shares(config, {*map(_key, own), *space}, optimizer) if optimizer else {},
+        )
+
+    def _without_leftovers(
+        self, words: list[str], own: list[str], optimizer: Any
+    ) -> tuple[list[str], Config]:
+        """Compose. A preset sets keys for its own choice of parts, which another choice may not have."""
+        config, typed = self._compose(words), set(map(_key, own))
+        unscheduled = optimizer and not optimizer.scheduled and "schedule" not in typed
+        if unscheduled and not config["schedule"]["_target_"].endswith(".Constant"):
+            words = [*words, "schedule=constant"]
+            config = self._compose(words)
+        leftovers = [
+            f"~{group}.{name}"
+            for group in ("optimizer", "schedule", "model")
+            if "_target_" in (node := config.get(group) or {})
+            for name in sorted(node.keys() & (self._plain_run.get(group) or {}).keys() - _names(node, group))
+            if f"{group}.{name}" not in map(_key, words)
+        ]
+        return ([*words, *leftovers], self._compose([*words, *leftovers])) if leftovers else (words, config)
+
+    def _space(
+        self, config: Config, overrides: list[str], definition: MethodDefinition, is_solver: bool
+    ) -> dict[str, Range | Choices]:
+        """What is tuned: the optimizer or solver, the parts that the method chooses, and any typed range.
+
+        A regularizer or a model that the workload chooses is part of the problem. A key that is set is fixed.
+        """
+        groups = {"optimizer", "schedule", *(_key(word) for word in definition.overrides)}
+        groups |= {"model", "regularizer"} if is_solver else set()
+        own = [*definition.overrides, *definition.amendments]
+
+        def is_tuned(key: str) -> bool:
+            for words in (own, overrides):  # a method's own range wins over a shared value
+                if key in map(_key, words):
+                    return False
+                if any(_gives_a_range(word, key) for word in words):
+                    return True
+            return key.partition(".")[0] in groups
+
+        space = {key: span for key, span in search_space(config).items() if is_tuned(key)}
+        if timing := [key for key in space if key in (*_LENGTH, "train.eval_every", "seed")]:
+            raise Refusal(f"{timing[0]} cannot be searched: the comparison sets it for every run.")
+        return space
+
+    def _shares(self, config: Config, own: set[str], optimizer: Any) -> dict[str, float]:
+        """The shared warm-up and length of decay, as shares of the run, under this method's keys for them."""
+        schedule = self._plain_run["schedule"]
+        warmup, decay = _number(schedule.get("warmup")), _number(schedule.get("steps"))
+        for value in (warmup, _number(config["schedule"].get("warmup"))):
+            if 0 < value < 1:
+                raise Refusal(
+                    f"schedule.warmup={value:g} counts steps, so it is no warm-up at all. For a share of the "
+                    f"run, give schedule.warmup_fraction={value:g}."
+                )
+        if warmup >= (decay or self._steps):
+            raise Refusal(f"schedule.warmup={warmup:g} must be less than the {decay or self._steps:g} steps.")
+        shares = {}
+        if optimizer.scheduled:
+            if warmup and "warmup" in config["schedule"] and "schedule.warmup_fraction" not in own:
+                shares["schedule.warmup"] = warmup / self._steps
+            if decay and "steps" in config["schedule"]:
+                shares["schedule.steps"] = decay / self._steps
+        elif optimizer.warmup_setting:
+            warmup = warmup or _number(schedule.get("warmup_fraction")) * (decay or self._steps)
+            shares = {f"optimizer.{optimizer.warmup_setting}": warmup / self._steps} if warmup else {}
+        return {key: share for key, share in shares.items() if key not in own}
+
+    def _refuse_unknown_keys(self) -> None:
+        known = dict(leaves(self._plain_run))
+        for word in sorted(self._unused):
+            if _group(word) in ("optimizer", "regularizer") and "." in _key(word) and _key(word) not in known:
+                raise Refusal(f"{_key(word)} is not a setting of any of the methods.")
+
+    def _options(self, words: list[str]) -> Config:
+        """The config that the choices of options give, before any value is set."""
+        choices = _last_of_each([word for word in words if "." not in _key(word)])
+        if (key := tuple(choices)) not in self._chosen:
+            self._chosen[key] = cast(Config, OmegaConf.to_container(self._load(choices)))
+        return self._chosen[key]
+
+    def _compose(self, words: list[str]) -> Config:
+        with explained("train", self._arguments._replace(overrides=words, config_name=None)):
+            return plain(self._load(words))
+
+    def _load(self, words: list[str]) -> Any:
+        with explained("train", self._arguments._replace(overrides=words, config_name=None)):
+            return self._loader.load_configuration("train", words, RunMode.RUN)
+
+
+def _brings_a_solver(options: Config) -> bool:
+    return bool(options.get("model")) and issubclass(
+        locate((Model, Solver), options["model"], "model"), Solver
+    )
+
+
+def _applies(word: str, options: Config) -> bool:
+    """Whether the option that a method chose has the setting that a shared override is for."""
+    group, *path = (part for part in _key(word).split(".") if part != "search")
+    node = options.get(group) or {}
+    return not path or path[0] in node or ("_target_" in node and path[0] in _names(node, group))
+
+
+def _gives_a_range(word: str, key: str) -> bool:
+    """Whether an override sets `key`'s range, a part of it, or a whole `search` that holds it."""
+    typed = _key(word).split(".")
+    path = [part for part in typed if part != "search"]
+    return "search" in typed and all(a == b for a, b in zip(path, key.split("."), strict=False))
+
+
+def _names(node: Config, group: str) -> set[str]:
+    """The keys that an option's class takes."""
+    return {field.name for field in dataclasses.fields(locate(Component, node, group))} | set(ANNOTATIONS)
+
+
+def _last_of_each(words: list[str]) -> list[str]:
+    """Of several choices from one group, the last. Hydra sets values in order by itself."""
+    last = {_key(word): place for place, word in enumerate(words)}
+    return [word for place, word in enumerate(words) if "." in _key(word) or last[_key(word)] == place]
+
+
+def _number(value: Any) -> float:
+    return float(value) if type(value) in (int, float) else 0.0
+
+
+def _key(override: str) -> str:
+    return override.lstrip("+~").partition("=")[0]
+
+
+def _group(override: str) -> str:
+    return _key(override).partition(".")[0]

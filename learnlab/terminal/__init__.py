@@ -1,0 +1,1 @@
+"""Progress and closing tables."""

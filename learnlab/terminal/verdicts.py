@@ -1,0 +1,119 @@
+"""What a comparison prints: its size before it starts, and its tables at the end."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from learnlab.report import remarks
+from learnlab.report.labels import metric_label
+from learnlab.report.precision import Precision, has_ratios, ratio_text
+from learnlab.studies.folder import Tables
+from learnlab.studies.measure import Measure
+from learnlab.studies.plan import UNNAMED, Plan, Settings, Workload
+from learnlab.terminal.closing import print_table
+
+SCORE_PRECISION = Precision(1, 2)
+
+
+def announcement(plan: Plan, trials: int) -> str:
+    settings, (first, *others) = plan.settings, plan.workloads
+    size = (
+        f"on {len(plan.workloads)} workloads"
+        if others
+        else f"of {first.grad_evals:,} gradient evaluations each"
+    )
+    search = remarks.on_search(settings)
+    protocol = (
+        f"{settings.seeds} repeats of {search}, each with the chosen one on a fresh seed"
+        if settings.tuning == "each"
+        else f"{search}, and the chosen one on {settings.seeds} fresh seeds"
+    )
+    return f"{trials} trials {size}. For each of {len(first.methods)} methods: a pilot, then {protocol}."
+
+
+def print_comparison(tables: Tables, plan: Plan, path: Path) -> None:
+    assert tables.budgets is not None
+    for workload in plan.workloads:
+        if workload.name != UNNAMED:
+            print(f"\nWorkload {workload.name}")
+        rows, budgets = (t[t["workload"] == workload.name] for t in (tables.comparison, tables.budgets))
+        _print_workload(rows, budgets, workload, plan.settings)
+    if tables.overall is not None:
+        print("\nOverall")
+        _print_overall(tables.comparison, tables.overall, plan)
+    print(remarks.on_intervals(plan.settings))
+    print(f"Comparison folder: {path}")
+
+
+def _print_workload(
+    rows: pd.DataFrame, budgets: pd.DataFrame, workload: Workload, settings: Settings
+) -> None:
+    precision, metric = Precision.of_verdicts(rows), rows["metric"].iloc[0]
+    cells = [
+        [
+            row["method"],
+            precision.interval(row["mean"], row["ci_low"], row["ci_high"]),
+            _difference(row, precision),
+            row["verdict"],
+            "not reached" if pd.isna(cost := row["grad_evals_to_target"]) else f"{cost:,.0f}",
+        ]
+        for row in rows.to_dict("records")
+    ]
+    heading = metric_label(metric) + (", %" if metric.endswith("accuracy") else "")
+    print_table(
+        ["method", heading, "ratio" if has_ratios(rows) else "difference", "verdict", "cost to target"], cells
+    )
+    print(remarks.on_cost(rows))
+    selecting = metric_label(Measure.reported_as(metric).selecting)
+    for row in rows.to_dict("records"):
+        tuned = "Tuned, in the median repeat" if settings.tuning == "each" else "Tuned"
+        lines = [
+            f"{tuned}: {row['settings']}" if row["settings"] else "Tuned: nothing",
+            f"Fixed: {row['fixed']}",
+            _expected(budgets[budgets["method"] == row["method"]], selecting, precision),
+            f"Runs that diverged in tuning: {row['tuning_diverged']}" if row["tuning_diverged"] else "",
+            remarks.on_power(row, precision, settings),
+            *(f"Warning: {text}" for text in remarks.warnings(row, workload, settings)),
+        ]
+        print("\n  ".join([row["method"], *filter(None, lines)]))
+
+
+def _expected(rows: pd.DataFrame, name: str, precision: Precision) -> str:
+    if (budget := len(rows)) < 2:
+        return ""
+    sizes = sorted({max(1, budget // 4), budget // 2, budget})
+    scores = [
+        precision.number(rows["expected"].iloc[size - 1]) + "%" * (precision.scale == 100) for size in sizes
+    ]
+    return f"Expected {name} with {', '.join(map(str, sizes))} candidates: {', '.join(scores)}"
+
+
+def _print_overall(verdicts: pd.DataFrame, overall: pd.DataFrame, plan: Plan) -> None:
+    means = {}
+    for name, rows in verdicts.groupby("workload", sort=False):
+        precision = Precision.of_verdicts(rows)
+        for row in rows.to_dict("records"):
+            means[name, row["method"]] = "diverged" if row["diverged"] else precision.number(row["mean"])
+    names, records = plan.extent.workloads, overall.to_dict("records")
+    cells = [
+        [
+            row["method"],
+            *(means[name, row["method"]] for name in names),
+            SCORE_PRECISION.interval(row["score"], row["score_low"], row["score_high"]),
+            row["verdict"],
+        ]
+        for row in records
+    ]
+    print_table(["method", *names, "overall score", "verdict"], cells)
+    print(remarks.SCORE)
+    for row in records:
+        if text := remarks.on_power(row, SCORE_PRECISION, plan.settings):
+            print(f"{row['method']}: {text}")
+
+
+def _difference(row: remarks.Row, precision: Precision) -> str:
+    if row["verdict"] in ("best", "reference"):
+        return ""
+    if pd.notna(row["ratio"]):
+        return ratio_text(row)
+    return precision.interval(row["difference"], row["difference_low"], row["difference_high"], signed=True)
