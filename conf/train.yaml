@@ -24,6 +24,7 @@ train:
   width: auto  # how many of a sweep's trials run at once on a device; 1 runs them strictly in turn
   shard: auto  # what several devices divide among them: trials, batch or none
   stream: false  # whether to keep the examples off the device, and read each batch ahead of its step
+  running_statistics: false  # whether batch norm keeps running averages, or measures its statistics at each evaluation
   per_job: 16  # the most trials in one job of a hydra/launcher such as submitit_slurm
 
 hydra:

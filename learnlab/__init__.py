@@ -5,10 +5,10 @@ from typing import Any
 
 # Imported on first use, so that `learnlab --help` does not wait for JAX.
 _EXPORTS = {
-    "train": "learnlab.cli.api",
-    "compare": "learnlab.cli.api",
-    "resume": "learnlab.cli.api",
-    "evaluate": "learnlab.cli.api",
+    "train": "learnlab.api.training",
+    "compare": "learnlab.api.comparing",
+    "resume": "learnlab.api.resuming",
+    "evaluate": "learnlab.api.evaluating",
     "load": "learnlab.studies.loading",
     "Run": "learnlab.runs.loading",
     "Refusal": "learnlab.errors",

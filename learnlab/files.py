@@ -135,3 +135,9 @@ def write_table(path: Path, table: "pd.DataFrame") -> None:
 def without_interpolation(text: str) -> str:
     """Escape what OmegaConf would take for an interpolation, which could read the environment."""
     return re.sub(r"(\\*)\$\{", r"\1\1\\${", text)
+
+
+def absolute(path: str | os.PathLike[str]) -> Path:
+    resolved = Path(os.path.expanduser(path)).resolve()  # noqa: PTH111 - ~x, for no user x, is a name
+    require_short(resolved)
+    return resolved

@@ -1,7 +1,7 @@
 """The contracts between datasets, models, regularizers, problems, optimizers and the engine."""
 
-from learnlab.contracts.declarations import Declaring, Need, Unused
-from learnlab.contracts.examples import Batch, Fetched, Schema
+from learnlab.contracts.declarations import Context, Declaring, Need, Unused
+from learnlab.contracts.examples import Batch, Fetched, Schema, has_target
 from learnlab.contracts.loss import Loss
 from learnlab.contracts.model import Fitted, Model
 from learnlab.contracts.optimizer import Info, Optimizer, Tick
@@ -26,6 +26,7 @@ __all__ = [
     "BATCH_AXIS",
     "Batch",
     "Budget",
+    "Context",
     "Declaring",
     "Facts",
     "Fetched",
@@ -52,6 +53,7 @@ __all__ = [
     "Streamed",
     "Tick",
     "Unused",
+    "has_target",
     "known",
     "storage_dtype",
 ]

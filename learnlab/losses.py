@@ -1,13 +1,15 @@
 """Losses on scores f. A binary task has one score and labels y of -1 and +1."""
 
+from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
+from learnlab.contracts.needs import CLASSES, ONE_OUTPUT
 from learnlab.errors import Refusal
-from learnlab.interfaces import Loss, Schema
+from learnlab.interfaces import Loss, Schema, has_target
 
 
 class Automatic(Loss):
@@ -32,10 +34,7 @@ class Squared(Loss):
 
 
 class ClassificationLoss(Loss):
-    def prepare(self, schema: Schema) -> Loss:
-        if schema.task == "regression":
-            raise Refusal("This loss is for classes, and the task is regression. Use loss=squared.")
-        return self
+    requires = (CLASSES,)
 
 
 class CrossEntropy(ClassificationLoss):
@@ -44,7 +43,14 @@ class CrossEntropy(ClassificationLoss):
     curvature = (0.0, 0.5)
 
     def prepare(self, schema: Schema) -> Loss:
-        return Logistic() if schema.task == "binary" else super().prepare(schema)
+        if schema.task != "binary":
+            return super().prepare(schema)
+        if type(self).__call__ is not CrossEntropy.__call__:
+            raise Refusal(
+                f"loss={self.option_name()} changes cross-entropy, and a binary task has one score. Override "
+                "`prepare` to say which loss it is there."
+            )
+        return Logistic()
 
     def __call__(self, scores: Array, y: Array) -> Array:
         return -jnp.sum(jax.nn.log_softmax(scores), axis=1, where=_is_label(scores, y))
@@ -53,15 +59,8 @@ class CrossEntropy(ClassificationLoss):
 class Logistic(ClassificationLoss):
     """log(1 + exp(-y f))."""
 
+    requires = (ONE_OUTPUT,)
     curvature = (0.0, 0.25)
-
-    def prepare(self, schema: Schema) -> Loss:
-        if schema.task == "multiclass":
-            raise Refusal(
-                f"loss=logistic needs two classes, and the data has {len(schema.classes)}. "
-                "Use loss=cross_entropy, or make the task binary with dataset.positive."
-            )
-        return super().prepare(schema)
 
     def __call__(self, scores: Array, y: Array) -> Array:
         return jax.nn.softplus(-margins(scores, y))
@@ -81,6 +80,29 @@ class MaxMargin(ClassificationLoss):
         return jnp.maximum(0, -margins(scores, y))
 
 
+class PerPosition(Loss):
+    """An example's loss is the sum of another over its unmasked positions, divided by `targets`.
+
+    That is their mean number in a training example. So the mean over the training examples is the mean over
+    their targets, and an example's loss does not depend on its batch.
+    """
+
+    inner: Loss
+    targets: float
+
+    def __call__(self, scores: Array, y: Array) -> Array:
+        return over_positions(self.inner, scores, y) / self.targets
+
+
+def over_positions(function: Callable[[Array, Array], Array], scores: Array, y: Array) -> Array:
+    """For each example, the sum over its unmasked positions of a function of scores and targets."""
+    counted = has_target(y)
+    # What is masked out is replaced, so that a NaN there cannot reach the gradient.
+    scores, y = jnp.where(counted[..., None], scores, 0), jnp.where(counted, y, 1)
+    values = function(scores.reshape(y.size, -1), y.reshape(-1))
+    return jnp.sum(values.reshape(y.shape), axis=1, where=counted)
+
+
 def margins(scores: Array, y: Array) -> Array:
     """y f for a binary task; otherwise the label's score less the best other one."""
     if scores.shape[1] == 1:
@@ -98,7 +120,7 @@ def correct(scores: Array, y: Array) -> Array:
 
 def predicted(scores: Any) -> Any:
     """Each example's class, by its number from 0. It takes NumPy's arrays as well as JAX's."""
-    return (scores[:, 0] > 0).astype(int) if scores.shape[1] == 1 else scores.argmax(axis=1)
+    return (scores[..., 0] > 0).astype(int) if scores.shape[-1] == 1 else scores.argmax(axis=-1)
 
 
 def _is_label(scores: Array, y: Array) -> Array:

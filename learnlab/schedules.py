@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from learnlab.errors import Refusal
-from learnlab.interfaces import Budget, Facts, Problem, Scalar, Schedule, known
+from learnlab.interfaces import Budget, Facts, Problem, Scalar, Schedule, Unused, known
 from learnlab.settings import Fraction, NonNegative, Positive, PositiveOrAuto
 
 
@@ -21,6 +21,14 @@ class Cosine(Schedule):
 
     `warmup_fraction` gives the rise as a share of `steps` instead.
     """
+
+    unused_settings = (
+        Unused(
+            ("schedule.warmup",),
+            "it counts steps, and is less than one. For a share of the run, set schedule.warmup_fraction",
+            lambda self, *_: self.warmup_fraction is None and 0 < self.warmup < 1,
+        ),
+    )
 
     steps: PositiveOrAuto
     warmup: NonNegative
@@ -40,13 +48,6 @@ class Cosine(Schedule):
                 "Give schedule.warmup or schedule.warmup_fraction, not both. Set schedule.warmup=0."
             )
         return replace(self, steps=steps, warmup=self.warmup_fraction * steps)
-
-    def idle(self, problem: Problem, budget: Budget) -> dict[str, str]:
-        if self.warmup_fraction is None and 0 < self.warmup < 1:
-            return {
-                "schedule.warmup": "it counts steps. For a share of the run, set schedule.warmup_fraction"
-            }
-        return {}
 
     def __call__(self, lr: Scalar, step: Array) -> Scalar:
         rise = jnp.minimum(1, (step + 1) / jnp.maximum(self.warmup, 1))

@@ -44,6 +44,7 @@ class Component:
     __dataclass_fields__: ClassVar[dict[str, Any]]
 
     def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
         dataclasses.dataclass(frozen=True, kw_only=True)(cls)
         names = [field.name for field in dataclasses.fields(cls)]
         jax.tree_util.register_dataclass(cls, data_fields=names, meta_fields=[])

@@ -10,7 +10,8 @@ from typing import Any
 import yaml
 
 from learnlab.cli.list import description
-from learnlab.config.plain import Train, leaves
+from learnlab.config.plain import leaves
+from learnlab.config.train import Train
 from learnlab.data.dataset import Dataset
 from learnlab.files import CONF, write_text
 from learnlab.settings import schemas

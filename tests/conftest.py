@@ -7,7 +7,8 @@ import jax
 import pytest
 
 import learnlab
-from learnlab.engine import device
+from learnlab.cli.process import fuse_small_loops
+from learnlab.data.builtin.tfds import import_tfds, offline
 from learnlab.report import curves
 
 # Compiling takes longer than running these small problems, and these flags cut it to a third. To test the
@@ -16,7 +17,7 @@ HASTY = "--xla_backend_optimization_level=0 --xla_cpu_parallel_codegen_split_cou
 os.environ.setdefault(
     "XLA_FLAGS", HASTY + " --xla_cpu_use_fusion_emitters=false" * (jax.__version_info__ < (0, 11))
 )
-device.fuse_small_loops()
+fuse_small_loops()
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -61,6 +62,13 @@ def train(tmp_path, monkeypatch):
         return [learnlab.load(folder / str(trial), trust=True) for trial in result["trial"].unique()]
 
     return run
+
+
+@pytest.fixture(scope="module")
+def tfds():
+    """For tests that prepare a dataset, which TFDS would first look for in the cloud."""
+    with offline():
+        yield import_tfds()
 
 
 @pytest.fixture

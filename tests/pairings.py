@@ -16,12 +16,13 @@ from jax.interpreters.partial_eval import dce_jaxpr
 from PIL import Image
 from support import options
 
-from learnlab.config.plain import leaves, parse
+from learnlab.config.plain import Request, leaves
+from learnlab.config.setup import parse
 from learnlab.engine.device import computing_in
 from learnlab.engine.functions import Functions, Tally
 from learnlab.errors import Refusal
 from learnlab.files import CONF
-from learnlab.runs.jobs import Request, make_jobs
+from learnlab.runs.jobs import make_jobs
 
 GROUPS = ("optimizer", "schedule", "regularizer", "loss", "model", "dataset")  # as train.yaml merges them
 # Applied wherever the config has the key.

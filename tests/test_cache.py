@@ -9,10 +9,11 @@ import jax
 import numpy as np
 import pytest
 
+import learnlab
 from learnlab.cache import entries, limit
 from learnlab.data.cache import cached
 from learnlab.data.dataset import Split, Stored
-from learnlab.engine.device import use_compilation_cache
+from learnlab.engine.compilation_cache import compilation_cache
 from learnlab.errors import Refusal
 from learnlab.problems.convex import _remembered
 
@@ -79,8 +80,8 @@ def test_reading_an_entry_keeps_it(root):
     assert {entry.name for entry in entries.listed(root)} == used
 
 
+@compilation_cache()
 def test_the_programs_that_jax_writes_are_entries():
-    use_compilation_cache()
     folder = Path(jax.config.jax_compilation_cache_dir)
     jax.jit(lambda x: x + 0.4321)(1.0)
     assert all(entries.is_hashed(f"compiled/{path.name}") for path in folder.iterdir() if path.is_file())
@@ -150,22 +151,18 @@ def test_a_new_dataset_makes_room_and_stays_though_it_is_over_the_limit(root, mo
     assert left(root) == {"arrays/digits.npz"}
 
 
-def test_the_check_on_exit_waits_for_its_turn_or_for_a_new_limit(root, monkeypatch):
-    exits = []
-    monkeypatch.setattr(limit.atexit, "register", lambda *call: exits.append(call))
+def test_the_check_after_a_command_waits_for_its_turn_or_for_a_new_limit(root, monkeypatch):
     monkeypatch.setattr(limit, "CHECK_SHARE", 1e-12)
     for gigabytes, stays in (("1e-9", False), ("1e-9", True), ("2e-9", False)):
         monkeypatch.setenv("LEARNLAB_CACHE_GB", gigabytes)
         put(root, PROGRAM, DAY)
-        use_compilation_cache()
-        function, *arguments = exits[-1]
-        function(*arguments)
+        with limit.trimming_the_cache():
+            assert (root / PROGRAM).exists()
         assert (root / PROGRAM).exists() == stays
-    assert len(exits) == 2
 
 
 @pytest.mark.parametrize("text", ["5GB", "0", "-1", "nan", " "])
 def test_a_bad_limit_is_refused(monkeypatch, text):
     monkeypatch.setenv("LEARNLAB_CACHE_GB", text)
     with pytest.raises(Refusal, match=f"LEARNLAB_CACHE_GB={text} is not allowed"):
-        use_compilation_cache()
+        learnlab.train()

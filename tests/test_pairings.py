@@ -32,13 +32,14 @@ from pairings import (
 from support import options
 
 import learnlab
-from learnlab.cli import eval as eval_command
-from learnlab.config.plain import Train
+from learnlab.api import evaluating
+from learnlab.config.plain import Request
+from learnlab.config.train import Train
 from learnlab.data.builtin.official import OfficialDataset
 from learnlab.data.builtin.tfds import Prepared
 from learnlab.data.dataset import Dataset, Split, Stored
 from learnlab.errors import Refusal
-from learnlab.runs.jobs import Request, make_jobs
+from learnlab.runs.jobs import make_jobs
 from learnlab.settings import ANNOTATIONS
 
 SMALL_ANALYSIS = {
@@ -235,7 +236,7 @@ def test_a_comparison_warns_of_epochs_only_if_they_do_not_set_its_length(caplog,
 
 
 def test_training_and_analysis_warn_and_go_on(train, caplog, monkeypatch):
-    monkeypatch.setattr(eval_command, "draw", lambda *args: None)
+    monkeypatch.setattr(evaluating, "draw", lambda *args: None)
     config, overrides = compose(["model=naive_bayes", "train.epochs=3"])
     run = train(" ".join(overrides))
     assert run.status == "finished"
@@ -306,7 +307,7 @@ def test_no_setting_is_silent_beside_another_choice_of_its_option_or_on_other_da
 @pytest.fixture
 def analyse(train, monkeypatch):
     """Train on a row's words, once, and run a small analysis. A refusal gives None."""
-    monkeypatch.setattr(eval_command, "draw", lambda *args: None)
+    monkeypatch.setattr(evaluating, "draw", lambda *args: None)
 
     @functools.cache
     def trained(words):
@@ -321,8 +322,8 @@ def analyse(train, monkeypatch):
         node = node | {key: value for key, value in SMALL_ANALYSIS.items() if key in node} | changes
         stored = trained(words)
         try:
-            return eval_command.evaluate_run(
-                {"run": str(stored.path), "analysis": node, "output": None, "trust": False}
+            return evaluating.evaluate_folder(
+                {"run": str(stored.path), "analysis": node, "output": None, "trust": False}, quiet=True
             )
         except Refusal:
             return None

@@ -15,13 +15,13 @@ from omegaconf import DictConfig
 
 class BatchLauncher(Launcher):
     def setup(self, *, hydra_context: HydraContext, task_function: TaskFunction, config: DictConfig) -> None:
-        self._loader, self._config = hydra_context.config_loader, config
+        self._config = config
         self._caller = hydra_context, task_function
 
     def launch(self, job_overrides: Sequence[Sequence[str]], initial_job_idx: int) -> Sequence[JobReturn]:
         from learnlab.api.sweeping import launch_batch
 
-        return launch_batch(self._loader, self._config, job_overrides, initial_job_idx, self._caller)
+        return launch_batch(self._config, job_overrides, initial_job_idx, self._caller)
 
 
 class GridSweeper(Sweeper):
@@ -29,10 +29,10 @@ class GridSweeper(Sweeper):
         del params  # read from the config, as the Python interface does
 
     def setup(self, *, hydra_context: HydraContext, task_function: TaskFunction, config: DictConfig) -> None:
-        self._loader, self._config = hydra_context.config_loader, config
+        self._config = config
         self._caller = hydra_context, task_function
 
     def sweep(self, arguments: list[str]) -> None:
         from learnlab.api.sweeping import sweep_grid
 
-        sweep_grid(self._loader, self._config, arguments, hydra=self._caller)
+        sweep_grid(self._config, arguments, hydra=self._caller)

@@ -8,6 +8,7 @@ from scipy import stats
 from learnlab.analysis.interface import Analysis, Findings, Probability
 from learnlab.analysis.pictures import Bars, Counts, Panel, Plot, Series
 from learnlab.analysis.subject import SplitName, Subject
+from learnlab.interfaces import Unused
 from learnlab.losses import correct, predicted
 from learnlab.settings import Count
 
@@ -15,13 +16,17 @@ MOST_NAMED = 30  # classes that a picture can still label
 
 
 class Accuracy(Analysis):
+    unused_settings = (
+        Unused(
+            ("analysis.delta",),
+            "only an accuracy on held-out examples has an interval",
+            lambda self, subject: not subject.schema.classifies or self.split == "train",
+        ),
+    )
+
     split: SplitName
     limit: Count | None
     delta: Probability
-
-    def idle(self, subject: Subject) -> dict[str, str]:
-        has_interval = subject.schema.classifies and self.split != "train"
-        return {} if has_interval else {"delta": "only an accuracy on held-out examples has an interval"}
 
     def __call__(self, subject: Subject) -> Findings:
         split = subject.split(self.split, self.limit)

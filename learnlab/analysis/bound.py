@@ -21,6 +21,7 @@ from learnlab.analysis.pictures import Bars, Panel, Plot, Series
 from learnlab.analysis.random_signs import linear_complexity, network_fit
 from learnlab.analysis.subject import Subject
 from learnlab.data.normalization import raw_inputs
+from learnlab.interfaces import Unused
 from learnlab.losses import correct, margins
 from learnlab.problems.risk import EmpiricalRisk
 from learnlab.settings import Seed
@@ -29,21 +30,25 @@ SIGN_DRAWS = 64
 
 
 class Bound(Analysis):
+    unused_settings = (
+        Unused(
+            ("analysis.sign_examples", "analysis.seed"),
+            "analysis.sign_steps=0 fits no random signs",
+            lambda self, subject: not self.sign_steps,
+        ),
+        Unused(
+            ("analysis.sign_examples", "analysis.sign_steps", "analysis.seed"),
+            "a solver is not fitted to random signs",
+            lambda self, subject: self.sign_steps and not isinstance(subject.problem, EmpiricalRisk),
+        ),
+    )
+
     tasks = ("binary", "multiclass")
 
     delta: Probability
     sign_examples: Annotated[int, pydantic.Field(gt=0, le=10_000)]
     sign_steps: Annotated[int, pydantic.Field(ge=0, le=10_000_000)]
     seed: Seed
-
-    def idle(self, subject: Subject) -> dict[str, str]:
-        if self.sign_steps and isinstance(subject.problem, EmpiricalRisk):
-            return {}
-        if not self.sign_steps:
-            return dict.fromkeys(["sign_examples", "seed"], "analysis.sign_steps=0 fits no random signs")
-        return dict.fromkeys(
-            ["sign_examples", "sign_steps", "seed"], "a solver is not fitted to random signs"
-        )
 
     def __call__(self, subject: Subject) -> Findings:
         train = subject.split("train")

@@ -20,23 +20,21 @@ from learnlab.analysis.interface import Analysis, Findings
 from learnlab.analysis.pictures import Plot, Series
 from learnlab.analysis.streaming import blocks, bound, each
 from learnlab.analysis.subject import Subject
-from learnlab.errors import Refusal
+from learnlab.engine.state import TrainState
 from learnlab.interfaces import Batch, Params
 from learnlab.optimizers.finite_sum.base import sampling_factor
-from learnlab.problems.examples import BLOCK
+from learnlab.problems.blocks import BLOCK
+from learnlab.problems.needs import SEPARATE_EXAMPLES, TRAINED_MODEL
 from learnlab.problems.predictor import Predictor
 
 BLOCK_VALUES = 2**22  # gradient entries held at once, unless one gradient is larger
 
 
 class GradientVariance(Analysis):
+    requires = (TRAINED_MODEL, SEPARATE_EXAMPLES)
+
     def __call__(self, subject: Subject) -> Findings:
         problem = subject.risk(self.name)
-        if problem.network.has_statistics:
-            raise Refusal(
-                "analysis=gradient_variance needs one gradient an example, and batch norm ties a batch's "
-                "examples together. Use it on a model such as mlp or cnn."
-            )
         train, size = subject.split("train"), problem.size
         batch_size = subject.job.trial.budget.batch_size or size
         mean, deviations = _deviations(subject)
@@ -95,11 +93,11 @@ def _deviations(subject: Subject) -> tuple[Params, np.ndarray]:
 def _method_variance(subject: Subject, batch_size: int) -> float:
     trial = subject.job.trial
 
-    def variance(arrays: Any, traced: Any, state: Any) -> Array:
+    def variance(arrays: Any, traced: Any, state: TrainState) -> Array:
         parts: Any = trial.signature.join(arrays, traced)
-        return parts.optimizer.variance(parts.problem, state, batch_size)
+        return parts.optimizer.variance(parts.problem.with_state(state.model), state.optimizer, batch_size)
 
-    return float(jax.jit(variance)(trial.arrays(), trial.traced, subject.state()))
+    return float(jax.jit(variance)(trial.arrays(), trial.traced, subject.train_state()))
 
 
 def _plots(summary: dict[str, Any], deviations: np.ndarray) -> tuple[Plot, Plot]:

@@ -23,7 +23,7 @@ from learnlab.analysis.streaming import bound, each, seed_key
 from learnlab.analysis.subject import SplitName, Subject
 from learnlab.attacks.threat import Norm, steepest
 from learnlab.errors import Refusal
-from learnlab.interfaces import Batch, Probe, Regularizer
+from learnlab.interfaces import Batch, Probe, Regularizer, Unused
 from learnlab.problems.predictor import Predictor
 from learnlab.regularizers.augment import Augment
 from learnlab.regularizers.cutout import Cutout
@@ -51,6 +51,14 @@ STRENGTHS = {
 
 
 class ImplicitRegularizer(Analysis):
+    unused_settings = (
+        Unused(
+            ("analysis.samples", "analysis.seed"),
+            "this analysis.transformation is not random",
+            lambda self, subject: not self._regularizer(0.0),
+        ),
+    )
+
     transformation: Literal[tuple(STRENGTHS)]  # type: ignore[valid-type]
     strength: PositiveOrAuto
     norm: Norm
@@ -58,10 +66,6 @@ class ImplicitRegularizer(Analysis):
     split: SplitName
     limit: Count | None
     seed: Seed
-
-    def idle(self, subject: Subject) -> dict[str, str]:
-        reason = f"analysis.transformation={self.transformation} is not random"
-        return {} if self._regularizer(0.0) else dict.fromkeys(["samples", "seed"], reason)
 
     def __call__(self, subject: Subject) -> Findings:
         strength = self._strength(subject)

@@ -1,6 +1,5 @@
 """What an analysis is."""
 
-import re
 from abc import ABC, abstractmethod
 from typing import Annotated, Any, ClassVar, NamedTuple
 
@@ -9,7 +8,8 @@ import pydantic
 
 from learnlab.analysis.pictures import Picture
 from learnlab.analysis.subject import Subject
-from learnlab.settings import Component
+from learnlab.contracts.needs import ONE_TARGET, REAL_INPUTS
+from learnlab.interfaces import Declaring, Need
 
 Probability = Annotated[float, pydantic.Field(gt=0, lt=1)]
 Draws = Annotated[int, pydantic.Field(gt=0, le=10**8)]  # for each example
@@ -22,16 +22,13 @@ class Findings(NamedTuple):
     warnings: tuple[str, ...] = ()
 
 
-class Analysis(Component, ABC):
+class Analysis(Declaring, ABC):
+    requires: ClassVar[tuple[Need, ...]] = (REAL_INPUTS, ONE_TARGET)
     tasks: ClassVar[tuple[str, ...]] = ("binary", "multiclass", "regression")  # others are refused
 
     @property
     def name(self) -> str:
-        return re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", type(self).__name__).lower()
-
-    def idle(self, subject: Subject) -> dict[str, str]:
-        """The names of the settings that have no effect on this run, each with the reason."""
-        return {}
+        return self.option_name()
 
     @abstractmethod
     def __call__(self, subject: Subject) -> Findings:

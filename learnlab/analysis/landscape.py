@@ -31,10 +31,13 @@ from learnlab.errors import Refusal
 from learnlab.interfaces import Batch, Params
 from learnlab.models.cnn import Cnn
 from learnlab.models.mlp import Mlp
+from learnlab.problems.needs import TRAINED_MODEL
 from learnlab.settings import Count, Positive, Seed
 
 
 class Landscape(Analysis):
+    requires = (TRAINED_MODEL,)
+
     points: Annotated[int, pydantic.Field(ge=5, le=101)]
     radius: Positive
     limit: Count | None

@@ -23,6 +23,7 @@ from learnlab.attacks.threat import Steps, Threat, is_boxed, step_length
 from learnlab.data.dataset import Split
 from learnlab.engine.device import computing_in, is_cpu
 from learnlab.engine.profile import profile
+from learnlab.interfaces import Unused
 from learnlab.problems.predictor import Predictor
 from learnlab.problems.risk import EmpiricalRisk
 from learnlab.settings import PositiveOrAuto, Seed
@@ -38,18 +39,25 @@ class _Run(NamedTuple):
 
 
 class Pgd(Attack):
+    unused_settings = (
+        Unused(
+            ("analysis.seed",),
+            "with analysis.restarts=1 no run starts at random",
+            lambda self, subject: self.restarts == 1,
+        ),
+        Unused(
+            ("analysis.losses", "analysis.targets"),
+            "with two classes every aim has the same direction",
+            lambda self, subject: subject.schema.outputs == 1,
+        ),
+    )
+
     steps: Steps
     step: PositiveOrAuto
     restarts: Annotated[int, pydantic.Field(gt=0, le=10_000)]
     losses: Annotated[tuple[Literal["cross_entropy", "margin"], ...], pydantic.Field(min_length=1)]
     targets: pydantic.NonNegativeInt
     seed: Seed
-
-    def idle(self, subject: Subject) -> dict[str, str]:
-        idle = {"seed": "with analysis.restarts=1 no run starts at random"} if self.restarts == 1 else {}
-        if subject.schema.outputs == 1:
-            idle |= dict.fromkeys(["losses", "targets"], "with two classes every aim has the same direction")
-        return idle
 
     def details(self, subject: Subject) -> dict[str, Any]:
         runs = self._runs(subject.schema.outputs)

@@ -9,7 +9,8 @@ import optax
 from jax import Array
 
 from learnlab.analysis.streaming import seed_key
-from learnlab.interfaces import Params
+from learnlab.interfaces import ModelState, Params
+from learnlab.models.layers import unchanged
 from learnlab.models.network import PureNetwork
 
 BATCH = 128
@@ -28,18 +29,25 @@ def network_fit(network: PureNetwork, x: Array, signs: np.ndarray, steps: int, s
     """
     adam = optax.adam(optax.cosine_decay_schedule(RATE, steps))
 
-    def outputs(params: Params, x: Array) -> Array:
-        return network.train_scores(params, x, lambda activations: activations)[:, 0]
+    def outputs(params: Params, state: ModelState, x: Array, key: Array | None = None) -> Array:
+        return network.train_scores(params, x, unchanged, state, key)[:, 0]
 
     @jax.jit
-    def step(params: Params, state: Any, x: Array, y: Array) -> tuple[Params, Any]:
-        gradient = jax.grad(lambda params: jax.nn.softplus(-y * outputs(params, x)).mean())(params)
-        updates, state = adam.update(gradient, state)
-        return optax.apply_updates(params, updates), state
+    def step(
+        params: Params, state: ModelState, moments: Any, x: Array, y: Array, number: int
+    ) -> tuple[Any, ...]:
+        key = jax.random.fold_in(seed_key(seed), number)
+        gradient = jax.grad(lambda params: jax.nn.softplus(-y * outputs(params, state, x, key)).mean())(
+            params
+        )
+        updates, moments = adam.update(gradient, moments)
+        state = network.next_state(params, x, unchanged, state, key) if state else state
+        return optax.apply_updates(params, updates), state, moments
 
-    params, rng = jax.jit(network.init)(seed_key(seed)), np.random.RandomState(seed)
-    state, inputs = adam.init(params), np.asarray(x)
-    for _ in range(steps):
+    params, state = jax.jit(lambda key: (network.init(key), network.init_state(key)))(seed_key(seed))
+    moments, inputs, rng = adam.init(params), np.asarray(x), np.random.RandomState(seed)
+    for number in range(steps):
         rows = rng.permutation(len(signs))[:BATCH]
-        params, state = step(params, state, inputs[rows], signs[rows])
-    return float(jnp.mean(signs * jnp.where(jax.jit(outputs)(params, x) > 0, 1, -1)))
+        params, state, moments = step(params, state, moments, inputs[rows], signs[rows], number)
+    scores = jax.jit(lambda params, state, x: network.scores(params, network.statistics(params, x, state), x))
+    return float(jnp.mean(signs * jnp.where(scores(params, state, x)[:, 0] > 0, 1, -1)))

@@ -13,9 +13,11 @@ import yaml
 
 from learnlab.analysis.interface import Analysis, Findings
 from learnlab.analysis.subject import Subject
-from learnlab.engine.device import computing_in, use_compilation_cache
+from learnlab.engine.compilation_cache import compilation_cache
+from learnlab.engine.device import computing_in
 from learnlab.errors import Refusal
 from learnlab.files import CONF, require_writable, write_json, write_table
+from learnlab.interfaces import Context
 from learnlab.runs.outputs import data_paths, require_outside
 
 FORMAT = 1
@@ -49,8 +51,8 @@ def examine(subject: Subject, analysis: Analysis, output: Path | None) -> tuple[
     if output:
         require_outside(output, data_paths(subject.run.path))
         _require_room(output, request, [])
-    use_compilation_cache()
-    with computing_in(subject.predictor.precision):
+    analysis.check_needs(f"analysis={analysis.name}", Context(subject.schema, subject.problem))
+    with compilation_cache(), computing_in(subject.predictor.precision):
         findings = analysis(subject)
     if output:
         _require_room(output, request, [f"{name}.png" for name in findings.pictures])
@@ -84,9 +86,10 @@ def _idle(subject: Subject, analysis: Analysis) -> list[str]:
     """Warnings of the settings that were moved from their defaults to no effect."""
     path = CONF / "analysis" / f"{analysis.name}.yaml"
     usual = yaml.safe_load(path.read_text(encoding="utf-8")) if path.exists() else {}
+    unused = {key.removeprefix("analysis."): reason for key, reason in analysis.idle(subject).items()}
     return [
         f"analysis.{name} has no effect: {reason}."
-        for name, reason in analysis.idle(subject).items()
+        for name, reason in unused.items()
         if _plain(getattr(analysis, name)) != usual.get(name)
     ]
 

@@ -14,7 +14,7 @@ from learnlab.attacks.threat import Norm, is_boxed, require_raw_units
 from learnlab.data.dataset import Split
 from learnlab.data.normalization import raw_inputs
 from learnlab.losses import correct, margins
-from learnlab.problems.examples import BLOCK
+from learnlab.problems.blocks import BLOCK
 from learnlab.settings import Count, NonNegative
 
 SHEET_EXAMPLES = 10

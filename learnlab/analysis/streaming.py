@@ -1,7 +1,7 @@
 """Passes over a split, a block at a time, so that the device never holds more than one block's work."""
 
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, cast
 
 import jax
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from learnlab.data.dataset import Split
 from learnlab.data.normalization import raw_inputs
 from learnlab.interfaces import Batch
-from learnlab.problems.examples import BLOCK
+from learnlab.problems.blocks import BLOCK, host_blocks
 
 
 def bound(function: Callable[..., Any], tree: Any) -> Callable[..., Any]:
@@ -34,13 +34,10 @@ def seed_key(seed: int) -> jax.Array:
 
 def blocks(split: Split, dtype: np.dtype, most: int = BLOCK) -> Iterator[tuple[Batch, int]]:
     """Batches of one size, each with the number of its examples that are not padding."""
-    count = len(split.y)
-    size = -(-count // -(-count // most))
-    for start in range(0, count, size):
-        rows: Any = np.minimum(np.arange(start, start + size, dtype=np.int32), count - 1)
+    for rows, real in host_blocks(len(split.y), most):
         y = split.y[rows]
         y = y.astype(dtype) if y.dtype.kind == "f" else y
-        yield Batch(raw_inputs(split.x[rows], dtype), y, rows), min(size, count - start)
+        yield Batch(raw_inputs(split.x[rows], dtype), y, cast(Any, rows)), real
 
 
 def each(function: Callable[[Batch], Any], split: Split, dtype: np.dtype, most: int = BLOCK) -> Any:

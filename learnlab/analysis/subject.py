@@ -2,20 +2,23 @@
 
 import functools
 import math
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import numpy as np
 import pandas as pd
 
 from learnlab.analysis.streaming import bound, each
-from learnlab.config.plain import require_trust
+from learnlab.config.trust import require_trust
+from learnlab.contracts.declarations import require
 from learnlab.data.dataset import Split, Splits
 from learnlab.data.records import Records
-from learnlab.engine.arrays import rebuilt
 from learnlab.engine.profile import profile
+from learnlab.engine.state import TrainState, restored_state
 from learnlab.errors import Refusal
-from learnlab.interfaces import State, storage_dtype
+from learnlab.interfaces import Context, State, storage_dtype
 from learnlab.memory import require_host_memory
+from learnlab.problems.examples import OnExamples
+from learnlab.problems.needs import TRAINED_MODEL
 from learnlab.problems.risk import EmpiricalRisk
 from learnlab.runs.folder import RunFolder
 from learnlab.runs.jobs import Job, make_jobs, reload_data
@@ -52,9 +55,8 @@ class Subject:
         return job
 
     @property
-    def problem(self) -> Any:
-        """It has `data`, `criterion`, `size` and `regularizers`, however the model was fitted."""
-        return self.job.trial.problem
+    def problem(self) -> OnExamples:
+        return cast(OnExamples, self.job.trial.problem)  # the run has a predictor
 
     @property
     def data(self) -> Splits:
@@ -62,16 +64,15 @@ class Subject:
 
     def risk(self, analysis: str) -> EmpiricalRisk:
         """The problem, for an analysis that moves or differentiates the parameters."""
-        if not isinstance(self.problem, EmpiricalRisk):
-            raise Refusal(
-                f"analysis={analysis} needs the loss as a function of the parameters, and this run's model "
-                "is fitted by a solver of its own. Use it on a model such as linear, mlp or cnn."
-            )
-        return self.problem
+        require([TRAINED_MODEL], f"analysis={analysis}", Context(self.schema, self.problem))
+        return cast(EmpiricalRisk, self.problem)
+
+    def train_state(self) -> TrainState:
+        return restored_state(profile(self.job.trial.signature).state, self.run.checkpoint.state)
 
     def state(self) -> State:
         """The optimizer's state."""
-        return rebuilt(profile(self.job.trial.signature).state, self.run.checkpoint.state)
+        return self.train_state().optimizer
 
     def split(self, name: SplitName, limit: int | None = None) -> Split:
         """The first `limit` examples of a split, on the host."""

@@ -1,6 +1,5 @@
 """Sends trials through one of Hydra's launchers, such as submitit_slurm: a group of them in each job."""
 
-import copy
 import functools
 import signal
 import sys
@@ -8,20 +7,17 @@ import uuid
 from pathlib import Path
 from typing import Any
 
-from hydra._internal.callbacks import Callbacks
-from hydra.core.plugins import Plugins
-from hydra.core.utils import env_override
-from hydra.types import HydraContext
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import DictConfig
 
-from learnlab.config.arguments import arguments_of, quoted
-from learnlab.config.job_settings import shared_environment
-from learnlab.config.plain import allow_imports_from, parse
+from learnlab.config.arguments import arguments_of
+from learnlab.config.launchers import launch_jobs
+from learnlab.config.plain import Request
+from learnlab.config.setup import parse
+from learnlab.config.trust import allow_imports_from
 from learnlab.engine.planner import groups
 from learnlab.errors import Interrupted, Refusal
 from learnlab.files import read_json, write_json
-from learnlab.runs.jobs import Job, Request
-from learnlab.runs.loading import literal
+from learnlab.runs.jobs import Job
 from learnlab.runs.training import Work, execute, prepare, waiting
 from learnlab.terminal.progress import ProgressDisplay
 
@@ -42,27 +38,7 @@ def launch(config: DictConfig, work: Work, path: Path, quiet: bool) -> None:
             file=sys.stderr,
             flush=True,
         )
-    config = copy.deepcopy(config)
-    OmegaConf.set_readonly(config.hydra, False)
-    config.hydra.sweep.dir = literal(str(folder))
-    # A launcher composes a config for each job, and makes it a folder. A job needs neither.
-    own = [f"hydra.sweep.dir={quoted(literal(str(folder)))}", "hydra.sweep.subdir=."]
-    launcher = Plugins.instance().instantiate_launcher(
-        HydraContext(arguments.loader(), Callbacks()),
-        functools.partial(_job, folder, arguments.config_dir),
-        config,
-    )
-    try:
-        with env_override(shared_environment(config)):  # inherited, they are set before a job imports JAX
-            results = launcher.launch([[*own, f"+job={number}"] for number in range(len(batches))], 0)
-    except RuntimeError as error:  # submitit's, for a job that was refused, cancelled or lost
-        reason = str(error).partition("\n")[0]
-        raise ChildProcessError(
-            f"A job did not finish, and others may still be running. The logs are in {folder}. "
-            f"The launcher says: {reason}"
-        ) from error
-    for result in results:
-        _ = result.return_value  # raises what the job raised
+    launch_jobs(config, folder, len(batches), functools.partial(_job, folder, arguments.config_dir))
 
 
 def _batches(work: Work) -> list[list[int]]:

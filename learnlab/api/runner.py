@@ -1,4 +1,4 @@
-"""Carries out prepared work, here or through a launcher, and closes it with a picture and a table."""
+"""Trains runs and sweeps, here or through a launcher, and shows their progress and results."""
 
 import contextlib
 import shlex
@@ -9,14 +9,16 @@ from pathlib import Path
 from omegaconf import DictConfig
 
 from learnlab.config.arguments import arguments_of
+from learnlab.config.composing import choice
 from learnlab.config.job_settings import LOCAL_LAUNCHERS
-from learnlab.config.plain import Config, foreign_targets
+from learnlab.config.overrides import key_of, typed_keys
+from learnlab.config.plain import Config, Request
+from learnlab.config.trust import foreign_targets
 from learnlab.errors import Damage
 from learnlab.runs.folder import RunFolder, locked
-from learnlab.runs.jobs import Request
 from learnlab.runs.sweep import SweepFolder, Sweeps
 from learnlab.runs.training import Around, Work, execute, mend, waiting
-from learnlab.runs.unused import typed_keys, warn_of
+from learnlab.runs.unused import warn_of
 from learnlab.stopping import before_exit
 from learnlab.terminal import closing
 from learnlab.terminal.progress import ProgressDisplay
@@ -26,9 +28,7 @@ class Runner:
     def __init__(self, quiet: bool = False, config: DictConfig | None = None, here: bool = False) -> None:
         """The command's own `config` names any config folder, and a launcher to use unless `here`."""
         self.quiet, self._config = quiet, config
-        self._launches = (
-            not here and config and config.hydra.runtime.choices["hydra/launcher"] not in LOCAL_LAUNCHERS
-        )
+        self._launches = not here and config and choice(config, "hydra/launcher") not in LOCAL_LAUNCHERS
         if config and not self._launches and "train.per_job" in typed_keys(arguments_of(config).overrides):
             warn_of("train.per_job", "the trials are not sent in jobs")
 
@@ -106,7 +106,7 @@ class Runner:
     def _resume_command(self, path: Path, configs: Sequence[Config], length: Sequence[str]) -> str:
         words = ["learnlab", "resume", f"run={path}", *length]
         if self._config and self._launches:
-            words += [w for w in self._config.hydra.overrides.hydra if "launcher" in w.partition("=")[0]]
+            words += [w for w in self._config.hydra.overrides.hydra if "launcher" in key_of(w)]
         if any(map(foreign_targets, configs)):
             user_conf = self._config and arguments_of(self._config).user_conf
             words += ["trust=true", *(["--config-dir", str(user_conf)] if user_conf else [])]

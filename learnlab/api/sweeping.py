@@ -2,36 +2,25 @@
 
 import contextlib
 from collections.abc import Sequence
+from typing import Any
 
-from hydra.core.config_loader import ConfigLoader
-from hydra.core.utils import JobReturn, JobStatus
-from hydra.types import HydraContext, TaskFunction
 from omegaconf import DictConfig
 
 from learnlab.api.runner import Runner
-from learnlab.cli.train import score
 from learnlab.config.composing import grid, sweep_requests
-from learnlab.config.job_settings import JobCallbacks
+from learnlab.config.job_settings import Caller, JobCallbacks, completed
+from learnlab.config.plain import Request
+from learnlab.files import absolute
 from learnlab.runs.folder import RunFolder
-from learnlab.runs.jobs import Request
-from learnlab.runs.loading import absolute
 from learnlab.runs.sweep import SweepFolder
 from learnlab.runs.training import Around, prepare
 
-Caller = tuple[HydraContext, TaskFunction]  # as Hydra gives them to a sweeper or a launcher
-
 
 def sweep_grid(
-    loader: ConfigLoader,
-    config: DictConfig,
-    arguments: Sequence[str],
-    quiet: bool = False,
-    hydra: Caller | None = None,
+    config: DictConfig, overrides: Sequence[str], quiet: bool = False, hydra: Caller | None = None
 ) -> SweepFolder:
     """Check every trial before any starts; then train them."""
-    params = config.hydra.sweeper.params or {}
-    jobs = grid(loader, [*(f"{key!s}={value}" for key, value in params.items()), *arguments])
-    requests = sweep_requests(loader, config, jobs, 0)
+    requests = sweep_requests(config, grid(config, overrides), 0)
     folder = SweepFolder(absolute(config.hydra.sweep.dir))
     folder.check(requests)
     Runner(quiet, config).sweep(prepare(requests), folder, around=_callbacks(hydra, config, requests, 0))
@@ -39,14 +28,13 @@ def sweep_grid(
 
 
 def launch_batch(
-    loader: ConfigLoader,
     config: DictConfig,
     jobs: Sequence[Sequence[str]],
     first: int,
     hydra: Caller | None = None,
-) -> list[JobReturn]:
+) -> list[Any]:
     """Train one batch of another sweeper's trials."""
-    requests = sweep_requests(loader, config, jobs, first)
+    requests = sweep_requests(config, jobs, first)
     folder = SweepFolder(absolute(config.hydra.sweep.dir))
     if not first:
         folder.check(requests)
@@ -59,15 +47,7 @@ def launch_batch(
             [(folder, [*earlier, *requests])],
             _callbacks(hydra, config, requests, first),
         )
-    return [
-        JobReturn(
-            overrides=request.overrides,
-            working_dir=str(request.path),
-            status=JobStatus.COMPLETED,
-            _return_value=score(RunFolder(request.path)),
-        )
-        for request in requests
-    ]
+    return [completed(request, score(RunFolder(request.path))) for request in requests]
 
 
 def _callbacks(hydra: Caller | None, config: DictConfig, requests: Sequence[Request], first: int) -> Around:
@@ -86,3 +66,10 @@ def close_other_sweep(config: DictConfig) -> None:
     if not folder.exists():
         folder.write([RunFolder(path.parent).request() for path in sorted(folder.path.rglob("run.json"))])
     Runner().close_sweep(folder)
+
+
+def score(folder: RunFolder) -> float:
+    """What a searching sweeper minimizes: the validation loss, or the objective where there is none."""
+    metrics = folder.record()["metrics"]
+    value = metrics.get("val_loss", metrics.get("objective"))
+    return float("inf") if value is None else value

@@ -4,12 +4,11 @@ It takes no lock. An entry is read whole from an open file, which outlives its n
 made again. JAX's own limit is not used: it locks for each read, and reads the whole folder for each write.
 """
 
-import atexit
 import contextlib
-import functools
 import json
 import os
 import time
+from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
 from learnlab.cache import entries
@@ -25,11 +24,14 @@ CHECK_SHARE, LONGEST_PAUSE_SECONDS = 0.001, 3600
 _STARTED = time.time() - 2  # file systems round their times down
 
 
-def limited_cache_folder() -> Path:
-    """The cache folder, which will be trimmed when the process ends. A bad limit is refused."""
-    root = cache_folder()
-    _trim_on_exit(root, limit_bytes())
-    return root
+@contextlib.contextmanager
+def trimming_the_cache() -> Iterator[None]:
+    """Trim it after a command. Before, that would remove what the command is about to use."""
+    limit = limit_bytes()
+    try:
+        yield
+    finally:
+        trim_if_due(cache_folder(), limit)
 
 
 def limit_bytes() -> float:
@@ -81,9 +83,3 @@ def trim_if_due(root: Path, limit: float) -> None:
     with contextlib.suppress(OSError):
         record.parent.mkdir(exist_ok=True)
         record.write_text(json.dumps({"limit": str(limit), "time": began, "pause": pause}))
-
-
-@functools.cache
-def _trim_on_exit(root: Path, limit: float) -> None:
-    """At the start, it would remove what the command is about to use."""
-    atexit.register(trim_if_due, root, limit)

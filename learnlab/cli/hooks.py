@@ -1,13 +1,12 @@
 """Hydra callbacks, for what must happen outside a task."""
 
 import importlib
-import os
 from typing import Any, ClassVar
 
 from hydra.experimental.callback import Callback
 from omegaconf import DictConfig
 
-from learnlab.cli.main import exit_on_refusal
+from learnlab.cli.process import exit_on_refusal, set_environment
 from learnlab.config.arguments import arguments_of
 from learnlab.config.explain import explained
 from learnlab.config.job_settings import LOCAL_LAUNCHERS, shared_environment
@@ -33,7 +32,7 @@ class Preflight(Callback):
         # Hydra turns a callback's exceptions into warnings, but lets an exit through.
         try:
             with exit_on_refusal(), explained("train", arguments_of(config)):
-                os.environ.update(shared_environment(config))  # before JAX is imported, and reads its own
+                set_environment(shared_environment(config))
                 self._results.append(
                     importlib.import_module(f"learnlab.cli.{self._command}").preflight(config)
                 )
@@ -43,7 +42,7 @@ class Preflight(Callback):
     def on_multirun_start(self, config: DictConfig, **kwargs: Any) -> None:
         if config.hydra.runtime.choices["hydra/launcher"] in LOCAL_LAUNCHERS:
             with exit_on_refusal():
-                os.environ.update(shared_environment(config))
+                set_environment(shared_environment(config))
 
     def on_multirun_end(self, config: DictConfig, **kwargs: Any) -> None:
         importlib.import_module("learnlab.api.sweeping").close_other_sweep(config)

@@ -9,8 +9,8 @@ from learnlab.errors import Refusal
 
 
 def task(config: DictConfig) -> None:
-    for key in config:
-        raise Refusal(f"{key!s} is not a setting: `learnlab list` has none.")
+    if config:
+        raise Refusal(f"{next(iter(config))!s} is not a setting: `learnlab list` has none.")
     sources = [
         Path(source.path) for source in HydraConfig.get().runtime.config_sources if source.schema == "file"
     ]
@@ -23,7 +23,9 @@ def task(config: DictConfig) -> None:
     width = max(len(group) + len(name) for group, name in options) + 3
     previous = None
     for (group, name), text in sorted(options.items()):
-        print("\n" * (previous not in (None, group)) + f"{f'{group}={name}':<{width}}{text}".rstrip())
+        if previous not in (None, group):
+            print()
+        print(f"{f'{group}={name}':<{width}}{text}".rstrip())
         previous = group
 
 

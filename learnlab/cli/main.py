@@ -1,10 +1,7 @@
 """The `learnlab` command: picks the subcommand, hands the rest to Hydra, and sets the exit status."""
 
-import atexit
 import contextlib
-import gc
 import importlib
-import io
 import os
 import re
 import signal
@@ -13,6 +10,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from learnlab.errors import Interrupted, Refusal, suggest
+from learnlab.moved import keep_old_names
 from learnlab.stopping import SIGNALS, exit_at_signals
 
 COMMANDS = {
@@ -46,30 +44,14 @@ For tab completion: eval "$(learnlab -sc install=bash)"\
 
 def main() -> None:
     exit_at_signals()  # first, and so this module imports little
-    import logging
+    from learnlab.cli.process import exit_on_refusal, take_over
 
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):  # a folder's name need not be in the terminal's encoding
-            stream.reconfigure(errors="backslashreplace")
-    atexit.register(gc.freeze)  # or Python spends half a second searching the libraries for garbage
-    logging.basicConfig(format="%(message)s")  # before a library sets a format of its own
+    take_over()
     with exit_on_refusal():
         try:
             _dispatch(sys.argv[1:])
         except KeyboardInterrupt as stop:
             sys.exit(128 + (stop.signal if isinstance(stop, Interrupted) else 2))
-
-
-@contextlib.contextmanager
-def exit_on_refusal() -> Iterator[None]:
-    try:
-        yield
-    except Refusal as refusal:
-        print(f"learnlab: {refusal}", file=sys.stderr)
-        sys.exit(2)
-    except OSError as error:  # a path that cannot be used, or a full disk
-        print(f"learnlab: {error}", file=sys.stderr)
-        sys.exit(2 if isinstance(error, PermissionError | NotADirectoryError | FileExistsError) else 1)
 
 
 def _dispatch(words: list[str]) -> None:
@@ -104,6 +86,8 @@ def _complete(words: list[str]) -> None:
 def _run_hydra(command: str, words: list[str]) -> None:
     import hydra
 
+    from learnlab.cache.limit import trimming_the_cache
+    from learnlab.cli.process import exit_on_refusal
     from learnlab.config.arguments import parse_arguments
     from learnlab.config.explain import explained
     from learnlab.files import CONF
@@ -111,7 +95,6 @@ def _run_hydra(command: str, words: list[str]) -> None:
     arguments = parse_arguments(words)
     if arguments.multirun and command != "train":
         raise Refusal(f"-m applies to `learnlab train`, not to `learnlab {command}`.")
-    os.environ["HYDRA_FULL_ERROR"] = "1"  # so that Hydra raises its errors instead of exiting with 1
     sys.argv[1:] = arguments.for_hydra()
 
     def task(config: Any) -> Any:
@@ -119,7 +102,7 @@ def _run_hydra(command: str, words: list[str]) -> None:
         with exit_on_refusal(), explained(command, arguments):
             return importlib.import_module(f"learnlab.cli.{command}").task(config)
 
-    with explained(command, arguments), _as_one_of_the_hosts(command) as leads:
+    with explained(command, arguments), trimming_the_cache(), _as_one_of_the_hosts(command) as leads:
         if leads:
             hydra.main(str(CONF), command, version_base="1.3")(task)()
 
@@ -131,16 +114,19 @@ def _as_one_of_the_hosts(command: str) -> Iterator[bool]:
     if not coordinator or command not in ("train", "resume", "compare"):
         yield True
         return
-    from learnlab.engine import device, hosts
-    from learnlab.runs.placing import follow
+    from learnlab.engine import hosts
+    from learnlab.runs.follower import follow
 
     def interrupt(number: int, frame: Any) -> None:
         raise Interrupted(number)
 
-    device.fuse_small_loops()
     with hosts.joined(coordinator) as leads:
-        for number in SIGNALS:  # the leader cannot just exit: it has the other hosts to dismiss
-            signal.signal(number, interrupt)
+        # The leader cannot just exit: it needs the others for its checkpoint, and then dismisses them.
+        for number in SIGNALS:
+            signal.signal(number, interrupt if leads else signal.SIG_IGN)
         if not leads:
             follow()
         yield leads
+
+
+keep_old_names(__name__)

@@ -8,8 +8,8 @@ from omegaconf import DictConfig
 from learnlab.config.composing import plain
 from learnlab.data.reading import Reading
 from learnlab.errors import Refusal
-from learnlab.files import write_table
-from learnlab.runs.loading import absolute, load_run
+from learnlab.files import absolute, write_table
+from learnlab.runs.loading import load_run
 from learnlab.runs.outputs import data_paths, require_no_input
 from learnlab.settings import Component, construct
 
@@ -34,7 +34,7 @@ def task(config: DictConfig) -> None:
     predictions = run.predict(inputs.x)
     files = {} if inputs.files is None else {"file": inputs.files}
     columns = {"prediction": predictions}
-    if predictions.ndim == 2:  # a projection's coordinates
+    if predictions.ndim == 2:  # a projection's coordinates, or an answer at each position
         columns = {f"prediction_{number}": column for number, column in enumerate(predictions.T, 1)}
     try:
         target.parent.mkdir(parents=True, exist_ok=True)

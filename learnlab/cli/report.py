@@ -7,8 +7,8 @@ from omegaconf import DictConfig
 
 from learnlab.config.composing import plain
 from learnlab.errors import Refusal
+from learnlab.files import absolute
 from learnlab.report.building import MAX_DETAIL, write_report
-from learnlab.runs.loading import absolute
 from learnlab.settings import Component, construct
 
 

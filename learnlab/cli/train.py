@@ -7,12 +7,13 @@ from hydra.types import RunMode
 from omegaconf import DictConfig
 
 from learnlab.api.runner import Runner
+from learnlab.api.sweeping import score
 from learnlab.cli.hooks import Preflight
 from learnlab.config.arguments import arguments_of
 from learnlab.config.composing import hydra_config, plain, run_request, task_overrides
+from learnlab.config.plain import Request
+from learnlab.files import absolute
 from learnlab.runs.folder import RunFolder
-from learnlab.runs.jobs import Request
-from learnlab.runs.loading import absolute
 from learnlab.runs.training import Work, prepare
 
 
@@ -42,10 +43,3 @@ def conclude(folder: RunFolder) -> float:
         print(f"learnlab: the run diverged by step {record['step']}. {cause}".rstrip(), file=sys.stderr)
         sys.exit(1)
     return score(folder)
-
-
-def score(folder: RunFolder) -> float:
-    """What a searching sweeper minimizes: the validation loss, or the objective where there is none."""
-    metrics = folder.record()["metrics"]
-    value = metrics.get("val_loss", metrics.get("objective"))
-    return float("inf") if value is None else value

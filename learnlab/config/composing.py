@@ -1,23 +1,23 @@
 """From Hydra's configs and sweep overrides to plain requests."""
 
-import functools
+import contextlib
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, cast
 
-from hydra._internal.config_loader_impl import get_overrides_dirname
-from hydra.core.config_loader import ConfigLoader
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import OverrideType
+from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
 from learnlab.config.arguments import arguments_of
+from learnlab.config.hydra_private import get_overrides_dirname
+from learnlab.config.overrides import parsed, split
+from learnlab.config.plain import MAX_TRIALS, Request
 from learnlab.errors import Refusal
-from learnlab.runs.jobs import Request
-from learnlab.runs.loading import absolute
-from learnlab.runs.sweep import MAX_TRIALS
+from learnlab.files import absolute
 
 
 def plain(config: DictConfig, only: Sequence[str] | None = None) -> dict[str, Any]:
@@ -42,6 +42,25 @@ def hydra_config() -> DictConfig:
     return cast(DictConfig, HydraConfig.instance().cfg)
 
 
+@contextlib.contextmanager
+def restoring_hydra_config() -> Iterator[None]:
+    """The caller may be a Hydra application itself, and must get its own config back."""
+    callers = HydraConfig.instance().cfg
+    try:
+        yield
+    finally:
+        HydraConfig.instance().cfg = callers
+
+
+def is_multirun(config: DictConfig) -> bool:
+    return config.hydra.mode == RunMode.MULTIRUN
+
+
+def choice(config: DictConfig, group: str) -> str | None:
+    """The option that a composed config has from a group, such as hydra/launcher."""
+    return config.hydra.runtime.choices.get(group)
+
+
 def task_overrides(hydra: Any) -> list[str]:
     """The overrides as they were typed, with interpolations left as they are."""
     return cast(list[str], OmegaConf.to_container(hydra.overrides.task))
@@ -53,10 +72,12 @@ def run_request(config: DictConfig) -> Request:
     return Request(path, plain(config), task_overrides(config.hydra), arguments_of(config).config_dir)
 
 
-def grid(loader: ConfigLoader, arguments: Sequence[str]) -> list[list[str]]:
+def grid(config: DictConfig, overrides: Sequence[str]) -> list[list[str]]:
     """Every combination of the swept values, in the order of Hydra's basic sweeper."""
+    parser = OverridesParser.create(config_loader=arguments_of(config).loader())  # which glob() needs
+    params = [f"{key!s}={values}" for key, values in (config.hydra.sweeper.params or {}).items()]
     axes: dict[str, list[str]] = {}
-    for override in OverridesParser.create(config_loader=loader).parse_overrides(list(arguments)):
+    for override in parser.parse_overrides([*params, *overrides]):
         key = override.get_key_element()
         if not override.is_sweep_override():
             axes[key] = [str(override.input_line)]
@@ -78,15 +99,13 @@ def grid(loader: ConfigLoader, arguments: Sequence[str]) -> list[list[str]]:
     return [list(job) for job in itertools.product(*axes.values())]
 
 
-def sweep_requests(
-    loader: ConfigLoader, master: DictConfig, jobs: Sequence[Sequence[str]], first: int
-) -> list[Request]:
+def sweep_requests(master: DictConfig, jobs: Sequence[Sequence[str]], first: int) -> list[Request]:
     """Composing takes a tenth of a second, so do it once for each choice of options, and patch the values."""
-    parse = functools.cache(OverridesParser.create().parse_override)
+    loader = arguments_of(master).loader()
     groups = {group.partition("@")[0] for group in master.hydra.runtime.choices} | set(loader.list_groups(""))
 
     def is_value(text: str) -> bool:
-        override = parse(text)
+        override = parsed(text)
         is_plain = override.type != OverrideType.DEL and override.package is None
         return is_plain and override.key_or_group not in groups and not isinstance(override.value(), dict)
 
@@ -94,10 +113,10 @@ def sweep_requests(
     composed: dict[tuple[str, ...], tuple[DictConfig, bool]] = {}
     requests = []
     for number, job in enumerate(jobs, first):
-        values = [parse(text) for text in job if is_value(text)]
+        values = [parsed(text) for text in job if is_value(text)]
         # A deletion or a merged dictionary may undo a value that stands before it: no patching then.
-        ordered = any(text.startswith("~") or isinstance(parse(text).value(), dict) for text in job)
-        shape = tuple(text.partition("=")[0] if is_value(text) and not ordered else text for text in job)
+        ordered = any(text.startswith("~") or isinstance(parsed(text).value(), dict) for text in job)
+        shape = tuple(split(text)[0] if is_value(text) and not ordered else text for text in job)
         if shape not in composed:
             config = loader.load_sweep_config(master, list(job))
             composed[shape] = (
@@ -112,7 +131,7 @@ def sweep_requests(
         details = config.hydra.job
         details.id, details.num = str(number), number
         details.override_dirname = get_overrides_dirname(
-            [parse(text) for text in job], **details.config.override_dirname
+            [parsed(text) for text in job], **details.config.override_dirname
         )
         if reads_hydra or any("${hydra:" in text for text in job):
             HydraConfig.instance().set_config(config)

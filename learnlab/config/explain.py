@@ -11,6 +11,7 @@ from omegaconf import OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from learnlab.config.arguments import Arguments
+from learnlab.config.overrides import key_of, unreadable
 from learnlab.errors import Refusal, suggest, unknown_key
 
 
@@ -30,10 +31,7 @@ def _message(error: Exception, command: str, arguments: Arguments) -> str:
         group, _, name = error.missing_cfg_file.rpartition("/")
         return f"{group}={name} is not an option. {suggest(name, error.options)}"
     if isinstance(error, OverrideParseException):
-        return (
-            f"Cannot read the setting {error.override}. Write KEY=VALUE, with inner quotes around a value "
-            """that has special characters: 'KEY="a (b)"'."""
-        )
+        return unreadable(error.override)
     if found := re.match(r"Ambiguous value for argument '(.*)'", text):
         return f"{found[1]} has several values. Add -m to sweep over them, or write a list as [a,b]."
     if found := re.match(r"Could not override '([^']*)'", text):
@@ -47,7 +45,7 @@ def _unknown(key: str, command: str, arguments: Arguments) -> str:
     """Offer the keys beside the mistyped one, under the options that the command line chose."""
     loader = arguments.loader()
     groups = set(loader.list_groups(""))
-    choices = [override for override in arguments.overrides if override.partition("=")[0] in groups]
+    choices = [override for override in arguments.overrides if key_of(override) in groups]
     try:
         node = OmegaConf.to_container(loader.load_configuration(command, choices, RunMode.MULTIRUN))
     except HydraException:

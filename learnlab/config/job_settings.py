@@ -5,17 +5,20 @@ import copy
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 from hydra.core.hydra_config import HydraConfig
-from hydra.core.utils import JobReturn, JobStatus
+from hydra.core.utils import JobReturn, JobStatus, env_override
 from hydra.types import HydraContext, TaskFunction
 from omegaconf import DictConfig, OmegaConf, flag_override
 from omegaconf.errors import OmegaConfBaseException
 
+from learnlab.config.composing import restoring_hydra_config
+from learnlab.config.plain import Request
 from learnlab.errors import Refusal
 
 LOCAL_LAUNCHERS = ("batch", "basic")
+
+Caller = tuple[HydraContext, TaskFunction]  # as Hydra gives them to a sweeper or a launcher
 
 
 def shared_environment(config: DictConfig) -> dict[str, str]:
@@ -38,6 +41,21 @@ def shared_environment(config: DictConfig) -> dict[str, str]:
     return variables
 
 
+def job_environment(config: DictConfig) -> contextlib.AbstractContextManager[None]:
+    """Set `shared_environment` for the enclosed code."""
+    return env_override(shared_environment(config))
+
+
+def completed(request: Request, score: float) -> JobReturn:
+    """What a launcher tells a sweeper of one trial."""
+    return JobReturn(
+        overrides=request.overrides,
+        working_dir=str(request.path),
+        status=JobStatus.COMPLETED,
+        _return_value=score,
+    )
+
+
 class JobCallbacks:
     """Calls the user's `on_job_start` and `on_job_end` for each trial of a sweep, one call at a time."""
 
@@ -53,7 +71,7 @@ class JobCallbacks:
         self._numbers, self._score, self._calling = numbers, score, threading.Lock()
 
     @contextlib.contextmanager
-    def around(self, requests: Sequence[Any]) -> Iterator[None]:
+    def around(self, requests: Sequence[Request]) -> Iterator[None]:
         """Enclose the training of these runs."""
         callbacks, configs, failure = self._context.callbacks, [], None
         with self._calling:
@@ -72,14 +90,14 @@ class JobCallbacks:
                     with _as_hydras_config(config):
                         callbacks.on_job_end(config=config, job_return=self._result(request, config, failure))
 
-    def _job_config(self, request: Any) -> DictConfig:
+    def _job_config(self, request: Request) -> DictConfig:
         config = self._context.config_loader.load_sweep_config(self._config, request.overrides)
         with flag_override(config.hydra, ["readonly", "struct"], False):
             config.hydra.job.num = number = self._numbers[request.path]
             config.hydra.job.id, config.hydra.runtime.output_dir = str(number), str(request.path)
         return config
 
-    def _result(self, request: Any, config: DictConfig, failure: Exception | None) -> JobReturn:
+    def _result(self, request: Request, config: DictConfig, failure: Exception | None) -> JobReturn:
         return JobReturn(
             overrides=request.overrides,
             cfg=OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"]),
@@ -94,9 +112,6 @@ class JobCallbacks:
 @contextlib.contextmanager
 def _as_hydras_config(config: DictConfig) -> Iterator[None]:
     """For ${hydra:...} and `HydraConfig.get()`."""
-    earlier = HydraConfig.instance().cfg
-    HydraConfig.instance().set_config(config)
-    try:
+    with restoring_hydra_config():
+        HydraConfig.instance().set_config(config)
         yield
-    finally:
-        HydraConfig.instance().cfg = earlier

@@ -5,15 +5,21 @@ from typing import ClassVar
 
 from jax import Array
 
+from learnlab.contracts.declarations import Context, Declaring
 from learnlab.contracts.examples import Batch, Schema
-from learnlab.settings import Component
 
 
-class Loss(Component, ABC):
+class Loss(Declaring, ABC):
     curvature: ClassVar[tuple[float, float] | None] = None  # bounds on its Hessian in the scores, if smooth
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if "__call__" in vars(cls) and "curvature" not in vars(cls):
+            cls.curvature = None  # its parent's bounds are those of another function
 
     def prepare(self, schema: Schema) -> "Loss":
         """Return the loss to use on this task, or refuse the task."""
+        self.check_needs(f"loss={self.option_name()}", Context(schema))
         return self
 
     @abstractmethod

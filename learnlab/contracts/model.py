@@ -5,18 +5,20 @@ from typing import Any
 
 from jax import Array
 
+from learnlab.contracts.declarations import Declaring
 from learnlab.contracts.examples import Schema
 from learnlab.contracts.types import Params
 from learnlab.settings import Component
 
 
-class Model(Component, ABC):
+class Model(Declaring, ABC):
     @abstractmethod
     def module(self, schema: Schema, rngs: Any) -> Any:
         """Build a Flax NNX module, or refuse the schema.
 
-        It is called as `module(x, hidden)` on normalized inputs, and returns (examples, outputs) scores.
-        It passes each hidden layer's activations through `hidden`, where regularizers act.
+        It is called on a batch of normalized inputs, and returns `schema.score_shape` scores for each. If it
+        takes a second argument, `hidden`, it passes each hidden layer's activations through that function,
+        where regularizers act.
         """
 
 

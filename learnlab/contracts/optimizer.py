@@ -1,16 +1,19 @@
 """The contract of an optimizer."""
 
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Generic, NamedTuple, Self
 
 import numpy as np
 from jax import Array
+from typing_extensions import TypeVar
 
+from learnlab.contracts.declarations import Declaring
 from learnlab.contracts.model import Model
 from learnlab.contracts.problem import Problem
 from learnlab.contracts.schedule import Schedule
 from learnlab.contracts.types import Budget, Metrics, Params, Scalar, State
-from learnlab.settings import Component
+
+P = TypeVar("P", bound=Problem, default=Problem)
 
 
 class Tick(NamedTuple):
@@ -32,8 +35,11 @@ class Info(NamedTuple):
     gradients: int | Array = 1  # gradients of the batch that the step evaluated
 
 
-class Optimizer(Component, ABC):
-    """A method that steps. It calls the problem for the gradients it wants, and never scores itself."""
+class Optimizer(Declaring, ABC, Generic[P]):
+    """A method that steps. It calls the problem for the gradients it wants, and never scores itself.
+
+    One that `requires` more than any problem offers names that kind, as in `Optimizer[EmpiricalRisk]`.
+    """
 
     scheduled: ClassVar[bool] = False  # whether it follows `schedule=`, through `tick.step_size`
     # If it follows no schedule but can warm its rate up: the setting for that, in steps. `compare` sets it.
@@ -44,15 +50,15 @@ class Optimizer(Component, ABC):
         """The model that this method's `params` belong to, such as an ensemble of the chosen one."""
         return model
 
-    def prepare(self, problem: Problem, budget: Budget, schedule: Schedule) -> Self:
+    def prepare(self, problem: P, budget: Budget, schedule: Schedule) -> Self:
         """On the host, before compiling: replace `auto` settings by numbers, or refuse the problem."""
         return self
 
     @abstractmethod
-    def init(self, problem: Problem, params: Params, key: Array) -> State: ...
+    def init(self, problem: P, params: Params, key: Array) -> State: ...
 
     @abstractmethod
-    def step(self, problem: Problem, state: State, batch: Any, tick: Tick) -> tuple[State, Info]: ...
+    def step(self, problem: P, state: State, batch: Any, tick: Tick) -> tuple[State, Info]: ...
 
     @abstractmethod
     def params(self, state: State) -> Params:
@@ -66,14 +72,14 @@ class Optimizer(Component, ABC):
         """The steps in a round. `refresh` runs before each round and `review` after it; never, for None."""
         return None
 
-    def refresh(self, problem: Problem, state: State, key: Array) -> tuple[State, Scalar]:
+    def refresh(self, problem: P, state: State, key: Array) -> tuple[State, Scalar]:
         """Periodic work, such as a full gradient. Returns the new state and its cost in full gradients."""
         return state, 0.0
 
-    def review(self, problem: Problem, state: State, key: Array) -> tuple[State, Scalar]:
+    def review(self, problem: P, state: State, key: Array) -> tuple[State, Scalar]:
         """Work that closes a round, ahead of any evaluation at that step. Returns what `refresh` does."""
         return state, 0.0
 
-    def measure(self, problem: Problem, state: State) -> Metrics:
+    def measure(self, problem: P, state: State) -> Metrics:
         """The method's own columns of metrics.csv."""
         return {}

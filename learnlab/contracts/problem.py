@@ -2,15 +2,16 @@
 
 import math
 from abc import ABC, abstractmethod
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import jax
 import numpy as np
 from jax import Array
 
+from learnlab.contracts.declarations import Declaring
 from learnlab.contracts.examples import Fetched
 from learnlab.contracts.regularizer import Regularizer
-from learnlab.contracts.types import Metrics, Params, Precision, Scalar
+from learnlab.contracts.types import Metrics, ModelState, Params, Precision, Scalar
 from learnlab.errors import Refusal
 from learnlab.settings import Component
 
@@ -76,6 +77,30 @@ class Problem(Component, ABC):
         """What run.json should say of this problem."""
         return {}
 
+    def init_state(self, key: Array) -> ModelState:
+        """The model's state at the start, for the key that `init` is given. The engine carries it."""
+        return {}
+
+    def with_state(self, state: ModelState) -> Self:
+        """This problem, with its model in that state. No gradient or measurement changes the state."""
+        return self
+
+    def next_state(self, params: Params, batch: Any, key: Array) -> ModelState:
+        """The model's state after one pass in training mode over a batch."""
+        return {}
+
+    @property
+    def parts(self) -> tuple[Declaring, ...]:
+        """The components that it was made of, as they were prepared."""
+        return self.regularizers
+
+    def parameter_shapes(self) -> Params:
+        return jax.eval_shape(self.init, jax.random.key(0, impl="threefry2x32"))
+
+    def other_than_l2(self) -> list[Regularizer]:
+        """The regularizers that do anything but add (l2 / 2) |w|^2."""
+        return [one for one in self.regularizers if not one.is_l2_on(self.parameter_shapes)]
+
     def penalty(self, params: Params) -> Scalar:
         return sum(regularizer.penalty(params) for regularizer in self.regularizers)
 
@@ -118,10 +143,13 @@ class Streamed(Problem, ABC):
 
     @abstractmethod
     def sums(self, model: dict[str, Any], examples: Fetched) -> dict[str, Array]:
-        """`loss` and what else applies, summed over the rows that are not -1. `model` is from `export`."""
+        """`loss` and what else applies, summed over the rows that are not -1. `model` is from `export`.
+
+        `targets`, if it is among them, counts what the others are to be divided by.
+        """
 
 
-class Oracle(Component, ABC):
+class Oracle(Declaring, ABC):
     """An option of `dataset` that is a whole objective, with no examples, model or loss."""
 
     @abstractmethod

@@ -1,14 +1,17 @@
 """The contract of a regularizer."""
 
+import math
 from collections.abc import Callable
 from typing import ClassVar, NamedTuple, Self
 
+import jax
+import numpy as np
 from jax import Array
 
+from learnlab.contracts.declarations import Context, Declaring, require
 from learnlab.contracts.examples import Batch, Schema
+from learnlab.contracts.needs import EXAMPLES
 from learnlab.contracts.types import Params, Scalar
-from learnlab.errors import Refusal
-from learnlab.settings import Component
 
 
 class Probe(NamedTuple):
@@ -20,15 +23,16 @@ class Probe(NamedTuple):
     mean: Array  # of the training inputs, by channel or column
 
 
-class Regularizer(Component):
+class Regularizer(Declaring):
     """Overrides one or more slots. In a training step they apply in the order in which they stand here."""
 
     stage: ClassVar[int] = 0  # within a slot, lower stages apply first, and equal ones by name
 
     def prepare(self, schema: Schema | None) -> Self:
         """Refuse inputs that this cannot act on. `schema` is None for a problem with no examples."""
-        if schema is None and self.acts_on_examples:
-            raise Refusal(f"The regularizer {type(self).__name__} acts on examples; this dataset has none.")
+        name = f"regularizer={self.option_name()}"
+        require([EXAMPLES] if self.acts_on_examples else [], name, Context(schema))
+        self.check_needs(name, Context(schema))
         return self
 
     def perturb(self, batch: Batch, model: Probe, key: Array) -> Batch:
@@ -66,8 +70,25 @@ class Regularizer(Component):
 
     @property
     def is_l2(self) -> bool:
-        """Whether an l2 penalty is all that this does."""
-        return self.fills("l2") and not self.acts_on_examples and not self.fills("project")
+        """`is_l2_on` a dense layer."""
+        return self.is_l2_on(lambda: {"output": {"kernel": np.empty((3, 2)), "bias": np.empty(2)}})
+
+    def is_l2_on(self, shapes: Callable[[], Params]) -> bool:
+        """Whether (l2 / 2) |w|^2 is all that this adds, for parameters like those that `shapes` gives.
+
+        An elastic net reports an `l2` too, so `penalty` is tried at some points.
+        """
+        if not self.fills("l2") or self.acts_on_examples or self.fills("project"):
+            return False
+        rng, like = np.random.RandomState(0), shapes()
+        for scale in (1e-4, 1.0, 1e4):
+            w = jax.tree.map(lambda leaf, scale=scale: rng.normal(0, scale, leaf.shape), like)
+            expected = float(self.l2) / 2 * sum(np.sum(leaf**2) for leaf in jax.tree.leaves(w))
+            with jax.enable_x64(True):
+                found = float(self.penalty(jax.tree.map(jax.numpy.asarray, w)))
+            if not math.isclose(found, expected, rel_tol=1e-9):
+                return False
+        return True
 
     @property
     def acts_on_examples(self) -> bool:

@@ -5,12 +5,12 @@ from typing import Self
 
 from jax import Array
 
+from learnlab.contracts.declarations import Declaring
 from learnlab.contracts.problem import Facts, Problem, known
 from learnlab.contracts.types import Budget, Scalar
-from learnlab.settings import Component
 
 
-class Schedule(Component, ABC):
+class Schedule(Declaring, ABC):
     def prepare(self, problem: Problem, budget: Budget) -> Self:
         """Replace `auto` settings by numbers, or refuse."""
         return self

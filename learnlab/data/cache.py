@@ -8,8 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from learnlab.cache import entries
-from learnlab.cache.limit import limit_bytes, limited_cache_folder, trim
+from learnlab.cache.limit import limit_bytes, trim
 from learnlab.data.dataset import Split, Stored
+from learnlab.files import cache_folder
 
 log = logging.getLogger(__name__)
 
@@ -20,7 +21,7 @@ def cached(name: str, read: Callable[[], Stored], sources: Collection[str] = ())
     `sources` identifies the user's files that `read` would use. An entry that was not made from them is
     made again, so the cache never stands in for files that have changed.
     """
-    root, entry = limited_cache_folder(), f"arrays/{name}.npz"
+    root, entry = cache_folder(), f"arrays/{name}.npz"
     path, is_foreign = root / entry, False
     try:
         with path.open("rb") as file, np.load(file) as arrays:

@@ -1,6 +1,7 @@
 """From a dataset's examples as stored to the three splits that a run uses."""
 
 import dataclasses
+import functools
 import hashlib
 import json
 from abc import ABC, abstractmethod
@@ -9,19 +10,20 @@ from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 
-from learnlab.data.normalization import Normalization, Normalizer, fit_normalizer
+from learnlab.data.normalization import Normalization, Normalizer, fit_normalizer, storable
 from learnlab.data.reading import Reading
 from learnlab.data.records import Records
-from learnlab.errors import Refusal, suggest
-from learnlab.interfaces import Schema
+from learnlab.data.targets import encode_targets
+from learnlab.errors import Refusal
+from learnlab.interfaces import Declaring, Schema, has_target
 from learnlab.settings import Component, Count, Fraction, Seed
 
 STATISTICS_EXAMPLES = 1024  # training examples on which batch norm's statistics are measured
 
 
 class Split(NamedTuple):
-    x: Any  # uint8 pixels, 255 standing for 1.0, or floats; as Records where they are streamed
-    y: Any
+    x: Any  # numbers, of which uint8 are divided by 255; or token ids. As Records where they are streamed.
+    y: Any  # one an example; or one at each position, as a masked array if some are to be left out
 
 
 class Encoding(Component, ABC):
@@ -57,6 +59,7 @@ class Stored(NamedTuple):
     # Where `x` is still raw (anything that an array of rows can index): fits an encoding on training rows.
     fit: Callable[[Any], Encoding] | None = None
     scale_target: bool = False  # whether the encoding also standardizes a regression target
+    vocabulary: int | None = None  # if `x` holds token ids: their number
 
 
 class Splits(NamedTuple):
@@ -88,7 +91,7 @@ class Data(NamedTuple):
     encoding: dict[str, Any] | None = None  # as JSON: how the user's raw inputs became `x`
 
 
-class Dataset(Component, ABC):
+class Dataset(Declaring, ABC):
     """A source of labelled examples. A subclass adds its own keys and `read`."""
 
     task: Literal["auto", "classification", "regression"] = "auto"
@@ -108,16 +111,16 @@ class Dataset(Component, ABC):
 
     def load(self, stream: bool = False) -> Data:
         stored = self.open() if stream else self.read()
-        task, classes, pool, test = self._encode_targets(stored)
-        parts = self._split(pool, test)
-        if task != "regression" and len(np.unique(parts[0].y)) < 2:
-            raise Refusal(
-                f"The {len(parts[0].y)} training examples have one class only. Raise dataset.limit, or lower "
-                "dataset.validation and dataset.test."
-            )
+        given = [split for split in (stored.train, stored.test) if split is not None]
+        is_regression = (stored.task if self.task == "auto" else self.task) == "regression"
+        task, classes, y = encode_targets([split.y for split in given], is_regression, self.positive)
+        _require_paired(given)
+        count, positions = len(stored.train.y), y.shape[1] if y.ndim == 2 else None
+        parts = self._split(Split(stored.train.x, y[:count]), stored.test and Split(stored.test.x, y[count:]))
+        _require_targets(parts, is_regression)
         encoding = stored.fit and stored.fit(parts[0].x)
         if encoding and stored.scale_target:
-            mean, scale = float(parts[0].y.mean()), float(parts[0].y.std()) or 1.0
+            mean, scale = float(np.nanmean(parts[0].y)), float(np.nanstd(parts[0].y)) or 1.0
             encoding = dataclasses.replace(encoding, target_mean=mean, target_scale=scale)
 
         def encoded(split: Split) -> Split:
@@ -126,52 +129,39 @@ class Dataset(Component, ABC):
                 y = (y - encoding.target_mean) / encoding.target_scale
             if not isinstance(x, Records):
                 x = np.ascontiguousarray(encoding(x) if encoding else x)
+                _require_numbers(x)
+                x = _in_pixel_units(x, stored.pixel_max)
             return Split(Records.of(x) if stream else x, y)
 
         train = encoded(parts[0])
         val, test = (split and encoded(split) for split in parts[1:])
-        schema = Schema(task=task, shape=train.x.shape[1:], classes=classes, pixel_max=stored.pixel_max)
+        is_divided = train.x.dtype == np.uint8 and not stored.pixel_max and not stored.vocabulary
+        schema = Schema(
+            task=task,
+            shape=train.x.shape[1:],
+            classes=classes,
+            pixel_max=stored.pixel_max,
+            vocabulary=stored.vocabulary,
+            positions=positions,
+            divisor=255 if is_divided else None,
+        )
         saved = {"kind": encoding.kind} | dataclasses.asdict(encoding) if encoding else None
         digest = hashlib.sha256(json.dumps([classes, schema.shape, saved]).encode())
         for split in filter(None, (train, val, test)):
             digest.update(split.x.checksum.encode() if stream else split.x.data)
             digest.update(split.y.data)
+
+        def ready(split: Split) -> Split:
+            convert = functools.partial(storable, vocabulary=stored.vocabulary)
+            return Split(split.x.converted(convert) if stream else convert(split.x), split.y)
+
+        train, val, test = ready(train), val and ready(val), test and ready(test)
         inputs = train.x.sample() if stream else train.x
-        splits: Any = Splits(train, val, test, fit_normalizer(self.normalize, inputs))
+        normalizer = fit_normalizer("none" if stored.vocabulary else self.normalize, inputs)
+        splits: Any = Splits(train, val, test, normalizer)
         if stream:
             splits = StreamedSplits._make([*splits, inputs[:STATISTICS_EXAMPLES].copy()])
         return Data(splits, schema, digest.hexdigest(), saved)
-
-    def _encode_targets(self, stored: Stored) -> tuple[Any, tuple[Any, ...], Split, Split | None]:
-        labels = np.concatenate([split.y for split in (stored.train, stored.test) if split is not None])
-        task: Any
-        y: np.ndarray
-        classes: list[Any]
-        if (stored.task if self.task == "auto" else self.task) == "regression":
-            if self.positive is not None:
-                raise Refusal("dataset.positive names classes, and the task is regression.")
-            task, classes, y = "regression", [], labels.astype(np.float64)
-        else:
-            found, y = np.unique(labels, return_inverse=True)
-            classes = found.tolist()
-            if self.positive is not None:
-                chosen = self._positive_numbers(classes)
-                classes = [classes[1 - chosen[0]], classes[chosen[0]]] if len(classes) == 2 else [-1, 1]
-                y = np.isin(y, chosen)
-            task = "binary" if len(classes) == 2 else "multiclass"
-            y = (np.where(y, 1, -1) if task == "binary" else y).astype(np.int32)
-        count = len(stored.train.y)
-        test = stored.test and Split(stored.test.x, y[count:])
-        return task, tuple(classes), Split(stored.train.x, y[:count]), test
-
-    def _positive_numbers(self, classes: list[Any]) -> list[int]:
-        names = [str(label) for label in classes]
-        chosen = {str(c) for c in (self.positive if isinstance(self.positive, tuple) else [self.positive])}
-        for name in sorted(chosen - set(names)):
-            raise Refusal(f"dataset.positive names {name}, which is not a class. {suggest(name, names)}")
-        if len(chosen) in (0, len(names)):
-            raise Refusal("dataset.positive must name some of the classes and leave out others.")
-        return [names.index(name) for name in chosen]
 
     def _split(self, pool: Split, test: Split | None) -> tuple[Split, Split | None, Split | None]:
         # RandomState, unlike Generator, is promised to give the same stream in every NumPy release.
@@ -194,3 +184,37 @@ class Dataset(Component, ABC):
         val = hold_out(self.validation, "validation")
         rows = order[: self.limit]
         return Split(pool.x[rows], pool.y[rows]), val, test
+
+
+def _require_paired(splits: list[Split]) -> None:
+    for x, y in splits:
+        if len(x) != len(y):
+            raise Refusal(
+                f"The dataset gives {len(x):,} inputs and {len(y):,} targets. Give a row of each an example."
+            )
+
+
+def _require_targets(splits: tuple[Split, Split | None, Split | None], is_regression: bool) -> None:
+    for name, split in zip(("training", "validation", "test"), splits, strict=True):
+        if split and split.y.ndim == 2 and not has_target(split.y).any():
+            raise Refusal(f"Every target of the {name} split is masked. Use more examples.")
+    y = splits[0].y
+    if not is_regression and len(np.unique(y[has_target(y)])) < 2:
+        raise Refusal(
+            f"The {len(y)} training examples have one class only. Raise dataset.limit, or lower "
+            "dataset.validation and dataset.test."
+        )
+
+
+def _require_numbers(x: np.ndarray) -> None:
+    if x.dtype.kind not in "biuf" or x.ndim < 2:
+        raise Refusal(
+            f"The dataset's inputs are {x.dtype} of shape {x.shape}. Give numbers, with a row an example."
+        )
+
+
+def _in_pixel_units(x: np.ndarray, pixel_max: int | None) -> np.ndarray:
+    """Images as `predict` reads them: whole numbers up to `pixel_max` are divided by it."""
+    if not pixel_max or (x.dtype == np.uint8 and pixel_max == 255) or (x.dtype.kind == "f" and x.max() <= 2):
+        return x
+    return (x / pixel_max).astype(np.float32)

@@ -15,6 +15,7 @@ from learnlab.data.files.layout import read_table
 from learnlab.data.files.libsvm import Indices
 from learnlab.data.files.tabular import Columns
 from learnlab.data.files.text import Vocabulary
+from learnlab.data.normalization import token_ids
 from learnlab.data.reading import Reading
 from learnlab.errors import Refusal
 from learnlab.interfaces import Schema
@@ -48,8 +49,8 @@ def new_inputs(source: Any, schema: Schema, encoding: Encoding | None = None, /,
     """A str is a path, and an array of numbers is already encoded. `options` are the fields of `Reading`."""
 
     def reading(*applicable: str) -> Reading:
-        for key in sorted(options.keys() - {*applicable, "max_gb"}):
-            raise Refusal(f"{key} does not apply to this kind of input. Leave it unset.")
+        if others := sorted(options.keys() - {*applicable, "max_gb"}):
+            raise Refusal(f"{others[0]} does not apply to this kind of input. Leave it unset.")
         if options.get("missing") == "drop":
             raise Refusal("Every row gets a prediction, so missing=drop is not allowed. Use missing=fill.")
         return construct(
@@ -89,7 +90,7 @@ def new_inputs(source: Any, schema: Schema, encoding: Encoding | None = None, /,
 
 
 def conform(inputs: Any, schema: Schema) -> np.ndarray:
-    """Return float inputs in the model's shape and units, or refuse them."""
+    """Return inputs in the model's shape and units, or refuse them."""
     try:
         x = np.asarray(inputs)
     except ValueError:
@@ -107,6 +108,8 @@ def conform(inputs: Any, schema: Schema) -> np.ndarray:
     x = x.reshape(len(x), *schema.shape)
     if not np.isfinite(x).all():
         raise Refusal(f"Example {np.argwhere(~np.isfinite(x))[0, 0] + 1} has a missing or infinite value.")
+    if schema.vocabulary:
+        return token_ids(x, schema.vocabulary)
     if schema.pixel_max is None:
         return x if x.dtype.kind == "f" else x.astype(np.float64)
     low, high = x.min(), x.max()

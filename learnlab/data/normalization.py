@@ -6,6 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from learnlab.errors import Refusal
 from learnlab.settings import Component
 
 Normalization = Literal["standard", "unit_norm", "none"]
@@ -26,8 +27,29 @@ class Normalizer(Component):
 
 
 def raw_inputs(stored: Any, dtype: Any) -> Any:
-    """Inputs in their own units. Images stay uint8 on the device, a quarter of the size, until used."""
+    """Stored inputs in the units that a model is trained in. Training and every analysis read them so.
+
+    Bytes stay uint8 on the device, a quarter of the size, until they are used. Token ids are stored as int32,
+    and nothing else is: see `storable`.
+    """
+    if stored.dtype == np.int32:
+        return stored
     return stored.astype(dtype) / 255 if stored.dtype == np.uint8 else stored.astype(dtype)
+
+
+def storable(x: np.ndarray, vocabulary: int | None) -> np.ndarray:
+    """A dataset's inputs, in the dtype by which `raw_inputs` knows their kind."""
+    if vocabulary:
+        return token_ids(x, vocabulary)
+    return x if x.dtype == np.uint8 else x.astype(np.promote_types(x.dtype, np.float32), copy=False)
+
+
+def token_ids(x: np.ndarray, vocabulary: int) -> np.ndarray:
+    if len(wrong := np.argwhere((x < 0) | (x >= vocabulary) | (x % 1 != 0))):
+        raise Refusal(
+            f"An input is {x[tuple(wrong[0])]}, and token ids are whole numbers from 0 to {vocabulary - 1}."
+        )
+    return x.astype(np.int32, copy=False)
 
 
 def fit_normalizer(kind: Normalization, x: np.ndarray) -> Normalizer:

@@ -57,3 +57,8 @@ class Records:
         """The first rows, up to 64 MB of them. A training split is in random order."""
         affordable = max(2, SAMPLE_BYTES // (math.prod(self.shape[1:]) * self.dtype.itemsize))
         return self.read(np.arange(min(len(self), affordable)))
+
+    def converted(self, convert: Callable[[np.ndarray], np.ndarray]) -> "Records":
+        """These records, with a function applied to whatever is read."""
+        dtype = convert(np.empty((0, *self.shape[1:]), self.dtype)).dtype
+        return dataclasses.replace(self, dtype=dtype, source=lambda rows: convert(self.source(rows)))

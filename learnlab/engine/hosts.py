@@ -14,8 +14,6 @@ from jax.experimental import multihost_utils
 from learnlab.engine import device
 from learnlab.errors import Refusal
 
-Named = dict[str, np.ndarray]
-
 # A Python program may have joined hosts for its own ends. They take no orders, and learnlab leaves them be.
 _joined: list[int] = []
 
@@ -62,7 +60,7 @@ def joined(coordinator: str) -> Iterator[bool]:
         tell("dismiss")
 
 
-def tell(order: str, *details: Any, arrays: Named | None = None) -> None:
+def tell(order: str, *details: Any, arrays: dict[str, np.ndarray] | None = None) -> None:
     """From the leader: an order, with details that JSON can hold. Elsewhere, or alone, this does nothing."""
     if is_leader():
         message = io.BytesIO()
@@ -70,7 +68,7 @@ def tell(order: str, *details: Any, arrays: Named | None = None) -> None:
         _broadcast(message.getvalue())
 
 
-def listen() -> tuple[str, list[Any], Named]:
+def listen() -> tuple[str, list[Any], dict[str, np.ndarray]]:
     """On another host: wait for the leader's next order."""
     arrays = dict(np.load(io.BytesIO(_broadcast(b""))))
     order, details = json.loads(arrays.pop("arr_0").item())

@@ -13,8 +13,8 @@ from learnlab.engine import device
 from learnlab.engine.functions import Functions, Tally
 from learnlab.engine.profile import profile
 from learnlab.engine.sharding import ONE_DEVICE, Placement, place
+from learnlab.engine.state import TrainState
 from learnlab.engine.trial import Signature
-from learnlab.interfaces import State
 
 
 class Program:
@@ -73,9 +73,12 @@ class Program:
                 "Lower train.batch_size, train.width or the model's size.",
             )
 
+    def call(self, arrays: Any, traced: Any, function: str, *arguments: Any) -> Any:
+        return self.compiled[function](arrays, traced, *arguments)
+
     def train(
-        self, arrays: Any, traced: Any, state: State, rows: Any, first: int, count: int
-    ) -> tuple[State, Tally]:
+        self, arrays: Any, traced: Any, state: TrainState, rows: Any, first: int, count: int
+    ) -> tuple[TrainState, Tally]:
         """Take `count` steps from step `first`. This uses up `state`, whose buffers are donated."""
         tally = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), self._tally)
         carry = state, place(tally, self._placement.by_trial)

@@ -13,6 +13,7 @@ from learnlab.interfaces import Budget, Fetched, Optimizer, Problem, Schedule, S
 
 CHUNK_ROWS = 2**16  # example numbers sent to the device with one chunk
 CHUNK_BYTES = 2**22  # the same for streamed examples, unless one batch is more
+CHUNK_STEPS = 64  # within those limits, a chunk has room for an epoch or this many steps
 
 
 class Parts(NamedTuple):
@@ -75,6 +76,7 @@ class Trial:
         data, data_structure = jax.tree.flatten(self.problem.data)
         batch_size = self.budget.batch_size
         rows = CHUNK_BYTES // self.example_bytes if self._example else CHUNK_ROWS
+        steps = max(self.budget.steps_per_epoch, CHUNK_STEPS)
         return Signature(
             structure=structure,
             fixed=tuple(None if _is_traced(leaf) else leaf for leaf in leaves),
@@ -83,7 +85,7 @@ class Trial:
             data=tuple(self._shape(leaf) if _is_traced(leaf) else leaf for leaf in data),
             precision=self.problem.precision,
             batch_size=batch_size,
-            capacity=min(self.eval_every, max(1, rows // batch_size)) if batch_size else CHUNK_ROWS,
+            capacity=min(steps, max(1, rows // batch_size)) if batch_size else CHUNK_ROWS,
             example=self._example,
         )
 

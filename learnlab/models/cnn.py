@@ -1,21 +1,29 @@
 """Convolutions, each followed by 2x2 pooling, then a fully connected network."""
 
 import itertools
-from typing import Any, Literal
+from typing import Literal
 
 import jax
 from flax import nnx
 from jax import Array
 
+from learnlab.contracts.needs import IMAGES
 from learnlab.errors import Refusal
-from learnlab.interfaces import Budget, Schema
+from learnlab.interfaces import Schema, Unused
 from learnlab.models.convolution import convolution
-from learnlab.models.layers import ACTIVATIONS, Hidden, image_shape, normal
+from learnlab.models.layers import ACTIVATIONS, Hidden, normal
 from learnlab.models.mlp import Mlp, MlpModule
 from learnlab.settings import Count
 
 
 class Cnn(Mlp):
+    requires = (IMAGES,)
+    unused_settings = (
+        Unused(
+            ("model.kernel", "model.pool"), "the model has no convolution", lambda self, *_: not self.channels
+        ),
+    )
+
     channels: tuple[Count, ...]
     kernel: Count
     pool: Literal["average", "max"]
@@ -23,14 +31,10 @@ class Cnn(Mlp):
     def module(self, schema: Schema, rngs: nnx.Rngs) -> nnx.Module:
         return _Module(self, schema, rngs)
 
-    def idle(self, problem: Any, budget: Budget) -> dict[str, str]:
-        keys = [] if self.channels else ["model.kernel", "model.pool"]
-        return super().idle(problem, budget) | dict.fromkeys(keys, "the model has no convolution")
-
 
 class _Module(nnx.Module):
     def __init__(self, model: Cnn, schema: Schema, rngs: nnx.Rngs) -> None:
-        height, width, colours = image_shape(schema, "cnn")
+        height, width, colours = schema.shape
         depth, channels = len(model.channels), [colours, *model.channels]
         if min(height, width) >> depth == 0:
             raise Refusal(

@@ -7,8 +7,11 @@ import jax.numpy as jnp
 from flax import nnx
 from jax import Array
 
-from learnlab.interfaces import Budget, Model, Problem, Schema
+from learnlab.contracts.declarations import require
+from learnlab.contracts.needs import ONE_TARGET
+from learnlab.interfaces import Context, Model, Schema
 from learnlab.models.layers import Hidden
+from learnlab.models.structure import Structure
 
 
 class Ensemble(Model):
@@ -20,8 +23,8 @@ class Ensemble(Model):
     def module(self, schema: Schema, rngs: nnx.Rngs) -> nnx.Module:
         return _Module(self, schema, rngs)
 
-    def idle(self, problem: Problem, budget: Budget) -> dict[str, str]:
-        return self.member.idle(problem, budget) if hasattr(self.member, "idle") else {}
+    def idle(self, *context: Any) -> dict[str, str]:
+        return self.member.idle(*context)
 
 
 def sign(scores: Array) -> Array:
@@ -30,22 +33,29 @@ def sign(scores: Array) -> Array:
 
 class _Module(nnx.Module):
     def __init__(self, model: Ensemble, schema: Schema, rngs: nnx.Rngs) -> None:
+        require([ONE_TARGET], "An ensemble", Context(schema))
+        model.member.check_needs(f"model={type(model.member).__name__.lower()}", Context(schema))
         self.members = model.member.module(schema, rngs)
         one = nnx.state(self.members, nnx.Param)
         nnx.update(
             self.members, jax.tree.map(lambda leaf: jnp.zeros((model.size, *leaf.shape), leaf.dtype), one)
         )
         self.votes = nnx.Param(jnp.zeros(model.size, jnp.float32))
+        self.structure = Structure(model.member, schema, running_statistics=False)
+        self.outputs = schema.outputs
 
     def __call__(self, x: Array, hidden: Hidden) -> Array:
-        graph, members = nnx.split(self.members)
+        graph, (members, shared) = nnx.graphdef(self.members), nnx.state(self.members, nnx.Param, ...)
 
         def add(total: Array, voter: tuple[Array, Any]) -> tuple[Array, None]:
             vote, member = voter
 
             def voted() -> Array:
-                return total + vote * sign(nnx.merge(graph, member, copy=True)(x, hidden))
+                module = nnx.merge(graph, member, shared, copy=True)
+                return total + vote * sign(self.structure.evaluate(module, x, hidden))
 
             return jax.lax.cond(vote != 0, voted, lambda: total), None
 
-        return jax.lax.scan(add, jnp.zeros((len(x), 1), x.dtype), (self.votes[...], members))[0]
+        return jax.lax.scan(
+            add, jnp.zeros((len(x), self.outputs), self.votes.dtype), (self.votes[...], members)
+        )[0]

@@ -8,8 +8,7 @@ import jax.numpy as jnp
 from flax import nnx
 from jax import Array
 
-from learnlab.errors import Refusal
-from learnlab.interfaces import Schema
+from learnlab.moved import keep_old_names
 
 Hidden = Callable[[Array], Array]
 Activation = Literal["relu", "sigmoid", "tanh", "clamped_relu", "square"]
@@ -29,10 +28,9 @@ def normal(scale: float) -> nnx.Initializer:
     return lambda *args, **kwargs: scale * unit(*args, **kwargs)
 
 
-def image_shape(schema: Schema, model: str) -> tuple[int, int, int]:
-    if len(schema.shape) != 3:
-        raise Refusal(
-            f"model={model} needs images, and these inputs have shape {schema.shape}. Use model=mlp."
-        )
-    height, width, channels = schema.shape
-    return height, width, channels
+def unchanged(activations: Array) -> Array:
+    """`hidden`, where no regularizer acts."""
+    return activations
+
+
+keep_old_names(__name__)

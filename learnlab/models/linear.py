@@ -5,11 +5,14 @@ import math
 from flax import nnx
 from jax import Array
 
+from learnlab.contracts.needs import ONE_TARGET, REAL_INPUTS
 from learnlab.interfaces import Model, Schema
 from learnlab.models.layers import Hidden
 
 
 class Linear(Model):
+    requires = (REAL_INPUTS, ONE_TARGET)
+
     bias: bool
 
     def module(self, schema: Schema, rngs: nnx.Rngs) -> nnx.Module:

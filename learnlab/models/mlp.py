@@ -2,13 +2,14 @@
 
 import itertools
 import math
-from typing import Any
+from typing import ClassVar
 
 from flax import nnx
 from jax import Array
 
+from learnlab.contracts.needs import ONE_TARGET, REAL_INPUTS
 from learnlab.errors import Refusal
-from learnlab.interfaces import Budget, Model, Schema
+from learnlab.interfaces import Model, Need, Schema, Unused
 from learnlab.models.layers import ACTIVATIONS, Activation, Hidden, normal
 from learnlab.settings import Count, Positive
 
@@ -16,16 +17,22 @@ MAX_LAYERS = 1000  # each is traced and compiled by itself
 
 
 class Mlp(Model):
+    requires: ClassVar[tuple[Need, ...]] = (REAL_INPUTS, ONE_TARGET)
+    unused_settings = (
+        Unused(
+            ("model.activation",),
+            "the model has no hidden layer",
+            # A subclass may add layers.
+            lambda self, problem, budget: not self.hidden and not problem.network.has_hidden_layer,
+        ),
+    )
+
     hidden: tuple[Count, ...]
     activation: Activation
     init_scale: Positive
 
     def module(self, schema: Schema, rngs: nnx.Rngs) -> nnx.Module:
         return MlpModule(self, math.prod(schema.shape), schema.outputs, rngs)
-
-    def idle(self, problem: Any, budget: Budget) -> dict[str, str]:
-        is_affine = not self.hidden and not problem.network.has_hidden_layer  # a subclass may add layers
-        return {"model.activation": "the model has no hidden layer"} if is_affine else {}
 
 
 class MlpModule(nnx.Module):

@@ -1,4 +1,4 @@
-"""A model's module, split once into pure functions of its parameters."""
+"""A model's module as pure functions of its parameters and its state."""
 
 import functools
 import math
@@ -6,37 +6,35 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from flax import nnx
+import optax
+from flax import traverse_util
 from jax import Array
 
 from learnlab.errors import Refusal
-from learnlab.interfaces import Fitted, Model, Params, Precision, Schema, storage_dtype
-from learnlab.models.layers import Hidden
+from learnlab.interfaces import Context, Fitted, Model, ModelState, Params, Precision, Schema, storage_dtype
+from learnlab.models.layers import Hidden, unchanged
+from learnlab.models.structure import Mode, Structure
+from learnlab.moved import keep_old_names
 from learnlab.settings import Component
 
 MAX_PARAMETERS = 2**32
 
-Statistics = Any  # batch norm's means and variances, as a pytree
-
 
 class PureNetwork(Component):
-    """Batch norm keeps no running averages here.
+    """By default batch norm keeps no running averages.
 
-    Those would belong to past gradient points, which are not the iterate that accelerated and averaging
-    methods report. `statistics` measures them afresh at the parameters being evaluated, so optimizers
-    carry no model state.
+    Those belong to past iterates. `statistics` measures them afresh at the parameters being evaluated.
     """
 
     model: Model
     schema: Schema
     precision: Precision
-    graph: Any
-    has_statistics: bool
+    graph: Structure
 
     @property
     def shapes(self) -> list[tuple[int, ...]]:
         """Those of the parameters' arrays."""
-        return self.graph.shapes
+        return [leaf.shape for leaf in jax.tree.leaves(self.graph.params)]
 
     @property
     def parameters(self) -> int:
@@ -44,46 +42,57 @@ class PureNetwork(Component):
 
     @property
     def has_hidden_layer(self) -> bool:
-        return self.graph.has_hidden_layer
+        return self.graph.behaviour.has_hidden_layer
+
+    @property
+    def has_statistics(self) -> bool:
+        """Whether it has batch norm."""
+        return self.graph.has_batch_norm
 
     def init(self, key: Array) -> Params:
         # Drawn in float32, so that a seed gives the same start at every precision.
-        params = nnx.to_pure_dict(nnx.state(self.model.module(self.schema, nnx.Rngs(key)), nnx.Param))
-        return jax.tree.map(lambda leaf: leaf.astype(storage_dtype(self.precision)), params)
+        return _cast(self.graph.build(self.model, key)[0], storage_dtype(self.precision))
 
-    def train_scores(self, params: Params, x: Array, hidden: Hidden) -> Array:
-        """Scores with batch norm using the batch's own statistics."""
-        return self._call(self._module(params, None), x, hidden)
+    def init_state(self, key: Array) -> ModelState:
+        if not self.graph.state:
+            return {}
+        return _cast(self.graph.build(self.model, key)[1], storage_dtype(self.precision))
 
-    def scores(self, params: Params, statistics: Statistics, x: Array) -> Array:
-        return self._call(self._module(params, statistics), x, lambda activations: activations)
+    def train_scores(
+        self, params: Params, x: Array, hidden: Hidden, state: ModelState = None, key: Array | None = None
+    ) -> Array:
+        """Scores in training mode, with the module's random streams drawn from `key`."""
+        return self._apply(params, state or {}, x, hidden, key, "train")[0]
 
-    def statistics(self, params: Params, x: Array) -> Statistics:
-        """Batch norm's statistics on the inputs `x`."""
-        module = self._module(params, None)
-        self._call(module, x, lambda activations: activations)
-        return nnx.to_pure_dict(nnx.state(module, nnx.BatchStat))
+    def next_state(
+        self, params: Params, x: Array, hidden: Hidden, state: ModelState, key: Array
+    ) -> ModelState:
+        """The state that `train_scores` leaves."""
+        return optax.tree.cast_like(self._apply(params, state, x, hidden, key, "train")[1], state)
 
-    def _module(self, params: Params, statistics: Statistics | None) -> Any:
-        training = statistics is None
-        if training:
-            statistics = jax.tree.map(
-                lambda leaf: jnp.zeros(leaf.shape, storage_dtype(self.precision)), self.graph.statistics
-            )
-        params = jax.tree.map(lambda leaf: leaf.astype(self.precision), params)
-        module = nnx.merge(self.graph.definition, params, statistics, copy=True)
-        module.set_attributes(
-            nnx.BatchNorm, use_running_average=not training, momentum=0.0, raise_if_not_found=False
-        )
-        return module
+    def scores(self, params: Params, statistics: ModelState, x: Array) -> Array:
+        """Scores in evaluation mode."""
+        return self._apply(params, statistics, x, unchanged, None, "eval")[0]
 
-    def _call(self, module: Any, x: Array, hidden: Hidden) -> Array:
-        return module(x.astype(self.precision), hidden).astype(storage_dtype(self.precision))
+    def statistics(self, params: Params, x: Array, state: ModelState = None) -> ModelState:
+        """All that `scores` needs beside the parameters: the state, and batch norm's statistics on `x`."""
+        if not self.graph.measures_statistics:
+            return state or {}
+        measured = self._apply(params, state or {}, x, unchanged, None, "measure")[1]
+        flat = traverse_util.flatten_dict(measured) | traverse_util.flatten_dict(state or {})
+        return traverse_util.unflatten_dict(flat)
+
+    def _apply(
+        self, params: Params, state: ModelState, x: Array, hidden: Hidden, key: Array | None, mode: Mode
+    ) -> tuple[Array, ModelState]:
+        params, x = _cast((params, x), self.precision)
+        scores, state = self.graph.apply(params, state, x, hidden, key, mode)
+        return scores.astype(storage_dtype(self.precision)), state
 
 
 class FittedNetwork(Fitted):
     network: PureNetwork
-    statistics: Statistics
+    statistics: ModelState  # see PureNetwork.statistics
 
     def __call__(self, x: Array) -> Array:
         return self.network.scores(self.params, self.statistics, x)
@@ -92,45 +101,35 @@ class FittedNetwork(Fitted):
         return {"params": self.params, "statistics": self.statistics}
 
 
-class _Graph:
-    """A module's structure. Two are equal when their modules differ in real-valued settings at most."""
-
-    def __init__(self, model: Model, schema: Schema) -> None:
-        self._make, self._shape = lambda: model.module(schema, nnx.Rngs(0)), schema.shape
-        module = nnx.eval_shape(self._make)
-        self.shapes = [leaf.shape for leaf in jax.tree.leaves(nnx.state(module, nnx.Param))]
-        self.definition = nnx.graphdef(module)
-        self.statistics = nnx.to_pure_dict(nnx.state(module, nnx.BatchStat))
-
-    @functools.cached_property
-    def has_hidden_layer(self) -> bool:
-        layers = []
-
-        def hidden(activations: Array) -> Array:
-            layers.append(activations.shape)
-            return activations
-
-        jax.eval_shape(
-            lambda x: self._make()(x, hidden), jax.ShapeDtypeStruct((2, *self._shape), jnp.float32)
-        )
-        return bool(layers)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Graph) and self.definition == other.definition
-
-    def __hash__(self) -> int:
-        return hash(self.definition)
+def _cast(tree: Any, dtype: Any) -> Any:
+    """Whole numbers stay whole."""
+    return jax.tree.map(
+        lambda leaf: leaf.astype(dtype) if jnp.issubdtype(leaf.dtype, jnp.floating) else leaf, tree
+    )
 
 
 @functools.lru_cache(maxsize=64)
-def make_network(model: Model, schema: Schema, precision: Precision) -> PureNetwork:
-    graph = _Graph(model, schema)
-    network = PureNetwork(
-        model=model, schema=schema, precision=precision, graph=graph, has_statistics=bool(graph.statistics)
-    )
+def make_network(
+    model: Model, schema: Schema, precision: Precision, running_statistics: bool = False
+) -> PureNetwork:
+    """Refuses a model that is too large, cannot take these inputs, or gives scores of the wrong shape."""
+    name = f"model={type(model).__name__.lower()}"
+    model.check_needs(name, Context(schema))
+    graph = Structure(model, schema, running_statistics)
+    network = PureNetwork(model=model, schema=schema, precision=precision, graph=graph)
     if network.parameters > MAX_PARAMETERS:
         raise Refusal(
             f"The model would have {network.parameters:,} parameters, and the limit is {MAX_PARAMETERS:,}. "
             "Lower model.hidden, model.channels or model.width; under adaboost, also optimizer.max_rounds."
         )
+    if (shape := graph.behaviour.score_shape) != (2, *schema.score_shape):
+        found = "something other than one array" if shape is None else f"scores of shape {shape}"
+        targets = f" at each of {schema.positions} positions" if schema.positions else ""
+        raise Refusal(
+            f"For 2 examples, {name} returns {found}. The loss needs {(2, *schema.score_shape)}, since "
+            f"the task is {schema.task}{targets}: see `schema.score_shape`."
+        )
     return network
+
+
+keep_old_names(__name__)

@@ -14,6 +14,7 @@ from typing import Literal
 from flax import nnx
 from jax import Array
 
+from learnlab.contracts.needs import ONE_TARGET, REAL_INPUTS
 from learnlab.interfaces import Model, Schema
 from learnlab.models.layers import Hidden, normal
 from learnlab.settings import Count, PositiveOrAuto
@@ -23,6 +24,8 @@ AUTO_SCALE = {2: 0.1, 3: 0.3}
 
 
 class Polynomial(Model):
+    requires = (REAL_INPUTS, ONE_TARGET)
+
     depth: Literal[2, 3]
     width: Count
     init_scale: PositiveOrAuto

@@ -8,10 +8,11 @@ import pydantic
 from flax import nnx
 from jax import Array
 
+from learnlab.contracts.needs import IMAGES, ONE_TARGET, REAL_INPUTS
 from learnlab.errors import Refusal
 from learnlab.interfaces import Model, Schema
 from learnlab.models.convolution import convolution
-from learnlab.models.layers import Hidden, image_shape, normal
+from learnlab.models.layers import Hidden, normal
 from learnlab.settings import Count
 
 MAX_BLOCKS = 1000
@@ -19,6 +20,8 @@ MAX_BLOCKS = 1000
 
 class ResNet(Model):
     """One stage for each entry of `channels`, of `blocks` blocks; each later stage halves the image."""
+
+    requires = (IMAGES, REAL_INPUTS, ONE_TARGET)
 
     channels: Annotated[tuple[Count, ...], pydantic.Field(min_length=1)]
     blocks: Count | tuple[Count, ...]
@@ -66,7 +69,7 @@ class _Module(nnx.Module):
             raise Refusal(f"model.blocks gives {sum(depths):,} blocks, and the limit is {MAX_BLOCKS:,}.")
         width, self.downsample = model.channels[0], model.downsample
         size, stride = (7, 2) if model.downsample else (3, 1)
-        self.stem = _NormedConv(image_shape(schema, "resnet")[2], width, size, stride, rngs)
+        self.stem = _NormedConv(schema.shape[2], width, size, stride, rngs)
         self.blocks = nnx.List[_Block]()
         for stage, (channels, depth) in enumerate(zip(model.channels, depths, strict=True)):
             for block in range(depth):

@@ -17,12 +17,13 @@ from scipy import linalg
 from scipy.sparse import linalg as iterative
 
 from learnlab.cache import entries
-from learnlab.cache.limit import limited_cache_folder
 from learnlab.data.normalization import raw_inputs
 from learnlab.errors import Refusal
+from learnlab.files import cache_folder
 from learnlab.interfaces import Facts
 from learnlab.memory import require_host_memory
 from learnlab.models.linear import Linear
+from learnlab.problems.blocks import host_blocks
 from learnlab.problems.risk import EmpiricalRisk
 
 log = logging.getLogger(__name__)
@@ -35,8 +36,7 @@ NEWTON_STEPS = 100
 
 def convex_facts(problem: EmpiricalRisk, checksum: str, solve: bool | str) -> Facts:
     model, curvature = problem.network.model, problem.criterion.curvature
-    is_smooth = all(regularizer.is_l2 for regularizer in problem.regularizers)
-    if type(model) is not Linear or curvature is None or not is_smooth:
+    if type(model) is not Linear or curvature is None or problem.other_than_l2():
         if solve is True:
             raise Refusal("train.optimum=true needs model=linear, a smooth loss and no regularizer but l2.")
         return Facts()
@@ -87,9 +87,9 @@ class _Design:
         x, stored = np.ones(self.shape), self._data.train.x
         with _on_host():
             normalized = jax.jit(lambda block: self._data.normalizer(raw_inputs(block, np.float64)))
-            for start in range(0, len(x), 4096):
-                block = np.asarray(normalized(stored[start : start + 4096]))
-                x[start : start + 4096, : self.shape[1] - self._bias] = block.reshape(len(block), -1)
+            for rows, _ in host_blocks(len(x), 4096):
+                block = np.asarray(normalized(stored[rows]))
+                x[rows, : self.shape[1] - self._bias] = block.reshape(len(block), -1)
         return x
 
     @functools.cached_property
@@ -159,7 +159,7 @@ def _solve(problem: EmpiricalRisk, design: _Design, convexity: float) -> np.ndar
 
 
 def _remembered(identity: tuple[Any, ...], compute: Callable[[], np.ndarray]) -> np.ndarray:
-    root = limited_cache_folder()
+    root = cache_folder()
     entry = f"optima/{hashlib.sha256(repr(identity).encode()).hexdigest()[:32]}.npz"
     entries.mark_used(root, entry)
     with (

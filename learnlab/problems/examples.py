@@ -21,12 +21,13 @@ from learnlab.interfaces import (
     Problem,
     Ratio,
     Schema,
+    has_target,
     storage_dtype,
 )
-from learnlab.losses import correct
+from learnlab.losses import PerPosition, correct, over_positions
+from learnlab.moved import keep_old_names
+from learnlab.problems.blocks import over_blocks
 from learnlab.problems.predictor import Predictor
-
-BLOCK = 512  # examples evaluated at once, which bounds the memory of a pass over a split
 
 
 class OnExamples(Problem):
@@ -53,7 +54,7 @@ class OnExamples(Problem):
     def measure(self, params: Params) -> Metrics:
         predictor = self.predictor(params)
         train = self._score(predictor, self.data.train, "train")
-        objective = train["train_loss"].total / self.size + self.penalty(params)
+        objective = train["train_loss"].total / train["train_loss"].size + self.penalty(params)
         return {**train, **self._score(predictor, self.data.val, "val"), "objective": objective}
 
     def test(self, params: Params) -> Metrics:
@@ -64,25 +65,20 @@ class OnExamples(Problem):
 
     def describe(self) -> dict[str, Any]:
         return {
-            "schema": asdict(self.schema),
+            "schema": {k: v for k, v in asdict(self.schema).items() if v is not None or k == "pixel_max"},
             "normalize": self.data.normalizer.kind,
             "examples": sizes(self.data),
         }
 
     def total(self, function: Callable[[Batch], Any], split: Split) -> Any:
-        """Sum over a split the pytree that `function` gives for each example, a block at a time."""
+        """Sum over a split the pytree that `function` gives for each example."""
         count = len(split.y)
-        blocks = -(-count // BLOCK)
-        block = -(-count // blocks)
 
-        def block_total(start: Array) -> Any:
-            rows = start + jnp.arange(block)
+        def block_total(rows: Array) -> tuple[None, Any]:
             values = function(self._take(split, jnp.minimum(rows, count - 1)))
-            return jax.tree.map(lambda value: jnp.sum(value.T, axis=-1, where=rows < count).T, values)
+            return None, jax.tree.map(lambda value: jnp.sum(value.T, axis=-1, where=rows < count).T, values)
 
-        return jax.tree.map(
-            lambda totals: totals.sum(axis=0), jax.lax.map(block_total, block * jnp.arange(blocks))
-        )
+        return jax.tree.map(lambda totals: totals.sum(axis=0), over_blocks(block_total, count)[1])
 
     def _take(self, split: Split, rows: Array | None) -> Batch:
         dtype = storage_dtype(self.precision)
@@ -99,7 +95,13 @@ class OnExamples(Problem):
         return Predictor(fitted=fitted, normalizer=normalizer, schema=self.schema, precision=self.precision)
 
     def _scored(self, predictor: Predictor, batch: Batch) -> dict[str, Array]:
+        """For each example. Where it has several targets: the sums over them, and their number."""
         scores = predictor(batch.x)
+        if isinstance(self.criterion, PerPosition):
+            functions: dict[str, Any] = {"loss": self.criterion.inner}
+            functions |= {"accuracy": correct} if self.schema.classifies else {}
+            sums = {name: over_positions(function, scores, batch.y) for name, function in functions.items()}
+            return sums | {"targets": has_target(batch.y).sum(axis=1)}
         found = {"loss": self.evaluation_losses(predictor, batch, scores)}
         return found | ({"accuracy": correct(scores, batch.y)} if self.schema.classifies else {})
 
@@ -107,4 +109,8 @@ class OnExamples(Problem):
         if split is None:
             return {}
         totals = self.total(lambda batch: self._scored(predictor, batch), split)
-        return {f"{name}_{kind}": Ratio(total, len(split.y)) for kind, total in totals.items()}
+        count = totals.pop("targets", len(split.y))
+        return {f"{name}_{kind}": Ratio(total, count) for kind, total in totals.items()}
+
+
+keep_old_names(__name__)

@@ -25,14 +25,14 @@ class Predictor(Component):
     def answers(self, scores: np.ndarray) -> np.ndarray:
         """The user's own labels for these scores, or the values themselves for regression and projection."""
         # A class may be ruled out by a score of -inf, but the best one needs a number.
-        decisive = scores.max(axis=1, keepdims=True) if self.schema.task != "projection" else scores
-        if len(lost := np.flatnonzero(~np.isfinite(decisive).all(axis=1))):
+        decisive = scores.max(axis=-1) if self.schema.task != "projection" else scores
+        if len(lost := np.flatnonzero(~np.isfinite(decisive).reshape(len(scores), -1).all(axis=1))):
             raise Refusal(
                 f"The model's scores are not finite for {len(lost):,} of {len(scores):,} examples, the first "
                 f"being example {lost[0] + 1}, so it has no answer there. Check those inputs for huge values."
             )
         if self.schema.task == "regression":
-            return scores[:, 0]
+            return scores[..., 0]
         if self.schema.task == "projection":
             return scores
         # One cluster has one score too.

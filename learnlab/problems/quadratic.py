@@ -9,11 +9,29 @@ import pydantic
 from jax import Array
 
 from learnlab.errors import Refusal
-from learnlab.interfaces import Facts, Metrics, Oracle, Params, Precision, Problem, Regularizer, storage_dtype
+from learnlab.interfaces import (
+    Facts,
+    Metrics,
+    Oracle,
+    Params,
+    Precision,
+    Problem,
+    Regularizer,
+    Unused,
+    storage_dtype,
+)
 from learnlab.settings import NonNegative
 
 
 class Quadratic(Oracle):
+    unused_settings = (
+        Unused(
+            ("dataset.dim", "dataset.condition"),
+            "dataset.eigenvalues replaces it",
+            lambda self, *_: self.eigenvalues,
+        ),
+    )
+
     eigenvalues: Annotated[tuple[NonNegative, ...], pydantic.Field(min_length=1)] | None
     dim: Annotated[int, pydantic.Field(gt=0, le=10**8)]
     condition: Annotated[float, pydantic.Field(ge=1)]
@@ -23,7 +41,7 @@ class Quadratic(Oracle):
         if precision == "bfloat16":
             raise Refusal("train.precision=bfloat16 applies inside a model, and dataset=quadratic has none.")
         regularizers = tuple(regularizer.prepare(None) for regularizer in regularizers)
-        if not all(regularizer.is_l2 for regularizer in regularizers):
+        if not all(regularizer.is_l2_on(lambda: np.empty(3)) for regularizer in regularizers):
             raise Refusal("dataset=quadratic takes no regularizer but l2: another would move its optimum.")
         spectrum = np.array(self.eigenvalues or np.geomspace(1, 1 / self.condition, self.dim)[::-1])
         curvatures = spectrum + sum(float(regularizer.l2) for regularizer in regularizers)

@@ -1,56 +1,70 @@
 """The empirical risk of a model on labelled examples."""
 
 import itertools
+from dataclasses import replace
+from typing import Self
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
 from learnlab.data.dataset import STATISTICS_EXAMPLES, Data
+from learnlab.errors import Refusal
 from learnlab.interfaces import (
     Batch,
+    Declaring,
     Facts,
     Loss,
     Model,
+    ModelState,
     Params,
     Precision,
     Probe,
     Regularizer,
+    has_target,
 )
+from learnlab.losses import PerPosition
+from learnlab.models.layers import Hidden, unchanged
 from learnlab.models.network import FittedNetwork, PureNetwork, make_network
 from learnlab.problems.examples import OnExamples
+
+MODEL_STREAMS = 2**16  # folded into a step's key for the model; regularizers have the numbers from 0
 
 
 class EmpiricalRisk(OnExamples):
     network: PureNetwork
+    state: ModelState = None  # the engine supplies it, through `with_state`
+
+    @property
+    def parts(self) -> tuple[Declaring, ...]:
+        return (*self.regularizers, self.network.model)
 
     def init(self, key: Array) -> Params:
         return self.network.init(key)
 
+    def parameter_shapes(self) -> Params:
+        return self.network.graph.params
+
+    def init_state(self, key: Array) -> ModelState:
+        return self.network.init_state(key)
+
+    def with_state(self, state: ModelState) -> Self:
+        return replace(self, state=state)
+
+    def next_state(self, params: Params, batch: Batch, key: Array) -> ModelState:
+        if not self.network.graph.behaviour.changes_state:
+            return self.state
+        batch = self._perturbed(batch, self._probe(params, key), key)
+        x, own = self.data.normalizer(batch.x), jax.random.fold_in(key, MODEL_STREAMS)
+        return self.network.next_state(params, x, self._hidden(key), self.state, own)
+
     def losses(self, params: Params, batch: Batch, key: Array) -> Array:
         """One training loss an example, with the regularizers' slots applied in order."""
-        keys = [jax.random.split(jax.random.fold_in(key, i), 3) for i in range(len(self.regularizers))]
-
-        def scores(x: Array) -> Array:
-            layers = itertools.count()
-
-            def hidden(activations: Array) -> Array:
-                layer = next(layers)
-                for regularizer, own in zip(self.regularizers, keys, strict=True):
-                    activations = regularizer.hidden(activations, jax.random.fold_in(own[1], layer))
-                return activations
-
-            return self.network.train_scores(params, self.data.normalizer(x), hidden)
-
-        def losses(examples: Batch) -> Array:
-            return self.criterion.blended(scores(examples.x), examples)
-
-        model = Probe(scores, losses, self.schema, self.data.normalizer.mean)
-        for regularizer, own in zip(self.regularizers, keys, strict=True):
-            batch = jax.lax.stop_gradient(regularizer.perturb(batch, model, own[0]))
-        total = losses(batch)
-        for regularizer, own in zip(self.regularizers, keys, strict=True):
-            total += regularizer.example_penalty(batch, model, own[2])
+        model = self._probe(params, key)
+        batch = self._perturbed(batch, model, key)
+        total = model.losses(batch)
+        for regularizer, own in self._keyed(key, slot=2):
+            total += regularizer.example_penalty(batch, model, own)
         return total
 
     def loss(self, params: Params, batch: Batch, key: Array) -> Array:
@@ -58,27 +72,94 @@ class EmpiricalRisk(OnExamples):
 
     def scores(self, params: Params, x: Array) -> Array:
         """The model's outputs in training, on raw inputs, with no regularizer acting."""
-        return self.network.train_scores(params, self.data.normalizer(x), lambda activations: activations)
+        return self.network.train_scores(params, self.data.normalizer(x), unchanged, self.state)
 
     def fitted(self, params: Params) -> FittedNetwork:
-        statistics = {}
-        if self.network.has_statistics:
-            statistics = self.network.statistics(params, self.data.normalizer(self._first_inputs()))
+        statistics = self.state or {}
+        if self.network.graph.measures_statistics:
+            statistics = self.network.statistics(
+                params, self.data.normalizer(self._first_inputs()), self.state
+            )
         return FittedNetwork(network=self.network, params=params, statistics=statistics)
+
+    def _probe(self, params: Params, key: Array) -> Probe:
+        def scores(x: Array) -> Array:
+            own = jax.random.fold_in(key, MODEL_STREAMS) if self.network.graph.behaviour.is_random else None
+            return self.network.train_scores(
+                params, self.data.normalizer(x), self._hidden(key), self.state, own
+            )
+
+        def losses(examples: Batch) -> Array:
+            return self.criterion.blended(scores(examples.x), examples)
+
+        return Probe(scores, losses, self.schema, self.data.normalizer.mean)
+
+    def _perturbed(self, batch: Batch, model: Probe, key: Array) -> Batch:
+        for regularizer, own in self._keyed(key, slot=0):
+            batch = jax.lax.stop_gradient(regularizer.perturb(batch, model, own))
+        return batch
+
+    def _hidden(self, key: Array) -> Hidden:
+        """For one call of the model."""
+        layers, keyed = itertools.count(), self._keyed(key, slot=1)
+
+        def hidden(activations: Array) -> Array:
+            layer = next(layers)
+            for regularizer, own in keyed:
+                activations = regularizer.hidden(activations, jax.random.fold_in(own, layer))
+            return activations
+
+        return hidden
+
+    def _keyed(self, key: Array, slot: int) -> list[tuple[Regularizer, Array]]:
+        """Each regularizer with its key for `perturb`, `hidden` or `example_penalty`: slot 0, 1 or 2."""
+        return [
+            (regularizer, jax.random.split(jax.random.fold_in(key, number), 3)[slot])
+            for number, regularizer in enumerate(self.regularizers)
+        ]
 
     def _first_inputs(self) -> Array:
         return self.batch(jnp.arange(min(self.size, STATISTICS_EXAMPLES))).x
 
 
 def empirical_risk(
-    data: Data, model: Model, loss: Loss, regularizers: tuple[Regularizer, ...], precision: Precision
+    data: Data,
+    model: Model,
+    loss: Loss,
+    regularizers: tuple[Regularizer, ...],
+    precision: Precision,
+    running_statistics: bool = False,
 ) -> EmpiricalRisk:
+    network = make_network(model, data.schema, precision, running_statistics)
+    criterion, y = loss.prepare(data.schema), data.splits.train.y
+    _require_one_loss_each(criterion, data.schema.outputs, y.dtype.kind == "f")
+    if data.schema.positions:
+        criterion = PerPosition(inner=criterion, targets=float(has_target(y).sum() / len(y)))
     return EmpiricalRisk(
         data=data.splits,
         schema=data.schema,
-        network=make_network(model, data.schema, precision),
-        criterion=loss.prepare(data.schema),
+        network=network,
+        criterion=criterion,
         regularizers=tuple(regularizer.prepare(data.schema) for regularizer in regularizers),
         precision=precision,
         facts=Facts(),
     )
+
+
+def _require_one_loss_each(criterion: Loss, outputs: int, is_real: bool) -> None:
+    """A mean, or a matrix made by broadcasting, would train without an error and measure something else."""
+    if type(criterion).__module__ == PerPosition.__module__:
+        return
+    count = outputs + 1  # unlike any other axis
+    scores = jax.ShapeDtypeStruct((count, outputs), jnp.float32)
+    y = jax.ShapeDtypeStruct((count,), jnp.float32 if is_real else jnp.int32)
+    name, given = (
+        f"loss={criterion.option_name()}",
+        f"scores of shape {scores.shape} and targets of shape {y.shape}",
+    )
+    try:
+        shape = jax.eval_shape(lambda *arguments: criterion(*arguments), scores, y).shape
+    except (TypeError, ValueError) as error:
+        raise Refusal(f"{name} cannot take {given}: {str(error).splitlines()[0]}") from error
+    if shape != y.shape:
+        raise Refusal(f"For {given}, {name} returns shape {shape}. Return one loss an example.")

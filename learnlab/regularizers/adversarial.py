@@ -12,6 +12,7 @@ import jax
 from jax import Array
 
 from learnlab.attacks.threat import Norm, Steps, Threat, is_boxed, require_raw_units, step_length
+from learnlab.contracts.needs import REAL_INPUTS
 from learnlab.interfaces import Batch, Probe, Regularizer, Schema
 from learnlab.settings import NonNegative, PositiveOrAuto
 
@@ -20,6 +21,7 @@ MOST_UNROLLED = 10  # steps; compiling takes longer with each
 
 class Adversarial(Regularizer):
     stage = 40  # on augmented and mixed examples, while they are still in the inputs' range
+    requires = (REAL_INPUTS,)
 
     eps: NonNegative
     norm: Norm

@@ -13,9 +13,9 @@ from jax import Array
 from jax.scipy.ndimage import map_coordinates
 
 from learnlab.attacks.threat import is_boxed
+from learnlab.contracts.needs import IMAGES, REAL_INPUTS
 from learnlab.errors import Refusal
 from learnlab.interfaces import Batch, Probe, Regularizer, Schema
-from learnlab.regularizers.images import require_images
 from learnlab.settings import Fraction, NonNegative
 
 Share = Annotated[float, pydantic.Field(ge=0, le=1)]
@@ -23,6 +23,7 @@ Share = Annotated[float, pydantic.Field(ge=0, le=1)]
 
 class Augment(Regularizer):
     stage = 10
+    requires = (IMAGES, REAL_INPUTS)
 
     shift: NonNegative = 0.0
     crop: Fraction = 0.0
@@ -32,7 +33,7 @@ class Augment(Regularizer):
     contrast: Share = 0.0
 
     def prepare(self, schema: Schema | None) -> Self:
-        require_images(schema, "augment")
+        super().prepare(schema)
         if schema and self.shift >= max(schema.shape[:2]):
             raise Refusal(
                 f"A shift of {self.shift:g} pixels can move all of a {schema.shape[0]}x{schema.shape[1]} "

@@ -18,18 +18,21 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from learnlab.contracts.needs import REAL_INPUTS
 from learnlab.interfaces import Batch, Probe, Regularizer, Schema
 from learnlab.settings import Count, NonNegative
 
 
 class Bishop(Regularizer):
+    requires = (REAL_INPUTS,)
+
     sigma: NonNegative
     terms: Literal["jacobian", "full"]
     probes: Count
 
     def prepare(self, schema: Schema | None) -> Self:
-        if schema is None:
-            return super().prepare(schema)
+        super().prepare(schema)
+        assert schema
         return replace(self, probes=min(self.probes, math.prod(schema.shape)))
 
     def example_penalty(self, batch: Batch, model: Probe, key: Array) -> Array:
@@ -41,7 +44,10 @@ class Bishop(Regularizer):
 
             if self.terms == "full":
                 return jax.jvp(slope, (x,), (direction,))[1]
-            return jnp.sum(jax.jvp(model.scores, (x,), (direction,))[1] ** 2, axis=1)
+            return jnp.sum(
+                jax.jvp(model.scores, (x,), (direction,))[1] ** 2,
+                axis=(1, 2) if model.schema.positions else 1,
+            )
 
         if self.probes == x[0].size:
             axes = jnp.eye(self.probes, dtype=x.dtype).reshape(-1, *x.shape[1:])

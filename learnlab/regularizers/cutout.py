@@ -3,25 +3,20 @@
 Its centre is uniform over the image, and the borders clip it.
 """
 
-from typing import Self
-
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from learnlab.interfaces import Batch, Probe, Regularizer, Schema
-from learnlab.regularizers.images import require_images
+from learnlab.contracts.needs import IMAGES, REAL_INPUTS
+from learnlab.interfaces import Batch, Probe, Regularizer
 from learnlab.settings import Fraction
 
 
 class Cutout(Regularizer):
     stage = 20
+    requires = (IMAGES, REAL_INPUTS)
 
     size: Fraction  # the square's side, as a share of the image's shorter one
-
-    def prepare(self, schema: Schema | None) -> Self:
-        require_images(schema, "cutout")
-        return self
 
     def perturb(self, batch: Batch, model: Probe, key: Array) -> Batch:
         count, height, width, _ = batch.x.shape

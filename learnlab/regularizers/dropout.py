@@ -3,29 +3,47 @@
 Inputs are dropped about their training mean, which is the zero of a standardized input.
 """
 
-from typing import Any
+from typing import Self
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from learnlab.interfaces import Batch, Budget, Probe, Regularizer, Scalar
+from learnlab.contracts.declarations import require
+from learnlab.contracts.needs import REAL_INPUTS
+from learnlab.interfaces import Batch, Context, Probe, Regularizer, Scalar, Schema, Unused
 from learnlab.settings import Fraction
+
+_NO_LAYER = "the model has no hidden layer, so only regularizer.dropout.input_rate drops anything"
 
 
 class Dropout(Regularizer):
     stage = 60
+    unused_settings = (
+        Unused(
+            ("regularizer.dropout.rate",),
+            _NO_LAYER,
+            lambda self, problem, budget: self.rate and not problem.network.has_hidden_layer,
+        ),
+        Unused(
+            ("regularizer",),
+            _NO_LAYER,
+            lambda self, problem, budget: (
+                self.rate and not self.input_rate and not problem.network.has_hidden_layer
+            ),
+        ),
+    )
 
     rate: Fraction
     input_rate: Fraction
 
-    def idle(self, problem: Any, budget: Budget) -> dict[str, str]:
-        if not self.rate or problem.network.has_hidden_layer:
-            return {}
-        reason = "the model has no hidden layer, so only regularizer.dropout.input_rate drops anything"
-        return dict.fromkeys(["regularizer.dropout.rate"] + ["regularizer"] * (not self.input_rate), reason)
+    def prepare(self, schema: Schema | None) -> Self:
+        require([REAL_INPUTS] if self.input_rate else [], "regularizer.dropout.input_rate", Context(schema))
+        return super().prepare(schema)
 
     def perturb(self, batch: Batch, model: Probe, key: Array) -> Batch:
+        if model.schema.vocabulary:
+            return batch
         centred = batch.x - model.mean.astype(batch.x.dtype)
         return batch._replace(x=batch.x + (_drop(centred, self.input_rate, key) - centred))
 

@@ -15,20 +15,27 @@ import jax
 from jax import Array
 
 from learnlab.attacks.threat import Norm, dual_norm, steepest
-from learnlab.interfaces import Batch, Budget, Probe, Problem, Regularizer
+from learnlab.contracts.needs import REAL_INPUTS
+from learnlab.interfaces import Batch, Probe, Regularizer, Unused
 from learnlab.settings import NonNegative, Positive
+
+
+def unused_difference(option: str) -> Unused:
+    return Unused(
+        (f"regularizer.{option}.h",),
+        "method=exact takes no finite difference",
+        lambda self, *_: self.option == option and self.method == "exact",
+    )
 
 
 class InputGradient(Regularizer):
     option: ClassVar[str] = "input_gradient"
+    requires = (REAL_INPUTS,)
+    unused_settings = (unused_difference("input_gradient"),)
 
     weight: NonNegative
     method: Literal["exact", "forward", "central"]
     h: Positive
-
-    def idle(self, problem: Problem, budget: Budget) -> dict[str, str]:
-        reason = "method=exact takes no finite difference"
-        return {f"regularizer.{self.option}.h": reason} if self.method == "exact" else {}
 
     def example_penalty(self, batch: Batch, model: Probe, key: Array) -> Array:
         return self.weight * self.slope(batch, model, "l2") ** 2

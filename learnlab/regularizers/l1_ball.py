@@ -4,24 +4,22 @@ A neuron is one output of a dense layer, or one channel of a convolution: the la
 Other parameters, such as batch norm's, are left free.
 """
 
-from typing import Any, Self
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
+from learnlab.contracts.needs import EXAMPLES
 from learnlab.errors import Refusal
-from learnlab.interfaces import Params, Regularizer, Scalar, Schema
+from learnlab.interfaces import Params, Regularizer, Scalar
 from learnlab.settings import Positive
 
 
 class L1Ball(Regularizer):
-    radius: Positive
+    requires = (EXAMPLES,)
 
-    def prepare(self, schema: Schema | None) -> Self:
-        if schema is None:
-            raise Refusal("regularizer=l1_ball bounds a model's neurons, and this dataset has no model.")
-        return self
+    radius: Positive
 
     def project(self, params: Params) -> Params:
         if not any(map(_is_layer, jax.tree.leaves(params, is_leaf=_is_layer))):

@@ -3,6 +3,8 @@
 It is part of the objective, unlike an optimizer's decoupled `weight_decay`.
 """
 
+from collections.abc import Callable
+
 import optax
 
 from learnlab.interfaces import Params, Regularizer, Scalar
@@ -18,3 +20,6 @@ class L2(Regularizer):
     @property
     def l2(self) -> Scalar:
         return self.weight
+
+    def is_l2_on(self, shapes: Callable[[], Params]) -> bool:
+        return type(self) is L2 or super().is_l2_on(shapes)

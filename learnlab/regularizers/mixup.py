@@ -9,6 +9,7 @@ loss on the blended value by a constant. Each example draws its own s.
 import jax
 from jax import Array
 
+from learnlab.contracts.needs import REAL_INPUTS
 from learnlab.errors import Refusal
 from learnlab.interfaces import Batch, Probe, Regularizer
 from learnlab.settings import Positive
@@ -16,6 +17,7 @@ from learnlab.settings import Positive
 
 class Mixup(Regularizer):
     stage = 30
+    requires = (REAL_INPUTS,)
 
     alpha: Positive
 

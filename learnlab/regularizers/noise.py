@@ -3,12 +3,14 @@
 import jax
 from jax import Array
 
+from learnlab.contracts.needs import REAL_INPUTS
 from learnlab.interfaces import Batch, Probe, Regularizer
 from learnlab.settings import NonNegative
 
 
 class Noise(Regularizer):
     stage = 50
+    requires = (REAL_INPUTS,)
 
     sigma: NonNegative
 

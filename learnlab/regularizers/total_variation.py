@@ -8,11 +8,12 @@ from jax import Array
 
 from learnlab.attacks.threat import Norm
 from learnlab.interfaces import Batch, Probe
-from learnlab.regularizers.input_gradient import InputGradient
+from learnlab.regularizers.input_gradient import InputGradient, unused_difference
 
 
 class TotalVariation(InputGradient):
     option = "total_variation"
+    unused_settings = (unused_difference(option),)
 
     norm: Norm
 

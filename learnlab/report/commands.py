@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from learnlab.config.plain import leaves, spelled
-from learnlab.runs.jobs import Request
+from learnlab.config.overrides import spelled, split
+from learnlab.config.plain import Request, leaves
 
 
 def command(name: str, words: Sequence[str], config_dir: str | None = None) -> str:
@@ -18,7 +18,7 @@ def train_command(requests: Sequence[Request]) -> str:
     """One command for all of these trials; empty unless they are every combination of their values."""
     if len(requests) == 1:
         return command("train", requests[0].overrides, requests[0].config_dir)
-    trials = [dict(map(_split, request.overrides)) for request in requests]
+    trials = [dict(map(split, request.overrides)) for request in requests]
     if any(trial.keys() != trials[0].keys() for trial in trials):
         return ""
     axes = {key: list(dict.fromkeys(trial[key] for trial in trials)) for key in trials[0]}
@@ -32,8 +32,3 @@ def train_command(requests: Sequence[Request]) -> str:
 def eval_command(run: Path, analysis: str, settings: dict[str, Any]) -> str:
     words = [f"{key}={spelled(value)}" for key, value in leaves(settings, "analysis.")]
     return command("eval", [f"run={spelled(str(run))}", f"analysis={analysis}", *words])
-
-
-def _split(override: str) -> tuple[str, str]:
-    key, sign, value = override.partition("=")
-    return key + sign, value

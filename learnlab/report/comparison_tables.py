@@ -5,10 +5,9 @@ import re
 import pandas as pd
 
 from learnlab.report.labels import key_label, metric_label
-from learnlab.report.precision import Precision, has_ratios, ratio_text
+from learnlab.report.precision import SCORE_PRECISION, Precision, has_ratios, ratio_text
 from learnlab.report.remarks import Row
 from learnlab.report.tables import Cell, Table, escape
-from learnlab.terminal.verdicts import SCORE_PRECISION
 
 _MEAN = ("mean", "ci_low", "ci_high")
 _DIFFERENCE = ("difference", "difference_low", "difference_high")

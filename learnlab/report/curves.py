@@ -13,6 +13,7 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import LogNorm, Normalize
 from matplotlib.lines import Line2D
 
+from learnlab.moved import keep_old_names
 from learnlab.report.axes import finite, legend_below, tick, x_axis, y_axis
 from learnlab.report.bands import Band
 from learnlab.report.labels import key_label
@@ -156,3 +157,6 @@ def _trial_curves(ax: Axes, history: pd.DataFrame, criterion: str, colours: pd.S
         ax.plot(rows["step"], values[rows.index], color=colours[rows.index[0]], linewidth=1, alpha=0.8)
     ax.set_xlabel("step" if len(chosen) == len(trials) else f"step ({len(chosen)} of {len(trials)} trials)")
     y_axis(ax, criterion, values, values[shown["step"] > 0])
+
+
+keep_old_names(__name__)

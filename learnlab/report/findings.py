@@ -1,23 +1,19 @@
-"""An analysis's pictures, and its summary on the terminal."""
+"""Draws an analysis's pictures."""
 
-import sys
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm, PowerNorm
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from learnlab.analysis.pictures import Bars, Counts, Picture, Plot, Sheet, Surface
-from learnlab.analysis.results import Evaluation
 from learnlab.files import replacing
+from learnlab.moved import keep_old_names
 from learnlab.report.fonts import wide_fonts
 from learnlab.report.style import COLOURS, literal, panels, wants_log_scale
-from learnlab.report.tables import is_share
-from learnlab.terminal.closing import SHOWN_TRIALS, print_table
 
 LONGEST_NAME = 24
 _STYLES: dict[str, dict[str, Any]] = {
@@ -28,43 +24,6 @@ _STYLES: dict[str, dict[str, Any]] = {
     "points": {"linestyle": "", "marker": "o"},
     "cloud": {"linestyle": "", "marker": ".", "markersize": 3, "alpha": 0.5},
 }
-
-
-def print_evaluation(evaluation: Evaluation) -> None:
-    """The summary's single values. Its curves and groups are left to summary.json."""
-    shown = {"analysis": evaluation.summary["analysis"]} | evaluation.values
-    width = max(map(len, shown)) + 2
-    for name, value in shown.items():
-        print(f"{name:<{width}}{_text(name, value)}")
-    for assumption in evaluation.summary.get("assumptions", ()):
-        print(f"Assumed: {assumption}")
-    for warning in evaluation.summary["warnings"]:
-        print(f"learnlab: warning: {warning}", file=sys.stderr)
-    print(f"Results folder: {evaluation.path}")
-
-
-def print_evaluations(runs: pd.DataFrame, means: pd.DataFrame | None, path: Path) -> None:
-    """A comparison's means over its repeats, or else the first of a sweep's runs."""
-    if means is None:
-        shown = runs.head(SHOWN_TRIALS).to_dict("records")
-        print_table(list(runs), [[_text(name, value) for name, value in row.items()] for row in shown])
-        if len(runs) > len(shown):
-            print(f"The other {len(runs) - len(shown)} are in runs.csv.")
-    else:
-        rows = [
-            [
-                *(row[name] for name in ("workload", "result", "method")),
-                "{} ({}, {})".format(*(_text(row["result"], row[end]) for end in ("mean", "low", "high"))),
-                str(row["runs"]),
-            ]
-            for row in means.to_dict("records")
-        ]
-        print_table(["workload", "result", "method", "mean and interval", "runs"], rows)
-    print(f"Results folder: {path}")
-
-
-def _text(name: str, value: Any) -> str:
-    return format(value, ".2%" if is_share(name) else ".5g") if isinstance(value, float) else str(value)
 
 
 def draw(picture: Picture, path: Path) -> None:
@@ -155,3 +114,6 @@ def _sheet(sheet: Sheet, path: Path) -> None:
 
 def _name(text: str) -> str:
     return literal(text if len(text) <= LONGEST_NAME else text[: LONGEST_NAME - 1] + "…")
+
+
+keep_old_names(__name__)

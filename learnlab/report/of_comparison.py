@@ -14,7 +14,7 @@ from learnlab.report.bands import band
 from learnlab.report.commands import command, train_command
 from learnlab.report.comparison_tables import overall_table, verdicts_table, workloads_table
 from learnlab.report.of_sweep import MAX_KEYS, SweepResult
-from learnlab.report.precision import Precision
+from learnlab.report.precision import SCORE_PRECISION, Precision
 from learnlab.report.reading import DAMAGE, Found, StoredTrial, explain, tally
 from learnlab.report.result import LISTED, Result
 from learnlab.report.section import UNTIMED, Chart, Section
@@ -25,7 +25,6 @@ from learnlab.studies.folder import ComparisonFolder, Tables
 from learnlab.studies.measure import Measure
 from learnlab.studies.plan import Workload
 from learnlab.studies.profiles import ratios
-from learnlab.terminal.verdicts import SCORE_PRECISION
 
 # What tuning saw, for each choice of `metric` that differs from a sweep's own order.
 _SELECTING = {"loss": ("val_loss", "objective"), "objective": ("objective",), "gap": ("gap",)}

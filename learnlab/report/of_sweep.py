@@ -16,8 +16,7 @@ from learnlab.report.section import Chart, Section
 from learnlab.report.sensitivity import draw_sensitivity, method_names
 from learnlab.report.style import COLOURS, DASHES, Look, Palette
 from learnlab.report.tables import Table, cell
-from learnlab.runs.sweep import Summary, SweepFolder, swept_settings
-from learnlab.terminal.closing import length_warnings
+from learnlab.runs.sweep import Summary, SweepFolder, length_warnings, swept_settings
 
 MAX_BANDS = len(COLOURS)
 MAX_KEYS = 6

@@ -64,3 +64,6 @@ def ratio_text(row: dict[Any, Any]) -> str:
 
 def _exponent(value: float) -> int:
     return math.floor(math.log10(value))
+
+
+SCORE_PRECISION = Precision(1, 2)

@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from learnlab.config.overrides import typed_keys
 from learnlab.config.plain import leaves
 from learnlab.report.labels import metric_label
 from learnlab.report.precision import Precision
@@ -99,10 +100,7 @@ def warnings(row: Row, workload: Workload, settings: Settings) -> Iterator[str]:
 
 
 def _unlike_treatment(method: Method, methods: list[Method]) -> Iterator[str]:
-    config, typed = (
-        dict(leaves(method.config)),
-        {word.lstrip("+").partition("=")[0] for word in method.overrides},
-    )
+    config, typed = dict(leaves(method.config)), typed_keys(method.overrides)
     for key in dict.fromkeys(key for other in methods for key in other.space):
         if (
             key.startswith("optimizer.")

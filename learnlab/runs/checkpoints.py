@@ -12,7 +12,6 @@ import logging
 import os
 import re
 import shutil
-import sys
 import tempfile
 import threading
 from collections.abc import Iterator, Mapping
@@ -22,8 +21,8 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from learnlab.engine.accounts import Position
 from learnlab.engine.arrays import Named
-from learnlab.engine.group import Position
 from learnlab.errors import Damage
 from learnlab.files import read_json, sync, write_json
 
@@ -241,21 +240,8 @@ def _plainly_named(path: Path) -> Iterator[Path]:
 def _checkpointer() -> Any:
     import orbax.checkpoint as ocp
 
-    _report_failures_once()
     # Whatever other hosts there are, this one saves alone.
     this = jax.process_index()
     alone = ocp.options.MultiprocessingOptions(primary_host=this, active_processes={this})
     handler = ocp.PyTreeCheckpointHandler(multiprocessing_options=alone)
     return ocp.Checkpointer(handler, multiprocessing_options=alone)
-
-
-def _report_failures_once() -> None:
-    """Besides raising a failure, Orbax logs it, and each transfer under way then prints a traceback."""
-    report = sys.unraisablehook
-
-    def unless_abandoned(failure: Any) -> None:
-        if str(failure.exc_value) != "Event loop is closed":
-            report(failure)
-
-    sys.unraisablehook = unless_abandoned
-    logging.getLogger("absl").addFilter(lambda record: "_SignalingThread" not in str(record.msg))

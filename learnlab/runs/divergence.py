@@ -1,4 +1,4 @@
-"""The likely cause of a run's divergence, and the key that mends it."""
+"""Whether a run has diverged; the likely cause, and the key that mends it."""
 
 import math
 
@@ -7,6 +7,7 @@ import numpy as np
 from learnlab.problems.examples import OnExamples
 from learnlab.runs.jobs import Job
 
+BLOW_UP = 1e3  # a run that ends this many times above its start has diverged, though finite
 LARGE = 1e3  # inputs or targets beyond this defeat the usual step sizes
 
 
@@ -46,3 +47,8 @@ def _large_data(job: Job) -> str:
     if most > math.sqrt(np.finfo(np.float32).max):
         return f"The inputs reach {most:.3g}, which overflows: scale them in the file."
     return ""
+
+
+def has_diverged(objective: float, start: float, finished: bool) -> bool:
+    """Growth alone ends no run early: accelerated methods can come back from very far."""
+    return not math.isfinite(objective) or (finished and objective > BLOW_UP * max(abs(start), 1))

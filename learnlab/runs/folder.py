@@ -14,12 +14,12 @@ import filelock
 import pandas as pd
 import yaml
 
-from learnlab.config.plain import Config, YamlDumper, YamlLoader, difference, leaves
+from learnlab.config.plain import Config, Request, YamlDumper, YamlLoader, difference, leaves
 from learnlab.errors import Damage, Refusal
 from learnlab.files import read_json, require_writable, sync, write_json, write_text
 from learnlab.runs import checkpoints
 from learnlab.runs.history import History, append_rows
-from learnlab.runs.jobs import Job, Request
+from learnlab.runs.jobs import Job
 
 log = logging.getLogger(__name__)
 
@@ -144,6 +144,10 @@ class RunFolder:
                 log.warning("%s is missing or damaged. Writing it again from run.json.", path)
                 path.parent.mkdir(exist_ok=True)
                 write_text(path, copy)
+        described = job.trial.problem.describe()
+        if described.get("schema", {}).get("divisor") and "divisor" not in record["problem"]["schema"]:
+            log.warning("Recording in %s that the model's inputs are divided by 255.", self._record)
+            self.write_record(record | {"problem": record["problem"] | described})
         try:
             self.encoding()
         except Damage:

@@ -1,7 +1,6 @@
 """Stored runs and sweeps, as Python objects."""
 
 import functools
-import os
 from pathlib import Path
 from typing import Any
 
@@ -11,14 +10,16 @@ import pandas as pd
 from flax import traverse_util
 from omegaconf import DictConfig, OmegaConf
 
-from learnlab.config.plain import require_trust
+from learnlab.config.plain import literal
+from learnlab.config.trust import require_trust, restoring_import_path
 from learnlab.data.dataset import Encoding
 from learnlab.data.inputs import Inputs, new_inputs, restore_encoding
+from learnlab.data.normalization import raw_inputs
 from learnlab.engine.device import computing_in
 from learnlab.errors import Damage, Refusal
-from learnlab.files import require_short, without_interpolation
+from learnlab.files import absolute
 from learnlab.interfaces import storage_dtype
-from learnlab.problems.examples import BLOCK
+from learnlab.problems.blocks import host_blocks
 from learnlab.problems.predictor import Predictor
 from learnlab.runs import checkpoints
 from learnlab.runs.folder import RunFolder
@@ -63,6 +64,7 @@ class Run:
         return traverse_util.unflatten_dict(self.checkpoint.model, sep="/")["params"]
 
     @functools.cached_property
+    @restoring_import_path()
     def predictor(self) -> Predictor:
         """The model as a JAX function from raw inputs to scores."""
         if "schema" not in self.record["problem"]:
@@ -81,17 +83,22 @@ class Run:
         return new_inputs(x, self.predictor.schema, self._encoding, **options)
 
     def scores(self, x: Any, **options: Any) -> np.ndarray:
-        """The model's outputs, of shape (examples, outputs), for anything that `inputs` takes."""
+        """The model's outputs, with a row an example, for anything that `inputs` takes."""
         predictor = self.predictor
+        x = self.inputs(x, **options).x
         with np.errstate(over="ignore"):
-            x = self.inputs(x, **options).x.astype(storage_dtype(predictor.precision), copy=False)
+            x = raw_inputs(
+                x / predictor.schema.divisor if predictor.schema.divisor else x,
+                storage_dtype(predictor.precision),
+            )
         if np.isinf(x).any():
             raise Refusal(
                 f"Example {np.argwhere(np.isinf(x))[0, 0] + 1} has a value too large for {x.dtype}."
             )
         with computing_in(predictor.precision):
-            starts = range(0, len(x), BLOCK)
-            return np.concatenate([self._apply(x[start : start + BLOCK]) for start in starts])
+            return np.concatenate(
+                [np.asarray(self._apply(x[rows]))[:real] for rows, real in host_blocks(len(x))]
+            )
 
     def predict(self, x: Any, **options: Any) -> np.ndarray:
         """One label of the user's own, or one value, for each raw input."""
@@ -140,14 +147,3 @@ def load_run(path: str, trust: bool) -> Run:
             f"{folder.path} is a sweep. Give one trial's folder, such as run={folder.requests()[0].path}"
         )
     return Run(folder, trust)
-
-
-def absolute(path: str | os.PathLike[str]) -> Path:
-    resolved = Path(os.path.expanduser(path)).resolve()  # noqa: PTH111 - ~x, for no user x, is a name
-    require_short(resolved)
-    return resolved
-
-
-def literal(node: Any) -> Any:
-    """With no interpolation in any of its texts."""
-    return jax.tree.map(lambda v: without_interpolation(v) if isinstance(v, str) else v, node)

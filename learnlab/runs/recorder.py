@@ -4,9 +4,10 @@ import math
 from typing import Any
 
 from learnlab.config.plain import length_of
-from learnlab.engine.group import Measurement, Position, has_diverged
+from learnlab.engine.accounts import Position
+from learnlab.engine.measuring import Measurement
 from learnlab.runs.checkpoints import Owner
-from learnlab.runs.divergence import likely_cause
+from learnlab.runs.divergence import has_diverged, likely_cause
 from learnlab.runs.environment import environment
 from learnlab.runs.folder import RunFolder
 from learnlab.runs.jobs import Job

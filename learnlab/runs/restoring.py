@@ -5,7 +5,8 @@ from dataclasses import replace
 import jax
 from flax import traverse_util
 
-from learnlab.config.plain import Config, foreign_targets
+from learnlab.config.plain import Config
+from learnlab.config.trust import foreign_targets
 from learnlab.data.normalization import Normalizer
 from learnlab.engine.arrays import Named, rebuilt
 from learnlab.engine.device import computing_in
@@ -41,10 +42,7 @@ def restore_predictor(config: Config, record: Record, arrays: Named, trust: bool
 
 
 def _blank_network(model: Model, schema: Schema, precision: Precision) -> Fitted:
-    """With shapes in place of its arrays."""
-    network = make_network(model, schema, precision)
-    params = jax.eval_shape(network.init, jax.random.key(0))
-    inputs = jax.ShapeDtypeStruct((2, *schema.shape), storage_dtype(precision))
-    return FittedNetwork(
-        network=network, params=params, statistics=jax.eval_shape(network.statistics, params, inputs)
-    )
+    """With shapes in place of its arrays. They are the same however batch norm got its statistics."""
+    network, key = make_network(model, schema, precision, running_statistics=True), jax.random.key(0)
+    params, statistics = jax.eval_shape(lambda: (network.init(key), network.init_state(key)))
+    return FittedNetwork(network=network, params=params, statistics=statistics)

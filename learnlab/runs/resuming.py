@@ -2,10 +2,13 @@
 
 import functools
 
-from learnlab.config.plain import difference, parse, require_trust
+from learnlab.config.overrides import key_of
+from learnlab.config.plain import Request, difference
+from learnlab.config.setup import parse
+from learnlab.config.trust import require_trust
 from learnlab.errors import Refusal
 from learnlab.runs.folder import RunFolder
-from learnlab.runs.jobs import Request, make_jobs, reload_data
+from learnlab.runs.jobs import make_jobs, reload_data
 from learnlab.runs.sweep import SweepFolder
 from learnlab.runs.training import Work, prepare
 
@@ -63,9 +66,7 @@ def _require_parsable(request: Request) -> None:
 def _extended(request: Request, epochs: int | None, steps: int | None) -> Request:
     length = {"steps": steps} | ({} if epochs is None else {"epochs": epochs})
     kept = [
-        override
-        for override in request.overrides
-        if override.partition("=")[0].removeprefix("train.") not in length
+        override for override in request.overrides if key_of(override).removeprefix("train.") not in length
     ]
     added = [f"train.{key}={'null' if value is None else value}" for key, value in length.items()]
     config = request.config | {"train": request.config["train"] | length}

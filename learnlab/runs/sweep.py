@@ -9,15 +9,14 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from learnlab.config.plain import difference, identity, leaves, length_of
+from learnlab.config.overrides import key_of, split
+from learnlab.config.plain import Request, difference, identity, leaves, length_of
 from learnlab.errors import Damage, Refusal
 from learnlab.files import write_json, write_table
 from learnlab.runs.folder import FORMAT, Record, RunFolder, is_table_of, read_versioned, require_unused
-from learnlab.runs.jobs import Request
 
 log = logging.getLogger(__name__)
 
-MAX_TRIALS = 20_000
 OTHER_LENGTH = (
     "other length"  # the status of a trial that finished, but not at the length that its sweep lists
 )
@@ -172,7 +171,7 @@ def has_another_length(listed: Request, record: Record) -> bool:
 
 def swept_settings(requests: Sequence[Request]) -> list[dict[str, Any]]:
     """For each trial, the values of the keys whose overrides differ between trials."""
-    given = [dict(override.lstrip("+~").partition("=")[::2] for override in r.overrides) for r in requests]
+    given = [{key_of(override): split(override)[1] for override in r.overrides} for r in requests]
     spellings = defaultdict(set)
     for key in dict.fromkeys(key for overrides in given for key in overrides):
         spellings[key] = {overrides.get(key) for overrides in given}
@@ -190,3 +189,15 @@ def swept_settings(requests: Sequence[Request]) -> list[dict[str, Any]]:
             }
         )
     return settings
+
+
+def length_warnings(summary: Summary) -> list[str]:
+    texts = []
+    if others := list(summary.table["trial"][summary.table["status"] == OTHER_LENGTH]):
+        texts.append(
+            f"{len(others)} trial(s), such as {others[0]}, ran to another length than the sweep's, and are "
+            "not ranked. `learnlab resume` on the sweep, with the longest's length, makes them equal."
+        )
+    if keys := [key for key in summary.swept if key in ("train.epochs", "train.steps")]:
+        texts.append(f"The trials differ in {keys[0]}, so the ranking compares runs of unequal cost.")
+    return texts

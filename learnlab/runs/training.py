@@ -7,11 +7,13 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
+from learnlab.config.plain import Request
+from learnlab.engine.compilation_cache import compilation_cache
 from learnlab.engine.planner import Piece, lanes, plan
 from learnlab.errors import Interrupted, Refusal
 from learnlab.runs import checkpoints
 from learnlab.runs.folder import RunFolder, locked, require_free
-from learnlab.runs.jobs import Job, Request, make_jobs
+from learnlab.runs.jobs import Job, make_jobs
 from learnlab.runs.loop import Loop, Progress
 from learnlab.runs.placing import GroupPlacer
 from learnlab.runs.recorder import Recorder
@@ -38,6 +40,7 @@ def prepare(
     return prepare_jobs(make_jobs(requests, warn=warn), replaces)
 
 
+@compilation_cache()
 def prepare_jobs(jobs: list[Job], replaces: Sequence[Request] | None = None) -> Work:
     """Check the memory and the folders."""
     work = Work(jobs, plan([job.trial for job in jobs]), replaces or [job.request for job in jobs])
@@ -47,6 +50,7 @@ def prepare_jobs(jobs: list[Job], replaces: Sequence[Request] | None = None) -> 
     return work
 
 
+@compilation_cache()
 def execute(work: Work, progress: Progress, around: Around = contextlib.nullcontext) -> None:
     """Train what is not done yet. After a crash in one piece the others still run, and then it is raised."""
     left = set(waiting(work))

@@ -3,48 +3,84 @@
 import functools
 import logging
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from typing import Any, Protocol, runtime_checkable
+from collections.abc import Sequence
+from typing import Any
 
 import yaml
 
-from learnlab.config.plain import Config, Setup, YamlLoader, leaves
+from learnlab.config.objectives import Given, Solved
+from learnlab.config.overrides import typed_keys
+from learnlab.config.plain import Config, YamlLoader, leaves
+from learnlab.config.setup import Setup
 from learnlab.engine import hosts
 from learnlab.engine.trial import Trial
 from learnlab.files import CONF
-from learnlab.interfaces import Budget, Oracle, Problem
-from learnlab.problems.quadratic import Quadratic
+from learnlab.interfaces import Unused
+from learnlab.problems.examples import OnExamples
 from learnlab.problems.risk import EmpiricalRisk
-from learnlab.solvers.solver import Fitting
 
 log = logging.getLogger(__name__)
 
+# The settings that belong to no one component. Each condition is of the setup, the problem, and whether the
+# trial is alone.
+OF_THE_RUN = (
+    Unused(
+        ("train.epochs",),
+        "train.steps wins over it",
+        lambda setup, *_: setup.train.steps and setup.train.epochs,
+    ),
+    Unused(("train.width",), "there is only one trial", lambda setup, problem, alone: alone),
+    Unused(("train.shard",), "there is only one device", lambda *_: len(hosts.devices()) == 1),
+    Unused(
+        ("train.epochs", "train.eval_every", "train.checkpoint_every"),
+        "this model's solver fits in one step",
+        lambda setup, *_: isinstance(setup.objective, Solved),
+    ),
+    Unused(
+        ("train.optimum",),
+        "no reference optimum is solved for beside this model's own fit",
+        lambda setup, *_: isinstance(setup.objective, Solved) and setup.train.optimum is True,
+    ),
+    Unused(
+        ("train.optimum",),
+        "this dataset gives its own optimum, if it has one",
+        lambda setup, *_: isinstance(setup.objective, Given) and setup.train.optimum != "auto",
+    ),
+    Unused(
+        ("train.running_statistics",),
+        "the model has no batch norm",
+        lambda setup, problem, _: not (isinstance(problem, EmpiricalRisk) and problem.network.has_statistics),
+    ),
+    Unused(
+        ("dataset.positive", "dataset.scale_target", "dataset.random_labels"),
+        "this model ignores the labels",
+        lambda setup, problem, _: (
+            isinstance(problem, OnExamples) and problem.schema.task in ("clustering", "projection")
+        ),
+    ),
+    Unused(
+        ("dataset.normalize",),
+        "this model reads raw inputs, or they are token ids",
+        lambda setup, problem, _: (
+            isinstance(problem, OnExamples) and problem.data.normalizer.kind != setup.dataset.normalize
+        ),
+    ),
+)
 
-@runtime_checkable
-class SometimesIdle(Protocol):
-    """A model, optimizer, schedule or regularizer that does not always use all of its keys."""
 
-    def idle(self, problem: Problem, budget: Budget) -> dict[str, str]:
-        """After `prepare`: the dotted keys that have no effect here, each with the reason."""
-
-
-def warn_of_idle_settings(trials: Sequence[tuple[Config, Sequence[str], Setup, Trial]]) -> None:
+def warn_of_unused_settings(trials: Sequence[tuple[Config, Sequence[str], Setup, Trial]]) -> None:
     """Each trial comes with its config and overrides. A sweep gets each warning once."""
     found: dict[tuple[str, str], None] = {}
     for config, overrides, setup, trial in trials:
-        idle = dict(_idle(setup, trial, alone=len(trials) == 1))
+        unused = _unused(setup, trial, alone=len(trials) == 1)
         chosen = typed_keys(overrides) | _set_in_own_yaml(config)
-        found |= {(key, idle[key]): None for key in idle if key in chosen}
+        found |= {(key, unused[key]): None for key in unused if key in chosen}
     for key, why in found:
         warn_of(key, why)
 
 
 def warn_of(key: str, why: str) -> None:
     log.warning("learnlab: warning: %s has no effect: %s.", key, why)
-
-
-def typed_keys(overrides: Sequence[str]) -> set[str]:
-    return {override.partition("=")[0].lstrip("+") for override in overrides}
 
 
 def _set_in_own_yaml(config: Config) -> set[str]:
@@ -66,33 +102,10 @@ def _shipped_values() -> dict[str, list[Any]]:
     return dict(values)
 
 
-def _idle(setup: Setup, trial: Trial, alone: bool) -> Iterator[tuple[str, str]]:
-    problem, train = trial.problem, setup.train
-    if train.steps and train.epochs:
-        yield "train.epochs", "train.steps wins over it"
-    if alone:
-        yield "train.width", "there is only one trial"
-    if len(hosts.devices()) == 1:
-        yield "train.shard", "there is only one device"
-    parts: list[object] = [trial.parts.optimizer, trial.parts.schedule, *problem.regularizers]
-    if isinstance(problem, EmpiricalRisk):
-        parts.append(problem.network.model)
-    if isinstance(problem, Fitting):
-        parts.append(problem.solver)
-        for name in ("epochs", "eval_every", "checkpoint_every"):
-            yield f"train.{name}", "this model's solver fits in one step"
-        if train.optimum is True:
-            yield "train.optimum", "no reference optimum is solved for beside this model's own fit"
-        if problem.schema.task in ("clustering", "projection"):
-            for name in ("positive", "scale_target", "random_labels"):
-                yield f"dataset.{name}", "this model ignores the labels"
-        if problem.data.normalizer.kind != getattr(setup.dataset, "normalize", None):
-            yield "dataset.normalize", "this model reads raw inputs"
-    if isinstance(setup.dataset, Oracle) and train.optimum != "auto":
-        yield "train.optimum", "this dataset gives its own optimum, if it has one"
-    if isinstance(setup.dataset, Quadratic) and setup.dataset.eigenvalues:
-        for name in ("dim", "condition"):
-            yield f"dataset.{name}", "dataset.eigenvalues replaces it"
-    for part in parts:
-        if isinstance(part, SometimesIdle):
-            yield from part.idle(problem, trial.budget).items()
+def _unused(setup: Setup, trial: Trial, alone: bool) -> dict[str, str]:
+    found = {
+        key: one.reason for one in OF_THE_RUN if one.when(setup, trial.problem, alone) for key in one.keys
+    }
+    for part in (setup.dataset, trial.parts.optimizer, trial.parts.schedule, *trial.problem.parts):
+        found |= part.idle(trial.problem, trial.budget)
+    return found

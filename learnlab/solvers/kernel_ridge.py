@@ -14,7 +14,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from learnlab.interfaces import Budget, Scalar
+from learnlab.interfaces import Scalar, Unused
 from learnlab.solvers.iterations import Announcer
 from learnlab.solvers.kernels import KernelMachine
 from learnlab.solvers.solver import Fitting, Solution
@@ -29,12 +29,15 @@ class _Iterate(NamedTuple):
 
 
 class KernelRidge(KernelMachine):
-    square_matrices = 4
+    unused_settings = (
+        Unused(
+            ("model.tolerance", "model.iterations", "model.cache_gb"),
+            "the examples are no more than model.centres, so the fit is exact",
+            lambda self, problem, budget: self.centres == problem.size,
+        ),
+    )
 
-    def idle(self, problem: Fitting, budget: Budget) -> dict[str, str]:
-        keys = ["model.tolerance", "model.iterations", "model.cache_gb"] * (self.centres == problem.size)
-        reason = "the examples are no more than model.centres, so the fit is exact"
-        return super().idle(problem, budget) | dict.fromkeys(keys, reason)
+    square_matrices = 4
 
     def fit(self, problem: Fitting, key: Array) -> Solution:
         centres, y = self.choose_centres(problem, key), problem.targets()

@@ -15,7 +15,7 @@ from jax import Array
 
 from learnlab.data.normalization import raw_inputs
 from learnlab.errors import Refusal
-from learnlab.interfaces import Budget, Fitted, Params, Scalar
+from learnlab.interfaces import Fitted, Params, Scalar, Unused
 from learnlab.memory import memory_bytes, require_memory
 from learnlab.settings import Component, Count, NonNegative, Positive, PositiveOrAuto
 from learnlab.solvers.blocks import Blocks
@@ -83,6 +83,14 @@ class Expansion(Fitted):
 
 
 class KernelMachine(Solver):
+    unused_settings = (
+        Unused(
+            ("model.degree", "model.coef0"),
+            "it belongs to model.kernel=polynomial",
+            lambda self, *_: self.kernel != "polynomial",
+        ),
+    )
+
     penalty = "required"
     square_matrices: ClassVar[int]  # of centres x centres, that the solver holds at once
 
@@ -110,11 +118,6 @@ class KernelMachine(Solver):
         keep = width * centres * problem.size <= min(1e9 * self.cache_gb, (memory_bytes() - fixed) / 2)
         gamma = self._typical_gamma(problem) if self.gamma == "auto" else self.gamma
         return replace(self, centres=centres, gamma=gamma, _keep=keep)
-
-    def idle(self, problem: Fitting, budget: Budget) -> dict[str, str]:
-        if self.kernel == "polynomial":
-            return {}
-        return dict.fromkeys(["model.degree", "model.coef0"], "it belongs to model.kernel=polynomial")
 
     def fitted(self, params: Params) -> Fitted:
         return Expansion(params=params, kernel=replace(self.function, gamma=0.0))

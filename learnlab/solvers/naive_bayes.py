@@ -16,7 +16,7 @@ import numpy as np
 from jax import Array
 
 from learnlab.errors import Refusal
-from learnlab.interfaces import Budget, Fitted, Loss, Params, Schema
+from learnlab.interfaces import Fitted, Loss, Params, Schema, Unused
 from learnlab.losses import CrossEntropy
 from learnlab.settings import Positive
 from learnlab.solvers.blocks import Blocks
@@ -36,6 +36,19 @@ class Posterior(Fitted):
 
 
 class NaiveBayes(Solver):
+    unused_settings = (
+        Unused(
+            ("model.threshold",),
+            "it belongs to model.kind=bernoulli",
+            lambda self, *_: self.kind != "bernoulli",
+        ),
+        Unused(
+            ("model.smoothing",),
+            "model.kind=gaussian has no smoothing",
+            lambda self, *_: self.kind == "gaussian",
+        ),
+    )
+
     raw = True
 
     kind: Literal["auto", "bernoulli", "multinomial", "gaussian"]
@@ -55,10 +68,6 @@ class NaiveBayes(Solver):
             return self
         present_or_not = problem.schema.pixel_max or np.all((x == 0) | (x == 1))
         return replace(self, kind="bernoulli" if present_or_not else "gaussian")
-
-    def idle(self, problem: Fitting, budget: Budget) -> dict[str, str]:
-        unused = {"bernoulli": [], "multinomial": ["threshold"], "gaussian": ["threshold", "smoothing"]}
-        return {f"model.{name}": f"model.kind={self.kind} has no {name}" for name in unused[self.kind]}
 
     def fit(self, problem: Fitting, key: Array) -> Solution:
         rows, y = Blocks(problem.size, problem.inputs, keep=False), problem.targets()

@@ -12,19 +12,22 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
+from learnlab.contracts.needs import ONE_TARGET, REAL_INPUTS
 from learnlab.data.dataset import Data
 from learnlab.errors import Refusal
 from learnlab.interfaces import (
     Batch,
+    Context,
+    Declaring,
     Facts,
     Fitted,
     Info,
     Loss,
     Metrics,
+    Need,
     Optimizer,
     Params,
     Precision,
-    Problem,
     Regularizer,
     Scalar,
     Schema,
@@ -34,7 +37,6 @@ from learnlab.interfaces import (
 from learnlab.losses import Squared
 from learnlab.problems.examples import OnExamples
 from learnlab.problems.predictor import Predictor
-from learnlab.settings import Component
 
 
 class Solution(NamedTuple):
@@ -44,7 +46,8 @@ class Solution(NamedTuple):
     report: Metrics | None = None  # how the solver ended
 
 
-class Solver(Component, ABC):
+class Solver(Declaring, ABC):
+    requires: ClassVar[tuple[Need, ...]] = (REAL_INPUTS, ONE_TARGET)
     penalty: ClassVar[Literal["required", "optional", "none"]] = "none"  # of regularizer=l2
     raw: ClassVar[bool] = False  # whether it works on inputs that are not normalized
 
@@ -71,6 +74,7 @@ class Solver(Component, ABC):
         return problem.criterion(scores, y)
 
     def problem(self, data: Data, regularizers: tuple[Regularizer, ...], precision: Precision) -> "Fitting":
+        self.check_needs(f"model={self.option_name()}", Context(data.schema))
         if precision == "bfloat16":
             raise Refusal("This model's solver needs train.precision=float32 or float64.")
         if not all(regularizer.is_l2 and self.penalty != "none" for regularizer in regularizers):
@@ -96,6 +100,10 @@ class Fitting(OnExamples):
     """Its parameters are a `Solution`, all zeros before the fit."""
 
     solver: Solver
+
+    @property
+    def parts(self) -> tuple[Declaring, ...]:
+        return (*self.regularizers, self.solver)
 
     @property
     def dtype(self) -> Any:
@@ -134,11 +142,11 @@ class Fitting(OnExamples):
         return super().measure(params) | (params.report or {})
 
 
-class Fit(Optimizer):
-    def init(self, problem: Problem, params: Solution, key: Array) -> Solution:
+class Fit(Optimizer[Fitting]):
+    def init(self, problem: Fitting, params: Solution, key: Array) -> Solution:
         return params
 
-    def step(self, problem: Any, state: Solution, batch: Batch, tick: Tick) -> tuple[Solution, Info]:
+    def step(self, problem: Fitting, state: Solution, batch: Batch, tick: Tick) -> tuple[Solution, Info]:
         found = optax.tree.cast_like(jax.tree.map(jnp.asarray, problem.solver.fit(problem, tick.key)), state)
         return found, Info(jnp.nan, 0.0, found.passes)
 

@@ -7,14 +7,16 @@ and growing are one thing.
 import functools
 from collections.abc import Callable, Sequence
 
-from learnlab.config.plain import parse
+from learnlab.config.plain import Request
+from learnlab.config.setup import parse
 from learnlab.engine import planner
 from learnlab.errors import Refusal
+from learnlab.moved import keep_old_names
 from learnlab.runs.folder import RunFolder
-from learnlab.runs.jobs import Job, Request, load_data, make_jobs, reload_data
+from learnlab.runs.jobs import Job, load_data, make_jobs, reload_data
 from learnlab.runs.sweep import SweepFolder, Sweeps
 from learnlab.runs.training import Work, prepare_jobs
-from learnlab.runs.unused import warn_of_idle_settings
+from learnlab.runs.unused import warn_of_unused_settings
 from learnlab.studies.entry import Entry
 from learnlab.studies.folder import ComparisonFolder, Tables
 from learnlab.studies.measure import shared_measure
@@ -44,7 +46,7 @@ class Comparison:
             self._entries += entries
         for entry in self._entries:
             self._require_the_stored_inputs(entry)
-        warn_of_idle_settings(
+        warn_of_unused_settings(
             [
                 (j.request.config, e.method.overrides, parse(j.request.config), j.trial)
                 for e, j in self._jobs()
@@ -113,3 +115,6 @@ def _require_same(entry: Entry, checksums: list[object], when: str, remedy: str)
         raise Refusal(f"The data{name} has changed {when}, and runs on other data cannot be ranked. {remedy}")
     if code != first.code_checksums:
         raise Refusal(f"The code of {entry.method.name} has changed {when}. {remedy}")
+
+
+keep_old_names(__name__)

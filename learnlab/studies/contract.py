@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from learnlab.config.plain import Request
+from learnlab.engine.compilation_cache import compilation_cache
 from learnlab.engine.device import computing_in
 from learnlab.engine.functions import Functions
 from learnlab.engine.group import TrialGroup
@@ -14,7 +16,7 @@ from learnlab.engine.program import program
 from learnlab.engine.trial import Trial
 from learnlab.models.network import PureNetwork
 from learnlab.problems.risk import EmpiricalRisk
-from learnlab.runs.jobs import Request, make_jobs
+from learnlab.runs.jobs import make_jobs
 
 TOLERANCE = (
     1e-6  # between a trial alone and under vmap, relative to the largest value; the suite is in float64
@@ -43,17 +45,18 @@ def check(request: Request) -> Iterator[Finding]:
     }
     for number, (clause, test) in enumerate(clauses.items()):
         try:
-            yield Finding(clause, True, test())
-            continue
+            with compilation_cache():
+                finding = Finding(clause, True, test())
         except Broken as error:
-            detail = str(error)
+            finding = Finding(clause, False, str(error))
         except jax.errors.JAXTypeError as error:
             detail = (
                 "it uses a traced value as a Python one. Real-valued settings are traced: use jnp.where, "
                 f"or decide in `prepare`. JAX says: {' '.join(str(error).splitlines()[:2])}"
             )
-        yield Finding(clause, False, detail)
-        if number == 0:
+            finding = Finding(clause, False, detail)
+        yield finding
+        if number == 0 and not finding.passed:
             return
 
 
@@ -75,7 +78,7 @@ class _Suite:
                 "review": jax.eval_shape(functions.review, arrays, traced, state, whole)[0],
             }
         for name, changed in after.items():
-            before, now = _shapes(state), _shapes(changed)
+            before, now = _shapes(state.optimizer), _shapes(changed.optimizer)
             for path in sorted(before.keys() | now.keys()):
                 if before.get(path) != now.get(path):
                     raise Broken(f"`{name}` turns state{path} from {before.get(path)} into {now.get(path)}.")

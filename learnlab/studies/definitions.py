@@ -1,19 +1,19 @@
 """The methods and workloads that `compare` is given by keys or a plan file: each a name and overrides."""
 
 import dataclasses
+import re
 from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
 import yaml
-from hydra.core.config_loader import ConfigLoader
-from hydra.types import RunMode
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from learnlab.config.arguments import mended
-from learnlab.config.plain import leaves, spelled
+from learnlab.config.arguments import Arguments
+from learnlab.config.overrides import mended, spelled
+from learnlab.config.plain import leaves
 from learnlab.errors import Refusal, suggest, unknown_key
-from learnlab.runs.loading import absolute
+from learnlab.files import absolute
 from learnlab.settings import Auto, Component, Count, Seed, construct
 from learnlab.studies.plan import UNNAMED, Metric
 
@@ -89,9 +89,9 @@ def methods_of(keys: Keys, from_file: dict[Any, Any]) -> dict[str, MethodDefinit
         if name not in methods:
             raise Refusal(f"methods.{name} is not one of the methods compared. {suggest(name, methods)}")
         # A value may be new to the config, which a group's choice never is.
-        methods[name].amendments.extend(
-            f"{'++' if '.' in key else ''}{key}={spelled(value)}" for key, value in leaves(node)
-        )
+        for key, value in leaves(node):
+            prefix = "++" if "." in key else ""
+            methods[name].amendments.append(f"{prefix}{key}={spelled(value)}")
     if keys.reference is not None and keys.reference not in methods:
         raise Refusal(
             f"reference={keys.reference} is not one of the methods. {suggest(keys.reference, methods)}"
@@ -99,7 +99,7 @@ def methods_of(keys: Keys, from_file: dict[Any, Any]) -> dict[str, MethodDefinit
     return methods
 
 
-def workloads_of(keys: Keys, loader: ConfigLoader) -> dict[str, WorkloadDefinition]:
+def workloads_of(keys: Keys, arguments: Arguments) -> dict[str, WorkloadDefinition]:
     """With `metric` and `target` as the keys of those names leave them."""
     if isinstance(keys.workloads, list) and len(set(keys.workloads)) < len(keys.workloads):
         raise Refusal("workloads names one workload twice.")
@@ -111,7 +111,7 @@ def workloads_of(keys: Keys, loader: ConfigLoader) -> dict[str, WorkloadDefiniti
         )
     workloads = {}
     for name, node in nodes.items():
-        node = _workload_option(name, loader) if node is None else node
+        node = _workload_option(name, arguments) if node is None else node
         own = construct(
             WorkloadDefinition,
             node if isinstance(node, Mapping) else {"overrides": node},
@@ -171,10 +171,10 @@ def _named(workloads: Any) -> dict[Any, Any]:
     return workloads or {}
 
 
-def _workload_option(name: str, loader: ConfigLoader) -> Any:
-    if name not in (options := loader.get_group_options("workload")):
+def _workload_option(name: str, arguments: Arguments) -> Any:
+    if name not in (options := arguments.options("workload")):
         raise Refusal(f"workloads names {name}, which is not an option. {suggest(name, options)}")
-    config = loader.load_configuration(f"workload/{name}", [], RunMode.RUN)
+    config = arguments.compose(f"workload/{name}", [])
     if "workload" not in config:
         raise Refusal(f"workload/{name}.yaml must have `overrides`, a list, and no @package line.")
     return OmegaConf.to_container(config.workload)
@@ -193,6 +193,6 @@ def _overrides(node: Any, key: str) -> list[str]:
     for word in node:
         if not isinstance(word, str) or not ("=" in word or word.startswith("~")):
             raise Refusal(f"{key} has {word!r}, which is not KEY=VALUE. Write each {example}.")
-        if len(parts := word.partition("=")[0].split()) != 1 or word != word.strip() or parts[0][0] == "-":
+        if not re.match(r"[^\s=-][^\s=]*(=|$)", word) or word != word.strip():
             raise Refusal(f"{key} has {word!r}. Write one KEY=VALUE to an item, without spaces, {example}.")
     return [mended(word) for word in node]

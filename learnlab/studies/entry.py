@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from learnlab.config.plain import identity
+from learnlab.config.plain import Request, identity
 from learnlab.data.dataset import Data, Dataset
 from learnlab.engine.trial import Trial
 from learnlab.errors import Refusal
 from learnlab.runs.folder import RunFolder
-from learnlab.runs.jobs import Job, Request, make_jobs
+from learnlab.runs.jobs import Job, make_jobs
 from learnlab.studies.folder import ComparisonFolder
 from learnlab.studies.plan import Method, Plan, Workload
 from learnlab.studies.search import Candidate, Range

@@ -8,6 +8,7 @@ import pandas as pd
 
 from learnlab.errors import Damage
 from learnlab.files import read_table, write_json, write_table
+from learnlab.moved import keep_old_names
 from learnlab.runs.folder import RunFolder, is_table_of, read_versioned, require_unused
 from learnlab.runs.sweep import SweepFolder
 from learnlab.studies.plan import FORMAT, UNNAMED, Method, Plan, Workload, read_plan
@@ -124,3 +125,6 @@ class ComparisonFolder:
         # The file has a quote before a name that a spreadsheet would run.
         unquoted = {f"'{name}": name for name in names if f"'{name}" not in names}
         return table.fillna(dict.fromkeys(text, "")).replace({"method": unquoted, "workload": unquoted})
+
+
+keep_old_names(__name__)

@@ -7,9 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NoReturn
 
+from learnlab.config.overrides import typed_keys
 from learnlab.config.plain import difference
 from learnlab.errors import Refusal
-from learnlab.runs.unused import typed_keys
 from learnlab.studies.folder import ComparisonFolder
 from learnlab.studies.plan import UNNAMED, Extent, Method, Plan, Settings, Workload
 from learnlab.studies.search import candidates

@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from learnlab.errors import Refusal
+from learnlab.files import absolute
 from learnlab.runs.folder import RunFolder
-from learnlab.runs.loading import Run, absolute, open_folder
+from learnlab.runs.loading import Run, open_folder
 from learnlab.runs.sweep import SweepFolder, swept_settings
 from learnlab.studies.folder import ComparisonFolder, Tables
 

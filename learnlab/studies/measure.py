@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from learnlab.config.plain import difference
 from learnlab.errors import Refusal
+from learnlab.interfaces import has_target
 from learnlab.problems.examples import OnExamples
 from learnlab.runs.jobs import Job
 
@@ -51,8 +52,10 @@ def shared_measure(metric: str, jobs: Sequence[Job]) -> Measure:
         raise Refusal(
             "Tuning needs validation data. Set dataset.validation above 0, or use metric=objective."
         )
-    split, examples = ("val", len(val.y)) if test is None else ("test", len(test.y))
-    return Measure(f"val_{metric}", f"{split}_{metric}", 1 / examples if metric == "accuracy" else 0.0)
+    split, y = ("val", val.y) if test is None else ("test", test.y)
+    return Measure(
+        f"val_{metric}", f"{split}_{metric}", 1 / int(has_target(y).sum()) if metric == "accuracy" else 0.0
+    )
 
 
 def _same_data(one: Job, other: Job) -> bool:

@@ -9,9 +9,9 @@ from typing import Annotated, Any, Literal
 
 import pydantic
 
-from learnlab.config.plain import spelled
+from learnlab.config.overrides import spelled, split
+from learnlab.config.plain import Request
 from learnlab.errors import Refusal
-from learnlab.runs.jobs import Request
 from learnlab.settings import Component, Count, Seed, construct
 from learnlab.studies.search import Candidate, Space, dimension
 
@@ -77,7 +77,7 @@ class Method(Component):
             for group in groups:
                 node = node[group]
             node[name] = value
-        kept = [override for override in self.overrides if override.partition("=")[0] not in values]
+        kept = [override for override in self.overrides if split(override)[0].removesuffix("=") not in values]
         return Request(path, config, kept + [f"{k}={spelled(v)}" for k, v in values.items()], config_dir)
 
 

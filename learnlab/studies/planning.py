@@ -8,16 +8,16 @@ import dataclasses
 from pathlib import Path
 from typing import Any, cast
 
-from hydra.types import RunMode
 from omegaconf import OmegaConf
 
 from learnlab.config.arguments import Arguments
 from learnlab.config.composing import plain
 from learnlab.config.explain import explained
-from learnlab.config.plain import Config, leaves
+from learnlab.config.overrides import group_of, key_of
+from learnlab.config.plain import Config, Request, leaves
 from learnlab.errors import Refusal
 from learnlab.interfaces import Model, Optimizer
-from learnlab.runs.jobs import Request, make_jobs, reload_data
+from learnlab.runs.jobs import make_jobs, reload_data
 from learnlab.runs.unused import warn_of
 from learnlab.settings import ANNOTATIONS, Component, locate
 from learnlab.solvers.solver import Solver
@@ -35,9 +35,9 @@ class WorkloadComposer:
         self, arguments: Arguments, schedule: str, name: str, definition: WorkloadDefinition, keys: Keys
     ) -> None:
         """`schedule` is the option for the optimizers that follow one, unless an override chooses another."""
-        self._arguments, self._loader = arguments, arguments.loader()
+        self._arguments = arguments
         self._name, self._definition, self._keys = name, definition, keys
-        common = [word for word in arguments.overrides if _group(word) not in KEYS]
+        common = [word for word in arguments.overrides if group_of(word) not in KEYS]
         self._shared = _last_of_each([f"schedule={schedule}", *definition.overrides, *common])
         self._unused = set(self._shared)
         self._chosen: dict[tuple[str, ...], Config] = {}  # composing takes a tenth of a second
@@ -63,9 +63,9 @@ class WorkloadComposer:
 
     def _compose_plain_run(self) -> Config:
         """The workload under SGD, which says what a run may cost and how long the warm-up is."""
-        words = [word for word in self._shared if _group(word) not in ("optimizer", "regularizer")]
+        words = [word for word in self._shared if group_of(word) not in ("optimizer", "regularizer")]
         if _brings_a_solver(self._options(words)):
-            words = [word for word in words if _group(word) != "model"]
+            words = [word for word in words if group_of(word) != "model"]
         return self._compose(["optimizer=sgd", *words])
 
     def _plain_cost(self) -> tuple[int, int]:
@@ -79,23 +79,23 @@ class WorkloadComposer:
         batch = trial.budget.batch_size or trial.problem.size or 1
         if not self._keys.grad_evals:
             return trial.budget.steps * batch, trial.budget.steps
-        for key in sorted(set(_LENGTH).intersection(map(_key, self._shared))):
+        for key in sorted(set(_LENGTH).intersection(map(key_of, self._shared))):
             warn_of(key, "grad_evals sets the length")
         return self._keys.grad_evals, max(1, self._keys.grad_evals // batch)
 
     def _method(self, name: str, definition: MethodDefinition, settings: Settings) -> Method:
         own = [*definition.overrides, *definition.amendments]
-        if "seed" in map(_key, [*self._shared, *own]):
+        if "seed" in map(key_of, [*self._shared, *own]):
             warn_of("seed", "a method or a workload has no seed of its own. Set it on the command line")
         options = self._options([*self._shared, *own])
         is_solver = _brings_a_solver(options)
         optimizer: Any = None if is_solver else locate(Optimizer, options.get("optimizer"), "optimizer")
         if is_solver:
-            shared = [word for word in self._shared if not {_group(word), _key(word)} & set(_STEPPING)]
+            shared = [word for word in self._shared if not {group_of(word), key_of(word)} & set(_STEPPING)]
         else:
-            shared = [word for word in self._shared if optimizer.scheduled or _group(word) != "schedule"]
-        chosen = {_key(word) for word in own}.intersection(_PARTS)
-        shared = [word for word in shared if _group(word) not in chosen or _applies(word, options)]
+            shared = [word for word in self._shared if optimizer.scheduled or group_of(word) != "schedule"]
+        chosen = {key_of(word) for word in own}.intersection(_PARTS)
+        shared = [word for word in shared if group_of(word) not in chosen or _applies(word, options)]
         self._unused -= set(shared)
         overrides, config = self._without_leftovers(_last_of_each([*shared, *own]), own, optimizer)
         space = self._space(config, overrides, definition, is_solver)
@@ -107,15 +107,15 @@ class WorkloadComposer:
             config=config,
             space={key: dataclasses.asdict(span) for key, span in space.items()},
             candidates=[candidates(space, settings.budget, seed) for seed in seeds],
-            own_length=is_solver or bool(set(_LENGTH).intersection(map(_key, own))),
-            shares=self._shares(config, {*map(_key, own), *space}, optimizer) if optimizer else {},
+            own_length=is_solver or bool(set(_LENGTH).intersection(map(key_of, own))),
+            shares=self._shares(config, {*map(key_of, own), *space}, optimizer) if optimizer else {},
         )
 
     def _without_leftovers(
         self, words: list[str], own: list[str], optimizer: Any
     ) -> tuple[list[str], Config]:
         """Compose. A preset sets keys for its own choice of parts, which another choice may not have."""
-        config, typed = self._compose(words), set(map(_key, own))
+        config, typed = self._compose(words), set(map(key_of, own))
         unscheduled = optimizer and not optimizer.scheduled and "schedule" not in typed
         if unscheduled and not config["schedule"]["_target_"].endswith(".Constant"):
             words = [*words, "schedule=constant"]
@@ -125,7 +125,7 @@ class WorkloadComposer:
             for group in ("optimizer", "schedule", "model")
             if "_target_" in (node := config.get(group) or {})
             for name in sorted(node.keys() & (self._plain_run.get(group) or {}).keys() - _names(node, group))
-            if f"{group}.{name}" not in map(_key, words)
+            if f"{group}.{name}" not in map(key_of, words)
         ]
         return ([*words, *leftovers], self._compose([*words, *leftovers])) if leftovers else (words, config)
 
@@ -136,13 +136,13 @@ class WorkloadComposer:
 
         A regularizer or a model that the workload chooses is part of the problem. A key that is set is fixed.
         """
-        groups = {"optimizer", "schedule", *(_key(word) for word in definition.overrides)}
+        groups = {"optimizer", "schedule", *(key_of(word) for word in definition.overrides)}
         groups |= {"model", "regularizer"} if is_solver else set()
         own = [*definition.overrides, *definition.amendments]
 
         def is_tuned(key: str) -> bool:
             for words in (own, overrides):  # a method's own range wins over a shared value
-                if key in map(_key, words):
+                if key in map(key_of, words):
                     return False
                 if any(_gives_a_range(word, key) for word in words):
                     return True
@@ -179,12 +179,16 @@ class WorkloadComposer:
     def _refuse_unknown_keys(self) -> None:
         known = dict(leaves(self._plain_run))
         for word in sorted(self._unused):
-            if _group(word) in ("optimizer", "regularizer") and "." in _key(word) and _key(word) not in known:
-                raise Refusal(f"{_key(word)} is not a setting of any of the methods.")
+            if (
+                group_of(word) in ("optimizer", "regularizer")
+                and "." in key_of(word)
+                and key_of(word) not in known
+            ):
+                raise Refusal(f"{key_of(word)} is not a setting of any of the methods.")
 
     def _options(self, words: list[str]) -> Config:
         """The config that the choices of options give, before any value is set."""
-        choices = _last_of_each([word for word in words if "." not in _key(word)])
+        choices = _last_of_each([word for word in words if "." not in key_of(word)])
         if (key := tuple(choices)) not in self._chosen:
             self._chosen[key] = cast(Config, OmegaConf.to_container(self._load(choices)))
         return self._chosen[key]
@@ -195,7 +199,7 @@ class WorkloadComposer:
 
     def _load(self, words: list[str]) -> Any:
         with explained("train", self._arguments._replace(overrides=words, config_name=None)):
-            return self._loader.load_configuration("train", words, RunMode.RUN)
+            return self._arguments.compose("train", words)
 
 
 def _brings_a_solver(options: Config) -> bool:
@@ -206,14 +210,14 @@ def _brings_a_solver(options: Config) -> bool:
 
 def _applies(word: str, options: Config) -> bool:
     """Whether the option that a method chose has the setting that a shared override is for."""
-    group, *path = (part for part in _key(word).split(".") if part != "search")
+    group, *path = (part for part in key_of(word).split(".") if part != "search")
     node = options.get(group) or {}
     return not path or path[0] in node or ("_target_" in node and path[0] in _names(node, group))
 
 
 def _gives_a_range(word: str, key: str) -> bool:
     """Whether an override sets `key`'s range, a part of it, or a whole `search` that holds it."""
-    typed = _key(word).split(".")
+    typed = key_of(word).split(".")
     path = [part for part in typed if part != "search"]
     return "search" in typed and all(a == b for a, b in zip(path, key.split("."), strict=False))
 
@@ -225,17 +229,9 @@ def _names(node: Config, group: str) -> set[str]:
 
 def _last_of_each(words: list[str]) -> list[str]:
     """Of several choices from one group, the last. Hydra sets values in order by itself."""
-    last = {_key(word): place for place, word in enumerate(words)}
-    return [word for place, word in enumerate(words) if "." in _key(word) or last[_key(word)] == place]
+    last = {key_of(word): place for place, word in enumerate(words)}
+    return [word for place, word in enumerate(words) if "." in key_of(word) or last[key_of(word)] == place]
 
 
 def _number(value: Any) -> float:
     return float(value) if type(value) in (int, float) else 0.0
-
-
-def _key(override: str) -> str:
-    return override.lstrip("+~").partition("=")[0]
-
-
-def _group(override: str) -> str:
-    return _key(override).partition(".")[0]

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from learnlab.config.plain import is_setting, leaves, spelled
+from learnlab.config.overrides import spelled
+from learnlab.config.plain import is_setting, leaves
 from learnlab.engine.group import TrialGroup
 from learnlab.runs.folder import RunFolder
 from learnlab.runs.jobs import Job

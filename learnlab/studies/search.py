@@ -8,7 +8,8 @@ import numpy as np
 import pydantic
 import scipy
 
-from learnlab.config.plain import Config, Train
+from learnlab.config.plain import Config
+from learnlab.config.train import Train
 from learnlab.errors import Refusal
 from learnlab.settings import Component, construct, locate, schemas
 

@@ -10,7 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from learnlab.runs.folder import Record
-from learnlab.runs.sweep import OTHER_LENGTH, Summary
+from learnlab.runs.sweep import Summary, length_warnings
 
 SHOWN_TRIALS = 10
 
@@ -60,18 +60,6 @@ def print_sweep(summary: Summary, path: Path) -> None:
     counts = ", ".join(f"{count} {status}" for status, count in table["status"].value_counts().items())
     print(f"Trials: {counts}")
     print(f"Sweep folder: {path}")
-
-
-def length_warnings(summary: Summary) -> list[str]:
-    texts = []
-    if others := list(summary.table["trial"][summary.table["status"] == OTHER_LENGTH]):
-        texts.append(
-            f"{len(others)} trial(s), such as {others[0]}, ran to another length than the sweep's, and are "
-            "not ranked. `learnlab resume` on the sweep, with the longest's length, makes them equal."
-        )
-    if keys := [key for key in summary.swept if key in ("train.epochs", "train.steps")]:
-        texts.append(f"The trials differ in {keys[0]}, so the ranking compares runs of unequal cost.")
-    return texts
 
 
 def print_table(columns: list[str], rows: list[list[str]]) -> None:

@@ -6,13 +6,11 @@ import pandas as pd
 
 from learnlab.report import remarks
 from learnlab.report.labels import metric_label
-from learnlab.report.precision import Precision, has_ratios, ratio_text
+from learnlab.report.precision import SCORE_PRECISION, Precision, has_ratios, ratio_text
 from learnlab.studies.folder import Tables
 from learnlab.studies.measure import Measure
 from learnlab.studies.plan import UNNAMED, Plan, Settings, Workload
 from learnlab.terminal.closing import print_table
-
-SCORE_PRECISION = Precision(1, 2)
 
 
 def announcement(plan: Plan, trials: int) -> str:

@@ -21,7 +21,8 @@ from torch import nn
 import learnlab
 from learnlab.analysis.pgd import Pgd
 from learnlab.analysis.subject import Subject
-from learnlab.engine.device import computing_in, use_compilation_cache
+from learnlab.engine.compilation_cache import use_compilation_cache
+from learnlab.engine.device import computing_in
 
 EPS, STEPS = 0.1, 40
 TRAINING = (

@@ -15,7 +15,7 @@ from support import SMALL, at_full_speed, command
 import learnlab
 from learnlab.config.arguments import parse_arguments
 from learnlab.config.composing import grid, plain, sweep_requests, task_overrides
-from learnlab.config.plain import parse
+from learnlab.config.setup import parse
 from learnlab.files import CONF, write_table
 
 

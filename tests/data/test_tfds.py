@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 
-from learnlab.data.builtin.tfds import import_tfds
 from learnlab.errors import Refusal
 
 pytest.importorskip("array_record", reason="TFDS installs it on Linux only")
@@ -11,8 +10,8 @@ POINTS = (np.eye(3)[LABELS] * 4 + np.random.default_rng(0).normal(size=(90, 3)) 
 
 
 @pytest.fixture(scope="module")
-def prepared(tmp_path_factory):
-    tfds, root = import_tfds(), tmp_path_factory.mktemp("tfds")
+def prepared(tmp_path_factory, tfds):
+    root = tmp_path_factory.mktemp("tfds")
 
     class Blobs(tfds.core.GeneratorBasedBuilder):
         VERSION = tfds.core.Version("1.0.0")

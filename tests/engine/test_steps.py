@@ -7,8 +7,8 @@ import pytest
 from support import flat
 
 from learnlab.data.builtin.digits import Digits
-from learnlab.engine import cohort as placer
 from learnlab.engine import device
+from learnlab.engine import group as groups
 from learnlab.engine.group import TrialGroup
 from learnlab.engine.profile import profile
 from learnlab.engine.program import program
@@ -50,16 +50,16 @@ class Spy(Optimizer):
 def spy_on(size, steps, seed=0):
     problem = empirical_risk(Digits(limit=size).load(), Linear(bias=True), Automatic(), (), "float32")
     trial = Trial(Parts(problem, Spy(), Constant(), seed), Budget(steps, 10, size // 10), 100, None, 1)
-    cohort = TrialGroup([trial], trial.arrays())
-    cohort.start()
-    while not cohort.finished:
-        cohort.advance()
-    return cohort.snapshot()["state"]["visits"][0], cohort.evaluate()[0].row
+    group = TrialGroup([trial], trial.arrays())
+    group.start()
+    while not group.finished:
+        group.advance()
+    return group.snapshot()["state"]["visits"][0], group.evaluate()[0].row
 
 
 @pytest.mark.parametrize("chunk_seconds", [0, 10])
 def test_epochs_visit_each_example_once_and_all_work_is_charged(monkeypatch, chunk_seconds):
-    monkeypatch.setattr(placer, "CHUNK_SECONDS", chunk_seconds)
+    monkeypatch.setattr(groups, "CHUNK_SECONDS", chunk_seconds)
     visits, row = spy_on(30, 9)
     np.testing.assert_array_equal(visits, 3)
     assert (row["epoch"], row["refreshes"], row["step_size"]) == (3, 3, 0.5)

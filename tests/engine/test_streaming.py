@@ -6,7 +6,6 @@ from support import SMALL, assert_identical, flat, trial_of
 
 import learnlab
 from learnlab.data import records
-from learnlab.data.builtin.tfds import import_tfds
 from learnlab.data.files import image_folder
 from learnlab.engine.profile import profile
 from learnlab.errors import Refusal
@@ -74,9 +73,8 @@ def test_neither_the_host_nor_the_device_holds_the_images(images, monkeypatch):
         trial_of(line)
 
 
-def test_tfds_records_of_varied_sizes(train, tmp_path):
+def test_tfds_records_of_varied_sizes(train, tmp_path, tfds):
     pytest.importorskip("array_record", reason="TFDS installs it on Linux only")
-    tfds = import_tfds()
 
     class Swatches(tfds.core.GeneratorBasedBuilder):
         VERSION = tfds.core.Version("1.0.0")

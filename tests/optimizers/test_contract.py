@@ -3,7 +3,7 @@
 import pytest
 from support import options
 
-from learnlab.cli.check import findings
+from learnlab.api.checking import findings
 from learnlab.config.arguments import parse_arguments
 
 

@@ -7,7 +7,7 @@ from sklearn.linear_model import LogisticRegression
 
 import learnlab
 from learnlab.data.synthetic.teacher import Teacher
-from learnlab.optimizers import geco_atoms
+from learnlab.optimizers.geco import atoms
 
 PRESET = "experiment=geco_teacher"
 EXACT = f"{PRESET} train.precision=float64"
@@ -67,7 +67,7 @@ def test_the_moment_gives_the_derivative_in_a_new_coefficient():
     rng = np.random.default_rng(0)
     x, y, f, v = rng.normal(size=(50, 4)), rng.choice([-1, 1], 50), rng.normal(size=50), rng.normal(size=4)
     above, below = (np.logaddexp(0, -y * (f + a * (x @ v) ** 2)).mean() for a in (1e-6, -1e-6))
-    moment = geco_atoms.moment(x, -y / (1 + np.exp(y * f)) / 50)
+    moment = atoms.moment(x, -y / (1 + np.exp(y * f)) / 50)
     assert v @ moment @ v == pytest.approx((above - below) / 2e-6)
 
 
@@ -113,7 +113,7 @@ def test_depth_three_learns_a_cubic_teacher_that_depth_two_cannot(train):
 def test_the_cubic_search_finds_a_planted_tensor():
     # With these points and slopes, sum_i slopes_i x_i x_i x_i is 3 e_0^3 - 2 e_1^3 + e_2^3.
     x, slopes = np.eye(3, dtype="f"), np.array([3, -2, 1], "f")
-    found = geco_atoms.cubic(x, slopes, jax.random.key(0), restarts=5, sweeps=10)
+    found = atoms.cubic(x, slopes, jax.random.key(0), restarts=5, sweeps=10)
     np.testing.assert_allclose(abs(found), [[1, 0, 0]] * 3, atol=1e-6)
 
 

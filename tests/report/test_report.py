@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 from support import SMALL, assert_identical, command, contents
 
 import learnlab
+from learnlab.config.plain import Request
 from learnlab.errors import Refusal
 from learnlab.report import events, page, tables
 from learnlab.report.bands import MAX_POINTS, band
@@ -22,7 +23,6 @@ from learnlab.report.precision import Precision
 from learnlab.report.reading import Found, read_trial
 from learnlab.report.sensitivity import sensitivity
 from learnlab.report.style import Palette
-from learnlab.runs.jobs import Request
 
 NAMES = ["<script>", "=1+1", "a_b%", "[x] $\\y$ & #{~^} --"]
 

@@ -9,12 +9,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from learnlab.cache import entries
-from learnlab.cache.limit import limited_cache_folder
-from learnlab.data.builtin.tfds import import_tfds
+from learnlab.data.builtin.tfds import import_tfds, offline
 from learnlab.data.cache import cached
 from learnlab.data.dataset import Dataset, Stored
 from learnlab.errors import Refusal
-from learnlab.files import data_folder
+from learnlab.files import cache_folder, data_folder
 
 if TYPE_CHECKING:
     import requests
@@ -40,7 +39,8 @@ class OfficialDataset(Dataset):
         return cached(self.tfds_name, lambda: self.decode(self._gather(local, digests)), digests.values())
 
     def url_infos(self) -> Mapping[str, Any]:
-        return import_tfds().builder_cls(self.tfds_name).url_infos
+        with offline():
+            return import_tfds().builder_cls(self.tfds_name).url_infos
 
     def _local_files(self) -> dict[str, Path]:
         root = data_folder()
@@ -72,7 +72,7 @@ class OfficialDataset(Dataset):
             return False
 
     def _download(self, infos: Mapping[str, Any]) -> dict[str, Path]:
-        cache, folder = limited_cache_folder(), f"downloads/{self.tfds_name}"
+        cache, folder = cache_folder(), f"downloads/{self.tfds_name}"
         (cache / folder).mkdir(parents=True, exist_ok=True)
         try:
             return {info.filename: _fetch(url, info, cache, folder) for url, info in infos.items()}

@@ -1,10 +1,11 @@
 """Any classification dataset that TFDS has already prepared on this machine."""
 
+import contextlib
 import hashlib
 import math
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -22,14 +23,24 @@ from learnlab.settings import Count
 
 
 def import_tfds() -> ModuleType:
-    """Import TFDS with its look-ups in cloud storage and community indexes switched off."""
+    """It takes seconds. Use it inside `offline`."""
     import tensorflow_datasets as tfds
+
+    return tfds
+
+
+@contextlib.contextmanager
+def offline() -> Iterator[None]:
+    """Switch off TFDS's look-ups in cloud storage and community indexes, for the enclosed code."""
     from tensorflow_datasets.core import visibility
     from tensorflow_datasets.core.utils import gcs_utils
 
-    gcs_utils._is_gcs_disabled = True
-    visibility.set_availables([visibility.DatasetType.TFDS_PUBLIC])
-    return tfds
+    earlier, gcs_utils._is_gcs_disabled = gcs_utils._is_gcs_disabled, True
+    try:
+        with visibility.set_availables_tmp([visibility.DatasetType.TFDS_PUBLIC]):
+            yield
+    finally:
+        gcs_utils._is_gcs_disabled = earlier
 
 
 class Prepared(Dataset):
@@ -74,6 +85,7 @@ class Prepared(Dataset):
             raise Refusal(f"dataset.name={self.name} is not prepared in {place}. {remedy}")
         return max(versions, key=lambda folder: [int(n) for n in re.findall(r"\d+", folder.name)])
 
+    @offline()
     def _stored(self, folder: Path, stream: bool) -> Stored:
         builder = import_tfds().builder_from_directory(folder)
         info = builder.info

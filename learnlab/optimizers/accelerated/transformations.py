@@ -8,8 +8,10 @@ import numbers
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import optax
 
+from learnlab.errors import Refusal
 from learnlab.interfaces import Params, Scalar
 from learnlab.optimizers.accelerated.acc_sgd import AccSgd
 from learnlab.optimizers.accelerated.acc_sgd_strong import AccSgdStrong
@@ -28,15 +30,33 @@ def acc_sgd_strong(lr: Scalar, mu: Scalar, warmup: Scalar) -> optax.GradientTran
 
 
 def eval_params(state: Any, params: Params) -> Params:
-    """The iterate x, from the state of either transformation or of a chain that holds one."""
+    """The iterate x, in the form of `params`.
+
+    `state` is that of either transformation, of a chain that holds one, or of an `nnx.Optimizer`, or else is
+    that optimizer. `params` may then be the model's `nnx.state`, and the result suits `nnx.update`.
+    """
+    state = getattr(state, "opt_state", state)
     nodes = jax.tree.leaves(state, is_leaf=lambda node: isinstance(node, AcceleratedState))
     found = [node.x for node in nodes if isinstance(node, AcceleratedState)]
-    if list(map(jax.tree.structure, found)) != [jax.tree.structure(params)]:
+    if list(map(_layout, found)) != [_layout(params)]:
         raise ValueError("eval_params needs the state of one acc_sgd or acc_sgd_strong over all of params.")
-    return found[0]
+    return jax.tree.unflatten(jax.tree.structure(params), jax.tree.leaves(found[0]))
+
+
+def _layout(tree: Any) -> list[tuple[str, tuple[int, ...]]]:
+    """Each array's path and shape. NNX wraps the arrays of a model and of its optimizer differently."""
+    return [
+        (jax.tree_util.keystr(path, simple=True, separator="/").removesuffix("/value"), jnp.shape(leaf))
+        for path, leaf in jax.tree.leaves_with_path(tree)
+    ]
 
 
 def _transformation(cls: type[Accelerated], **settings: Any) -> optax.GradientTransformation:
+    if schedules := [name for name, value in settings.items() if callable(value)]:
+        raise Refusal(
+            f"{schedules[0]} must be a number, not a schedule. `lr` stands for the problem's constant 1/L, "
+            "and the method decays its own steps: acc_sgd by `c` and `alpha`, acc_sgd_strong after `warmup`."
+        )
     plain = all(isinstance(value, numbers.Real) for value in settings.values())
     method = construct(cls, settings, "") if plain else cls(**settings)  # traced values cannot be checked
 

@@ -15,11 +15,25 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
+from learnlab.contracts.needs import ONE_OUTPUT
 from learnlab.errors import Refusal
-from learnlab.interfaces import Batch, Budget, Info, Metrics, Model, Params, Problem, Scalar, Schedule, Tick
+from learnlab.interfaces import (
+    Batch,
+    Budget,
+    Context,
+    Info,
+    Metrics,
+    Model,
+    Params,
+    Scalar,
+    Schedule,
+    Tick,
+)
 from learnlab.models.ensemble import Ensemble, sign
 from learnlab.models.network import make_network
 from learnlab.optimizers.boosting.base import FORWARD_PASS, Boosting, on_every_example
+from learnlab.problems.needs import NO_REGULARIZER
+from learnlab.problems.risk import EmpiricalRisk
 from learnlab.settings import Count
 
 
@@ -35,33 +49,34 @@ class AdaBoostState(NamedTuple):
 
 
 class AdaBoost(Boosting):
+    requires = (ONE_OUTPUT, NO_REGULARIZER)  # a penalty on a vote of signs means nothing
+
     max_rounds: Count
     _network: Any = None
 
     def wrap(self, model: Model) -> Model:
         return Ensemble(member=model, size=self.max_rounds)
 
-    def prepare(self, problem: Any, budget: Budget, schedule: Schedule) -> Self:
+    def prepare(self, problem: EmpiricalRisk, budget: Budget, schedule: Schedule) -> Self:
         method, network = super().prepare(problem, budget, schedule), problem.network
-        if network.schema.task != "binary":
-            raise Refusal("optimizer=adaboost needs two classes. Make the task binary with dataset.positive.")
-        if problem.regularizers:
-            raise Refusal(
-                "optimizer=adaboost takes no regularizer: a penalty on a vote of signs means nothing."
-            )
         if (rounds := budget.steps // self.round_steps) > self.max_rounds:
             raise Refusal(
                 f"The run's {budget.steps} steps make {rounds} rounds. Raise optimizer.max_rounds to that, "
                 "or lower train.steps."
             )
-        return replace(method, _network=make_network(network.model.member, network.schema, network.precision))
+        assert isinstance(network.model, Ensemble)  # see `wrap`
+        member = make_network(network.model.member, network.schema, network.precision)
+        self.check_needs("optimizer=adaboost", Context(problem.schema, replace(problem, network=member)))
+        return replace(method, _network=member)
 
-    def init(self, problem: Any, params: Params, key: Array) -> AdaBoostState:
+    def init(self, problem: EmpiricalRisk, params: Params, key: Array) -> AdaBoostState:
         zeros, one = optax.tree.zeros_like(self._network.init(key)), jnp.ones((), params["votes"].dtype)
         margins = jnp.zeros(problem.size, one.dtype)
         return AdaBoostState(params, zeros, zeros, margins, self.empty_sample(), jnp.int32(0), one / 2, one)
 
-    def refresh(self, problem: Problem, state: AdaBoostState, key: Array) -> tuple[AdaBoostState, Scalar]:
+    def refresh(
+        self, problem: EmpiricalRisk, state: AdaBoostState, key: Array
+    ) -> tuple[AdaBoostState, Scalar]:
         for_weights, for_sample = jax.random.split(key)
         return state._replace(
             learner=self._network.init(for_weights),
@@ -70,7 +85,7 @@ class AdaBoost(Boosting):
         ), 0.0
 
     def step(
-        self, problem: Any, state: AdaBoostState, batch: Batch, tick: Tick
+        self, problem: EmpiricalRisk, state: AdaBoostState, batch: Batch, tick: Tick
     ) -> tuple[AdaBoostState, Info]:
         batch = problem.batch(state.sample[tick.step % self.round_steps])
         loss, gradient = jax.value_and_grad(
@@ -79,7 +94,9 @@ class AdaBoost(Boosting):
         learner, momentum = self.descend(state.learner, state.momentum, gradient, self.lr)
         return state._replace(learner=learner, momentum=momentum), Info(loss, self.lr)
 
-    def review(self, problem: Any, state: AdaBoostState, key: Array) -> tuple[AdaBoostState, Scalar]:
+    def review(
+        self, problem: EmpiricalRisk, state: AdaBoostState, key: Array
+    ) -> tuple[AdaBoostState, Scalar]:
         scores = on_every_example(problem, lambda x: self._scores(problem, state.learner, x))
         agrees = problem.data.train.y * sign(scores[:, 0])
         error = jnp.sum(jax.nn.softmax(-state.margins), where=agrees < 0)
@@ -106,8 +123,8 @@ class AdaBoost(Boosting):
     def params(self, state: AdaBoostState) -> Params:
         return state.ensemble
 
-    def measure(self, problem: Problem, state: AdaBoostState) -> Metrics:
+    def measure(self, problem: EmpiricalRisk, state: AdaBoostState) -> Metrics:
         return {"round": state.round, "edge": 0.5 - state.error, "bound": state.bound}
 
-    def _scores(self, problem: Any, learner: Params, x: Array) -> Array:
-        return self._network.scores(learner, {}, problem.data.normalizer(x))
+    def _scores(self, problem: EmpiricalRisk, learner: Params, x: Array) -> Array:
+        return self._network.scores(learner, problem.state.get("members", {}), problem.data.normalizer(x))

@@ -2,41 +2,40 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import jax
 import jax.numpy as jnp
 import optax
 from jax import Array
 
+from learnlab.contracts.needs import CLASSES, ONE_TARGET
 from learnlab.errors import Refusal
-from learnlab.interfaces import Budget, Optimizer, Params, Problem, Scalar, Schedule
-from learnlab.optimizers.finite_sum.base import with_fixed_losses
-from learnlab.problems.examples import BLOCK
+from learnlab.interfaces import Budget, Need, Optimizer, Params, Scalar, Schedule
+from learnlab.problems.blocks import over_blocks
+from learnlab.problems.needs import FIXED_LOSSES, SEPARATE_EXAMPLES
 from learnlab.problems.risk import EmpiricalRisk
 from learnlab.settings import Count, Fraction, Positive
 
 FORWARD_PASS = 1 / 3  # the cost of evaluating every example, in full gradients
 
 
-class Boosting(Optimizer):
+class Boosting(Optimizer[EmpiricalRisk]):
+    requires: ClassVar[tuple[Need, ...]] = (CLASSES, ONE_TARGET, SEPARATE_EXAMPLES, FIXED_LOSSES)
+
     lr: Positive
     beta: Fraction
     clip: Positive
     round_steps: Count
     _batch_size: int = 0
 
-    def prepare(self, problem: Problem, budget: Budget, schedule: Schedule) -> Self:
-        name = type(self).__name__.lower()
-        risk = with_fixed_losses(problem, name)
-        if risk.network.schema.task == "regression":
-            raise Refusal(f"optimizer={name} boosts classifiers, and the task is regression.")
+    def prepare(self, problem: EmpiricalRisk, budget: Budget, schedule: Schedule) -> Self:
         if budget.steps < self.round_steps:
             raise Refusal(
                 f"The run's {budget.steps} steps do not fill one round of optimizer.round_steps="
                 f"{self.round_steps}. Raise train.epochs or train.steps."
             )
-        return replace(self, _batch_size=budget.batch_size or risk.size)
+        return replace(self, _batch_size=budget.batch_size or problem.size)
 
     def period(self, budget: Budget) -> int:
         return self.round_steps
@@ -61,7 +60,5 @@ class Boosting(Optimizer):
 
 def on_every_example(problem: EmpiricalRisk, function: Callable[[Array], Array]) -> Any:
     """`function` of each training example's raw input, a block at a time."""
-    blocks = -(-problem.size // BLOCK)
-    rows = jnp.arange(blocks * -(-problem.size // blocks)).reshape(blocks, -1)
-    found = jax.lax.map(lambda block: function(problem.batch(block).x), rows)
-    return found.reshape(rows.size, -1)[: problem.size]
+    _, found = over_blocks(lambda rows: (None, function(problem.batch(rows).x)), problem.size)
+    return found.reshape(-1, found.shape[-1])[: problem.size]

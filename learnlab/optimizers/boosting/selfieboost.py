@@ -16,7 +16,7 @@ up to `lr`. A round costs its steps and one forward pass, accepted or not. The m
 
 import math
 from dataclasses import replace
-from typing import Any, Literal, NamedTuple, Self
+from typing import Literal, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -24,8 +24,9 @@ import optax
 from jax import Array
 from jax.nn import logsumexp
 
-from learnlab.interfaces import Batch, Budget, Info, Metrics, Params, Problem, Scalar, Schedule, Tick
+from learnlab.interfaces import Batch, Budget, Info, Metrics, Params, Scalar, Schedule, Tick, Unused
 from learnlab.optimizers.boosting.base import FORWARD_PASS, Boosting, on_every_example
+from learnlab.problems.risk import EmpiricalRisk
 from learnlab.settings import NonNegative, Positive
 
 LEAST_SURROGATE_GAIN = 0.01  # rho, for accept=surrogate
@@ -51,21 +52,24 @@ class SelfieBoostState(NamedTuple):
 
 
 class SelfieBoost(Boosting):
+    unused_settings = (
+        Unused(
+            ("optimizer.lr", "optimizer.accept"),
+            "no whole round follows the warm-up",
+            lambda self, problem, budget: budget.steps // self.round_steps <= self._warmup_rounds,
+        ),
+    )
+
     warmup_epochs: NonNegative
     warmup_lr: Positive
     accept: Literal["exact", "surrogate", "lecture"]
     _warmup_rounds: float = 0.0
 
-    def prepare(self, problem: Problem, budget: Budget, schedule: Schedule) -> Self:
+    def prepare(self, problem: EmpiricalRisk, budget: Budget, schedule: Schedule) -> Self:
         rounds = max(1, math.ceil(self.warmup_epochs * budget.steps_per_epoch / self.round_steps))
         return replace(super().prepare(problem, budget, schedule), _warmup_rounds=float(rounds))
 
-    def idle(self, problem: Problem, budget: Budget) -> dict[str, str]:
-        if budget.steps // self.round_steps > self._warmup_rounds:
-            return {}
-        return dict.fromkeys(["optimizer.lr", "optimizer.accept"], "no whole round follows the warm-up")
-
-    def init(self, problem: Any, params: Params, key: Array) -> SelfieBoostState:
+    def init(self, problem: EmpiricalRisk, params: Params, key: Array) -> SelfieBoostState:
         zero = jnp.zeros((), optax.tree.dtype(params))
         rivals = max(1, problem.network.schema.outputs - 1)
         return SelfieBoostState(
@@ -81,7 +85,7 @@ class SelfieBoost(Boosting):
         )
 
     def refresh(
-        self, problem: Problem, state: SelfieBoostState, key: Array
+        self, problem: EmpiricalRisk, state: SelfieBoostState, key: Array
     ) -> tuple[SelfieBoostState, Scalar]:
         begun = state.round + 1
         momentum = optax.tree.where(begun > 0, optax.tree.zeros_like(state.momentum), state.momentum)
@@ -89,7 +93,7 @@ class SelfieBoost(Boosting):
         return state._replace(g=state.f, momentum=momentum, sample=sample, round=begun), 0.0
 
     def step(
-        self, problem: Any, state: SelfieBoostState, batch: Batch, tick: Tick
+        self, problem: EmpiricalRisk, state: SelfieBoostState, batch: Batch, tick: Tick
     ) -> tuple[SelfieBoostState, Info]:
         """The warm-up is ordinary training: the run's own batches and loss."""
         boosting = state.round > 0
@@ -111,7 +115,9 @@ class SelfieBoost(Boosting):
         g, momentum = self.descend(state.g, state.momentum, gradient, rate)
         return state._replace(g=g, momentum=momentum), Info(loss, rate)
 
-    def review(self, problem: Any, state: SelfieBoostState, key: Array) -> tuple[SelfieBoostState, Scalar]:
+    def review(
+        self, problem: EmpiricalRisk, state: SelfieBoostState, key: Array
+    ) -> tuple[SelfieBoostState, Scalar]:
         def reviewed() -> SelfieBoostState:
             scores = on_every_example(problem, lambda x: problem.scores(state.g, x))
             margins = rival_margins(scores, problem.data.train.y)
@@ -139,7 +145,7 @@ class SelfieBoost(Boosting):
     def params(self, state: SelfieBoostState) -> Params:
         return state.f
 
-    def measure(self, problem: Problem, state: SelfieBoostState) -> Metrics:
+    def measure(self, problem: EmpiricalRisk, state: SelfieBoostState) -> Metrics:
         return {
             "round": jnp.maximum(state.round, 0),
             "bound": jnp.exp(state.log_bound),

@@ -15,25 +15,32 @@ import numpy as np
 import optax
 from jax import Array
 
-from learnlab.errors import Refusal
 from learnlab.interfaces import (
     Batch,
     Budget,
     Info,
     Metrics,
+    Need,
     Optimizer,
     Params,
-    Problem,
     Scalar,
     Schedule,
     State,
     Tick,
+    Unused,
     known,
 )
+from learnlab.problems.needs import FINITE_SUM
 from learnlab.problems.risk import EmpiricalRisk
 from learnlab.settings import PositiveOrAuto
 
 Sampling = Literal["shuffle", "independent"]
+
+UNUSED_SAMPLING = Unused(
+    ("optimizer.sampling",),
+    "every step takes the whole training split",
+    lambda self, problem, budget: not budget.batch_size,
+)
 
 
 class Ridge(NamedTuple):
@@ -55,10 +62,11 @@ class Constants(NamedTuple):
     batches: float  # n / b
 
 
-class VarianceReduced(Optimizer):
+class VarianceReduced(Optimizer[EmpiricalRisk]):
     """A subclass is written against a `Ridge`, so that Catalyst can run it with one of its own."""
 
-    needs_l2: ClassVar[bool] = False
+    requires: ClassVar[tuple[Need, ...]] = FINITE_SUM
+    unused_settings = (UNUSED_SAMPLING,)
 
     lr: PositiveOrAuto
     sampling: Sampling
@@ -81,10 +89,8 @@ class VarianceReduced(Optimizer):
     def correction(self, problem: EmpiricalRisk, state: State, batch: Batch) -> Params:
         """The part of the step's direction that depends on the batch."""
 
-    def prepare(self, problem: Problem, budget: Budget, schedule: Schedule) -> Self:
-        name = type(self).__name__.lower()
-        risk = as_finite_sum(problem, name, needs_l2=self.needs_l2)
-        return self.configured(risk, budget, float(risk.l2))
+    def prepare(self, problem: EmpiricalRisk, budget: Budget, schedule: Schedule) -> Self:
+        return self.configured(problem, budget, float(problem.l2))
 
     def configured(self, problem: EmpiricalRisk, budget: Budget, lam: float) -> Self:
         """Ready for a penalty of weight `lam`."""
@@ -93,15 +99,10 @@ class VarianceReduced(Optimizer):
             return method
         return replace(method, lr=self.safe_rate(constants(problem, budget, "optimizer.lr"), lam))
 
-    def idle(self, problem: Problem, budget: Budget) -> dict[str, str]:
-        return (
-            {} if budget.batch_size else {"optimizer.sampling": "every step takes the whole training split"}
-        )
-
-    def init(self, problem: Any, params: Params, key: Array) -> State:
+    def init(self, problem: EmpiricalRisk, params: Params, key: Array) -> State:
         return self.start(problem, params)
 
-    def step(self, problem: Any, state: State, batch: Batch, tick: Tick) -> tuple[State, Info]:
+    def step(self, problem: EmpiricalRisk, state: State, batch: Batch, tick: Tick) -> tuple[State, Info]:
         return self.move(problem, Ridge(problem.l2), state, batch)
 
     def params(self, state: State) -> Params:
@@ -112,7 +113,7 @@ class VarianceReduced(Optimizer):
             return super().draw(rng, size, batch_size)
         return independent_batches(rng, size, batch_size)
 
-    def measure(self, problem: Any, state: State) -> Metrics:
+    def measure(self, problem: EmpiricalRisk, state: State) -> Metrics:
         return {"variance": self.variance(problem, state, self._batch_size)} if self.log_variance else {}
 
     def variance(self, problem: EmpiricalRisk, state: State, batch_size: int | None) -> Scalar:
@@ -140,34 +141,6 @@ class VarianceReduced(Optimizer):
         mean, spread = jax.lax.fori_loop(0, units, add, (zeros, optax.tree.sum(zeros)))
         drawn = 1 if rows > 1 else batch_size or problem.size
         return spread / units * sampling_factor(units, drawn), optax.tree.norm(mean, squared=True)
-
-
-def as_finite_sum(problem: Problem, name: str, needs_l2: bool) -> EmpiricalRisk:
-    """Refuse a problem that is not a fixed sum of the examples' own losses plus an l2 penalty."""
-    risk = with_fixed_losses(problem, name)
-    for regularizer in risk.regularizers:
-        if not regularizer.is_l2:
-            raise Refusal(
-                f"optimizer={name} takes no regularizer but l2. Remove {type(regularizer).__name__}."
-            )
-    if needs_l2 and not risk.l2:
-        raise Refusal(f"optimizer={name} needs a positive l2 penalty. Add regularizer=l2 and set its weight.")
-    return risk
-
-
-def with_fixed_losses(problem: Problem, name: str) -> EmpiricalRisk:
-    """Refuse a problem in which an example's loss depends on more than that example and the parameters."""
-    needs = f"optimizer={name} needs each example to have a fixed loss of its own"
-    if not isinstance(problem, EmpiricalRisk):
-        raise Refusal(f"{needs}, and this dataset has no examples. Try dataset=least_squares.")
-    if problem.network.has_statistics:
-        raise Refusal(f"{needs}, and batch norm ties a batch's examples together. Choose a model without it.")
-    for regularizer in problem.regularizers:
-        if regularizer.acts_on_examples:
-            raise Refusal(
-                f"{needs}, and the regularizer {type(regularizer).__name__} changes it. Remove that."
-            )
-    return problem
 
 
 def summed_loss(problem: EmpiricalRisk, w: Params, batch: Batch) -> Array:

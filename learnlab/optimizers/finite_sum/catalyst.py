@@ -19,12 +19,14 @@ import numpy as np
 import optax
 from jax import Array
 
-from learnlab.interfaces import Batch, Budget, Info, Optimizer, Params, Problem, Scalar, Schedule, State, Tick
-from learnlab.optimizers.finite_sum.base import Ridge, Sampling, as_finite_sum, constants
+from learnlab.interfaces import Batch, Budget, Info, Optimizer, Params, Scalar, Schedule, State, Tick
+from learnlab.optimizers.finite_sum.base import UNUSED_SAMPLING, Ridge, Sampling, constants
 from learnlab.optimizers.finite_sum.sag import Sag
 from learnlab.optimizers.finite_sum.saga import Saga
 from learnlab.optimizers.finite_sum.sdca import Sdca
 from learnlab.optimizers.finite_sum.svrg import Svrg
+from learnlab.problems.needs import FINITE_SUM, POSITIVE_L2
+from learnlab.problems.risk import EmpiricalRisk
 from learnlab.settings import NonNegativeOrAuto, PositiveOrAuto, construct
 
 # Each inner method, and the multiple of the usual kappa that it gets. A table of past gradients lags behind
@@ -43,33 +45,32 @@ class CatalystState(NamedTuple):
     y: Params
 
 
-class Catalyst(Optimizer):
+class Catalyst(Optimizer[EmpiricalRisk]):
+    requires = (*FINITE_SUM, POSITIVE_L2)
+    unused_settings = (UNUSED_SAMPLING,)
+
     inner: Literal["sdca", "svrg", "sag", "saga"]
     lr: PositiveOrAuto
     kappa: NonNegativeOrAuto
     sampling: Sampling
     _method: Any = None
 
-    def prepare(self, problem: Problem, budget: Budget, schedule: Schedule) -> Self:
-        risk = as_finite_sum(problem, "catalyst", needs_l2=True)
-        lam, kappa = float(risk.l2), self.kappa
+    def prepare(self, problem: EmpiricalRisk, budget: Budget, schedule: Schedule) -> Self:
+        lam, kappa = float(problem.l2), self.kappa
         settings = {"lr": self.lr, "sampling": self.sampling, "log_variance": False}
         cls, margin = _INNER[self.inner]
         method = construct(cls, settings, "optimizer")
         if kappa == "auto":  # the least at which one epoch of the inner method makes real progress
-            found = constants(risk, budget, "optimizer.kappa")
+            found = constants(problem, budget, "optimizer.kappa")
             kappa = max(0.0, margin / (method.safe_rate(found, 0.0) * found.batches) - lam)
-        method = method.configured(risk, budget, lam + kappa)
+        method = method.configured(problem, budget, lam + kappa)
         return replace(self, lr=method.lr, kappa=kappa, _method=method)
 
-    def idle(self, problem: Problem, budget: Budget) -> dict[str, str]:
-        return self._method.idle(problem, budget)
-
-    def init(self, problem: Problem, params: Params, key: Array) -> CatalystState:
+    def init(self, problem: EmpiricalRisk, params: Params, key: Array) -> CatalystState:
         return CatalystState(self._method.start(problem, params), params, params)
 
     def step(
-        self, problem: Problem, state: CatalystState, batch: Batch, tick: Tick
+        self, problem: EmpiricalRisk, state: CatalystState, batch: Batch, tick: Tick
     ) -> tuple[CatalystState, Info]:
         weight = problem.l2 + self.kappa
         ridge = Ridge(weight, optax.tree.scale(self.kappa / weight, state.y))
@@ -79,7 +80,9 @@ class Catalyst(Optimizer):
     def period(self, budget: Budget) -> int:
         return budget.steps_per_epoch
 
-    def refresh(self, problem: Problem, state: CatalystState, key: Array) -> tuple[CatalystState, Scalar]:
+    def refresh(
+        self, problem: EmpiricalRisk, state: CatalystState, key: Array
+    ) -> tuple[CatalystState, Scalar]:
         q = problem.l2 / (problem.l2 + self.kappa)
         x = state.inner.w
         is_uphill = optax.tree.vdot(optax.tree.sub(state.y, x), optax.tree.sub(x, state.x)) > 0

@@ -14,6 +14,7 @@ from learnlab.errors import Refusal
 from learnlab.interfaces import Batch, Budget, Info, Params
 from learnlab.optimizers.finite_sum.base import Constants, Ridge
 from learnlab.optimizers.finite_sum.tables import GradientTable, Tabled
+from learnlab.problems.needs import POSITIVE_L2
 from learnlab.problems.risk import EmpiricalRisk
 
 
@@ -23,7 +24,7 @@ class SdcaState(NamedTuple):
 
 
 class Sdca(Tabled):
-    needs_l2 = True
+    requires = (POSITIVE_L2,)
 
     def safe_rate(self, constants: Constants, lam: float) -> float:
         return 1 / (constants.batch_smoothness + lam * constants.batches)

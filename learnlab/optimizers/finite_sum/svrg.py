@@ -5,16 +5,15 @@
 Two gradients a step and one pass a snapshot, so three epochs a round. It keeps no table.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
-import jax.numpy as jnp
 import optax
 from jax import Array
 
 from learnlab.interfaces import Batch, Budget, Info, Params, Scalar
 from learnlab.optimizers.finite_sum.base import Constants, Ridge, VarianceReduced, summed_loss
-from learnlab.problems.examples import BLOCK
+from learnlab.problems.blocks import over_blocks
 from learnlab.problems.risk import EmpiricalRisk
 
 
@@ -34,14 +33,11 @@ class Svrg(VarianceReduced):
     def period(self, budget: Budget) -> int:
         return budget.steps_per_epoch
 
-    def refresh(self, problem: Any, state: SvrgState, key: Array) -> tuple[SvrgState, Scalar]:
-        block = min(BLOCK, problem.size)
+    def refresh(self, problem: EmpiricalRisk, state: SvrgState, key: Array) -> tuple[SvrgState, Scalar]:
+        def term(rows: Array) -> tuple[Params, None]:
+            return _gradient(problem, state.w, problem.batch(rows), problem.size), None
 
-        def add(i: Array, total: Params) -> Params:
-            batch = problem.batch(i * block + jnp.arange(block))
-            return optax.tree.add(total, _gradient(problem, state.w, batch, problem.size))
-
-        average = jax.lax.fori_loop(0, -(-problem.size // block), add, optax.tree.zeros_like(state.w))
+        average, _ = over_blocks(term, problem.size, start=optax.tree.zeros_like(state.w))
         return SvrgState(state.w, state.w, average), 1.0
 
     def move(

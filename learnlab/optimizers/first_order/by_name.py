@@ -57,8 +57,10 @@ class ByName(Adapter):
         if self.name in _UNSCHEDULED and not isinstance(schedule, Constant):
             raise Refusal(f"optimizer.name={self.name} sets its own step sizes. Leave schedule=constant.")
         _, *accepted = inspect.signature(factories()[self.name]).parameters
-        for name in sorted(self.args.keys() - accepted):
-            raise Refusal(unknown_key(f"optimizer.args.{name}", [f"optimizer.args.{a}" for a in accepted]))
+        if unknown := sorted(self.args.keys() - accepted):
+            raise Refusal(
+                unknown_key(f"optimizer.args.{unknown[0]}", [f"optimizer.args.{a}" for a in accepted])
+            )
         try:
             self._rehearse({})
         except Exception as error:  # optax checks its arguments with errors of every kind

@@ -28,13 +28,15 @@ import optax
 import pydantic
 from jax import Array
 
+from learnlab.contracts.needs import ONE_OUTPUT
 from learnlab.errors import Refusal
 from learnlab.interfaces import Batch, Budget, Info, Metrics, Model, Optimizer, Params, Schedule, Tick
-from learnlab.losses import Logistic, Squared
+from learnlab.losses import Squared
 from learnlab.models.polynomial import Polynomial, units
 from learnlab.optimizers.geco import atoms
 from learnlab.optimizers.geco.refit import newton
-from learnlab.regularizers.l2 import L2
+from learnlab.problems.needs import FULL_BATCH, ONLY_L2, SQUARED_OR_LOGISTIC
+from learnlab.problems.risk import EmpiricalRisk
 from learnlab.settings import Auto
 
 MAX_COEFFICIENTS = 2**14  # a Newton iteration decomposes a square matrix of this size
@@ -48,13 +50,15 @@ class GecoState(NamedTuple):
     slope: Array  # |d risk / d coefficient| of the latest unit, when it was chosen
 
 
-class Geco(Optimizer):
+class Geco(Optimizer[EmpiricalRisk]):
+    requires = (ONE_OUTPUT, SQUARED_OR_LOGISTIC, ONLY_L2, FULL_BATCH)
+
     refit: Literal["coefficients", "span"]
     restarts: Annotated[int, pydantic.Field(gt=0, le=1000)] | Auto
     sweeps: Annotated[int, pydantic.Field(ge=0, le=1000)] | Auto
 
     def wrap(self, model: Model) -> Model:
-        if not isinstance(model, Polynomial):
+        if not isinstance(model, Polynomial) or type(model).module is not Polynomial.module:
             raise Refusal("optimizer=geco builds a polynomial network. Add model=polynomial.")
         if model.init_scale != "auto":
             raise Refusal("optimizer=geco chooses its own directions. Leave model.init_scale=auto.")
@@ -66,21 +70,10 @@ class Geco(Optimizer):
             )
         return model
 
-    def prepare(self, problem: Any, budget: Budget, schedule: Schedule) -> Self:
-        if problem.size is None:
-            raise Refusal("optimizer=geco needs examples, and this dataset has none. Try dataset=teacher.")
-        schema, width = problem.network.schema, problem.network.model.width
-        if schema.task == "multiclass":
-            raise Refusal(
-                f"optimizer=geco fits one output, and the data has {len(schema.classes)} classes. "
-                "Make the task binary with dataset.positive."
-            )
-        if not isinstance(problem.criterion, Squared | Logistic):
-            raise Refusal("optimizer=geco needs a smooth loss. Use loss=squared or loss=logistic.")
-        if not all(isinstance(regularizer, L2) for regularizer in problem.regularizers):
-            raise Refusal("optimizer=geco refits exactly, and takes no regularizer but regularizer=l2.")
-        if budget.batch_size is not None:
-            raise Refusal("optimizer=geco uses every example in each round. Set train.batch_size=full.")
+    def prepare(self, problem: EmpiricalRisk, budget: Budget, schedule: Schedule) -> Self:
+        schema, model = problem.schema, problem.network.model
+        assert isinstance(model, Polynomial)  # see `wrap`
+        width = model.width
         if problem.precision == "bfloat16":
             raise Refusal("optimizer=geco solves linear systems. Set train.precision to float32 or float64.")
         if budget.steps > width + 1:
@@ -93,14 +86,14 @@ class Geco(Optimizer):
                 f"optimizer=geco would refit {count:,} coefficients, and the limit is {MAX_COEFFICIENTS:,}. "
                 "Lower model.width, or use fewer input features."
             )
-        restarts, sweeps = (5, 10) if problem.network.model.depth == 3 else (0, 0)
+        restarts, sweeps = (5, 10) if model.depth == 3 else (0, 0)
         return replace(
             self,
             restarts=restarts if self.restarts == "auto" else self.restarts,
             sweeps=sweeps if self.sweeps == "auto" else self.sweeps,
         )
 
-    def init(self, problem: Any, params: Params, key: Array) -> GecoState:
+    def init(self, problem: EmpiricalRisk, params: Params, key: Array) -> GecoState:
         factors = {
             name: factor | {"kernel": factor["kernel"] / jnp.linalg.norm(factor["kernel"], axis=0)}
             for name, factor in params["factors"].items()
@@ -108,7 +101,9 @@ class Geco(Optimizer):
         zero = jnp.zeros((), params["output"]["kernel"].dtype)
         return GecoState(params | {"factors": factors}, jnp.zeros((), jnp.int32), zero)
 
-    def step(self, problem: Any, state: GecoState, batch: Batch, tick: Tick) -> tuple[GecoState, Info]:
+    def step(
+        self, problem: EmpiricalRisk, state: GecoState, batch: Batch, tick: Tick
+    ) -> tuple[GecoState, Info]:
         x = problem.data.normalizer(batch.x).reshape(len(batch.x), -1)
         affine, a = state.params["affine"], state.params["output"]["kernel"][:, 0]
         linear, factors = jnp.append(affine["kernel"], affine["bias"]), state.params["factors"]
@@ -146,7 +141,7 @@ class Geco(Optimizer):
     def params(self, state: GecoState) -> Params:
         return state.params
 
-    def measure(self, problem: Any, state: GecoState) -> Metrics:
+    def measure(self, problem: EmpiricalRisk, state: GecoState) -> Metrics:
         return {"units": state.units, "slope": state.slope}
 
     def _unit(

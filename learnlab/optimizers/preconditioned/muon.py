@@ -11,32 +11,30 @@ import optax
 import pydantic
 from jax import Array
 
-from learnlab.interfaces import Budget, Problem, Scalar
+from learnlab.interfaces import Problem, Scalar, Unused
 from learnlab.optimizers.adapter import Adapter
-from learnlab.problems.risk import EmpiricalRisk
 from learnlab.settings import Fraction, NonNegative, Positive
 
 
 class Muon(Adapter):
+    unused_settings = (
+        Unused(
+            ("optimizer.adam_lr",),
+            "it moves vectors such as biases, and there are none",
+            lambda self, problem, budget: all(_are_matrices(problem)),
+        ),
+        Unused(
+            ("optimizer.lr", "optimizer.beta", "optimizer.weight_decay", "optimizer.ns_steps"),
+            "there are no matrices, and vectors move by Adam at optimizer.adam_lr",
+            lambda self, problem, budget: not any(_are_matrices(problem)),
+        ),
+    )
+
     lr: Positive
     beta: Fraction
     weight_decay: NonNegative
     ns_steps: Annotated[int, pydantic.Field(gt=0, le=1000)]
     adam_lr: Positive
-
-    def idle(self, problem: Problem, budget: Budget) -> dict[str, str]:
-        if isinstance(problem, EmpiricalRisk):
-            shapes = problem.network.shapes
-        else:
-            shapes = [leaf.shape for leaf in jax.tree.leaves(problem.facts.minimizer)]
-        if not shapes:
-            return {}
-        if all(len(shape) > 1 for shape in shapes):
-            return {"optimizer.adam_lr": "it moves vectors such as biases, and there are none"}
-        if all(len(shape) <= 1 for shape in shapes):
-            keys = [f"optimizer.{name}" for name in ("lr", "beta", "weight_decay", "ns_steps")]
-            return dict.fromkeys(keys, "there are no matrices, and vectors move by Adam at optimizer.adam_lr")
-        return {}
 
     def transformation(self, lr: Scalar) -> optax.GradientTransformation:
         return optax.contrib.muon(
@@ -47,6 +45,10 @@ class Muon(Adapter):
             adam_learning_rate=self.adam_lr * lr / self.lr,
             muon_weight_dimension_numbers=lambda params: jax.tree.map(_as_matrix, params),
         )
+
+
+def _are_matrices(problem: Problem) -> list[bool]:
+    return [leaf.ndim > 1 for leaf in jax.tree.leaves(problem.parameter_shapes())]
 
 
 def _as_matrix(weight: Array) -> optax.contrib.MuonDimensionNumbers | None:

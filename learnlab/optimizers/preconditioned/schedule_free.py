@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import optax
 import pydantic
 
-from learnlab.interfaces import Budget, Problem, Scalar, Tick
+from learnlab.interfaces import Scalar, Tick, Unused
 from learnlab.optimizers.preconditioned.adam import AdamW
 from learnlab.settings import NonNegative
 
@@ -14,11 +14,16 @@ from learnlab.settings import NonNegative
 class ScheduleFree(AdamW):
     scheduled = False
     warmup_setting = "warmup"
+    unused_settings = (
+        Unused(
+            ("optimizer.warmup",),
+            "it counts steps, and is less than one",
+            lambda self, *_: 0 < self.warmup < 1,
+        ),
+    )
+
     b1: Annotated[float, pydantic.Field(gt=0, lt=1)]  # x is recovered by dividing by it
     warmup: NonNegative
-
-    def idle(self, problem: Problem, budget: Budget) -> dict[str, str]:
-        return {"optimizer.warmup": "it counts steps, and is less than one"} if 0 < self.warmup < 1 else {}
 
     def step_size(self, tick: Tick) -> Scalar:
         return self.lr * jnp.minimum(1, (tick.step + 1) / jnp.maximum(self.warmup, 1))

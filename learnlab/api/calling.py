@@ -1,0 +1,22 @@
+"""What the Python functions share: they read overrides, and leave their caller's process as it was."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+
+from learnlab.cache.limit import trimming_the_cache
+from learnlab.config.arguments import Arguments, parse_arguments
+from learnlab.config.composing import restoring_hydra_config
+from learnlab.config.trust import restoring_import_path
+from learnlab.errors import Refusal
+
+
+@contextlib.contextmanager
+def library_call() -> Iterator[None]:
+    with restoring_hydra_config(), restoring_import_path(), trimming_the_cache():
+        yield
+
+
+def arguments_from(overrides: Sequence[str]) -> Arguments:
+    if isinstance(overrides, str):
+        raise Refusal(f"Give the overrides as a list, such as {overrides.split()}.")
+    return parse_arguments(overrides)

@@ -1,0 +1,132 @@
+"""Plans a comparison from its config, and trains what its folder lacks."""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from omegaconf import DictConfig
+
+from learnlab.api.calling import arguments_from, library_call
+from learnlab.api.runner import Runner
+from learnlab.config.arguments import Arguments, arguments_of
+from learnlab.config.composing import plain
+from learnlab.config.explain import explained
+from learnlab.config.job_settings import job_environment
+from learnlab.config.overrides import group_of, typed_keys
+from learnlab.config.plain import MAX_TRIALS
+from learnlab.config.trust import allow_imports_from
+from learnlab.errors import Refusal
+from learnlab.files import absolute
+from learnlab.runs.folder import locked
+from learnlab.runs.sweep import Sweeps
+from learnlab.runs.training import Work, waiting
+from learnlab.settings import construct
+from learnlab.studies.comparison import Comparison
+from learnlab.studies.definitions import KEYS, Keys, methods_of, read_keys, workloads_of
+from learnlab.studies.folder import ComparisonFolder
+from learnlab.studies.growth import fitted_to
+from learnlab.studies.loading import load
+from learnlab.studies.plan import Plan, Settings
+from learnlab.studies.planning import WorkloadComposer
+from learnlab.terminal.verdicts import announcement, print_comparison
+
+
+@library_call()
+def compare(overrides: Sequence[str], *, quiet: bool = False) -> Any:
+    """Like `learnlab compare`. Returns comparison.csv as a DataFrame."""
+    arguments = arguments_from(overrides)
+    if arguments.multirun:
+        raise Refusal("-m applies to `train`, not to `compare`.")
+    with explained("compare", arguments):
+        config = arguments.compose(arguments.config_name or "compare", arguments.overrides)
+        with job_environment(config):
+            comparison = planned(config)
+            complete(comparison, Runner(quiet, config))
+    return load(comparison.folder.path)
+
+
+def planned(config: DictConfig) -> Comparison:
+    folder = ComparisonFolder(absolute(config.hydra.run.dir))
+    return Comparison(fitted_to(folder, _plan(config, folder)), folder)
+
+
+def complete(comparison: Comparison, runner: Runner) -> pd.DataFrame:
+    """Train what the folder lacks, and write and print the tables. Returns that of the verdicts."""
+    plan, folder = comparison.plan, comparison.folder
+
+    def say(text: str) -> None:
+        if not runner.quiet:
+            print(text, file=sys.stderr, flush=True)
+
+    def train(title: str, work: Work, sweeps: Sweeps) -> None:
+        if work.jobs:
+            say(f"{title}: {len(waiting(work))} of {len(work.jobs)} runs to train")
+            runner.train(work, folder.path, sweeps)
+        for sweep, _ in sweeps:
+            sweep.write_summary()
+
+    with locked(folder.path), runner.resumable(folder.path, [method.config for method in plan.methods]):
+        folder.write_plan(plan)
+        say(announcement(plan, comparison.trials))
+        tables = comparison.run(train)
+        folder.write_tables(tables)
+    if not runner.quiet:
+        print_comparison(tables, plan, folder.path)
+    return tables.comparison
+
+
+def _plan(config: DictConfig, folder: ComparisonFolder) -> Plan:
+    stored, arguments = folder.plan() if folder.exists() else None, arguments_of(config)
+    typed = set(map(group_of, arguments.overrides))
+    keys, from_file = read_keys(plain(config, only=KEYS), typed)
+    if stored and stored.config_dir and not arguments.user_conf:
+        arguments = _with_remembered_options(arguments, stored.config_dir, folder.path, keys.trust)
+    for group in ("optimizer", "regularizer"):
+        if getattr(keys, f"{group}s") and group in typed_keys(arguments.overrides):
+            raise Refusal(f"Give {group}s=[...] or {group}=NAME, not both.")
+    settings = _settings(keys, stored)
+    methods, workloads = methods_of(keys, from_file), workloads_of(keys, arguments)
+    each = 1 + settings.searches * settings.budget * settings.tuning_seeds + settings.seeds
+    if each * len(methods) * len(workloads) > MAX_TRIALS:
+        cheaper = ", or tune only once with tuning=once" if settings.tuning == "each" else ""
+        raise Refusal(
+            f"The comparison has more than {MAX_TRIALS:,} trials, which is the limit. Lower budget or "
+            f"seeds{cheaper}."
+        )
+    schedule = config.hydra.runtime.choices["schedule"]
+    return Plan(
+        overrides=arguments.overrides,
+        config_dir=arguments.config_dir,
+        settings=settings,
+        workloads=[
+            WorkloadComposer(arguments, schedule, name, definition, keys).workload(methods, settings)
+            for name, definition in workloads.items()
+        ],
+    )
+
+
+def _settings(keys: Keys, stored: Plan | None) -> Settings:
+    """`auto` is what the folder has already; in a new one, a search for each repeat."""
+    tuning = keys.tuning if keys.tuning != "auto" else stored.settings.tuning if stored else "each"
+    usual = stored.settings.tuning_seeds if stored else 1 if tuning == "each" else 2
+    values = {
+        "tuning": tuning,
+        "tuning_seeds": usual if keys.tuning_seeds == "auto" else keys.tuning_seeds,
+        "first_seed": keys.seed,
+    }
+    others = {key: getattr(keys, key) for key in ("budget", "seeds", "level", "reference")}
+    return construct(Settings, values | others, "")
+
+
+def _with_remembered_options(arguments: Arguments, config_dir: str, path: Path, trust: bool) -> Arguments:
+    if not trust:
+        raise Refusal(
+            f"{path} was made with options and code from {config_dir}. If you trust it, pass trust=true; or "
+            "give --config-dir yourself."
+        )
+    if not Path(config_dir).is_dir():
+        raise Refusal(f"{path} was made with --config-dir {config_dir}, which is gone. Give its new place.")
+    allow_imports_from(config_dir)
+    return arguments._replace(user_conf=Path(config_dir))

@@ -1,0 +1,62 @@
+"""Continues a stored run, sweep or comparison."""
+
+import dataclasses
+import os
+from pathlib import Path
+from typing import Any
+
+from learnlab.api.calling import library_call
+from learnlab.api.comparing import complete
+from learnlab.api.runner import Runner
+from learnlab.config.trust import require_trust
+from learnlab.errors import Refusal
+from learnlab.files import absolute
+from learnlab.runs.folder import RunFolder
+from learnlab.runs.loading import open_folder
+from learnlab.runs.resuming import remaining_work
+from learnlab.runs.sweep import SweepFolder
+from learnlab.settings import Component, Count, construct
+from learnlab.studies.comparison import Comparison
+from learnlab.studies.folder import ComparisonFolder
+from learnlab.studies.loading import load
+
+
+class Length(Component):
+    epochs: Count | None
+    steps: Count | None
+
+
+@library_call()
+def resume(
+    path: str | os.PathLike[str],
+    *,
+    epochs: int | None = None,
+    steps: int | None = None,
+    trust: bool = False,
+    quiet: bool = False,
+) -> Any:
+    """Like `learnlab resume`. Returns what `load` does."""
+    length = construct(Length, {"epochs": epochs, "steps": steps}, "")
+    continue_folder(absolute(path), length, trust, Runner(quiet))
+    return load(path, trust=trust)
+
+
+def continue_folder(
+    path: Path, length: Length, trust: bool, runner: Runner
+) -> RunFolder | SweepFolder | ComparisonFolder:
+    if (comparison := ComparisonFolder(path)).exists():
+        if length.epochs or length.steps:
+            raise Refusal("A comparison cannot be extended: its methods were tuned for its length.")
+        plan = comparison.plan()
+        for method in plan.methods:
+            require_trust(method.config, path, trust, plan.config_dir)
+        complete(Comparison(plan, comparison), runner)
+        return comparison
+    folder = open_folder(path)
+    work, listed = remaining_work(folder, length.epochs, length.steps, trust)
+    typed = [f"train.{key}={value}" for key, value in dataclasses.asdict(length).items() if value]
+    if isinstance(folder, RunFolder):
+        runner.run(work, typed)
+    else:
+        runner.sweep(work, folder, listed, typed)
+    return folder

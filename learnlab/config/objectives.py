@@ -1,0 +1,76 @@
+"""The three ways in which a config describes a problem. Each makes its own."""
+
+import importlib.util
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+from learnlab.config.train import Train
+from learnlab.data.dataset import Data, Dataset
+from learnlab.data.records import refuse_whole_split
+from learnlab.errors import Refusal
+from learnlab.interfaces import Loss, Model, Oracle, Problem, Regularizer
+from learnlab.problems.convex import convex_facts
+from learnlab.problems.risk import empirical_risk
+from learnlab.problems.streamed import StreamedRisk
+from learnlab.solvers.solver import Solver
+
+Load = Callable[[Dataset, bool], Data]  # reads a dataset, for streaming or not
+
+
+class Given(NamedTuple):
+    """A dataset that is a whole objective."""
+
+    dataset: Oracle
+
+    def problem(
+        self, regularizers: tuple[Regularizer, ...], train: Train, load: Load
+    ) -> tuple[Problem, Data | None]:
+        if train.stream:
+            raise Refusal("This dataset has no examples to stream. Leave train.stream=false.")
+        return self.dataset.problem(regularizers, train.precision), None
+
+
+class Solved(NamedTuple):
+    """A model with its own loss and solver."""
+
+    dataset: Dataset
+    solver: Solver
+
+    def problem(
+        self, regularizers: tuple[Regularizer, ...], train: Train, load: Load
+    ) -> tuple[Problem, Data | None]:
+        data = _loaded(self.dataset, train, load)
+        return self.solver.problem(data, regularizers, train.precision), data
+
+
+class Trained(NamedTuple):
+    """A model and a loss, for an optimizer to train."""
+
+    dataset: Dataset
+    model: Model
+    loss: Loss
+
+    def problem(
+        self, regularizers: tuple[Regularizer, ...], train: Train, load: Load
+    ) -> tuple[Problem, Data | None]:
+        data = _loaded(self.dataset, train, load)
+        risk = empirical_risk(
+            data, self.model, self.loss, regularizers, train.precision, train.running_statistics
+        )
+        if train.stream:
+            return StreamedRisk.of(risk), data
+        facts = convex_facts(risk, data.checksum, train.optimum)
+        is_exact = facts.smoothness is not None and train.budget(risk.size).batch_size is None
+        return replace(risk, facts=facts._replace(noise=0.0 if is_exact else None)), data
+
+
+Objective = Given | Solved | Trained
+
+
+def _loaded(dataset: Dataset, train: Train, load: Load) -> Data:
+    if train.stream and (train.batch_size == "full" or train.optimum is True):
+        refuse_whole_split()
+    if train.stream and not importlib.util.find_spec("grain"):
+        raise Refusal("train.stream=true needs Grain. Install learnlab with the extra `stream`.")
+    return load(dataset, train.stream)

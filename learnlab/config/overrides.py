@@ -1,0 +1,127 @@
+"""Reads and writes overrides, such as `optimizer.lr=0.1`, in Hydra's grammar."""
+
+import functools
+import json
+import os
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override, Quote, QuotedString
+from hydra.errors import HydraException
+
+from learnlab.errors import Refusal
+from learnlab.files import without_interpolation
+
+# Their values are the user's own columns and classes, in any script.
+_NAMING_KEYS = {
+    f"dataset.{key}" for key in ("target", "input", "columns", "ignore", "categorical", "positive")
+}
+
+
+@functools.lru_cache(maxsize=2**16)
+def parsed(override: str) -> Override:
+    """Raises Hydra's own error if it cannot be read."""
+    return OverridesParser.create().parse_override(override)
+
+
+def key_of(override: str) -> str:
+    """The dotted key or the group, without a leading + or ~."""
+    return _stored(override).key_or_group
+
+
+def group_of(override: str) -> str:
+    """The first part of its key."""
+    return key_of(override).partition(".")[0]
+
+
+def split(override: str) -> tuple[str, str]:
+    """All that stands before the value, and the value, both as they were typed."""
+    value = override.removeprefix(_stored(override).get_key_element()).removeprefix("=")
+    return override.removesuffix(value), value
+
+
+def typed_keys(overrides: Iterable[str]) -> set[str]:
+    return set(map(key_of, overrides))
+
+
+def _stored(override: str) -> Override:
+    """For one that may come from a file."""
+    try:
+        return parsed(override)
+    except HydraException:
+        raise Refusal(unreadable(override)) from None
+
+
+def unreadable(override: str) -> str:
+    return (
+        f"Cannot read the setting {override}. Write KEY=VALUE, with inner quotes around a value "
+        """that has special characters: 'KEY="a (b)"'."""
+    )
+
+
+def parses(override: str) -> bool:
+    try:
+        parsed(override)
+    except HydraException:
+        return False
+    return True
+
+
+def spelled(value: Any) -> str:
+    """A value in Hydra's grammar."""
+    if isinstance(value, list):
+        return f"[{','.join(map(spelled, value))}]"
+    if not isinstance(value, str):
+        return json.dumps(value)
+    is_bare = re.fullmatch(r"(?!(null|true|false|inf|nan)$)[a-z_/][\w/.-]*", value, re.ASCII | re.IGNORECASE)
+    return value if is_bare else QuotedString(value, Quote.double).with_quotes()
+
+
+def mended(override: str) -> str:
+    """The override with the quotes that Hydra needs around a path or a column's name."""
+    key, _, value = override.partition("=")  # not by the parser, which may be unable to read it yet
+    if key == "+experiment":  # the habit of other Hydra projects
+        return override[1:]
+    # A shell strips the quotes from a path, and Hydra's grammar has no accents, brackets or commas.
+    names_a_place = key in ("run", "input", "output", "plan") or key.endswith(".dir")
+    if (
+        value
+        and (names_a_place or key.endswith("path"))
+        and (path := _path_meant(override, value, names_a_place))
+    ):
+        return f"{key}={_in_quotes(path)}"
+    if key in _NAMING_KEYS and not parses(override):
+        if value.startswith("[") and value.endswith("]"):
+            names = (name.strip() for name in value[1:-1].split(","))
+            return f"{key}=[{','.join(quoted(name) for name in names)}]"
+        return f"{key}={quoted(value)}"
+    return override
+
+
+def _path_meant(override: str, value: str, is_one_path: bool) -> str | None:
+    """The value as Hydra must be given it in quotes. None if Hydra reads it as its user means it."""
+    exists, path = os.path.lexists(value), os.path.expanduser(value)  # noqa: PTH111 - it never raises
+    if "${" in value and exists:
+        return without_interpolation(value)
+    if not parses(override):
+        return None if _is_quoted(value) else path
+    read = parsed(override)
+    if read.is_sweep_override() or isinstance(read.value(), list | dict):
+        return path if exists or is_one_path else None
+    # Quotes, escapes and null mean what they do in Hydra. But 007 is not 7, and spaces at the ends count.
+    is_hydras = _is_quoted(value) or read.value() is None or ("\\" in value and not exists)
+    return None if is_hydras or read.value() == (path if is_one_path else value) else path
+
+
+def quoted(text: str) -> str:
+    return text if _is_quoted(text) else _in_quotes(text)
+
+
+def _is_quoted(text: str) -> bool:
+    return len(text) > 1 and text[0] == text[-1] and text[0] in "'\""
+
+
+def _in_quotes(text: str) -> str:
+    return QuotedString(text, Quote.single).with_quotes()

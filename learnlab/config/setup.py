@@ -1,0 +1,95 @@
+"""Checks a plain config and turns it into components. No data is read here."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from learnlab.config.objectives import Given, Objective, Solved, Trained
+from learnlab.config.plain import Config
+from learnlab.config.train import Train
+from learnlab.data.dataset import Dataset
+from learnlab.errors import Refusal
+from learnlab.interfaces import Loss, Model, Optimizer, Oracle, Regularizer, Schedule
+from learnlab.schedules import Constant
+from learnlab.settings import Component, Seed, build, construct
+from learnlab.solvers.solver import Fit, Solver
+
+
+class _Top(Component):
+    seed: Seed
+    train: Any
+    dataset: Any = None
+    model: Any = None
+    loss: Any = None
+    optimizer: Any = None
+    schedule: Any = None
+    regularizer: dict[str, Any] | None = None
+
+
+class Setup(NamedTuple):
+    seed: int
+    train: Train
+    objective: Objective
+    regularizers: tuple[Regularizer, ...]
+    optimizer: Optimizer[Any]
+    schedule: Schedule
+
+    @property
+    def dataset(self) -> Dataset | Oracle:
+        return self.objective.dataset
+
+
+def parse(config: Config) -> Setup:
+    top = construct(_Top, config, "")
+    train = construct(Train, _without_search(top.train), "train")
+    if train.epochs is None and train.steps is None:
+        raise Refusal("Set train.epochs or train.steps.")
+    objective, optimizer = _objective_and_optimizer(top, train)
+    schedule = build(Schedule, top.schedule, "schedule")
+    regularizers = _regularizers(top.regularizer or {})
+    _check_pairing(optimizer, schedule, regularizers)
+    return Setup(top.seed, train, objective, regularizers, optimizer, schedule)
+
+
+def _objective_and_optimizer(top: _Top, train: Train) -> tuple[Objective, Optimizer[Any]]:
+    dataset = build((Dataset, Oracle), top.dataset, "dataset")
+    if isinstance(dataset, Oracle):
+        if top.model or top.loss:
+            raise Refusal("This dataset is a whole objective. Leave model and loss unset.")
+        return Given(dataset), build(Optimizer, top.optimizer, "optimizer")
+    model = build((Model, Solver), top.model, "model")
+    if isinstance(model, Solver):
+        if top.optimizer or top.loss or (train.steps, train.batch_size) != (1, "full"):
+            raise Refusal(
+                "This model brings its own loss and solver, and fits in one step. Leave optimizer, loss, "
+                "train.steps and train.batch_size unset."
+            )
+        return Solved(dataset, model), Fit()
+    optimizer = build(Optimizer, top.optimizer, "optimizer")
+    return Trained(dataset, optimizer.wrap(model), build(Loss, top.loss, "loss")), optimizer
+
+
+def _without_search(node: Any) -> Any:
+    return (
+        {key: value for key, value in node.items() if key != "search"} if isinstance(node, Mapping) else node
+    )
+
+
+def _regularizers(nodes: dict[str, Any]) -> tuple[Regularizer, ...]:
+    for name, node in nodes.items():
+        if isinstance(node, Mapping) and "_target_" not in node:
+            raise Refusal(f"regularizer.{name} is not a setting unless regularizer= includes {name}.")
+    built = [build(Regularizer, nodes[name], f"regularizer.{name}") for name in sorted(nodes)]
+    return tuple(sorted(built, key=lambda regularizer: regularizer.stage))
+
+
+def _check_pairing(optimizer: Optimizer, schedule: Schedule, regularizers: tuple[Regularizer, ...]) -> None:
+    if not optimizer.scheduled and not isinstance(schedule, Constant):
+        raise Refusal(
+            f"The optimizer {type(optimizer).__name__} sets its own step sizes. Leave schedule=constant, "
+            "or choose an optimizer that follows a schedule, such as sgd, momentum or adam."
+        )
+    if not optimizer.projects and any(regularizer.fills("project") for regularizer in regularizers):
+        raise Refusal(
+            f"The optimizer {type(optimizer).__name__} cannot keep to the regularizer's constraint. "
+            "Choose one that projects: sgd, gd, momentum or nesterov."
+        )

@@ -1,0 +1,41 @@
+"""The keys under `train`."""
+
+from typing import Literal
+
+from learnlab.engine.sharding import Shard
+from learnlab.errors import Refusal
+from learnlab.interfaces import Budget, Precision
+from learnlab.settings import Auto, Component, Count
+
+MAX_STEPS = 2**31 - 4
+
+
+class Train(Component):
+    epochs: Count | None
+    steps: Count | None
+    batch_size: Count | Literal["full"]
+    eval_every: Count | None
+    precision: Precision
+    checkpoint_every: Count | Auto
+    width: Count | Auto
+    optimum: bool | Auto
+    shard: Shard | Auto = "auto"
+    stream: bool = False
+    per_job: Count = 16
+    running_statistics: bool = False
+
+    def budget(self, size: int | None) -> Budget:
+        """For a training split of this size; None where there are no examples."""
+        batch_size, steps_per_epoch = None, 1
+        if self.batch_size != "full":
+            if size is None:
+                raise Refusal("This dataset has no examples to batch. Leave train.batch_size unset.")
+            if self.batch_size < size:
+                batch_size, steps_per_epoch = self.batch_size, size // self.batch_size
+        steps = self.steps or (self.epochs or 0) * steps_per_epoch
+        if steps > MAX_STEPS:
+            raise Refusal(
+                f"The run would take {steps:,} steps, and the limit is {MAX_STEPS:,}. "
+                "Lower train.epochs or train.steps."
+            )
+        return Budget(steps, batch_size, steps_per_epoch)

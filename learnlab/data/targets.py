@@ -1,0 +1,64 @@
+"""From a dataset's own labels or values to the targets that a loss takes."""
+
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from learnlab.contracts.examples import NO_CLASS
+from learnlab.errors import Refusal, suggest
+
+Task = Literal["binary", "multiclass", "regression"]
+
+
+class Targets(NamedTuple):
+    task: Task
+    classes: tuple[Any, ...]
+    y: np.ndarray  # as in Batch
+
+
+def encode_targets(splits: Sequence[Any], is_regression: bool, positive: Any) -> Targets:
+    """Each split's targets are an array, masked or not, with a row an example. The result joins them."""
+    shapes = [np.shape(y) for y in splits]
+    if not 1 <= len(shapes[0]) <= 2 or any(shape[1:] != shapes[0][1:] for shape in shapes):
+        raise Refusal(
+            f"The dataset's targets have shape {' and '.join(map(str, shapes))}. A loss takes one an "
+            "example, or one at each of a fixed number of positions: (examples,) or (examples, positions)."
+        )
+    joined = np.ma.concatenate(splits)
+    joined = joined[:, 0] if joined.shape[1:] == (1,) else joined
+    labels, counted = joined.compressed(), ~np.ma.getmaskarray(joined)
+    if joined.ndim == 1 and not counted.all():
+        raise Refusal("Some examples have their one target masked. Leave them out of the dataset.")
+    if is_regression and positive is not None:
+        raise Refusal("dataset.positive names classes, and the task is regression.")
+    found = (
+        Targets("regression", (), labels.astype(np.float64)) if is_regression else _classes(labels, positive)
+    )
+    y = np.full(joined.shape, np.nan if is_regression else NO_CLASS, found.y.dtype)
+    y[counted] = found.y
+    return found._replace(y=y)
+
+
+def _classes(labels: np.ndarray, positive: Any) -> Targets:
+    found, y = np.unique(labels, return_inverse=True)
+    classes = found.tolist()
+    if positive is not None:
+        chosen = _positive_numbers(classes, positive)
+        classes = [classes[1 - chosen[0]], classes[chosen[0]]] if len(classes) == 2 else [-1, 1]
+        y = np.isin(y, chosen).astype(int)
+    if len(classes) == 2:
+        return Targets("binary", tuple(classes), np.where(y, 1, -1).astype(np.int32))
+    return Targets("multiclass", tuple(classes), y.astype(np.int32))
+
+
+def _positive_numbers(classes: list[Any], positive: Any) -> list[int]:
+    names = [str(label) for label in classes]
+    chosen = {str(label) for label in (positive if isinstance(positive, tuple) else [positive])}
+    if unknown := sorted(chosen - set(names)):
+        raise Refusal(
+            f"dataset.positive names {unknown[0]}, which is not a class. {suggest(unknown[0], names)}"
+        )
+    if len(chosen) in (0, len(names)):
+        raise Refusal("dataset.positive must name some of the classes and leave out others.")
+    return [names.index(name) for name in chosen]

@@ -1,0 +1,221 @@
+"""A Flax module taken apart: its parameters, its state, its random streams, and how it is called."""
+
+import functools
+import inspect
+import itertools
+from collections.abc import Hashable, Iterator
+from typing import Any, Literal, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from flax import nnx, traverse_util
+from jax import Array
+from jax.interpreters.partial_eval import dce_jaxpr
+
+from learnlab.errors import Refusal
+from learnlab.interfaces import Model, ModelState, Params, Schema
+from learnlab.models.layers import Hidden
+
+# The arguments by which a module may be told its mode, each with its value in training.
+_MODE_ARGUMENTS = {"train": True, "training": True, "is_training": True, "deterministic": False}
+
+Mode = Literal["train", "eval", "measure"]  # the last is evaluation, with batch norm measuring its statistics
+
+
+class Behaviour(NamedTuple):
+    """What a module does in training."""
+
+    score_shape: tuple[int, ...] | None  # for a batch of two; None unless it returns one array
+    has_hidden_layer: bool
+    is_random: bool
+    changes_state: bool
+
+
+class Structure:
+    """Two are equal when their modules differ at most in real-valued settings that only `build` reads.
+
+    All that is neither a parameter nor a random stream is state, held in nested dictionaries. Batch norm's
+    statistics are part of it only if `running_statistics`.
+    """
+
+    def __init__(self, model: Model, schema: Schema, running_statistics: bool) -> None:
+        self._schema = schema
+        module = nnx.eval_shape(lambda: model.module(schema, nnx.Rngs(0)))
+        self.definition: Any = nnx.graphdef(module)
+        parts = nnx.state(module, nnx.Param, nnx.RngState, ...)
+        self.params, self._streams, self._variables = map(nnx.to_pure_dict, parts)
+        norms = {path for path, part in nnx.iter_modules(module) if isinstance(part, nnx.BatchNorm)}
+        self.has_batch_norm = bool(norms)
+        self._measured = frozenset(
+            path for path in _flat(self._variables) if path[:-1] in norms and not running_statistics
+        )
+        self.state = self._carried(self._variables)
+        self._arguments = inspect.signature(module.__call__).parameters
+        self._fixed_model = None if self._takes_traced_settings(model) else model
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Structure) and self._identity == other._identity
+
+    def __hash__(self) -> int:
+        return hash(self._identity)
+
+    @property
+    def measures_statistics(self) -> bool:
+        return bool(self._measured)
+
+    def build(self, model: Model, key: Array) -> tuple[Params, ModelState]:
+        """The parameters and the state of a new module."""
+        module = (self._fixed_model or model).module(self._schema, nnx.Rngs(key))
+        return nnx.to_pure_dict(nnx.state(module, nnx.Param)), self._carried(self._read(module))
+
+    def apply(
+        self, params: Params, state: ModelState, x: Array, hidden: Hidden, key: Array | None, mode: Mode
+    ) -> tuple[Array, ModelState]:
+        """The scores, and the state that the call leaves. `measure` adds the statistics to that."""
+        return self._apply(params, state, x, hidden if self._takes_hidden else None, key, mode)
+
+    def evaluate(self, module: Any, x: Array, hidden: Hidden) -> Array:
+        """Call a module that has this structure, and is part of another."""
+        return self._call(module, x, hidden if self._takes_hidden else None, _keys(None), "eval")
+
+    @functools.cached_property
+    def behaviour(self) -> Behaviour:
+        return self._trace(self._takes_hidden)
+
+    @property
+    def _identity(self) -> Hashable:
+        return self.definition, self._measured, self._fixed_model
+
+    def _apply(
+        self,
+        params: Params,
+        state: ModelState,
+        x: Array,
+        hidden: Hidden | None,
+        key: Array | None,
+        mode: Mode,
+    ) -> tuple[Array, ModelState]:
+        dtype = jnp.result_type(*jax.tree.leaves(params) or [jnp.float32])
+        blank = {path: leaf for path, leaf in _flat(self._variables).items() if path in self._measured}
+        zeros = {
+            path: jnp.zeros(leaf.shape, jnp.promote_types(dtype, "float32")) for path, leaf in blank.items()
+        }
+        keys = _keys(key)
+        streams = jax.tree.map(lambda leaf: _restarted(leaf, keys), self._streams)
+        module = nnx.merge(self.definition, params, streams, _nested(zeros | _flat(state)), copy=True)
+        (module.train if mode == "train" else module.eval)()
+        module.set_attributes(param_dtype=dtype, raise_if_not_found=False)  # a recurrent cell's first carry
+        if mode == "measure":
+            module.set_attributes(nnx.BatchNorm, use_running_average=False, momentum=0.0)
+        scores = self._call(module, x, hidden, keys, mode)
+        variables = self._read(module)
+        return scores, variables if mode == "measure" else self._carried(variables)
+
+    def _call(self, module: Any, x: Array, hidden: Hidden | None, keys: Iterator[Array], mode: Mode) -> Array:
+        options: dict[str, Any] = {
+            name: value == (mode != "eval")
+            for name, value in _MODE_ARGUMENTS.items()
+            if name in self._arguments
+        }
+        if "rngs" in self._arguments:
+            options["rngs"] = nnx.Rngs(next(keys))
+        if hidden and "hidden" in self._arguments:
+            options["hidden"], hidden = hidden, None
+        scores = module(x, hidden, **options) if hidden else module(x, **options)
+        if getattr(scores, "shape", None) == (len(x), self._schema.positions):
+            scores = scores[..., None]  # one score at each position
+        return scores
+
+    @functools.cached_property
+    def _takes_hidden(self) -> bool:
+        """A second argument of another name, which the module can do without, is `hidden` if it is called."""
+        if "hidden" in self._arguments:
+            return True
+        positional = [one for one in self._arguments.values() if one.kind <= one.VAR_POSITIONAL]
+        if not positional or positional[-1].kind != inspect.Parameter.VAR_POSITIONAL:
+            if len(positional) < 2 or positional[1].name in (*_MODE_ARGUMENTS, "rngs"):
+                return False
+            if positional[1].default is inspect.Parameter.empty:
+                return True
+        try:
+            return self._trace(with_hidden=True).has_hidden_layer
+        except Exception:  # it takes that argument for something else
+            return False
+
+    def _trace(self, with_hidden: bool) -> Behaviour:
+        layers, changed = [], []
+
+        def hidden(activations: Array) -> Array:
+            layers.append(activations.shape)
+            return activations
+
+        def forward(key: Array, params: Params, state: ModelState, x: Array) -> Array:
+            scores, after = self._apply(params, state, x, hidden if with_hidden else None, key, "train")
+            before = _flat(state)
+            for path, new in _flat(after).items():
+                old = before[path]
+                if jnp.shape(new) != old.shape:
+                    raise Refusal(
+                        f"The model's variable {'.'.join(map(str, path))} changes its shape from {old.shape} "
+                        f"to {jnp.shape(new)} in a call, and a compiled loop needs one shape."
+                    )
+                changed.append(new is not old)
+            return scores
+
+        x = jax.ShapeDtypeStruct((2, *self._schema.shape), "int32" if self._schema.vocabulary else "float32")
+        params = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape, "float32"), self.params)
+        with jax.enable_x64(False):
+            traced, scores = jax.make_jaxpr(forward, return_shape=True)(_first_key(), params, self.state, x)
+        reads_key = dce_jaxpr(traced.jaxpr, [True] * len(traced.jaxpr.outvars))[1][0]
+        return Behaviour(getattr(scores, "shape", None), bool(layers), reads_key, any(changed))
+
+    def _takes_traced_settings(self, model: Model) -> bool:
+        """If it can be built from traced numbers, a sweep over them shares one program."""
+        leaves, tree = jax.tree.flatten(model)
+        if not (reals := {place: leaf for place, leaf in enumerate(leaves) if isinstance(leaf, float)}):
+            return True
+
+        def build(reals: dict[int, Array]) -> None:
+            settings = jax.tree.unflatten(tree, [reals.get(place, leaf) for place, leaf in enumerate(leaves)])
+            settings.module(self._schema, nnx.Rngs(0))
+
+        try:
+            jax.eval_shape(build, reals)
+        except Exception:  # with plain numbers it has just been built
+            return False
+        return True
+
+    def _read(self, module: Any) -> ModelState:
+        """The variables that it began with. One that a call adds, as `sow` does, is left out."""
+        if not self._variables:
+            return {}
+        held = _flat(nnx.to_pure_dict(nnx.state(module)))
+        return _nested({path: held[path] for path in _flat(self._variables)})
+
+    def _carried(self, variables: ModelState) -> ModelState:
+        return _nested({path: leaf for path, leaf in _flat(variables).items() if path not in self._measured})
+
+
+def _first_key() -> Array:
+    return jax.random.key(0, impl="threefry2x32")
+
+
+def _keys(key: Array | None) -> Iterator[Array]:
+    """One for each random stream, in the order of their paths. Without a key they are always the same."""
+    for number in itertools.count():
+        yield jax.random.fold_in(_first_key() if key is None else key, number)
+
+
+def _restarted(leaf: jax.ShapeDtypeStruct, keys: Iterator[Array]) -> Array:
+    """A stream's key, or its count."""
+    if not jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key):
+        return jnp.zeros(leaf.shape, leaf.dtype)
+    return jax.random.split(next(keys), leaf.shape) if leaf.shape else next(keys)
+
+
+def _flat(tree: ModelState) -> dict[tuple[Any, ...], Any]:
+    return traverse_util.flatten_dict(tree)
+
+
+def _nested(flat: dict[tuple[Any, ...], Any]) -> ModelState:
+    return traverse_util.unflatten_dict(flat)
