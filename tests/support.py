@@ -1,8 +1,14 @@
 """Helpers that several test files share."""
 
+import contextlib
+import io
+import logging
 import os
+import signal
 import subprocess
 import sys
+from pathlib import Path
+from unittest import mock
 
 import jax
 import numpy as np
@@ -10,12 +16,16 @@ import pandas as pd
 from hydra.types import RunMode
 
 import learnlab
+from learnlab.cli.main import main
 from learnlab.config.arguments import parse_arguments
 from learnlab.config.composing import run_request
 from learnlab.files import CONF
 from learnlab.runs.jobs import make_jobs
+from learnlab.stopping import SIGNALS
 
 SMALL = "model.hidden=[16] dataset.limit=256 train.batch_size=32"
+OWN = f"--config-dir {Path(__file__).parent / 'own'}"
+TUTORIAL = Path(__file__).parents[1] / "docs/tutorial"
 LEARNLAB = [sys.executable, "-m", "learnlab"]
 
 
@@ -23,15 +33,39 @@ def options(group):
     return sorted(path.stem for path in (CONF / group).glob("*.yaml"))
 
 
-def command(line, **kwargs):
+def process(line, **kwargs):
     """Run learnlab as a process. `line` is a list of words, or text to split at spaces."""
-    words = line.split() if isinstance(line, str) else [str(word) for word in line]
-    return subprocess.run([*LEARNLAB, *words], capture_output=True, text=True, timeout=300, **kwargs)
+    return subprocess.run([*LEARNLAB, *_words(line)], capture_output=True, text=True, timeout=300, **kwargs)
+
+
+def command(line, **environment):
+    """Like `process`, in this one, which spares the imports. What the command changes here is put back."""
+    words, output, errors, status = ["learnlab", *_words(line)], io.StringIO(), io.StringIO(), 0
+    with contextlib.ExitStack() as stack:
+        for number in SIGNALS:
+            stack.callback(signal.signal, number, signal.getsignal(number))
+        for change in (
+            mock.patch.dict(os.environ, environment),
+            mock.patch.multiple(sys, argv=words, path=list(sys.path), unraisablehook=sys.unraisablehook),
+            mock.patch.object(logging.root, "handlers", []),
+            contextlib.redirect_stdout(output),
+            contextlib.redirect_stderr(errors),
+        ):
+            stack.enter_context(change)
+        try:
+            main()
+        except SystemExit as stop:
+            status = stop.code or 0
+    return subprocess.CompletedProcess(words, status, output.getvalue(), errors.getvalue())
+
+
+def _words(line):
+    return line.split() if isinstance(line, str) else [str(word) for word in line]
 
 
 def at_full_speed(line):
     """Train in a process of its own, with the compiler's optimizations on as users have them."""
-    result = command(f"train {line} hydra.run.dir=run", env=os.environ | {"XLA_FLAGS": ""})
+    result = process(f"train {line} hydra.run.dir=run", env=os.environ | {"XLA_FLAGS": ""})
     assert result.returncode == 0, result.stderr
     return learnlab.load("run")
 
@@ -44,7 +78,7 @@ def trial_of(line):
 
 
 def flat(params):
-    return np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(params)])
+    return np.concatenate([np.ravel(np.asarray(leaf)) for leaf in jax.tree.leaves(params)])
 
 
 def assert_identical(one, other):

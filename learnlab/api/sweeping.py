@@ -7,6 +7,7 @@ from typing import Any
 from omegaconf import DictConfig
 
 from learnlab.api.runner import Runner
+from learnlab.config.arguments import arguments_of
 from learnlab.config.composing import grid, sweep_requests
 from learnlab.config.job_settings import Caller, JobCallbacks, completed
 from learnlab.config.plain import Request
@@ -20,7 +21,9 @@ def sweep_grid(
     config: DictConfig, overrides: Sequence[str], quiet: bool = False, hydra: Caller | None = None
 ) -> SweepFolder:
     """Check every trial before any starts; then train them."""
-    requests = sweep_requests(config, grid(config, overrides), 0)
+    loader, params = arguments_of(config).loader(), config.hydra.sweeper.params or {}
+    jobs = grid(loader, [*(f"{key!s}={values}" for key, values in params.items()), *overrides])
+    requests = sweep_requests(loader, config, jobs, 0)
     folder = SweepFolder(absolute(config.hydra.sweep.dir))
     folder.check(requests)
     Runner(quiet, config).sweep(prepare(requests), folder, around=_callbacks(hydra, config, requests, 0))
@@ -34,7 +37,7 @@ def launch_batch(
     hydra: Caller | None = None,
 ) -> list[Any]:
     """Train one batch of another sweeper's trials."""
-    requests = sweep_requests(config, jobs, first)
+    requests = sweep_requests(arguments_of(config).loader(), config, jobs, first)
     folder = SweepFolder(absolute(config.hydra.sweep.dir))
     if not first:
         folder.check(requests)

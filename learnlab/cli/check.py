@@ -8,11 +8,12 @@ from omegaconf import DictConfig
 from learnlab.api.checking import findings
 from learnlab.cli.hooks import Preflight
 from learnlab.config.arguments import arguments_of
+from learnlab.config.composing import task_overrides
 from learnlab.studies.contract import Finding
 
 
 def preflight(config: DictConfig) -> Iterator[Finding]:
-    return findings(arguments_of(config))
+    return findings(arguments_of(config).loader(), task_overrides(config.hydra))
 
 
 def task(config: DictConfig) -> None:

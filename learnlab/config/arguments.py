@@ -16,6 +16,8 @@ from learnlab.config.trust import allow_imports_from
 from learnlab.errors import Refusal
 from learnlab.files import CONF
 
+Loader = ConfigLoader  # for the layers that do not import Hydra
+
 
 class Arguments(NamedTuple):
     overrides: list[str]
@@ -43,12 +45,15 @@ class Arguments(NamedTuple):
         return ConfigLoaderImpl(search_path)
 
     def compose(self, name: str, overrides: Sequence[str], sweeping: bool = False) -> DictConfig:
-        """The config `name` under these overrides, of which some may be swept if `sweeping`."""
-        mode = RunMode.MULTIRUN if sweeping else RunMode.RUN
-        return self.loader().load_configuration(name, list(overrides), mode)
+        return compose(self.loader(), name, overrides, sweeping)
 
     def options(self, group: str) -> list[str]:
         return self.loader().get_group_options(group)
+
+
+def compose(loader: Loader, name: str, overrides: Sequence[str], sweeping: bool = False) -> DictConfig:
+    """The config `name` under these overrides, of which some may be swept if `sweeping`."""
+    return loader.load_configuration(name, list(overrides), RunMode.MULTIRUN if sweeping else RunMode.RUN)
 
 
 def parse_arguments(words: Sequence[str]) -> Arguments:

@@ -12,7 +12,7 @@ from hydra.core.override_parser.types import OverrideType
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
-from learnlab.config.arguments import arguments_of
+from learnlab.config.arguments import Loader, arguments_of
 from learnlab.config.hydra_private import get_overrides_dirname
 from learnlab.config.overrides import parsed, split
 from learnlab.config.plain import MAX_TRIALS, Request
@@ -72,12 +72,10 @@ def run_request(config: DictConfig) -> Request:
     return Request(path, plain(config), task_overrides(config.hydra), arguments_of(config).config_dir)
 
 
-def grid(config: DictConfig, overrides: Sequence[str]) -> list[list[str]]:
+def grid(loader: Loader, arguments: Sequence[str]) -> list[list[str]]:
     """Every combination of the swept values, in the order of Hydra's basic sweeper."""
-    parser = OverridesParser.create(config_loader=arguments_of(config).loader())  # which glob() needs
-    params = [f"{key!s}={values}" for key, values in (config.hydra.sweeper.params or {}).items()]
     axes: dict[str, list[str]] = {}
-    for override in parser.parse_overrides([*params, *overrides]):
+    for override in OverridesParser.create(config_loader=loader).parse_overrides(list(arguments)):
         key = override.get_key_element()
         if not override.is_sweep_override():
             axes[key] = [str(override.input_line)]
@@ -99,9 +97,10 @@ def grid(config: DictConfig, overrides: Sequence[str]) -> list[list[str]]:
     return [list(job) for job in itertools.product(*axes.values())]
 
 
-def sweep_requests(master: DictConfig, jobs: Sequence[Sequence[str]], first: int) -> list[Request]:
+def sweep_requests(
+    loader: Loader, master: DictConfig, jobs: Sequence[Sequence[str]], first: int
+) -> list[Request]:
     """Composing takes a tenth of a second, so do it once for each choice of options, and patch the values."""
-    loader = arguments_of(master).loader()
     groups = {group.partition("@")[0] for group in master.hydra.runtime.choices} | set(loader.list_groups(""))
 
     def is_value(text: str) -> bool:

@@ -40,24 +40,31 @@ class Structure:
 
     def __init__(self, model: Model, schema: Schema, running_statistics: bool) -> None:
         self._schema = schema
-        module = nnx.eval_shape(lambda: model.module(schema, nnx.Rngs(0)))
-        self.definition: Any = nnx.graphdef(module)
-        parts = nnx.state(module, nnx.Param, nnx.RngState, ...)
-        self.params, self._streams, self._variables = map(nnx.to_pure_dict, parts)
-        norms = {path for path, part in nnx.iter_modules(module) if isinstance(part, nnx.BatchNorm)}
+        self.definition: Any = None
+        norms: set[tuple[Any, ...]] = set()
+
+        def take_apart() -> list[Any]:
+            module = _built(model, schema, _first_key())
+            self.definition, self._arguments = (
+                nnx.graphdef(module),
+                inspect.signature(module.__call__).parameters,
+            )
+            norms.update(path for path, part in nnx.iter_modules(module) if isinstance(part, nnx.BatchNorm))
+            return [nnx.to_pure_dict(part) for part in nnx.state(module, nnx.Param, nnx.RngState, ...)]
+
+        self.params, self._streams, self._variables = jax.eval_shape(take_apart)
         self.has_batch_norm = bool(norms)
         self._measured = frozenset(
             path for path in _flat(self._variables) if path[:-1] in norms and not running_statistics
         )
         self.state = self._carried(self._variables)
-        self._arguments = inspect.signature(module.__call__).parameters
         self._fixed_model = None if self._takes_traced_settings(model) else model
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Structure) and self._identity == other._identity
 
     def __hash__(self) -> int:
-        return hash(self._identity)
+        return hash(jax.tree.structure(self.params))  # a module may have attributes that cannot be hashed
 
     @property
     def measures_statistics(self) -> bool:
@@ -65,7 +72,7 @@ class Structure:
 
     def build(self, model: Model, key: Array) -> tuple[Params, ModelState]:
         """The parameters and the state of a new module."""
-        module = (self._fixed_model or model).module(self._schema, nnx.Rngs(key))
+        module = _built(self._fixed_model or model, self._schema, key)
         return nnx.to_pure_dict(nnx.state(module, nnx.Param)), self._carried(self._read(module))
 
     def apply(
@@ -194,6 +201,16 @@ class Structure:
 
     def _carried(self, variables: ModelState) -> ModelState:
         return _nested({path: leaf for path, leaf in _flat(variables).items() if path not in self._measured})
+
+
+def _built(model: Model, schema: Schema, key: Array) -> Any:
+    module = model.module(schema, nnx.Rngs(key))
+    # Flax takes a bare array for data, unless it is being traced, as it always is here.
+    for _, part in list(nnx.iter_modules(module)):
+        for name, value in list(vars(part).items()):
+            if isinstance(value, jax.core.Tracer):
+                setattr(part, name, nnx.data(value))
+    return module
 
 
 def _first_key() -> Array:

@@ -4,14 +4,13 @@ A pilot run measures what a step costs in gradient evaluations, which sets how m
 """
 
 import itertools
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from learnlab.config.objectives import Load
 from learnlab.config.plain import Request, identity
-from learnlab.data.dataset import Data, Dataset
 from learnlab.engine.trial import Trial
 from learnlab.errors import Refusal
 from learnlab.runs.folder import RunFolder
@@ -21,8 +20,6 @@ from learnlab.studies.plan import Method, Plan, Workload
 from learnlab.studies.search import Candidate, Range
 
 CURVE_POINTS = 10  # evaluations in a confirming run, unless train.eval_every is set
-
-Loader = Callable[[Dataset, bool], Data]
 
 
 class Entry:
@@ -34,7 +31,7 @@ class Entry:
         folder: ComparisonFolder,
         workload: Workload,
         method: Method,
-        load: Loader,
+        load: Load,
     ) -> None:
         self.workload, self.method = workload, method
         self.tuning, self.final = folder.tuning(workload, method), folder.final(workload, method)
@@ -77,7 +74,7 @@ class Entry:
             wanted.append(self._request(candidate, seed, {"train.eval_every": every} | alone))
         return self.final.place(wanted)
 
-    def _checked(self, candidates: list[Candidate], load: Loader) -> list[Job]:
+    def _checked(self, candidates: list[Candidate], load: Load) -> list[Job]:
         """A shared warm-up is left out, since it will be scaled to a length that is not known yet."""
         unscaled = {key: 0 for key in self.method.shares if key.endswith("warmup")}
         return make_jobs([self._as_request(Path(), c | unscaled) for c in candidates], load)
@@ -93,7 +90,7 @@ class Entry:
         """The candidate whose pilot stands for this one: the first, with this one's discrete settings."""
         return self.method.candidates[0][0] | {key: candidate[key] for key in self._discrete}
 
-    def _planned_pilots(self, load: Loader) -> dict[str, tuple[Request, Trial]]:
+    def _planned_pilots(self, load: Load) -> dict[str, tuple[Request, Trial]]:
         piloted = {repr(c): c for c in map(self._piloted_as, self._candidates.values())}
         pilots: dict[str, tuple[Request, Trial]] = {}
         jobs = self._checked(list(piloted.values()), load)

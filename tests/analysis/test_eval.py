@@ -68,6 +68,8 @@ def test_other_data_and_foreign_code_are_refused(mlp, evaluate, tmp_path):
     config = tmp_path / "run/.hydra/config.yaml"
     text = config.read_text()
     config.write_text(text.replace("split_seed: 0", "split_seed: 1"))
+    record = tmp_path / "run/run.json"
+    record.write_text(record.read_text().replace('"copies"', '"unread"'))  # or the edit itself is refused
     with pytest.raises(Refusal, match="other data"):
         evaluate("run", output=None)
     config.write_text(text.replace("learnlab.data.builtin.digits.", "elsewhere."))

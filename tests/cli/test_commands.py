@@ -1,5 +1,4 @@
 import json
-import os
 import subprocess
 import sys
 
@@ -10,7 +9,7 @@ import pytest
 from hydra.types import RunMode
 from omegaconf import OmegaConf
 from sklearn.datasets import load_digits
-from support import SMALL, at_full_speed, command
+from support import SMALL, at_full_speed, command, process
 
 import learnlab
 from learnlab.config.arguments import parse_arguments
@@ -20,7 +19,7 @@ from learnlab.files import CONF, write_table
 
 
 def test_train_with_defaults_then_predict(tmp_path):
-    result = command("train")
+    result = process("train")
     (folder,) = tmp_path.glob("outputs/*/*")
     assert result.returncode == 0
     assert f"Run folder: {folder}" in result.stdout
@@ -111,10 +110,7 @@ def test_list_describes_every_option_and_a_users_option_wins(tmp_path):
     ("typed", "offered"), [("tr", "train"), ("train optimizer=ad", "optimizer=adamw"), ("resume ru", "run=")]
 )
 def test_tab_completion(typed, offered):
-    assert (
-        offered
-        in command("-sc query=bash", env=os.environ | {"COMP_LINE": f"learnlab {typed}"}).stdout.split()
-    )
+    assert offered in command("-sc query=bash", COMP_LINE=f"learnlab {typed}").stdout.split()
 
 
 @pytest.mark.parametrize("name", [path.stem for path in CONF.glob("experiment/*.yaml")])

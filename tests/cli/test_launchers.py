@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 import psutil
 import yaml
-from support import LEARNLAB, SMALL, assert_identical, command
+from support import LEARNLAB, SMALL, assert_identical, process
 
 import learnlab
 
@@ -20,7 +20,7 @@ def sizes_of_jobs(folder):
 
 def test_a_launcher_gets_groups_of_trials(train):
     line = f"-m {SMALL} train.steps=6 seed=range(3) train.per_job=2"
-    result = command(["train", *line.split(), LOCAL, "hydra.sweep.dir=mes résultats"])
+    result = process(["train", *line.split(), LOCAL, "hydra.sweep.dir=mes résultats"])
     assert result.returncode == 0, result.stderr
     assert sizes_of_jobs("mes résultats") == [1, 2]
     assert pd.read_csv("mes résultats/summary.csv")["status"].tolist() == ["finished"] * 3
@@ -34,8 +34,8 @@ def test_a_lost_job_ends_the_command_with_the_one_that_resumes():
         while not any(log.stat().st_size for log in Path("sweep").glob(".jobs/*/.submitit/*/*_log.out")):
             assert driver.poll() is None
             time.sleep(0.05)
-        for process in psutil.Process(driver.pid).children(recursive=True):
-            process.kill()
+        for child in psutil.Process(driver.pid).children(recursive=True):
+            child.kill()
         *_, advice, cause = driver.communicate()[1].splitlines()
     assert driver.returncode == 1
     assert cause.startswith("learnlab: A job did not finish")
@@ -60,7 +60,7 @@ def test_optuna_searches_and_leaves_an_ordinary_sweep():
         "hydra/sweeper=optuna hydra.sweeper.n_trials=6 hydra.sweeper.n_jobs=3 hydra.sweeper.sampler.seed=0"
     )
     line = "-m dataset=quadratic optimizer=sgd optimizer.lr=tag(log,interval(0.01,100)) hydra.sweep.dir=sweep"
-    result = command(f"train {line} {search}")
+    result = process(f"train {line} {search}")
     assert result.returncode == 0, result.stderr
     summary = pd.read_csv("sweep/summary.csv")
     assert (len(summary), set(summary["status"])) == (6, {"finished", "diverged"})

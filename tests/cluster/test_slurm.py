@@ -10,7 +10,7 @@ import time
 import numpy as np
 import pandas as pd
 import pytest
-from support import LEARNLAB, SMALL, assert_identical, command, contents, flat
+from support import LEARNLAB, SMALL, assert_identical, contents, flat, process
 
 import learnlab
 
@@ -66,7 +66,7 @@ def test_a_preempted_job_resumes_and_so_does_a_sweep_with_a_cancelled_one(train,
     assert [status(trial) == "finished" for trial in (0, 1, 3, 4, 5)] == [True, True, False, True, True]
 
     finished = {trial: contents(folder / str(trial)) for trial in (0, 1, 4, 5)}
-    resumed = command(shlex.split(advice)[1:])
+    resumed = process(shlex.split(advice)[1:])
     assert resumed.returncode == 0, resumed.stderr
     assert "to submitit_slurm in 1 job" in resumed.stderr
     assert all(contents(folder / str(trial)) == before for trial, before in finished.items())
@@ -76,7 +76,7 @@ def test_a_preempted_job_resumes_and_so_does_a_sweep_with_a_cancelled_one(train,
 
 def test_a_comparison_comes_out_as_it_does_locally():
     line = f"optimizers=[acc_sgd,adam] {SMALL} train.steps=40 budget=2 tuning_seeds=1 seeds=2"
-    result = command(f"compare {line} hydra/launcher=submitit_slurm hydra.run.dir=sent")
+    result = process(f"compare {line} hydra/launcher=submitit_slurm hydra.run.dir=sent")
     assert result.returncode == 0, result.stderr
     assert result.stderr.count("to submitit_slurm in 2 job") == 3
     pd.testing.assert_frame_equal(learnlab.load("sent"), learnlab.compare(line.split(), quiet=True))

@@ -1,21 +1,16 @@
 """The manual's generated pages are current, its links lead somewhere, and its commands work."""
 
-import contextlib
-import io
 import re
 import runpy
 import shlex
 import shutil
-import signal
 import sys
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-
-from learnlab.cli.main import main
-from learnlab.stopping import SIGNALS
+from support import command
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -62,18 +57,9 @@ def test_links():
                 assert anchor in anchors, (page.name, name, anchor)
 
 
-def run(words, monkeypatch):
-    monkeypatch.setattr(sys, "argv", ["learnlab", *words])
-    handlers, output = {number: signal.getsignal(number) for number in SIGNALS}, io.StringIO()
-    try:
-        with contextlib.redirect_stdout(output):
-            main()
-    except SystemExit as stop:
-        assert not stop.code, words
-    finally:
-        for number, handler in handlers.items():
-            signal.signal(number, handler)
-    assert output.getvalue(), words
+def run(words):
+    result = command(words)
+    assert result.returncode == 0 and result.stdout, (words, result.stderr)
 
 
 @pytest.mark.docs
@@ -87,7 +73,7 @@ def test_commands(page, monkeypatch):
     table.to_csv("new.csv", index=False)
     for name, target in (("mine.csv", "label"), ("houses.csv", "sold")):
         table.assign(**{target: np.where(table["area"] > 0, "yes", "no")}).to_csv(name, index=False)
-    run(["train", "train.epochs=2", "hydra.run.dir=outputs/2026-01-15/10-30-00-123456"], monkeypatch)
+    run(["train", "train.epochs=2", "hydra.run.dir=outputs/2026-01-15/10-30-00-123456"])
 
     skipping = False
     for line in commands(page):
@@ -97,9 +83,9 @@ def test_commands(page, monkeypatch):
         skipping = bool(LONG.search(line)) or (skipping and "run=" in line)
         if skipping:
             swept = [word for word in words if word != "-m" and not re.search(r"=[^[]*[,(]", word)]
-            run([*swept, "--cfg", "job"], monkeypatch)
+            run([*swept, "--cfg", "job"])
         else:
-            run(words + ["budget=1", "tuning_seeds=1", "seeds=2"] * (words[0] == "compare"), monkeypatch)
+            run(words + ["budget=1", "tuning_seeds=1", "seeds=2"] * (words[0] == "compare"))
     for code in blocks(page, "python"):
         if code.startswith(("import", "from")):  # the others are fragments
             exec(code, {})

@@ -242,7 +242,8 @@ def test_a_comparison_shows_its_verdicts_and_leaves_out_its_pilots(tmp_path, rep
     figures = {path.stem for path in (tmp_path / "paper/report").glob("*.pdf")}
     assert {"differences", "curves-grad_evals", "tuning-1-sgd", "tuning-2-_1-1", "budget"} <= figures
 
-    (folder / "comparison.csv").unlink()
+    for table in folder.glob("*.csv"):
+        table.unlink()
     for stage in ("final", "tuning"):
         shutil.rmtree(folder / stage / "_1+1")
     shown = report(folder)

@@ -12,7 +12,7 @@ import threading
 import time
 
 import pytest
-from support import LEARNLAB, assert_identical, assert_resumes_to, command, contents
+from support import LEARNLAB, assert_identical, assert_resumes_to, contents, process
 
 import learnlab
 from learnlab.errors import Interrupted, Refusal
@@ -150,7 +150,7 @@ def test_processes_started_together_on_an_empty_cache_and_then_on_a_corrupt_one(
     for path in entries:
         os.truncate(path, path.stat().st_size // 2)
     damaged = contents(tmp_path / "cache" / "compiled")
-    result = command(line, env=environment)
+    result = process(line, env=environment)
     assert result.returncode == 0, result.stderr
     assert "Warning" not in result.stderr
     assert all(len(path.read_bytes()) > 1.5 * len(half) for path, half in damaged.items())

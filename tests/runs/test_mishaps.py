@@ -13,7 +13,7 @@ import pandas as pd
 import pytest
 from hydra.types import RunMode
 from omegaconf import OmegaConf
-from support import LEARNLAB, assert_identical, command, contents
+from support import LEARNLAB, assert_identical, contents, process
 
 import learnlab
 from learnlab.cli import predict
@@ -199,7 +199,7 @@ def test_a_sweep_calls_hydras_job_callbacks_and_sets_its_environment_before_jax_
     (tmp_path / "say.py").write_text(CALLBACK)
     line = "-m dataset=quadratic train.steps=3 optimizer.c=0.1,0.2 train.width=1 hydra.sweep.dir=sweep"
     hydra = "+hydra.callbacks.say._target_=say.Say +hydra.job.env_set.JAX_DEBUG_INFS=1"
-    result = command(f"train {line} {hydra} --config-dir .")
+    result = process(f"train {line} {hydra} --config-dir .")
     assert result.returncode == 0, result.stderr
     expected = []
     for number, c in enumerate((0.1, 0.2)):

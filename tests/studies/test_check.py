@@ -4,14 +4,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import command, flat, trial_of
+from support import TUTORIAL, command, flat, trial_of
 
 import learnlab
 from learnlab.api.checking import findings
 from learnlab.config.arguments import parse_arguments
 from learnlab.errors import Refusal
-
-TUTORIAL = Path(__file__).parents[2] / "docs/tutorial"
 
 
 @pytest.fixture(autouse=True)

@@ -1,0 +1,22 @@
+"""Cross-entropy against labels of which the share `amount` is spread over all classes."""
+
+import jax
+import optax
+from jax import Array
+
+from learnlab.errors import Refusal
+from learnlab.interfaces import Loss, Schema
+from learnlab.settings import Fraction
+
+
+class Smoothed(Loss):
+    amount: Fraction
+
+    def prepare(self, schema: Schema) -> Loss:
+        if schema.task != "multiclass":
+            raise Refusal("loss=smoothed needs three classes or more.")
+        return self
+
+    def __call__(self, scores: Array, y: Array) -> Array:
+        labels = jax.nn.one_hot(y, scores.shape[1], dtype=scores.dtype)
+        return optax.softmax_cross_entropy(scores, optax.smooth_labels(labels, self.amount))

@@ -1,0 +1,45 @@
+"""The Python functions leave their caller's process as they found it."""
+
+import subprocess
+import sys
+
+from support import OWN
+
+SCRIPT = f"""
+import logging, os, signal, sys, warnings
+import jax, matplotlib, orbax.checkpoint
+from tensorflow_datasets.core import visibility
+from tensorflow_datasets.core.utils import gcs_utils
+
+def settings():
+    return {{
+        "hooks": (warnings.showwarning, sys.unraisablehook, sys.excepthook, list(sys.meta_path)),
+        "signals": [signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)],
+        "logging": (list(logging.root.handlers), list(logging.getLogger("absl").filters)),
+        "environment": dict(os.environ),
+        "path": list(sys.path),
+        "jax": dict(jax.config.values),
+        "tfds": (gcs_utils._is_gcs_disabled, visibility.get_availables()),
+        "matplotlib": {{name: matplotlib.rcParams[name] for name in ("font.family", "axes.grid")}},
+    }}
+
+import sklearn.datasets, flax.nnx, optax
+before = settings()
+import learnlab
+from learnlab.data.mnist import Mnist
+Mnist().url_infos()
+run = learnlab.train("{OWN} dataset=arrays model=linear train.steps=2".split(), quiet=True)
+learnlab.resume(run.path, steps=3, trust=True, quiet=True).predict([[0] * 64])
+learnlab.evaluate(run, trust=True, quiet=True)
+after = settings()
+for name in before:
+    if name == "jax":  # a library may define new settings as it is imported
+        after[name] = {{key: after[name][key] for key in before[name]}}
+    assert after[name] == before[name], (name, before[name], after[name])
+"""
+
+
+def test_nothing_is_left_changed(monkeypatch):
+    monkeypatch.setenv("XLA_FLAGS", "--xla_backend_optimization_level=0")
+    result = subprocess.run([sys.executable, "-c", SCRIPT], capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
