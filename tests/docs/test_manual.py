@@ -27,9 +27,10 @@ def commands(page):
     return [re.sub(r" \[\w+=\w+\]", "", line) for line in lines if line.startswith("learnlab ")]
 
 
-def test_the_config_reference_is_current():
-    page = runpy.run_path(ROOT / "scripts/config_reference.py")["page"]()
-    assert page == (ROOT / "docs/config.md").read_text(), "Run scripts/config_reference.py."
+@pytest.mark.parametrize("name", ["config", "pairings"])
+def test_a_reference_page_is_current(name):
+    page = runpy.run_path(ROOT / f"scripts/{name}_reference.py")["page"]()
+    assert page == (ROOT / f"docs/{name}.md").read_text(), f"Run scripts/{name}_reference.py."
 
 
 def test_the_gallery_follows_from_its_stored_tables(monkeypatch):
