@@ -27,8 +27,11 @@ def parsed(override: str) -> Override:
 
 
 def key_of(override: str) -> str:
-    """The dotted key or the group, without a leading + or ~."""
-    return _stored(override).key_or_group
+    """The dotted key or the group, without a leading + or ~. The value need not be readable."""
+    try:
+        return parsed(split(override)[0].removesuffix("=") + "=0").key_or_group
+    except HydraException:
+        raise Refusal(unreadable(override)) from None
 
 
 def group_of(override: str) -> str:
@@ -38,20 +41,12 @@ def group_of(override: str) -> str:
 
 def split(override: str) -> tuple[str, str]:
     """All that stands before the value, and the value, both as they were typed."""
-    value = override.removeprefix(_stored(override).get_key_element()).removeprefix("=")
-    return override.removesuffix(value), value
+    key, sign, value = override.partition("=")
+    return key + sign, value
 
 
 def typed_keys(overrides: Iterable[str]) -> set[str]:
     return set(map(key_of, overrides))
-
-
-def _stored(override: str) -> Override:
-    """For one that may come from a file."""
-    try:
-        return parsed(override)
-    except HydraException:
-        raise Refusal(unreadable(override)) from None
 
 
 def unreadable(override: str) -> str:
@@ -81,7 +76,8 @@ def spelled(value: Any) -> str:
 
 def mended(override: str) -> str:
     """The override with the quotes that Hydra needs around a path or a column's name."""
-    key, _, value = override.partition("=")  # not by the parser, which may be unable to read it yet
+    start, value = split(override)
+    key = start.removesuffix("=")
     if key == "+experiment":  # the habit of other Hydra projects
         return override[1:]
     # A shell strips the quotes from a path, and Hydra's grammar has no accents, brackets or commas.

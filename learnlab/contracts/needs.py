@@ -40,7 +40,7 @@ def _positions(schema: Schema) -> str | None:
 
 _NO_EXAMPLES = "this dataset has no examples. Try dataset=least_squares."
 
-EXAMPLES = _of_examples("examples", lambda schema: None)
+EXAMPLES = _of_examples("data to train on", lambda schema: None)
 IMAGES = _of_examples("images", _not_images)
 CLASSES = _of_examples("classes", _not_classes)
 ONE_OUTPUT = _of_examples("two classes at most", _many_classes)

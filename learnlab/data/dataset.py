@@ -188,9 +188,10 @@ class Dataset(Declaring, ABC):
 
 def _require_paired(splits: list[Split]) -> None:
     for x, y in splits:
-        if len(x) != len(y):
+        rows = x.shape[0] if hasattr(x, "shape") else len(x)  # A sparse matrix has no len.
+        if rows != len(y):
             raise Refusal(
-                f"The dataset gives {len(x):,} inputs and {len(y):,} targets. Give a row of each an example."
+                f"The dataset gives {rows:,} inputs and {len(y):,} targets. Give a row of each an example."
             )
 
 

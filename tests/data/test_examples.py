@@ -74,8 +74,8 @@ def test_what_is_trained_is_what_predicts(train, keys):
 
 def test_resuming_records_the_units_of_an_earlier_run_on_bytes(train):
     run = train(f"{OWN} dataset=arrays model=linear")
-    record = run.path / "run.json"
+    x = load_digits().data
+    right, record = run.predict(x), run.path / "run.json"
     record.write_text(record.read_text().replace('"divisor": 255', '"positions": null'))
-    x, y = load_digits(return_X_y=True)
-    assert np.mean(learnlab.load(run.path).predict(x) == y) < 0.9
-    assert np.mean(learnlab.resume(run.path, trust=True, quiet=True).predict(x) == y) > 0.9
+    assert (learnlab.load(run.path).predict(x) != right).any()
+    np.testing.assert_array_equal(learnlab.resume(run.path, trust=True, quiet=True).predict(x), right)

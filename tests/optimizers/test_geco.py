@@ -126,7 +126,7 @@ def test_binary_mnist(train, mnist):
     ("line", "message"),
     [
         ("optimizer=geco", "Add model=polynomial"),
-        ("optimizer=geco dataset=quadratic", "needs examples"),
+        ("optimizer=geco dataset=quadratic", "has no examples"),
         ("optimizer=geco model=polynomial", "dataset.positive"),
         (f"{PRESET} dataset.task=classification loss=hinge", "smooth loss"),
         (f"{PRESET} regularizer=l1", "no regularizer but"),

@@ -242,7 +242,7 @@ def test_cutout_fills_a_clipped_square_with_the_mean():
     heights, widths = cut.any(axis=2).sum(axis=1), cut.any(axis=1).sum(axis=1)
     assert set(heights) == set(widths) == {2, 3, 4}
     np.testing.assert_array_equal(cut.sum(axis=(1, 2)), heights * widths)
-    with pytest.raises(Refusal, match="acts on images"):
+    with pytest.raises(Refusal, match="needs images, and these inputs have shape"):
         Cutout(size=0.1).prepare(TABLE)
 
 
@@ -283,9 +283,9 @@ def test_all_compose_and_sweep_in_one_program_and_are_charged(train):
         ("regularizer=augment regularizer.augment.shift=8", "out of view"),
         ("regularizer=dropout regularizer.dropout.rate=1", "less than 1"),
         ("regularizer=mixup train.batch_size=1", "2 or more"),
-        ("regularizer=adversarial dataset=quadratic", "has none"),
-        ("regularizer=bishop dataset=quadratic", "has none"),
-        ("regularizer=augment dataset=quadratic", "acts on images"),
+        ("regularizer=adversarial dataset=quadratic", "has no examples"),
+        ("regularizer=bishop dataset=quadratic", "has no examples"),
+        ("regularizer=augment dataset=quadratic", "needs images"),
     ],
 )
 def test_refusals(tmp_path, line, message):

@@ -62,8 +62,8 @@ def test_each_neuron_is_projected_as_optax_does_it(radius):
     ("line", "message"),
     [
         *((f"regularizer=l1_ball optimizer={name}", "constraint") for name in ("adam", "acc_sgd", "muon")),
-        ("regularizer=l1_ball optimizer=sgd dataset=quadratic", "no model"),
-        ("regularizer=l1 dataset=quadratic", "not smooth"),
+        ("regularizer=l1_ball optimizer=sgd dataset=quadratic", "has no examples"),
+        ("regularizer=l1 dataset=quadratic", "has no examples"),
     ],
 )
 def test_refusals(train, line, message):

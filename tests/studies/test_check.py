@@ -31,6 +31,7 @@ def altered(old, new):
 def test_the_tutorials_method_passes_and_a_miscounting_one_fails():
     passing = command(["check", "optimizer=sarah", "--config-dir", TUTORIAL])
     assert (passing.returncode, passing.stdout.count("ok  ")) == (0, 5)
+    del sys.modules["sarah"]
     failing = command(["check", "optimizer=sarah", "--config-dir", altered("gradients=2", "gradients=1")])
     assert failing.returncode == 1
     assert "FAILED  counts its gradients: it differentiates the model on 3,840 examples" in failing.stdout
