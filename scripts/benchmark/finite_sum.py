@@ -21,6 +21,7 @@ import jax
 import numpy as np
 
 import learnlab
+from learnlab.cli.process import fuse_small_loops
 from learnlab.data.builtin.mnist import Mnist
 
 GAP, N = 1e-8, 60_000
@@ -111,6 +112,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", type=int, default=3)
     repeats = parser.parse_args().repeats
+    fuse_small_loops()  # as the command does
     jax.config.update("jax_enable_compilation_cache", False)
     warnings.simplefilter("ignore")  # the peers warn that they were stopped early
     train = Mnist(validation=0, positive=(0, 1, 2, 3, 4)).load().splits.train

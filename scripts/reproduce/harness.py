@@ -18,6 +18,7 @@ from matplotlib.axes import Axes
 from PIL import Image
 
 import learnlab
+from learnlab.cli.process import fuse_small_loops
 from learnlab.files import read_json, write_json, write_table
 from learnlab.report.style import paper_panels
 
@@ -135,6 +136,7 @@ def main(figure: Figure, script: str) -> None:
     parser = argparse.ArgumentParser(description=f"{figure.title}. {figure.setup}".replace("%", "%%"))
     add_options(parser)
     options, name = parser.parse_args(), Path(script).stem
+    fuse_small_loops()  # as the command does
     folder = output_root(options) / name
     source = Path(options.redraw or output_root(options)) / name
     if options.redraw is None:
