@@ -3,13 +3,16 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-docs test-slow test-slurm lint benchmark
+.PHONY: demo test test-long test-docs test-slow test-slurm lint benchmark
 
 demo: $(VENV)/.has-base
 	$(BIN)/learnlab train
 
 test: $(VENV)/.has-dev
 	$(BIN)/pytest -n 2 --dist worksteal $(ARGS)
+
+test-long: $(VENV)/.has-dev
+	$(BIN)/pytest -n 2 --dist worksteal -m 'long and not slow' $(ARGS)
 
 test-docs: $(VENV)/.has-dev
 	$(BIN)/pytest -n 2 --dist worksteal -m docs $(ARGS)

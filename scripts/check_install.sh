@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Installs learnlab from a wheel and from a git URL under Python 3.12 or 3.13, and uses it in an empty
-# folder. The goldens and some tests of the engine then run against the installed copy.
+# Installs learnlab twice, and uses and tests each copy in an empty folder: from a wheel under Python 3.12 or
+# 3.13 with the newest dependencies, and from a git URL under this Python with the lowest that it declares.
 set -euo pipefail
 repo=$(cd "$(dirname "$0")/.." && pwd)
 work=$(mktemp -d)
@@ -29,7 +29,13 @@ XLA_FLAGS= "$work/env/bin/pytest" -q -n 2 --import-mode=importlib -o pythonpath=
   tests/engine/test_steps.py tests/optimizers/test_goldens.py tests/runs/test_resume.py \
   tests/engine/test_devices.py::test_a_host_with_other_data_is_refused -k 'not signal and not between'
 
-install --reinstall-package learnlab "learnlab @ git+file://$repo"
+"$uv" venv --quiet --clear --python "$work/tools/bin/python" "$work/env"
+install --resolution lowest-direct --requirements "$repo/pyproject.toml"
+install "learnlab @ git+file://$repo" pytest
 mkdir "$work/from-git" && cd "$work/from-git"
 "$learnlab" train
-test -s outputs/*/*/run.json
+"$learnlab" report run=outputs
+test -s outputs/report.html
+cp -r "$repo/tests" .
+"$work/env/bin/pytest" -q --import-mode=importlib -o pythonpath=tests \
+  tests/data/test_{csv,text,libsvm,image_folder}.py tests/report/test_{closing,progress}.py

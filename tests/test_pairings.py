@@ -141,6 +141,7 @@ def assert_traces(words):
         raise
 
 
+@pytest.mark.long
 def test_every_pair_is_refused_or_traces(design):
     covered = set().union(*(pairs_in(row.choices) for row in design.rows))
     assert covered == set(design.pairs) - design.refused.keys()

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 
+import pytest
 from support import OWN
 
 SCRIPT = f"""
@@ -30,7 +31,7 @@ from learnlab.data.mnist import Mnist
 Mnist().url_infos()
 run = learnlab.train("{OWN} dataset=arrays model=linear train.steps=2".split(), quiet=True)
 learnlab.resume(run.path, steps=3, trust=True, quiet=True).predict([[0] * 64])
-learnlab.evaluate(run, trust=True, quiet=True)
+learnlab.evaluate(run, ["analysis.split=train"], trust=True, quiet=True)
 after = settings()
 for name in before:
     if name == "jax":  # a library may define new settings as it is imported
@@ -39,6 +40,7 @@ for name in before:
 """
 
 
+@pytest.mark.long
 def test_nothing_is_left_changed(monkeypatch):
     monkeypatch.setenv("XLA_FLAGS", "--xla_backend_optimization_level=0")
     result = subprocess.run([sys.executable, "-c", SCRIPT], capture_output=True, text=True)

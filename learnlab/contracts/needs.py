@@ -17,9 +17,9 @@ def _not_images(schema: Schema) -> str | None:
 
 
 def _not_classes(schema: Schema) -> str | None:
-    return (
-        None if schema.classifies else f"the task is {schema.task}. Choose another option, or dataset.task."
-    )
+    if schema.classifies:
+        return None
+    return f"the task is {schema.task}. Choose another option (for values, loss=squared), or dataset.task."
 
 
 def _many_classes(schema: Schema) -> str | None:

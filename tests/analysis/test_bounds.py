@@ -73,6 +73,7 @@ def test_the_margin_bound_ignores_scale_and_costs_little_more_than_one_fixed_in_
     assert bounds.total.min() < fixed.min() + 0.025
 
 
+@pytest.mark.long
 def test_a_linear_models_bound_from_its_parts(trained, evaluate):
     run = trained(
         "model=linear dataset.positive=[0] regularizer=l2 regularizer.l2.weight=0.05 "

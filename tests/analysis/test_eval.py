@@ -49,6 +49,7 @@ def test_regression_is_scored_by_residuals(trained, evaluate):
     np.testing.assert_allclose(scaled.examples[columns], 100 + 10 * found.examples[columns])
 
 
+@pytest.mark.long
 def test_no_result_replaces_a_different_one(mlp, evaluate, tmp_path):
     shutil.copytree(mlp.path, "run")
     lines = ["", "analysis.split=val", "", "analysis.split=val"]

@@ -27,6 +27,7 @@ def test_gradient_moves_against_closed_forms(linear, evaluate, parts, name):
 
 
 @pytest.mark.parametrize("name", ["noise", "dropout"])
+@pytest.mark.long
 def test_noise_is_predicted_by_the_curvature(linear, evaluate, parts, name):
     w, x, margin = parts
     summary = evaluate(linear, f"{LINE}{name} analysis.strength=0.01 analysis.samples=100").summary
@@ -49,6 +50,7 @@ def test_each_order_leaves_a_smaller_remainder_for_rotation(linear, evaluate):
     assert np.all(second < first / 20)
 
 
+@pytest.mark.long
 def test_mixup_against_its_definition(linear, evaluate, parts):
     y, rng = Subject(linear, False).split("train", 300).y, np.random.default_rng(0)
     f, (i, j), s = y * parts[2], rng.integers(300, size=(2, 400_000)), rng.beta(0.2, 0.2, 400_000)

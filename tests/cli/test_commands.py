@@ -18,6 +18,7 @@ from learnlab.config.setup import parse
 from learnlab.files import CONF, write_table
 
 
+@pytest.mark.long
 def test_train_with_defaults_then_predict(tmp_path):
     result = process("train")
     (folder,) = tmp_path.glob("outputs/*/*")
@@ -33,6 +34,7 @@ def test_train_with_defaults_then_predict(tmp_path):
     assert np.mean(pd.read_csv("out/p.csv")["prediction"] == digits.target) > 0.99
 
 
+@pytest.mark.long
 def test_the_main_job(mnist):
     run = at_full_speed("optimizer=acc_sgd dataset=mnist")
     assert run.record["problem"]["examples"] == {"train": 54_000, "val": 6_000, "test": 10_000}

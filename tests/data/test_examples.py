@@ -13,6 +13,7 @@ from learnlab.errors import Refusal
 TAGGING = f"--config-dir {TUTORIAL} dataset=repeats model=tagger optimizer=adam optimizer.lr=0.02"
 
 
+@pytest.mark.long
 def test_the_manuals_model_dataset_and_loss_learn_and_predict(train):
     line = f"{TAGGING} loss=smoothed train.epochs=8"
     run, (x, y) = train(line), trial_of(line).problem.data.test
@@ -31,6 +32,7 @@ def test_the_manuals_model_dataset_and_loss_learn_and_predict(train):
         learnlab.evaluate(run, ["analysis=pgd"], trust=True)
 
 
+@pytest.mark.long
 def test_a_batch_of_all_examples_has_the_objective_as_its_loss_and_streaming_changes_nothing(train):
     line = f"{TAGGING} model.dropout=0 dataset.rows=90 train.batch_size=16 train.steps=5"
     resident, streamed = train(line), train(f"{line} train.stream=true")

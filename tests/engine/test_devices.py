@@ -51,6 +51,7 @@ def assert_close(run, expected):
     assert run.results["test_loss"] == pytest.approx(expected.results["test_loss"], rel=1e-4)
 
 
+@pytest.mark.long
 def test_four_devices(train):
     environment = os.environ | {"JAX_NUM_CPU_DEVICES": "4"}
     result = subprocess.run(
@@ -94,6 +95,7 @@ def on_two_hosts(line, tmp_path, **seconds_own):
             process.kill()
 
 
+@pytest.mark.long
 def test_two_hosts(train, tmp_path):
     line = f"-m {NOISY} train.shard=trials,batch train.stream=false,true seed=0,1 train.steps=7"
     train(line.replace("-m", "-m train.width=1"), tmp_path / "sweep")  # begun on one device
@@ -107,6 +109,7 @@ def test_two_hosts(train, tmp_path):
         assert_close(run, alone[number % 2])
 
 
+@pytest.mark.long
 def test_a_host_with_other_data_is_refused(tmp_path):
     (tmp_path / "second").mkdir()
     (tmp_path / "mine/dataset").mkdir(parents=True)

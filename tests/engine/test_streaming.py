@@ -36,6 +36,7 @@ def assert_same_training(streamed, resident):
     assert streamed.results == pytest.approx(resident.results, rel=1e-4)
 
 
+@pytest.mark.long
 def test_streaming_changes_no_result_and_resumes_exactly(train, images):
     model = "model=resnet model.channels=[4] model.blocks=1 regularizer=[l2,mixup] optimizer=momentum"
     line = f"{images} {model} train.batch_size=16 train.eval_every=5"
@@ -105,6 +106,7 @@ def test_tfds_records_of_varied_sizes(train, tmp_path, tfds):
     assert streamed.results["test_accuracy"] == 1
 
 
+@pytest.mark.slow
 def test_the_imagenet_preset(train, images):
     line = f"experiment=imagenet_resnet {images} dataset.size=32 train.batch_size=16 schedule.warmup=2"
     parameters = sum(leaf.size for leaf in jax.tree.leaves(profile(trial_of(line).signature).state)) // 2

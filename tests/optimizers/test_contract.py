@@ -8,6 +8,7 @@ from learnlab.config.arguments import parse_arguments
 
 
 @pytest.mark.parametrize("name", options("optimizer"))
+@pytest.mark.long
 def test_contract(name):
     found = list(findings(parse_arguments([]).loader(), [f"optimizer={name}"]))
     assert [finding for finding in found if not finding.passed] == []

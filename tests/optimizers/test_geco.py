@@ -103,6 +103,7 @@ def test_the_logistic_refit_is_logistic_regression_on_the_units(train):
     assert bare.results["test_accuracy"] > 0.95
 
 
+@pytest.mark.long
 def test_depth_three_learns_a_cubic_teacher_that_depth_two_cannot(train):
     deep, shallow = (relative_risk(train(f"{CUBIC} model.depth={depth}")) for depth in (3, 2))
     assert (np.diff(deep) < 0).all()

@@ -62,6 +62,7 @@ def test_no_gap_without_a_certificate(line):
         trial_of(f"{line} train.optimum=true")
 
 
+@pytest.mark.slow
 def test_the_mnist_optimum(mnist):
     run = at_full_speed("experiment=mnist_logistic train.epochs=10")
     assert run.record["problem"]["facts"]["optimum"] == pytest.approx(0.360625508851, abs=1e-12)

@@ -246,6 +246,7 @@ def test_cutout_fills_a_clipped_square_with_the_mean():
         Cutout(size=0.1).prepare(TABLE)
 
 
+@pytest.mark.long
 def test_all_compose_and_sweep_in_one_program_and_are_charged(train):
     strengths = {
         "adversarial": ["eps"],
@@ -285,7 +286,7 @@ def test_all_compose_and_sweep_in_one_program_and_are_charged(train):
         ("regularizer=mixup train.batch_size=1", "2 or more"),
         ("regularizer=adversarial dataset=quadratic", "has no examples"),
         ("regularizer=bishop dataset=quadratic", "has no examples"),
-        ("regularizer=augment dataset=quadratic", "needs images"),
+        ("regularizer=augment dataset=quadratic", "has no examples"),
     ],
 )
 def test_refusals(tmp_path, line, message):

@@ -23,6 +23,7 @@ NAMES = {
 
 
 @pytest.mark.skipif(CHROMIUM is None, reason="needs chromium on PATH")
+@pytest.mark.long
 def test_the_page_sorts_and_switches_axes_offline_and_without_errors(tmp_path, write_sweep, report):
     playwright = pytest.importorskip("playwright.sync_api")
 

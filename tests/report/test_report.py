@@ -99,6 +99,7 @@ def test_latex_prints_names_as_they_are(tmp_path):
     assert all(name in text for name in ("<script>", "=1+1", "a_b%", "[x] $\\y$ & #{", "} --", "*"))
 
 
+@pytest.mark.long
 def test_what_went_wrong_is_shown_as_such(tmp_path, write_run, write_sweep, report):
     root = tmp_path / "outputs"
     for status in ("diverged", "interrupted", "running"):
@@ -211,6 +212,7 @@ def test_an_analysis_command_spells_its_settings_for_hydra(tmp_path, value):
     assert OverridesParser.create().parse_override(word).value() == value
 
 
+@pytest.mark.long
 def test_the_pages_commands_reproduce_a_real_run_and_its_analysis(train, report, monkeypatch):
     run = train(f"{SMALL} train.epochs=2")
     evaluation = learnlab.evaluate(run, ["analysis=fgsm", "analysis.eps=0.05"], quiet=True)
@@ -228,6 +230,7 @@ def test_the_pages_commands_reproduce_a_real_run_and_its_analysis(train, report,
     assert "is left out, to keep the page small" in report(run.path).text
 
 
+@pytest.mark.long
 def test_a_comparison_shows_its_verdicts_and_leaves_out_its_pilots(tmp_path, report):
     folder = tmp_path / "comparison"
     (tmp_path / "plan.yaml").write_text("methods: {sgd: [optimizer=sgd], =1+1: [optimizer=adam]}")

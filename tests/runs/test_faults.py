@@ -132,6 +132,7 @@ def test_a_flipped_bit_in_any_file_of_a_checkpoint_is_noticed(train):
     assert checkpoints.latest(run.path).position.step == 6
 
 
+@pytest.mark.long
 def test_a_full_disk_prints_no_traceback():
     words = ["train", *WORK["run"][1].split()]
     result = subprocess.run(["bash", "-c", 'ulimit -f 20; "$@"', "-", *LEARNLAB, *words], capture_output=True)
@@ -140,6 +141,7 @@ def test_a_full_disk_prints_no_traceback():
     assert b"Traceback" not in result.stderr
 
 
+@pytest.mark.slow
 def test_processes_started_together_on_an_empty_cache_and_then_on_a_corrupt_one(tmp_path):
     line = "train dataset=least_squares model=linear train.steps=5"
     environment = os.environ | {"LEARNLAB_CACHE_DIR": str(tmp_path / "cache")}

@@ -26,6 +26,7 @@ def stored(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["run", "sweep/1"])
+@pytest.mark.long
 def test_loads_predicts_and_resumes(stored, train, name):
     run = learnlab.load(stored / name)
     assert (run.record["format"], run.status, run.metrics["step"].iloc[-1]) == (1, "finished", 20)
@@ -45,6 +46,7 @@ def test_loads_predicts_and_resumes(stored, train, name):
     np.testing.assert_allclose(flat(resumed.params), flat(fresh.params), atol=1e-3)
 
 
+@pytest.mark.long
 def test_a_comparisons_plan_gives_its_table_again(stored):
     table = learnlab.load(stored / "comparison")
     again = learnlab.resume(stored / "comparison", quiet=True)

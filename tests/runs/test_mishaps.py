@@ -195,6 +195,7 @@ class Say(Callback):
 """
 
 
+@pytest.mark.long
 def test_a_sweep_calls_hydras_job_callbacks_and_sets_its_environment_before_jax_reads_it(tmp_path):
     (tmp_path / "say.py").write_text(CALLBACK)
     line = "-m dataset=quadratic train.steps=3 optimizer.c=0.1,0.2 train.width=1 hydra.sweep.dir=sweep"

@@ -30,6 +30,7 @@ def stop_after_a_checkpoint(line, folder, number):
         return process.communicate()[1], process.returncode
 
 
+@pytest.mark.long
 def test_sigkill(train, tmp_path):
     folder = tmp_path / "killed"
     stop_after_a_checkpoint(LONG, folder, signal.SIGKILL)
@@ -41,6 +42,7 @@ def test_sigkill(train, tmp_path):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.long
 def test_a_signal_saves_and_prints_the_way_on(train, tmp_path, number):
     folder = tmp_path / "stopped"
     errors, status = stop_after_a_checkpoint(LONG, folder, number)

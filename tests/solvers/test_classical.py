@@ -97,6 +97,7 @@ def hinge_objective(peer, gram, y, weight):
         ("kernel_svm model.gamma=0.125", "gaussian model.gamma=0.125"),
     ],
 )
+@pytest.mark.long
 def test_binary_svm(train, model, kernel):
     run = train(
         f"model={model} {BINARY} regularizer.l2.weight=2e-3 model.tolerance=1e-5 model.iterations=20000"

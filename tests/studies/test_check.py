@@ -28,6 +28,7 @@ def altered(old, new):
     return folder
 
 
+@pytest.mark.long
 def test_the_tutorials_method_passes_and_a_miscounting_one_fails():
     passing = command(["check", "optimizer=sarah", "--config-dir", TUTORIAL])
     assert (passing.returncode, passing.stdout.count("ok  ")) == (0, 5)
@@ -53,6 +54,7 @@ def test_says_what_broke(old, new, clause, detail):
     assert detail in first.detail
 
 
+@pytest.mark.long
 def test_the_tutorials_method_matches_numpy_and_enters_a_comparison(train):
     line = f"--config-dir {TUTORIAL} dataset=least_squares dataset.rows=12"
     line += " model.bias=false train.precision=float64"

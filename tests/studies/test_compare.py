@@ -19,6 +19,7 @@ def compare(line, folder="study"):
     return learnlab.compare([*line.split(), f"hydra.run.dir={folder}"], quiet=True).set_index("method")
 
 
+@pytest.mark.long
 def test_the_command_and_its_protocol():
     crippled = "+methods.sgd.optimizer.search.lr.low=1e-5 +methods.sgd.optimizer.search.lr.high=1e-4"
     result = command(f"compare optimizers=[sgd,acc_sgd,momentum] {QUADRATIC} {crippled} hydra.run.dir=study")
@@ -48,6 +49,7 @@ def test_the_command_and_its_protocol():
         )
 
 
+@pytest.mark.long
 def test_test_labels_change_no_selection():
     rng = np.random.default_rng(0)
     x = rng.normal(size=(300, 4))
@@ -65,6 +67,7 @@ def test_test_labels_change_no_selection():
     np.testing.assert_allclose(true["mean"], 1 - flipped["mean"])
 
 
+@pytest.mark.long
 def test_the_same_method_twice_ties_and_divergence_counts_as_no_training():
     line = f"optimizers=[sgd,gd,nesterov] {QUADRATIC} +methods.nesterov.optimizer.lr=100"
     table = compare(line)
@@ -74,6 +77,7 @@ def test_the_same_method_twice_ties_and_divergence_counts_as_no_training():
     assert lost["mean"] == pytest.approx(1.0633, abs=1e-4)
 
 
+@pytest.mark.long
 def test_a_killed_comparison_resumes_to_the_same_table(monkeypatch):
     line, publish, calls = f"optimizers=[sgd,adam] {QUADRATIC}", checkpoints._publish, iter(range(10**6))
 
@@ -112,6 +116,7 @@ def write_data(test_labels):
     )
 
 
+@pytest.mark.long
 def test_a_method_that_diverged_never_leads_and_is_scored_on_the_test_split(capsys):
     # On this test file, learning anything does harm, so the untrained model has the least loss.
     line = f"optimizers=[gd,sgd] {write_data(lambda y: -3 * y)} +methods.gd.optimizer.lr=1e9"
@@ -147,6 +152,7 @@ def test_a_data_file_that_changes_between_stages_is_caught(monkeypatch):
     assert learnlab.resume("study", quiet=True)["verdict"][0] == "best"
 
 
+@pytest.mark.long
 def test_the_calibration_script_finds_the_worse_methods_and_few_false_alarms(tmp_path):
     script = runpy.run_path(Path(__file__).parents[2] / "scripts/calibration.py")
     workloads = {"quadratic": ["dataset=quadratic", "dataset.noise=0.1", "train.steps=30"]}
