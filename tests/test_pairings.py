@@ -42,6 +42,8 @@ from learnlab.errors import Refusal
 from learnlab.runs.jobs import make_jobs
 from learnlab.settings import ANNOTATIONS
 
+pytestmark = pytest.mark.long
+
 SMALL_ANALYSIS = {
     "limit": 16,
     "points": 5,
@@ -141,7 +143,6 @@ def assert_traces(words):
         raise
 
 
-@pytest.mark.long
 def test_every_pair_is_refused_or_traces(design):
     covered = set().union(*(pairs_in(row.choices) for row in design.rows))
     assert covered == set(design.pairs) - design.refused.keys()

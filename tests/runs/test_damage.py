@@ -16,6 +16,8 @@ from learnlab.errors import Refusal
 from learnlab.files import CONF
 from learnlab.report import building, curves
 
+pytestmark = pytest.mark.long
+
 HARMS = {
     "delete": None,
     "empty": lambda data, rng: b"",

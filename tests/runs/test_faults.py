@@ -20,6 +20,8 @@ from learnlab.report import curves
 from learnlab.runs import checkpoints
 from learnlab.runs.folder import locked
 
+pytestmark = pytest.mark.long
+
 # A checkpoint is far larger than any other file of these runs.
 COMMON = "model.hidden=[200] dataset.limit=64 train.batch_size=32 train.steps=6 train.checkpoint_every=2"
 WORK = {
@@ -132,7 +134,6 @@ def test_a_flipped_bit_in_any_file_of_a_checkpoint_is_noticed(train):
     assert checkpoints.latest(run.path).position.step == 6
 
 
-@pytest.mark.long
 def test_a_full_disk_prints_no_traceback():
     words = ["train", *WORK["run"][1].split()]
     result = subprocess.run(["bash", "-c", 'ulimit -f 20; "$@"', "-", *LEARNLAB, *words], capture_output=True)

@@ -20,6 +20,8 @@ from learnlab.report import remarks
 from learnlab.report.building import write_report
 from learnlab.report.style import COLOURS
 
+pytestmark = pytest.mark.long
+
 ABLATION = {
     "Heavy ball": ["optimizer=momentum"],
     "Nesterov's": ["optimizer=momentum", "optimizer.nesterov=true"],
@@ -76,7 +78,6 @@ def small(stored, tmp_path):
     return shutil.copytree(stored / "small", tmp_path / "paper")
 
 
-@pytest.mark.long
 def test_a_baseline_and_a_seed_are_added_and_only_their_runs_are_trained(stored, small):
     before = runs(small)
     table = compare(small, ABLATION | BASELINE, "budget=2 seeds=3", WORKLOADS)
@@ -118,7 +119,6 @@ def test_growth_survives_a_sigkill(stored, small):
     assert_same_tables(small, stored / "large")
 
 
-@pytest.mark.long
 def test_more_budget_and_a_first_named_workload_reuse_what_there_is(tmp_path):
     bowl = ["dataset=quadratic", "train.steps=10"]
     folder, workloads = tmp_path / "paper", {"flat": [*bowl, "dataset.condition=9"], "bowl": bowl}
@@ -152,7 +152,6 @@ def test_a_stored_comparison_is_not_changed_or_cut(small, methods, line, message
     assert contents(small) == before
 
 
-@pytest.mark.long
 def test_a_report_has_each_workload_and_one_colour_for_a_method(stored, tmp_path):
     page = write_report(stored / "large", tmp_path, 6, False).page.read_text()
     report = tmp_path / "report"
@@ -191,7 +190,6 @@ def test_eval_takes_a_comparison_and_a_sweep(small, caplog):
         learnlab.evaluate(small / "workloads/bowl/final/Heavy_ball")
 
 
-@pytest.mark.long
 def test_the_folder_remembers_its_config_dir_and_asks_for_trust(tmp_path, monkeypatch):
     mine = shutil.copytree(Path(__file__).parents[2] / "docs/tutorial", tmp_path / "mine")
     (mine / "workload").mkdir()
@@ -219,7 +217,6 @@ def test_the_folder_remembers_its_config_dir_and_asks_for_trust(tmp_path, monkey
     as_a_new_process()
 
 
-@pytest.mark.long
 def test_every_method_warms_up_for_the_same_share_of_its_run(tmp_path):
     methods = {
         "plain": ["optimizer=sgd"],
