@@ -144,6 +144,10 @@ class RunFolder:
                 log.warning("%s is missing or damaged. Writing it again from run.json.", path)
                 path.parent.mkdir(exist_ok=True)
                 write_text(path, copy)
+        history = History(self._history, record)
+        if record["status"] in ("finished", "diverged") and history.has_cut_line and not history.fault():
+            log.warning("%s ends in something that is not a row. Removing that.", self._history)
+            history.drop_cut_line()
         described = job.trial.problem.describe()
         if described.get("schema", {}).get("divisor") and "divisor" not in record["problem"]["schema"]:
             log.warning("Recording in %s that the model's inputs are divided by 255.", self._record)

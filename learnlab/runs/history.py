@@ -21,6 +21,7 @@ class History:
         self._path, self._record = path, record or {"status": "running"}
         text = path.read_text(encoding="utf-8-sig", errors="replace") if path.exists() else ""
         lines = [line for line in text[: text.rfind("\n") + 1].split("\n") if line.strip()]
+        self.has_cut_line = bool(text[text.rfind("\n") + 1 :].strip())
         self._header, *self._lines = lines or [""]
         is_header = (
             self._header.startswith("step,") and self._header.isprintable() and "�" not in self._header
@@ -71,6 +72,9 @@ class History:
             return self._rows[0]
         self._path.unlink(missing_ok=True)
         return None
+
+    def drop_cut_line(self) -> None:
+        write_text(self._path, "\n".join([self._header, *self._lines, ""]))
 
     def _due_steps(self) -> list[float]:
         steps, status = [row["step"] for row in self._rows], self._record["status"]

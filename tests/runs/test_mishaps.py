@@ -228,3 +228,11 @@ def test_a_signal_during_start_up_stops_the_command(number, tenths):
                 process.kill()
         assert process.returncode in (128 + number, -number) and "Traceback" not in errors, (tenth, errors)
         shutil.rmtree("run", ignore_errors=True)
+
+
+def test_resume_removes_what_follows_the_last_row_of_a_finished_run(train):
+    history = train("dataset=quadratic train.steps=2").path / "metrics.csv"
+    whole = history.read_bytes()
+    history.write_bytes(whole + b"\xb3\x00x")
+    learnlab.resume(history.parent, quiet=True)
+    assert history.read_bytes() == whole
