@@ -9,9 +9,10 @@ trust: false  # whether code that the folder names, outside learnlab, may be imp
 
 # How to read the input, where the file does not tell. These mean what the dataset's keys do.
 encoding: null  # by default the training file's
-separator: null  # comma, semicolon, tab or pipe
+separator: null  # comma, semicolon, tab, pipe or space
 quotes: null  # false if quotes are ordinary characters
 decimal: null  # point or comma
+date_order: null  # day_first or month_first; by default the training file's
 header: null  # the header's line, or false for none
 skip_lines: null  # a list of line numbers
 missing: null  # refuse or fill; by default fill only if training did

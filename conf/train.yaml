@@ -14,7 +14,7 @@ defaults:
 
 seed: 0
 train:
-  epochs: 5  # a dataset may set its own
+  epochs: 5  # a dataset may set its own; auto is 30, but up to 1,000 on few examples and down to 3 on very many
   steps: null  # wins over epochs
   batch_size: 128  # or full
   eval_every: null  # in steps; by default one epoch, or one round of a method that has rounds
@@ -25,6 +25,8 @@ train:
   shard: auto  # what several devices divide among them: trials, batch or none
   stream: false  # whether to keep the examples off the device, and read each batch ahead of its step
   running_statistics: false  # whether batch norm keeps running averages, or measures its statistics at each evaluation
+  keep: last  # or best, the model with the least validation loss; auto is best for a network on your own file
+  limit_lr: false  # whether to lower optimizer.lr to what the curvature allows; auto does unless you give it
   per_job: 16  # the most trials in one job of a hydra/launcher such as submitit_slurm
 
 hydra:

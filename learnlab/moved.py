@@ -19,13 +19,15 @@ def _into(package: str, names: str) -> dict[str, tuple[str, ...]]:
 # Below `learnlab`: each earlier module, and those that hold its contents now; a `_target_` is in the first.
 MODULES = {
     **_into("data.builtin", "cifar digits mnist official tfds"),
-    **_into("data.files", "image_folder labels layout libsvm npz numerals table tabular text user"),
+    **_into("data.files", "labels layout libsvm npz numerals tabular text user"),
     **_into("data.synthetic", "halfspaces least_squares parity teacher"),
     **_into("optimizers.accelerated", "acc_sgd acc_sgd_strong nesterov transformations"),
     **_into("optimizers.boosting", "adaboost selfieboost"),
     **_into("optimizers.finite_sum", "catalyst sag saga sdca svrg tables"),
     **_into("optimizers.first_order", "by_name sgd"),
     **_into("optimizers.preconditioned", "adam muon schedule_free"),
+    "data.table": ("data.files.table", "data.files.formats"),
+    "data.image_folder": ("data.files.image_folder", "data.files.images"),
     "data.planted": ("data.synthetic.base",),
     "optimizers.accelerated": ("optimizers.accelerated.base",),
     "optimizers.boosting": ("optimizers.boosting.base",),

@@ -1,5 +1,5 @@
 # @package _global_
-# Your table of numbers and categories, parted by commas, semicolons or tabs: dataset.path, dataset.target.
+# Your table of numbers, dates and categories, as text, ARFF or Parquet: dataset.path, dataset.target.
 dataset:
   _target_: learnlab.data.files.tabular.Csv
   path: ???
@@ -8,16 +8,18 @@ dataset:
   columns: null  # the inputs; by default all others, but for those that only identify rows
   ignore: []
   categorical: []  # columns of numbers that are really names
-  missing: refuse  # drop leaves out the row; fill puts the training mean, or no category
+  missing: fill  # the training mean, or no category; drop leaves out the row; refuse stops
+  no_label: null  # the labels that stand for none; by default NA, N/A, NaN, null and ?
   decimal: auto  # point or comma
+  date_order: null  # day_first or month_first, where no cell tells
   encoding: utf-8
-  separator: auto  # comma, semicolon, tab or pipe
+  separator: auto  # comma, semicolon, tab, pipe or space
   quotes: auto  # false if quotes are ordinary characters
   header: auto  # the header's line, or false for none
   skip_lines: []  # line numbers in path
   test_skip_lines: []  # line numbers in test_path
   task: auto
-  scale_target: false  # whether to standardize a regression target; predictions keep your units
+  scale_target: auto  # centres and scales a regression target as the model needs; true also scales the losses
   validation: 0.1
   test: null  # the share held out where there is no test_path; by default 0.2
   split_seed: 0
@@ -25,5 +27,8 @@ dataset:
   positive: null
   normalize: standard
   max_gb: 4  # the limit on memory for reading
+  rules: 2  # 1 reads the file, and sets the defaults, as the first release did
 train:
-  epochs: 30
+  epochs: auto
+  limit_lr: auto
+  keep: auto

@@ -14,5 +14,6 @@ dataset:
   positive: null
   normalize: standard
   max_gb: 4  # the limit on memory for reading
+  rules: 2  # 1 reads the file, and sets the defaults, as the first release did
 train:
   epochs: 30

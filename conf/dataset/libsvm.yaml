@@ -8,7 +8,7 @@ dataset:
   max_index: 100000  # a larger feature index is refused
   encoding: utf-8
   task: auto
-  scale_target: false  # whether to standardize a regression target; predictions keep your units
+  scale_target: auto  # centres and scales a regression target as the model needs; true also scales the losses
   validation: 0.1
   test: null  # the share held out where there is no test_path; by default 0.2
   split_seed: 0
@@ -16,5 +16,8 @@ dataset:
   positive: null
   normalize: none
   max_gb: 4  # the limit on memory for reading
+  rules: 2  # 1 reads the file, and sets the defaults, as the first release did
 train:
   epochs: 10
+  limit_lr: auto
+  keep: auto

@@ -7,7 +7,7 @@ dataset:
   input: null  # the arrays' names; by default x and y, or x_train, y_train, x_test and y_test
   target: null
   task: auto
-  scale_target: false  # whether to standardize a regression target; predictions keep your units
+  scale_target: auto  # centres and scales a regression target as the model needs; true also scales the losses
   validation: 0.1
   test: null  # the share held out where there is no test_path; by default 0.2
   split_seed: 0
@@ -15,5 +15,8 @@ dataset:
   positive: null
   normalize: standard
   max_gb: 4  # the limit on memory for reading
+  rules: 2  # 1 reads the file, and sets the defaults, as the first release did
 train:
-  epochs: 30
+  epochs: auto
+  limit_lr: auto
+  keep: auto

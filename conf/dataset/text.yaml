@@ -8,15 +8,16 @@ dataset:
   target: null  # the labels' column; by default label, target, class or y, else the last other one
   features: presence  # of each word, or counts
   vocabulary: 10000  # the most words to keep
-  missing: refuse  # drop leaves out the row; fill keeps an empty message
+  missing: fill  # keeps an empty message; drop leaves out the row; refuse stops
+  no_label: null  # the labels that stand for none; by default NA, N/A, NaN, null and ?
   encoding: utf-8
-  separator: auto  # comma, semicolon, tab or pipe
+  separator: auto  # comma, semicolon, tab, pipe or space
   quotes: auto  # false if quotes are ordinary characters
   header: auto  # the header's line, or false for none
   skip_lines: []  # line numbers in path
   test_skip_lines: []  # line numbers in test_path
   task: auto
-  scale_target: false  # whether to standardize a regression target; predictions keep your units
+  scale_target: auto  # centres and scales a regression target as the model needs; true also scales the losses
   validation: 0.1
   test: null  # the share held out where there is no test_path; by default 0.2
   split_seed: 0
@@ -24,5 +25,7 @@ dataset:
   positive: null
   normalize: none
   max_gb: 4  # the limit on memory for reading
+  rules: 2  # 1 reads the file, and sets the defaults, as the first release did
 train:
   epochs: 5
+  limit_lr: auto

@@ -32,6 +32,7 @@ class Accuracy(Analysis):
         split = subject.split(self.split, self.limit)
         scores = subject.scores(split)
         losses = np.asarray(subject.problem.criterion(scores, split.y), np.float64)
+        losses = losses * subject.job.trial.loss_scale
         if subject.schema.task == "regression":
             summary, panels = _residuals(subject.labels(split.y), subject.labels(scores[:, 0]))
         else:

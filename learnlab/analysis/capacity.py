@@ -21,6 +21,7 @@ from typing import Any, NamedTuple, Protocol, runtime_checkable
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from scipy import linalg
 
 from learnlab.analysis.inequalities import Capacity
 from learnlab.analysis.streaming import bound, each
@@ -106,6 +107,8 @@ def _layers(predictor: Predictor) -> list[tuple[np.ndarray, np.ndarray]] | None:
         (np.asarray(layer["kernel"], np.float64), np.asarray(layer.get("bias", 0), np.float64))
         for layer in stored
     ]
+    if linear := type(model) is Mlp and fitted.params.get("linear"):
+        layers = _with_linear(layers, *(np.asarray(linear[name], np.float64) for name in ("kernel", "bias")))
     if normalizer.kind == "standard":
         mean, scale = (
             np.broadcast_to(moment, predictor.schema.shape).ravel()
@@ -114,6 +117,21 @@ def _layers(predictor: Predictor) -> list[tuple[np.ndarray, np.ndarray]] | None:
         weights = layers[0][0] / scale[:, None]
         layers[0] = weights, layers[0][1] - mean @ weights
     return layers
+
+
+def _with_linear(
+    layers: list[tuple[np.ndarray, np.ndarray]], kernel: np.ndarray, bias: np.ndarray
+) -> list[tuple[np.ndarray, np.ndarray]]:
+    """The ReLU network that computes another plus an affine function z, which is relu(z) - relu(-z)."""
+    if len(layers) == 1:
+        return [(layers[0][0] + kernel, layers[0][1] + bias)]
+    (first, first_bias), *middle, (last, last_bias) = layers
+    same, none = np.eye(len(bias)), np.zeros(2 * len(bias))
+    return [
+        (np.hstack([first, kernel, -kernel]), np.concatenate([first_bias, bias, -bias])),
+        *((linalg.block_diag(weights, same, same), np.concatenate([own, none])) for weights, own in middle),
+        (np.vstack([last, same, -same]), last_bias),
+    ]
 
 
 def _trace(subject: Subject, diagonal: Callable[[Any, Array], Array]) -> float:

@@ -12,6 +12,7 @@ from learnlab.config.trust import require_trust
 from learnlab.contracts.declarations import require
 from learnlab.data.dataset import Split, Splits
 from learnlab.data.records import Records
+from learnlab.engine.best import parted
 from learnlab.engine.profile import profile
 from learnlab.engine.state import TrainState, restored_state
 from learnlab.errors import Refusal
@@ -68,7 +69,12 @@ class Subject:
         return cast(EmpiricalRisk, self.problem)
 
     def train_state(self) -> TrainState:
-        return restored_state(profile(self.job.trial.signature).state, self.run.checkpoint.state)
+        """That of the model which the run kept."""
+        latest, best = parted(self.run.checkpoint.state)
+        is_best = best and self.run.results.get("kept_step", best.step) == best.step
+        return restored_state(
+            profile(self.job.trial.signature).state, best.state if best and is_best else latest
+        )
 
     def state(self) -> State:
         """The optimizer's state."""

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from learnlab.api.runner import Runner
 from learnlab.config.arguments import Arguments, arguments_of
 from learnlab.config.composing import plain
 from learnlab.config.explain import explained
+from learnlab.config.file_defaults import FIRST_RULES, follows_first_rules
 from learnlab.config.job_settings import job_environment
 from learnlab.config.overrides import group_of, typed_keys
 from learnlab.config.plain import MAX_TRIALS
@@ -88,6 +90,11 @@ def _plan(config: DictConfig, folder: ComparisonFolder) -> Plan:
             raise Refusal(f"Give {group}s=[...] or {group}=NAME, not both.")
     settings = _settings(keys, stored)
     methods, workloads = methods_of(keys, from_file), workloads_of(keys, arguments)
+    for old in stored.workloads if stored else ():
+        if old.name in workloads and follows_first_rules(old.methods[0].config):
+            workloads[old.name] = replace(
+                workloads[old.name], overrides=[FIRST_RULES, *workloads[old.name].overrides]
+            )
     each = 1 + settings.searches * settings.budget * settings.tuning_seeds + settings.seeds
     if each * len(methods) * len(workloads) > MAX_TRIALS:
         cheaper = ", or tune only once with tuning=once" if settings.tuning == "each" else ""

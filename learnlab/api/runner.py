@@ -1,6 +1,7 @@
 """Trains runs and sweeps, here or through a launcher, and shows their progress and results."""
 
 import contextlib
+import logging
 import shlex
 import sys
 from collections.abc import Iterator, Sequence
@@ -22,6 +23,8 @@ from learnlab.runs.unused import warn_of
 from learnlab.stopping import before_exit
 from learnlab.terminal import closing
 from learnlab.terminal.progress import ProgressDisplay
+
+log = logging.getLogger(__name__)
 
 
 class Runner:
@@ -63,6 +66,7 @@ class Runner:
             plot_run(folder.history(), folder.path / "curves.png")
         if not self.quiet:
             closing.print_run(folder.record(), folder.path)
+        _warn_if_useless(folder, "")
         return folder
 
     def sweep(
@@ -86,6 +90,8 @@ class Runner:
         plot_sweep(summary, folder.history(), folder.path / "curves.png")
         if not self.quiet:
             closing.print_sweep(summary, folder.path)
+        for best in summary.ranked()["trial"].head(1):
+            _warn_if_useless(RunFolder(folder.path / str(best)), f"trial {best} is the best. ")
 
     @contextlib.contextmanager
     def resumable(self, path: Path, configs: Sequence[Config], length: Sequence[str] = ()) -> Iterator[None]:
@@ -111,6 +117,11 @@ class Runner:
             user_conf = self._config and arguments_of(self._config).user_conf
             words += ["trust=true", *(["--config-dir", str(user_conf)] if user_conf else [])]
         return shlex.join(words)
+
+
+def _warn_if_useless(folder: RunFolder, which: str) -> None:
+    if warning := folder.record().get("warning"):
+        log.warning("learnlab: warning: %s%s", which, warning)
 
 
 @contextlib.contextmanager

@@ -23,8 +23,8 @@ def sweep_grid(
     """Check every trial before any starts; then train them."""
     loader, params = arguments_of(config).loader(), config.hydra.sweeper.params or {}
     jobs = grid(loader, [*(f"{key!s}={values}" for key, values in params.items()), *overrides])
-    requests = sweep_requests(loader, config, jobs, 0)
     folder = SweepFolder(absolute(config.hydra.sweep.dir))
+    requests = folder.continued(sweep_requests(loader, config, jobs, 0))
     folder.check(requests)
     Runner(quiet, config).sweep(prepare(requests), folder, around=_callbacks(hydra, config, requests, 0))
     return folder
@@ -37,8 +37,8 @@ def launch_batch(
     hydra: Caller | None = None,
 ) -> list[Any]:
     """Train one batch of another sweeper's trials."""
-    requests = sweep_requests(arguments_of(config).loader(), config, jobs, first)
     folder = SweepFolder(absolute(config.hydra.sweep.dir))
+    requests = folder.continued(sweep_requests(arguments_of(config).loader(), config, jobs, first))
     if not first:
         folder.check(requests)
     earlier = folder.requests()[:first] if first else []

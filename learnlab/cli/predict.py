@@ -23,7 +23,11 @@ class _Settings(Component):
 
 def task(config: DictConfig) -> None:
     keys = plain(config)
-    options = {field.name: keys.pop(field.name, None) for field in dataclasses.fields(Reading)}
+    options = {
+        field.name: keys.pop(field.name, None)
+        for field in dataclasses.fields(Reading)
+        if field.name in config
+    }
     settings = construct(_Settings, keys, "")
     source, target = absolute(settings.input), absolute(settings.output)
     run = load_run(settings.run, settings.trust)

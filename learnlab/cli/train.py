@@ -11,6 +11,7 @@ from learnlab.api.sweeping import score
 from learnlab.cli.hooks import Preflight
 from learnlab.config.arguments import arguments_of
 from learnlab.config.composing import hydra_config, plain, run_request, task_overrides
+from learnlab.config.file_defaults import settled
 from learnlab.config.plain import Request
 from learnlab.files import absolute
 from learnlab.runs.folder import RunFolder
@@ -26,7 +27,8 @@ def task(config: DictConfig) -> float:
     hydra = HydraConfig.get()
     if (work := Preflight.result()) is None:
         path, config_dir = absolute(hydra.runtime.output_dir), arguments_of(hydra_config()).config_dir
-        work = prepare([Request(path, plain(config), task_overrides(hydra), config_dir)])
+        overrides = task_overrides(hydra)
+        work = prepare([Request(path, settled(plain(config), overrides), overrides, config_dir)])
     runner, request = Runner(config=hydra_config(), here=True), work.jobs[0].request
     if hydra.mode == RunMode.MULTIRUN:
         with runner.resumable(request.path, [request.config]):

@@ -6,10 +6,12 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from learnlab.config.train import Train
-from learnlab.data.dataset import Data, Dataset
+from learnlab.data.dataset import Data, Dataset, Use
 from learnlab.data.records import refuse_whole_split
 from learnlab.errors import Refusal
 from learnlab.interfaces import Loss, Model, Oracle, Problem, Regularizer
+from learnlab.losses import Squared
+from learnlab.models.linear import Linear
 from learnlab.problems.convex import convex_facts
 from learnlab.problems.risk import empirical_risk
 from learnlab.problems.streamed import StreamedRisk
@@ -40,7 +42,7 @@ class Solved(NamedTuple):
     def problem(
         self, regularizers: tuple[Regularizer, ...], train: Train, load: Load
     ) -> tuple[Problem, Data | None]:
-        data = _loaded(self.dataset, train, load)
+        data = _loaded(self.dataset.for_use(self.solver.use), train, load)
         return self.solver.problem(data, regularizers, train.precision), data
 
 
@@ -54,15 +56,20 @@ class Trained(NamedTuple):
     def problem(
         self, regularizers: tuple[Regularizer, ...], train: Train, load: Load
     ) -> tuple[Problem, Data | None]:
-        data = _loaded(self.dataset, train, load)
+        data = _loaded(self.dataset.for_use(self._use()), train, load)
         risk = empirical_risk(
             data, self.model, self.loss, regularizers, train.precision, train.running_statistics
         )
         if train.stream:
             return StreamedRisk.of(risk), data
-        facts = convex_facts(risk, data.checksum, train.optimum)
+        facts = convex_facts(risk, data.identity, train.optimum)
         is_exact = facts.smoothness is not None and train.budget(risk.size).batch_size is None
         return replace(risk, facts=facts._replace(noise=0.0 if is_exact else None)), data
+
+    def _use(self) -> Use:
+        if type(self.loss).__module__ != Squared.__module__:
+            return "other"
+        return "linear" if type(self.model) is Linear else "network"
 
 
 Objective = Given | Solved | Trained

@@ -18,6 +18,7 @@ MAX_TRIALS = 20_000
 
 # These decide where and when the work is done, and change a result by rounding at most.
 _LOGISTICS = {"train.checkpoint_every", "train.width", "train.shard", "train.per_job"}
+_AS_IF_ABSENT = {("dataset.rules", 1), ("train.keep", "last")}  # what a stored run that lacks these keys has
 
 
 class Request(NamedTuple):
@@ -52,7 +53,8 @@ def is_setting(key: str) -> bool:
 def difference(stored: Config, given: Config) -> str | None:
     """Describe the first setting in which two configs differ, of those that can change a result.
 
-    A key that is newer than a stored run keeps the earlier behaviour while it is null or false.
+    A key that is newer than a stored run keeps the earlier behaviour while it is null or false, or as
+    `_AS_IF_ABSENT` has it.
     """
     old, new = _settings(stored), _settings(given)
     for key in sorted(old.keys() | new.keys()):
@@ -78,7 +80,9 @@ def _settings(config: Config) -> dict[str, Any]:
     return {
         key: present_target(str(value)) if key.endswith("_target_") else value
         for key, value in leaves(config)
-        if key not in _LOGISTICS and is_setting(key)
+        if key not in _LOGISTICS
+        and is_setting(key)
+        and not any((key, value) == same for same in _AS_IF_ABSENT)
     }
 
 

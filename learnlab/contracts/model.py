@@ -1,8 +1,10 @@
 """The contracts of a model, before and after training."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from jax import Array
 
 from learnlab.contracts.declarations import Declaring
@@ -20,6 +22,13 @@ class Model(Declaring, ABC):
         takes a second argument, `hidden`, it passes each hidden layer's activations through that function,
         where regularizers act.
         """
+
+    def start(self, schema: Schema, examples: Callable[[], tuple[np.ndarray, np.ndarray]]) -> Params:
+        """On the host: the parameters that start from values fitted to the data, by their top-level names.
+
+        `examples` gives normalized training inputs, and their targets.
+        """
+        return {}
 
 
 class Fitted(Component, ABC):

@@ -1,6 +1,7 @@
 """The contract of an optimizer."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any, ClassVar, Generic, NamedTuple, Self
 
 import numpy as np
@@ -52,6 +53,10 @@ class Optimizer(Declaring, ABC, Generic[P]):
 
     def prepare(self, problem: P, budget: Budget, schedule: Schedule) -> Self:
         """On the host, before compiling: replace `auto` settings by numbers, or refuse the problem."""
+        return self
+
+    def stable_at(self, curvature: Callable[[], float]) -> Self:
+        """For `train.limit_lr`: with a rate that does not diverge on a batch of this greatest curvature."""
         return self
 
     @abstractmethod

@@ -5,8 +5,8 @@ import functools
 import hashlib
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from typing import Any, ClassVar, Literal, NamedTuple
+from collections.abc import Callable, Hashable
+from typing import Any, ClassVar, Literal, NamedTuple, Self, TypeVar
 
 import numpy as np
 
@@ -18,7 +18,17 @@ from learnlab.errors import Refusal
 from learnlab.interfaces import Declaring, Schema, has_target
 from learnlab.settings import Component, Count, Fraction, Seed
 
+T = TypeVar("T")
+
 STATISTICS_EXAMPLES = 1024  # training examples on which batch norm's statistics are measured
+
+Use = Literal[
+    "linear",  # a linear model or a solver
+    "network",
+    "raw",  # a model that reads inputs which are not normalized
+    "unlabelled",  # one that ignores the labels
+    "other",  # one with a loss of the user's, whose meaning may depend on the target's units
+]
 
 
 class Split(NamedTuple):
@@ -35,6 +45,9 @@ class Encoding(Component, ABC):
     # A regression model's output, times the scale, plus the mean, is in the user's units.
     target_mean: float = 0.0
     target_scale: float = 1.0
+    # A field that is None is not saved, so that the checksums of earlier releases hold.
+    scores_too: bool | None = None  # whether scores and losses are given in the user's units, as answers are
+    offsets: dict[int, float] | None = None  # what is subtracted from some features before any is rounded
 
     @abstractmethod
     def __call__(self, raw: Any) -> np.ndarray:
@@ -47,6 +60,14 @@ class Encoding(Component, ABC):
     def defaults(self) -> dict[str, Any]:
         """The options that carry over from training to new files."""
         return {}
+
+    def indicators(self) -> np.ndarray | None:
+        """Which features are a category's 0 or 1."""
+        return None
+
+    def saved(self) -> dict[str, Any]:
+        fields = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+        return {"kind": self.kind} | {name: value for name, value in fields.items() if value is not None}
 
 
 class Stored(NamedTuple):
@@ -89,6 +110,29 @@ class Data(NamedTuple):
     schema: Schema
     checksum: str
     encoding: dict[str, Any] | None = None  # as JSON: how the user's raw inputs became `x`
+    indicators: np.ndarray | None = None  # see Encoding
+    memory: dict[Any, Any] | None = None  # of `remembered`
+
+    def remembered(self, key: Hashable, compute: Callable[[], T]) -> T:
+        """What is found from this data, found once for all the trials that share it."""
+        if self.memory is None:
+            return compute()
+        if key not in self.memory:
+            self.memory[key] = compute()
+        return self.memory[key]
+
+    @property
+    def identity(self) -> str:
+        """The checksum, and what has been done to the targets since."""
+        encoding = self.encoding or {}
+        changes = [encoding.get(key) for key in ("target_mean", "target_scale")]
+        return self.checksum + (repr(changes) if encoding.get("scores_too") else "")
+
+    @property
+    def loss_scale(self) -> float:
+        """A loss of these targets, times this, is in the units in which it is reported."""
+        encoding = self.encoding or {}
+        return encoding["target_scale"] ** 2 if encoding.get("scores_too") else 1.0
 
 
 class Dataset(Declaring, ABC):
@@ -104,6 +148,10 @@ class Dataset(Declaring, ABC):
 
     @abstractmethod
     def read(self) -> Stored: ...
+
+    def for_use(self, use: Use) -> Self:
+        """This dataset, as it is to be loaded for a kind of model."""
+        return self
 
     def open(self) -> Stored:
         """What `read` gives, for streaming. A dataset that may outgrow memory gives its inputs as Records."""
@@ -145,7 +193,7 @@ class Dataset(Declaring, ABC):
             positions=positions,
             divisor=255 if is_divided else None,
         )
-        saved = {"kind": encoding.kind} | dataclasses.asdict(encoding) if encoding else None
+        saved = encoding.saved() if encoding else None
         digest = hashlib.sha256(json.dumps([classes, schema.shape, saved]).encode())
         for split in filter(None, (train, val, test)):
             digest.update(split.x.checksum.encode() if stream else split.x.data)
@@ -161,7 +209,9 @@ class Dataset(Declaring, ABC):
         splits: Any = Splits(train, val, test, normalizer)
         if stream:
             splits = StreamedSplits._make([*splits, inputs[:STATISTICS_EXAMPLES].copy()])
-        return Data(splits, schema, digest.hexdigest(), saved)
+        return Data(
+            splits, schema, digest.hexdigest(), saved, encoding.indicators() if encoding else None, {}
+        )
 
     def _split(self, pool: Split, test: Split | None) -> tuple[Split, Split | None, Split | None]:
         # RandomState, unlike Generator, is promised to give the same stream in every NumPy release.

@@ -10,13 +10,14 @@ import numpy as np
 
 from learnlab.data.dataset import Encoding
 from learnlab.data.files import npz
-from learnlab.data.files.image_folder import SUFFIXES, find_images, read_images
-from learnlab.data.files.layout import read_table
+from learnlab.data.files.formats import open_table
+from learnlab.data.files.image_folder import find_images
+from learnlab.data.files.images import DEEP, SUFFIXES, read_images
 from learnlab.data.files.libsvm import Indices
 from learnlab.data.files.tabular import Columns
 from learnlab.data.files.text import Vocabulary
 from learnlab.data.normalization import token_ids
-from learnlab.data.reading import Reading
+from learnlab.data.reading import Reading, format_suffix
 from learnlab.errors import Refusal
 from learnlab.interfaces import Schema
 from learnlab.settings import construct
@@ -26,7 +27,7 @@ log = logging.getLogger(__name__)
 _ENCODINGS: dict[str, type[Encoding]] = {
     cls.kind: cls for cls in (Columns, Vocabulary, Indices, npz.NamedArray)
 }
-_ARRAYS, _TABLES = (".npy", ".npz"), (".csv", ".tsv")
+_ARRAYS, _TABLES = (".npy", ".npz"), (".csv", ".tsv", ".parquet")
 _NUMBER_OPTIONS = ("encoding", "separator", "quotes", "decimal", "header", "skip_lines")
 
 
@@ -67,7 +68,7 @@ def new_inputs(source: Any, schema: Schema, encoding: Encoding | None = None, /,
             reading()
         return Inputs(conform(source, schema))
     path = Path(source).expanduser()
-    suffix = path.suffix.lower()
+    suffix = format_suffix(path)
     if not os.path.exists(path):  # noqa: PTH110 - Path.exists raises on a message too long to be a name
         hint = " To give one message, put it in a list." if isinstance(encoding, Vocabulary) else ""
         raise Refusal(f"input={path} does not exist.{hint}")
@@ -114,6 +115,8 @@ def conform(inputs: Any, schema: Schema) -> np.ndarray:
         return x if x.dtype.kind == "f" else x.astype(np.float64)
     low, high = x.min(), x.max()
     whole = x.dtype == np.uint8 or (high > 1 and low >= 0 and np.all(x == np.round(x)))
+    if x.dtype == np.uint8 and schema.pixel_max == DEEP:
+        return x / np.float64(255)
     if whole and high <= schema.pixel_max:
         return x / np.float64(schema.pixel_max)
     if low < -1 or high > 2:  # noisy or attacked images stray a little
@@ -134,7 +137,7 @@ def _is_numbers(source: Any) -> bool:
 
 
 def _numbers(path: Path, reading: Reading) -> np.ndarray:
-    table = read_table(path, reading)
+    table = open_table(path, reading)
     table = table.with_decimal(table.names)
     x = np.column_stack([table.numbers(name) for name in table.names])
     for name, values in zip(table.names, x.T, strict=True):
@@ -146,7 +149,7 @@ def _images(files: list[Path], names: list[str], schema: Schema, reading: Readin
     if schema.pixel_max is None or len(schema.shape) != 3 or schema.shape[2] not in (1, 3):
         raise Refusal(f"input={files[0]}: the model was not trained on images. Give a file of its own kind.")
     reading.require_room(9 * len(files) * math.prod(schema.shape), f"{len(files):,} images")
-    x, resized = read_images(files, schema.shape)
+    x, resized = read_images(files, schema.shape, deep=schema.pixel_max == DEEP)
     if resized:
         log.warning("Resizing %d of %d images to the model's %d by %d.", resized, len(x), *schema.shape[:2])
-    return Inputs(x / 255, names)
+    return Inputs(x / 255 if x.dtype == np.uint8 else x, names)

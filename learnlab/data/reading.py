@@ -1,34 +1,44 @@
 """What the readers of users' files share: their options, decoding, and the limit on memory."""
 
+import bz2
+import gzip
+import io
+import lzma
 import unicodedata
+import zlib
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from learnlab.errors import Refusal
 from learnlab.settings import Auto, Component, Count, Positive
 
-Separator = Literal["auto", "comma", "semicolon", "tab", "pipe"]
+Separator = Literal["auto", "comma", "semicolon", "tab", "pipe", "space"]
 Decimal = Literal["auto", "point", "comma"]
+DateOrder = Literal["day_first", "month_first"]
+Rules = Literal[1, 2]  # docs/your-data.md lists the differences. A run that names neither has the first.
 Missing = Literal["refuse", "drop", "fill"]
 Header = bool | Count | Auto
 Names = tuple[str, ...] | str
 
 MAX_GB = 4.0
 PARSING_COST = 12  # bytes of Python objects for each byte of a text file, roughly
+_OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 
 
 class Reading(Component):
-    """How to read one file. Each field but `role` is a key of the datasets and of `predict`."""
+    """How to read one file. Each field but the last two is a key of the datasets and of `predict`."""
 
     encoding: str = "utf-8"
     separator: Separator = "auto"
     quotes: bool | Auto = "auto"
     decimal: Decimal = "auto"
+    date_order: DateOrder | None = None
     header: Header = "auto"
     skip_lines: tuple[Count, ...] = ()
     missing: Missing = "refuse"
     max_gb: Positive = MAX_GB
+    rules: Rules = 2
     role: Literal["train", "test", "predict"] = "train"
 
     def key(self, name: str) -> str:
@@ -46,10 +56,9 @@ class Reading(Component):
 
     def text(self, path: Path) -> str:
         """A file's text, with \\n for every line end and each accent joined to its letter."""
-        self.require_room(PARSING_COST * path.stat().st_size, f"Reading {path}")
-        key = self.key("encoding")
+        key, content = self.key("encoding"), self._bytes(path)
         try:
-            text = path.read_text(encoding=self.encoding)
+            text = io.TextIOWrapper(io.BytesIO(content), self.encoding).read()
         except LookupError:
             raise Refusal(f"{key}={self.encoding} is not an encoding. Try utf-8, cp1252 or utf-16.") from None
         except UnicodeError as error:
@@ -57,9 +66,29 @@ class Reading(Component):
             line = error.object.count(b"\n", 0, error.start) + 1 if known else 1  # type: ignore[attr-defined]
             raise Refusal(
                 f"{path}, line {line}, is not {self.encoding} text. Give the file's encoding, such as "
-                f"{key}=cp1252 or {key}=utf-16. A workbook or an archive must first be saved as text."
+                f"{key}=cp1252 or {key}=utf-16. A workbook must first be saved as text, and the "
+                f"name of a compressed file must end in {', '.join(_OPENERS)}."
             ) from None
         return unicodedata.normalize("NFC", text.removeprefix("\ufeff"))
+
+    def _bytes(self, path: Path) -> bytes:
+        self.require_room(PARSING_COST * path.stat().st_size, f"Reading {path}")
+        if (opener := _OPENERS.get(path.suffix.lower())) is None:
+            return path.read_bytes()
+        content = bytearray()
+        try:
+            with opener(path) as file:
+                while block := file.read(2**20):
+                    self.require_room(PARSING_COST * (len(content) + len(block)), f"The start of {path}")
+                    content += block
+        except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
+            raise Refusal(f"{path} cannot be decompressed: {str(error).rstrip('.')}.") from error
+        return bytes(content)
+
+
+def format_suffix(path: Path) -> str:
+    """The ending that names a file's format, such as .csv for table.CSV.gz."""
+    return (path.with_suffix("") if path.suffix.lower() in _OPENERS else path).suffix.lower()
 
 
 def folded(name: str) -> str:

@@ -14,7 +14,8 @@ from learnlab.engine import device, hosts
 from learnlab.engine.accounts import Accounts, Position
 from learnlab.engine.arrays import Named, named, on_host
 from learnlab.engine.batches import Batches
-from learnlab.engine.measuring import Measurement, Measurer, measurement
+from learnlab.engine.best import Best, improved, parted
+from learnlab.engine.measuring import Measurement, Measurer, measurement, reported
 from learnlab.engine.program import program
 from learnlab.engine.sharding import ONE_DEVICE, Placement, place
 from learnlab.engine.state import restored_state, state_arrays
@@ -50,6 +51,9 @@ class TrialGroup:
         self._call = functools.partial(self._program.call, self._arrays, self._traced)
         self._measurer = Measurer(self._call, len(trials), feed, placement)
         self._state: Any = None
+        # The best at a regular evaluation, from which a longer run goes on; and the best of all.
+        self._best: Best | None = None
+        self._kept: Best | None = None
 
     @property
     def step(self) -> int:
@@ -71,8 +75,8 @@ class TrialGroup:
 
     def load(self, step: int, /, **arrays: np.ndarray) -> None:
         """Take the trials' stacked states."""
-        with device.computing_in(self._lead.problem.precision):
-            self._state = restored_state(self._program.state, arrays, self._placement.by_trial)
+        latest, self._best = parted(arrays)
+        self._state, self._kept = self._on_devices(latest), self._best
         self._tell("load", step, arrays=arrays)
         self._accounts.step = step
 
@@ -95,7 +99,7 @@ class TrialGroup:
                 self._arrays, self._traced, self._state, rows, self.step, count
             )
             self._accounts.step += count
-            self.loss = on_host(tally.loss) / count
+            self.loss = on_host(tally.loss).astype(np.float64) / count * self._lead.loss_scale
             self._accounts.step_size[:] = on_host(tally.step_size)
             self._accounts.charge(tally.gradients, signature.batch_size)
             affordable = int(CHUNK_SECONDS * count / (time.perf_counter() - began))
@@ -106,23 +110,42 @@ class TrialGroup:
         self._tell("evaluate")
         with self._timing("eval"):
             found = self._measurer.measure(self._state)
+            if self._lead.keeps_best:
+                losses = [metrics["val_loss"] for metrics, _ in found]
+                self._kept = improved(self._best, losses, self.step, lambda: state_arrays(self._state))
+                if self.step % self._lead.eval_every == 0:
+                    self._best = self._kept
         return [
             measurement(trial, self.position(slot), *found[slot]) for slot, trial in enumerate(self.trials)
         ]
 
     def test(self) -> list[dict[str, float]]:
+        """The test metrics. Where the best state is kept: all of its metrics, and its step."""
         self._tell("test")
         with self._timing("eval"):
-            return self._measurer.test(self._state)
+            state = self._reported_state()
+            found = self._measurer.test(state)
+            if self._kept:
+                for slot, (metrics, _) in enumerate(self._measurer.measure(state)):
+                    found[slot] |= metrics | {"kept_step": int(self._kept.step[slot])}
+        return [reported(trial, metrics) for trial, metrics in zip(self.trials, found, strict=True)]
 
     def snapshot(self) -> dict[str, Named]:
         """The trials' states and the trained models, with a leading trial axis."""
         self._tell("snapshot")
         with device.computing_in(self._lead.problem.precision):
-            return {"state": state_arrays(self._state), "model": named(self._call("export", self._state))}
+            state = state_arrays(self._state) | (self._best.arrays() if self._best else {})
+            return {"state": state, "model": named(self._call("export", self._reported_state()))}
 
     def position(self, slot: int) -> Position:
         return self._accounts.position(slot)
+
+    def _reported_state(self) -> Any:
+        return self._on_devices(self._kept.state) if self._kept else self._state
+
+    def _on_devices(self, arrays: Named) -> Any:
+        with device.computing_in(self._lead.problem.precision):
+            return restored_state(self._program.state, arrays, self._placement.by_trial)
 
     def _tell(self, order: str, *details: Any, arrays: Named | None = None) -> None:
         if self._placement != ONE_DEVICE:

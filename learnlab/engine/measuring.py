@@ -14,6 +14,7 @@ from learnlab.engine.trial import Trial
 from learnlab.interfaces import Metrics, Ratio
 
 FIRST_COLUMNS = ("train_loss", "val_loss", "val_accuracy", "objective", "gap")
+_LOSSES = ("train_loss", "val_loss", "test_loss", "objective", "gap")
 
 
 class Measurement(NamedTuple):
@@ -65,11 +66,17 @@ class Measurer:
         return [{name: column[slot] for name, column in columns.items()} for slot in range(self._width)]
 
 
+def reported(trial: Trial, metrics: dict[str, float]) -> dict[str, float]:
+    """With the gap where it is known, and losses in the user's units."""
+    if trial.problem.facts.optimum is not None and "objective" in metrics:
+        metrics = metrics | {"gap": metrics["objective"] - trial.problem.facts.optimum}
+    return {name: value * trial.loss_scale if name in _LOSSES else value for name, value in metrics.items()}
+
+
 def measurement(
     trial: Trial, position: Position, metrics: dict[str, float], own: dict[str, float]
 ) -> Measurement:
-    if trial.problem.facts.optimum is not None:
-        metrics = metrics | {"gap": metrics["objective"] - trial.problem.facts.optimum}
+    metrics = reported(trial, metrics)
     metrics = {name: metrics[name] for name in FIRST_COLUMNS if name in metrics} | metrics
     where = {
         "step": position.step,

@@ -30,7 +30,14 @@ def groups(trials: Sequence[Trial]) -> list[list[int]]:
     """The positions of trials that can advance in lockstep through one program."""
     found: dict[Hashable, list[int]] = defaultdict(list)
     for number, trial in enumerate(trials):
-        rhythm = trial.budget, trial.eval_every, trial.checkpoint_every, trial.width, trial.shard
+        rhythm = (
+            trial.budget,
+            trial.eval_every,
+            trial.checkpoint_every,
+            trial.width,
+            trial.shard,
+            trial.keeps_best,
+        )
         found[id(trial.problem.data), trial.signature, rhythm].append(number)
     return list(found.values())
 

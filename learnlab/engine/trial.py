@@ -56,6 +56,8 @@ class Trial:
     checkpoint_every: int | None  # None leaves it to the clock
     width: int | Literal["auto"]
     shard: Shard | Literal["auto"] = "none"
+    keeps_best: bool = False  # whether the model is the one with the least validation loss, or the last
+    loss_scale: float = 1.0  # by which losses are multiplied as they are reported
 
     @property
     def problem(self) -> Problem:

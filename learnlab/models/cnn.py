@@ -1,7 +1,7 @@
 """Convolutions, each followed by 2x2 pooling, then a fully connected network."""
 
 import itertools
-from typing import Literal
+from typing import ClassVar, Literal
 
 import jax
 from flax import nnx
@@ -24,6 +24,7 @@ class Cnn(Mlp):
         ),
     )
 
+    linear_start: ClassVar[bool] = False  # type: ignore[misc]  # no key of this model
     channels: tuple[Count, ...]
     kernel: Count
     pool: Literal["average", "max"]

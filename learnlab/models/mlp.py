@@ -1,17 +1,24 @@
-"""A fully connected network on the flattened input, with an affine output layer."""
+"""A fully connected network on the flattened input, with an affine output layer.
+
+With `linear_start` a linear function of the input is added to the output. That starts at a ridge or logistic
+regression, and the output layer at zero, so training begins as a linear model and adds what that misses.
+"""
 
 import itertools
 import math
+from collections.abc import Callable
 from typing import ClassVar
 
+import numpy as np
 from flax import nnx
 from jax import Array
 
 from learnlab.contracts.needs import ONE_TARGET, REAL_INPUTS
 from learnlab.errors import Refusal
-from learnlab.interfaces import Model, Need, Schema, Unused
+from learnlab.interfaces import Model, Need, Params, Schema, Unused
 from learnlab.models.layers import ACTIVATIONS, Activation, Hidden, normal
-from learnlab.settings import Count, Positive
+from learnlab.models.linear_fit import linear_fit
+from learnlab.settings import Auto, Count, Positive
 
 MAX_LAYERS = 1000  # each is traced and compiled by itself
 
@@ -30,9 +37,14 @@ class Mlp(Model):
     hidden: tuple[Count, ...]
     activation: Activation
     init_scale: Positive
+    linear_start: bool | Auto = False
 
     def module(self, schema: Schema, rngs: nnx.Rngs) -> nnx.Module:
-        return MlpModule(self, math.prod(schema.shape), schema.outputs, rngs)
+        kind = _WithLinear if self.linear_start is True else MlpModule
+        return kind(self, math.prod(schema.shape), schema.outputs, rngs)
+
+    def start(self, schema: Schema, examples: Callable[[], tuple[np.ndarray, np.ndarray]]) -> Params:
+        return {"linear": linear_fit(*examples(), schema)} if self.linear_start is True else {}
 
 
 class MlpModule(nnx.Module):
@@ -53,3 +65,13 @@ class MlpModule(nnx.Module):
         for layer in inner:
             x = hidden(ACTIVATIONS[self.activation](layer(x)))
         return output(x)
+
+
+class _WithLinear(MlpModule):
+    def __init__(self, model: Mlp, inputs: int, outputs: int, rngs: nnx.Rngs) -> None:
+        super().__init__(model, inputs, outputs, rngs)
+        self.layers[-1].kernel[...] *= 0
+        self.linear = nnx.Linear(inputs, outputs, kernel_init=nnx.initializers.zeros, rngs=rngs)
+
+    def __call__(self, x: Array, hidden: Hidden) -> Array:
+        return super().__call__(x, hidden) + self.linear(x.reshape(len(x), -1))

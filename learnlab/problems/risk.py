@@ -1,14 +1,18 @@
 """The empirical risk of a model on labelled examples."""
 
 import itertools
+import math
 from dataclasses import replace
 from typing import Self
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from learnlab.data.dataset import STATISTICS_EXAMPLES, Data
+from learnlab.data.normalization import raw_inputs
+from learnlab.data.records import Records
 from learnlab.errors import Refusal
 from learnlab.interfaces import (
     Batch,
@@ -28,19 +32,22 @@ from learnlab.models.layers import Hidden, unchanged
 from learnlab.models.network import FittedNetwork, PureNetwork, make_network
 from learnlab.problems.examples import OnExamples
 
+START_VALUES = 2**23  # the most input values to which a start is fitted, unless that is under 1,000 examples
 MODEL_STREAMS = 2**16  # folded into a step's key for the model; regularizers have the numbers from 0
 
 
 class EmpiricalRisk(OnExamples):
     network: PureNetwork
     state: ModelState = None  # the engine supplies it, through `with_state`
+    start: Params = None  # see Model.start
 
     @property
     def parts(self) -> tuple[Declaring, ...]:
         return (*self.regularizers, self.network.model)
 
     def init(self, key: Array) -> Params:
-        return self.network.init(key)
+        params = self.network.init(key)
+        return params | {name: own for name, own in (self.start or {}).items() if name in params}
 
     def parameter_shapes(self) -> Params:
         return self.network.graph.params
@@ -143,7 +150,21 @@ def empirical_risk(
         regularizers=tuple(regularizer.prepare(data.schema) for regularizer in regularizers),
         precision=precision,
         facts=Facts(),
+        start=_start(data, model) or None,
     )
+
+
+def _start(data: Data, model: Model) -> Params:
+    """The trials of a sweep share it."""
+
+    def examples() -> tuple[np.ndarray, np.ndarray]:
+        x, y = data.splits.train
+        rows = np.arange(min(len(y), max(1000, START_VALUES // math.prod(data.schema.shape))))
+        with jax.enable_x64(True):
+            stored = x.read(rows) if isinstance(x, Records) else x[rows]
+            return np.asarray(data.splits.normalizer(raw_inputs(stored, np.float64))), y[rows]
+
+    return data.remembered(("start", model), lambda: model.start(data.schema, examples))
 
 
 def _require_one_loss_each(criterion: Loss, outputs: int, is_real: bool) -> None:

@@ -43,6 +43,7 @@ class Outcome(pydantic.BaseModel):
     group_size: int = 0
     environment: dict[str, Any] = {}
     error: str = ""
+    warning: str = ""
 
 
 @dataclasses.dataclass

@@ -4,16 +4,19 @@ import math
 
 import numpy as np
 
+from learnlab.losses import Squared
 from learnlab.problems.examples import OnExamples
+from learnlab.problems.risk import EmpiricalRisk
 from learnlab.runs.jobs import Job
 
 BLOW_UP = 1e3  # a run that ends this many times above its start has diverged, though finite
-LARGE = 1e3  # inputs or targets beyond this defeat the usual step sizes
+BLOW_UP_ON_FILES = 10  # the same on a user's file
+LARGE, LARGE_INPUT = 1e3, 1e2  # targets and inputs beyond these defeat the usual step sizes
 
 
 def likely_cause(job: Job, step: int, metrics: dict[str, float]) -> str:
     """`metrics` are those of the evaluation, at `step`, that found the divergence."""
-    config, large = job.request.config, _large_data(job)
+    config, large = job.request.config, large_data(job)
     if step == 0:
         if math.isfinite(metrics.get("train_loss", math.nan)):
             return "The penalty is not finite before any step. Lower the regularizer's weight."
@@ -28,21 +31,21 @@ def likely_cause(job: Job, step: int, metrics: dict[str, float]) -> str:
     return f"{large} Or try a smaller optimizer.lr." if large else "Try a smaller optimizer.lr."
 
 
-def _large_data(job: Job) -> str:
+def large_data(job: Job) -> str:
     """A sentence on the targets or inputs, if they reach the model too large."""
     problem = job.trial.problem
     if not isinstance(problem, OnExamples):
         return ""
     x, y = problem.data.train
     if (most := float(np.abs(y).max())) > LARGE and problem.schema.task == "regression":
-        can_scale = job.request.config["dataset"].get("scale_target") is False
+        can_scale = job.request.config["dataset"].get("scale_target") in (False, "auto")
         return (
             f"The targets reach {most:.3g}: {'set dataset.scale_target=true' if can_scale else 'scale them'}."
         )
     if not isinstance(x, np.ndarray) or x.dtype.kind != "f":  # pixels, or streamed
         return ""
     most = float(max(x.max(), -x.min()))
-    if most > LARGE and problem.data.normalizer.kind == "none":
+    if most > LARGE_INPUT and problem.data.normalizer.kind == "none":
         return f"The inputs reach {most:.3g}: scale them, or set dataset.normalize=standard."
     if most > math.sqrt(np.finfo(np.float32).max):
         return f"The inputs reach {most:.3g}, which overflows: scale them in the file."
@@ -52,3 +55,13 @@ def _large_data(job: Job) -> str:
 def has_diverged(objective: float, start: float, finished: bool) -> bool:
     """Growth alone ends no run early: accelerated methods can come back from very far."""
     return not math.isfinite(objective) or (finished and objective > BLOW_UP * max(abs(start), 1))
+
+
+def has_blown_up(job: Job, objective: float, start: float) -> bool:
+    """Of a finished run. On a user's file, a constant's loss gives the scale where the start is less."""
+    problem = job.trial.problem
+    if job.request.config["dataset"].get("rules", 1) == 1 or not isinstance(problem, EmpiricalRisk):
+        return has_diverged(objective, start, finished=True)
+    is_squared = problem.schema.task == "regression" and type(problem.criterion) is Squared
+    constant = float(problem.data.train.y.var()) / 2 * job.trial.loss_scale if is_squared else 1
+    return objective > BLOW_UP_ON_FILES * (max(abs(start), constant) or 1)

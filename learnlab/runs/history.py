@@ -89,11 +89,11 @@ class History:
     def _is_another_runs(self) -> bool:
         if self._record["status"] != "finished" or not self._rows:
             return False
-        last, final = self._rows[-1], self._record["metrics"]
-        shared = [
-            name for name in last if final.get(name) is not None and last["step"] == self._record["step"]
-        ]
-        return not all(math.isclose(last[name], final[name], rel_tol=1e-6) for name in shared)
+        final = self._record["metrics"]
+        step = final.get("kept_step", self._record["step"])
+        row = next((row for row in self._rows if row["step"] == step), {})
+        shared = [name for name in row if final.get(name) is not None]
+        return not all(math.isclose(row[name], final[name], rel_tol=1e-6) for name in shared)
 
 
 def append_rows(path: Path, rows: list[dict[str, float]]) -> None:

@@ -10,12 +10,18 @@ from typing import Any, NamedTuple
 from learnlab.config.objectives import Load
 from learnlab.config.plain import Request
 from learnlab.config.setup import Setup, parse
+from learnlab.config.train import Train
 from learnlab.config.trust import code_checksums
 from learnlab.data.dataset import Data, Dataset
 from learnlab.data.records import refuse_whole_split
 from learnlab.engine.compilation_cache import compilation_cache
+from learnlab.engine.device import computing_in
 from learnlab.engine.trial import Parts, Trial
-from learnlab.interfaces import Context, Problem, Schema
+from learnlab.errors import Refusal
+from learnlab.interfaces import Context, Problem
+from learnlab.models.linear import Linear
+from learnlab.problems.curvature import batch_curvature
+from learnlab.problems.risk import EmpiricalRisk
 from learnlab.runs.unused import warn_of_unused_settings
 
 
@@ -33,14 +39,16 @@ class Job(NamedTuple):
         return [self.data_checksum, self.code_checksums]
 
     def resolved(self) -> dict[str, Any]:
-        """The number that each `auto` of the optimizer and the schedule came to."""
+        """The number that each `auto` of the optimizer and the schedule came to, and a limited rate."""
+        config, rate = self.request.config, getattr(self.trial.parts.optimizer, "lr", None)
+        is_limited = config["train"].get("limit_lr") and rate != (config.get("optimizer") or {}).get("lr")
         parts = {"optimizer": self.trial.parts.optimizer, "schedule": self.trial.parts.schedule}
         return {
             f"{group}.{field.name}": getattr(part, field.name)
             for group, part in parts.items()
             for field in dataclasses.fields(part)
             if (self.request.config.get(group) or {}).get(field.name) == "auto"
-        }
+        } | ({"optimizer.lr": rate} if is_limited else {})
 
 
 def load_data(dataset: Dataset, stream: bool) -> Data:
@@ -67,7 +75,7 @@ def make_jobs(requests: Sequence[Request], load: Load | None = None, warn: bool 
     for request, setup in zip(requests, setups, strict=True):
         began = time.perf_counter()
         problem, data = setup.objective.problem(setup.regularizers, setup.train, load)
-        trial = _trial(setup, problem, data.schema if data else None)
+        trial = _trial(setup, problem, data)
         checksum, encoding = (data.checksum, data.encoding) if data else (None, None)
         seconds = time.perf_counter() - began
         jobs.append(Job(request, trial, checksum, code_checksums(request.config), seconds, encoding))
@@ -78,13 +86,15 @@ def make_jobs(requests: Sequence[Request], load: Load | None = None, warn: bool 
     return jobs
 
 
-def _trial(setup: Setup, problem: Problem, schema: Schema | None) -> Trial:
-    train = setup.train
+def _trial(setup: Setup, problem: Problem, data: Data | None) -> Trial:
+    train, schema = setup.train, data.schema if data else None
     budget = train.budget(problem.size)
     name = f"optimizer={type(setup.optimizer).__name__.lower()}"
     setup.optimizer.check_needs(name, Context(schema, problem, budget))
     schedule = setup.schedule.prepare(problem, budget)
     optimizer = setup.optimizer.prepare(problem, budget, schedule)
+    if train.limit_lr is True and data and isinstance(problem, EmpiricalRisk) and not train.stream:
+        optimizer = optimizer.stable_at(lambda: _curvature(problem, data, budget.batch_size))
     if train.stream and (budget.batch_size is None or optimizer.period(budget)):
         refuse_whole_split()
     return Trial(
@@ -94,4 +104,23 @@ def _trial(setup: Setup, problem: Problem, schema: Schema | None) -> Trial:
         checkpoint_every=None if train.checkpoint_every == "auto" else train.checkpoint_every,
         width=train.width,
         shard=train.shard,
+        keeps_best=_keeps_best(train, problem, data),
+        loss_scale=data.loss_scale if data else 1.0,
     )
+
+
+def _curvature(problem: EmpiricalRisk, data: Data, batch_size: int | None) -> float:
+    if problem.facts.smoothness:
+        return batch_curvature(problem, batch_size)
+    key = "curvature", problem.network.model, problem.criterion, batch_size, problem.precision
+    with computing_in(problem.precision):
+        return data.remembered(key, lambda: batch_curvature(problem, batch_size)) + float(problem.l2)
+
+
+def _keeps_best(train: Train, problem: Problem, data: Data | None) -> bool:
+    """`auto` does for a network. A convex problem is trained to its optimum, which a penalty defines."""
+    has_validation = data is not None and data.splits.val is not None
+    if train.keep == "best" and not has_validation:
+        raise Refusal("train.keep=best needs validation examples: see dataset.validation.")
+    is_network = isinstance(problem, EmpiricalRisk) and type(problem.network.model) is not Linear
+    return train.keep == "best" or (train.keep == "auto" and has_validation and is_network)

@@ -84,8 +84,19 @@ class Run:
 
     def scores(self, x: Any, **options: Any) -> np.ndarray:
         """The model's outputs, with a row an example, for anything that `inputs` takes."""
+        scores = self._outputs(self.inputs(x, **options).x)
+        return self._in_users_units(scores) if self._encoding and self._encoding.scores_too else scores
+
+    def predict(self, x: Any, **options: Any) -> np.ndarray:
+        """One label of the user's own, or one value, for each raw input."""
+        answers = self.predictor.answers(self._outputs(self.inputs(x, **options).x))
+        return self._in_users_units(answers) if self.predictor.schema.task == "regression" else answers
+
+    def _outputs(self, x: np.ndarray) -> np.ndarray:
         predictor = self.predictor
-        x = self.inputs(x, **options).x
+        if self._encoding and (offsets := self._encoding.offsets):
+            x = x.astype(np.float64)
+            x[..., list(offsets)] -= list(offsets.values())
         with np.errstate(over="ignore"):
             x = raw_inputs(
                 x / predictor.schema.divisor if predictor.schema.divisor else x,
@@ -100,14 +111,11 @@ class Run:
                 [np.asarray(self._apply(x[rows]))[:real] for rows, real in host_blocks(len(x))]
             )
 
-    def predict(self, x: Any, **options: Any) -> np.ndarray:
-        """One label of the user's own, or one value, for each raw input."""
-        answers = self.predictor.answers(self.scores(x, **options))
+    def _in_users_units(self, values: np.ndarray) -> np.ndarray:
         encoding = self._encoding
-        is_scaled = encoding and (encoding.target_mean, encoding.target_scale) != (0, 1)
-        if encoding and is_scaled and self.predictor.schema.task == "regression":
-            return answers.astype(np.float64) * encoding.target_scale + encoding.target_mean
-        return answers
+        if encoding is None or (encoding.target_mean, encoding.target_scale) == (0, 1):
+            return values
+        return values.astype(np.float64) * encoding.target_scale + encoding.target_mean
 
     @functools.cached_property
     def _encoding(self) -> Encoding | None:

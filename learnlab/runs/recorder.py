@@ -6,8 +6,9 @@ from typing import Any
 from learnlab.config.plain import length_of
 from learnlab.engine.accounts import Position
 from learnlab.engine.measuring import Measurement
+from learnlab.runs.assessment import assess
 from learnlab.runs.checkpoints import Owner
-from learnlab.runs.divergence import has_diverged, likely_cause
+from learnlab.runs.divergence import has_blown_up, likely_cause
 from learnlab.runs.environment import environment
 from learnlab.runs.folder import RunFolder
 from learnlab.runs.jobs import Job
@@ -34,7 +35,8 @@ class Recorder:
         self.metrics = evaluation.metrics
         if self._start is None:
             self._start = self.metrics["objective"]
-        return not has_diverged(self.metrics["objective"], self._start, finished)
+        objective = self.metrics["objective"]
+        return math.isfinite(objective) and not (finished and has_blown_up(self.job, objective, self._start))
 
     def flush(self) -> None:
         if self._rows:
@@ -53,6 +55,9 @@ class Recorder:
         """Only a finished run has metrics: those of a diverged one must never win a selection."""
         self.flush()
         job, final = self.job, self.metrics if status == "finished" else {}
+        if final:
+            errors, trivial, warning = assess(job, final, self._start or 0.0)
+            final, extra = final | errors, extra | {"trivial": _as_json(trivial), "warning": warning}
         checksums = {"data_checksum": job.data_checksum, "code_checksum": job.code_checksums}
         facts = {
             name: fact for name, fact in job.trial.problem.facts._asdict().items() if isinstance(fact, float)
@@ -63,7 +68,7 @@ class Recorder:
             "steps": job.trial.budget.steps,
             "eval_every": job.trial.eval_every,
             "length": length_of(job.request.config),
-            "metrics": {name: value if math.isfinite(value) else None for name, value in final.items()},
+            "metrics": _as_json(final),
             "seconds": {"load": job.load_seconds} | position.seconds,
             "group_size": self._group_size,
             "resolved": job.resolved(),
@@ -74,3 +79,7 @@ class Recorder:
             "copies": self._copies,
         }
         self.folder.write_record(record | extra)
+
+
+def _as_json(metrics: dict[str, float]) -> dict[str, float | None]:
+    return {name: value if math.isfinite(value) else None for name, value in metrics.items()}

@@ -1,9 +1,10 @@
 """What `resume` has to do for a stored run or sweep."""
 
 import functools
+import logging
 
 from learnlab.config.overrides import key_of
-from learnlab.config.plain import Request, difference
+from learnlab.config.plain import Request, difference, length_of
 from learnlab.config.setup import parse
 from learnlab.config.trust import require_trust
 from learnlab.errors import Refusal
@@ -11,6 +12,8 @@ from learnlab.runs.folder import RunFolder
 from learnlab.runs.jobs import make_jobs, reload_data
 from learnlab.runs.sweep import SweepFolder
 from learnlab.runs.training import Work, prepare
+
+log = logging.getLogger(__name__)
 
 
 def remaining_work(
@@ -27,6 +30,7 @@ def remaining_work(
     if epochs is None and steps is None:
         return prepare(stored, replaces=held, warn=False), listed
     extended = [_extended(request, epochs, steps) for request in stored]
+    extended = [_no_shorter(old, new) for old, new in zip(stored, extended, strict=True)]
     work = prepare(extended, replaces=held, warn=False)
     for old, new in zip(make_jobs(stored), work.jobs, strict=True):
         if new.trial.budget.steps < old.trial.budget.steps:
@@ -54,6 +58,16 @@ def _longer_of(listed: list[Request], held: list[Request]) -> list[Request]:
         if ours >= theirs:
             longer[number] = listed[number]
     return longer
+
+
+def _no_shorter(stored: Request, extended: Request) -> Request:
+    """Whoever extends a run whose length was automatic may not know that it is longer already."""
+    if length_of(stored.config) != "train.epochs=auto":
+        return extended
+    old, new = (job.trial.budget.steps for job in make_jobs([stored, extended], functools.cache(reload_data)))
+    if new < old:
+        log.warning("%s is set to %d steps, which is more than the %d asked for.", stored.path, old, new)
+    return stored if new < old else extended
 
 
 def _require_parsable(request: Request) -> None:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from learnlab.config.file_defaults import continuing
 from learnlab.config.overrides import key_of, split
 from learnlab.config.plain import Request, difference, identity, leaves, length_of
 from learnlab.errors import Damage, Refusal
@@ -72,6 +73,11 @@ class SweepFolder:
                 Request(self.path / name, entry["config"], entry["overrides"], entry.get("config_dir"))
             )
         return requests
+
+    def continued(self, requests: Sequence[Request]) -> list[Request]:
+        """The trials, with their stored configs where this command made the sweep under the first rules."""
+        held = {old.path: old.config for old in self.requests()} if self.exists() else {}
+        return [continuing(held.get(request.path), request) for request in requests]
 
     def check(self, requests: Sequence[Request]) -> None:
         """Refuse unless the folder is new or holds these same trials."""

@@ -29,6 +29,8 @@ class Centres(Fitted):
 
 
 class KMeans(Solver):
+    needs_labels = False
+
     clusters: Count
     starts: Annotated[int, pydantic.Field(gt=0, le=100_000)]
     iterations: Count

@@ -26,6 +26,8 @@ class Projection(Fitted):
 
 
 class Pca(Solver):
+    needs_labels = False
+
     components: Count
 
     def schema(self, given: Schema) -> Schema:

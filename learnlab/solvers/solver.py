@@ -13,7 +13,7 @@ import optax
 from jax import Array
 
 from learnlab.contracts.needs import ONE_TARGET, REAL_INPUTS
-from learnlab.data.dataset import Data
+from learnlab.data.dataset import Data, Use
 from learnlab.errors import Refusal
 from learnlab.interfaces import (
     Batch,
@@ -50,6 +50,11 @@ class Solver(Declaring, ABC):
     requires: ClassVar[tuple[Need, ...]] = (REAL_INPUTS, ONE_TARGET)
     penalty: ClassVar[Literal["required", "optional", "none"]] = "none"  # of regularizer=l2
     raw: ClassVar[bool] = False  # whether it works on inputs that are not normalized
+    needs_labels: ClassVar[bool] = True
+
+    @property
+    def use(self) -> Use:
+        return "raw" if self.raw else "linear" if self.needs_labels else "unlabelled"
 
     def prepare(self, problem: "Fitting") -> Self:
         """On the host: replace `auto` settings, or refuse the task or its size."""

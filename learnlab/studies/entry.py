@@ -55,7 +55,7 @@ class Entry:
     def tuning_requests(self) -> list[Request]:
         """After the pilots: a run for each search, candidate and tuning seed, in that order."""
         wanted = [
-            self._request(candidate, seed, {"train.eval_every": self._affordable_steps(candidate)})
+            self._request(candidate, seed, {"train.eval_every": self._period(candidate, is_tuning=True)})
             for search, candidates in enumerate(self.method.candidates)
             for candidate in candidates
             for seed in self._plan.settings.search_seeds(search)
@@ -69,10 +69,17 @@ class Entry:
         alone = {"train.width": 1} if settings.tuning == "each" and train["width"] == "auto" else {}
         for repeat in range(settings.seeds):
             candidate = chosen[settings.search_of(repeat)]
-            every = train["eval_every"] or -(-self._affordable_steps(candidate) // CURVE_POINTS)
+            every = self._period(candidate, is_tuning=False)
             seed = settings.confirming_seed(repeat)
             wanted.append(self._request(candidate, seed, {"train.eval_every": every} | alone))
         return self.final.place(wanted)
+
+    def _period(self, candidate: Candidate, is_tuning: bool) -> int:
+        """The steps between evaluations. Tuning needs only the last, unless the best is kept."""
+        train, steps = self.method.config["train"], self._affordable_steps(candidate)
+        if is_tuning and train.get("keep", "last") == "last":
+            return steps
+        return train["eval_every"] or -(-steps // CURVE_POINTS)
 
     def _checked(self, candidates: list[Candidate], load: Load) -> list[Job]:
         """A shared warm-up is left out, since it will be scaled to a length that is not known yet."""

@@ -86,7 +86,7 @@ def _continued(path: Path, old: Workload, new: Workload, first_format: int, sett
 def _is_as_typed_before(before: Method, method: Method) -> bool:
     """Format 1 tuned fewer settings and shared no warm-up. Its methods stay so while their words do."""
     same_ranges = all(method.dimensions.get(key) == span for key, span in before.dimensions.items())
-    return same_ranges and typed_keys(before.overrides) == typed_keys(method.overrides)
+    return same_ranges and typed_keys(before.overrides) ^ typed_keys(method.overrides) <= {"dataset.rules"}
 
 
 def _require_equal(path: Path, label: str, old: object, new: object, key: str) -> None:

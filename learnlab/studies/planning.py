@@ -13,6 +13,7 @@ from omegaconf import OmegaConf
 from learnlab.config.arguments import Arguments
 from learnlab.config.composing import plain
 from learnlab.config.explain import explained
+from learnlab.config.file_defaults import settled
 from learnlab.config.overrides import group_of, key_of
 from learnlab.config.plain import Config, Request, leaves
 from learnlab.errors import Refusal
@@ -70,11 +71,12 @@ class WorkloadComposer:
 
     def _plain_cost(self) -> tuple[int, int]:
         """The gradient evaluations that a run may spend, and the steps in which SGD spends them."""
-        parts = {
+        parts: Config = {
             "optimizer": {"_target_": "learnlab.optimizers.first_order.sgd.Sgd", "lr": 1.0},
             "schedule": {"_target_": "learnlab.schedules.Constant"},
             "regularizer": {},
         }
+        parts["train"] = self._plain_run["train"] | {"limit_lr": False}
         trial = make_jobs([Request(Path(), self._plain_run | parts, [])], reload_data)[0].trial
         batch = trial.budget.batch_size or trial.problem.size or 1
         if not self._keys.grad_evals:
@@ -99,6 +101,8 @@ class WorkloadComposer:
         self._unused -= set(shared)
         overrides, config = self._without_leftovers(_last_of_each([*shared, *own]), own, optimizer)
         space = self._space(config, overrides, definition, is_solver)
+        if "optimizer.lr" in space:  # a candidate's rate is given
+            config["train"]["limit_lr"] = False
         seeds = [settings.search_seeds(search)[0] for search in range(settings.searches)]
         return Method(
             name=name,
@@ -195,7 +199,7 @@ class WorkloadComposer:
 
     def _compose(self, words: list[str]) -> Config:
         with explained("train", self._arguments._replace(overrides=words, config_name=None)):
-            return plain(self._load(words))
+            return settled(plain(self._load(words)), words, in_comparison=True)
 
     def _load(self, words: list[str]) -> Any:
         with explained("train", self._arguments._replace(overrides=words, config_name=None)):

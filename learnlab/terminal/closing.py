@@ -13,14 +13,24 @@ from learnlab.runs.folder import Record
 from learnlab.runs.sweep import Summary, length_warnings
 
 SHOWN_TRIALS = 10
+TITLES = {"loss": "loss", "accuracy": "accuracy", "rmse": "RMSE", "r2": "R²"}
 
 
 def print_run(record: Record, path: Path) -> None:
     metrics = record["metrics"]
     if splits := [split for split in ("train", "val", "test") if f"{split}_loss" in metrics]:
-        kinds = [kind for kind in ("loss", "accuracy") if f"train_{kind}" in metrics]
-        rows = [[split, *(_format(kind, metrics[f"{split}_{kind}"]) for kind in kinds)] for split in splits]
-        print_table(["", *kinds], rows)
+        trivial = record.get("trivial", {})  # earlier releases recorded none
+        columns = [(title, kind, metrics) for kind, title in TITLES.items() if f"train_{kind}" in metrics]
+        columns += [
+            (f"trivial {TITLES[kind]}", kind, trivial)
+            for kind in ("accuracy", "rmse")
+            if f"train_{kind}" in trivial
+        ]
+        rows = [
+            [split, *(_format(kind, found[f"{split}_{kind}"]) for _, kind, found in columns)]
+            for split in splits
+        ]
+        print_table(["", *(title for title, *_ in columns)], rows)
     found = {name: value for name, value in metrics.items() if name.partition("_")[0] not in splits} | record[
         "resolved"
     ]
@@ -47,7 +57,9 @@ def print_sweep(summary: Summary, path: Path) -> None:
             print(f"The other {len(ranked) - SHOWN_TRIALS} are in summary.csv.")
         best = shown[0]
         scores = {
-            name: best[name] for name in (criterion, "test_accuracy", "test_loss") if pd.notna(best.get(name))
+            name: best[name]
+            for name in (criterion, "test_accuracy", "test_loss", "test_rmse", "test_r2")
+            if pd.notna(best.get(name))
         }
         settings = {key: best[key] for key in summary.swept}
         print(f"Best trial by {criterion}: {best['trial']} ({_listing(settings | scores)})")
@@ -80,4 +92,6 @@ def _listing(values: dict[Any, Any]) -> str:
 def _format(name: str, value: Any) -> str:
     if not isinstance(value, float):
         return str(value)
+    if name.endswith("r2"):
+        return f"{value:.4f}"
     return f"{value:.2%}" if name.endswith("accuracy") else f"{value:.5g}"

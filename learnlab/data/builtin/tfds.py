@@ -15,7 +15,8 @@ from PIL import Image
 
 from learnlab.data.cache import cached
 from learnlab.data.dataset import Dataset, Split, Stored
-from learnlab.data.files.image_folder import height_and_width, pixels
+from learnlab.data.files.image_folder import height_and_width
+from learnlab.data.files.images import pixels
 from learnlab.data.records import Records
 from learnlab.errors import Refusal, suggest
 from learnlab.memory import host_memory_bytes

@@ -15,6 +15,7 @@ log = logging.getLogger(__name__)
 
 Task = Literal["classification", "regression"]
 FEW = 20  # distinct whole numbers that are taken for classes
+NO_LABEL = ("na", "n/a", "#n/a", "nan", "null", "?")  # "none" and "-" are often classes
 _WHOLE = re.compile(r"[+-]?(0|[1-9][0-9]{0,14})(\.0+)?")
 
 
@@ -44,6 +45,15 @@ def infer_task(y: np.ndarray, what: str) -> Task:
         return "classification"
     log.warning("%s: taking its %d whole numbers for values (or dataset.task=classification).", what, count)
     return "regression"
+
+
+def lacks_label(labels: set[str]) -> set[str]:
+    """Those of a column's labels that stand for none. NA is a label among others like it, such as EU."""
+    marks = {label for label in labels if label.lower() in NO_LABEL}
+    others = labels - marks - {""}
+    if all(re.fullmatch("[A-Z]{2,4}", label) for label in others) and not others & {"YES", "TRUE"}:
+        marks.discard("NA")
+    return marks
 
 
 def class_labels(splits: Sequence[np.ndarray], sources: Sequence[str]) -> list[np.ndarray]:

@@ -12,8 +12,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from learnlab.data.files import numerals
-from learnlab.data.files.table import TextTable
+from learnlab.data.causes import refuse_later
+from learnlab.data.files import dates, numerals
+from learnlab.data.files.table import TextTable, or_skip
 from learnlab.data.reading import Reading, folded, listed, shown
 from learnlab.errors import Refusal
 
@@ -43,10 +44,8 @@ def read_table(
         )
     csv.field_size_limit(max(csv.field_size_limit(), min(len(text), 2**31 - 1)))
     wanted = {folded(name) for name in names if not numerals.is_number(name)}
-    separator = SEPARATORS.get(reading.separator) or max(
-        SEPARATORS.values(), key=lambda separator: _fit(text, separator, reading, wanted)
-    )
-    rows = _parse(path, text, separator, reading)
+    separator = _separator(text, reading, wanted)
+    rows = _without_row_names(path, _parse(path, text, separator, reading), reading)
     if not rows:
         raise Refusal(f"{path} is empty.")
     start = _first_row(path, rows, reading, wanted)
@@ -63,26 +62,29 @@ def read_table(
             f"{path} has a header and no examples. If its one row is an example, "
             f"set {reading.key('header')}=false."
         )
-    cells = _rectangle(path, first, body, reading)
+    body = _of_one_width(path, first, body, reading)
+    cells = np.array([row.cells for row in body], object)
     header = first.cells if named else [""] * len(first.cells)
     kept = [i for i, name in enumerate(header) if name or any(cells[:, i])]
     own = tuple(header[i] or f"{'column ' * named}{number}" for number, i in enumerate(kept, 1))
-    for name in [name for name, count in Counter(own).items() if count > 1]:
+    if twice := [name for name, count in Counter(own).items() if count > 1]:
         raise Refusal(
-            f"{path}, line {first.line}: two columns are named {shown(name)}. Rename one or, if this line "
+            f"{path}, line {first.line}: two columns are named {listed(twice)}. Rename one or, if this line "
             f"is not the header, set {reading.key('header')} to the header's line or to false."
         )
     table = TextTable(
         str(path), own, named, cells[:, kept], np.array([r.line for r in body]), reading, separator
     )
-    _refuse_other_rows(table)
-    return table
+    return _without_other_rows(table)
 
 
 def _rows(text: str, separator: str, reading: Reading, quoted: bool, strict: bool) -> Iterator[Row]:
     """The rows that hold anything. Raises csv.Error with the line at which the broken row starts."""
-    if quoted and '" ' in text:
-        text = re.sub(rf'" +(?=[{separator}\n]|\Z)', '"', text)
+    if separator == " ":
+        text = "\n".join(line.strip() for line in text.replace("\t", " ").split("\n"))
+    elif quoted and '" ' in text:  # the csv module takes no spaces after a closing quote
+        field = "" if reading.rules == 1 else rf'(?<![^{separator}\n]) *+"(?:[^"]|"")*+'
+        text = re.sub(rf'({field}") *(?=[{separator}\n]|\Z)', r"\1", text)
     quoting: Any = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
     reader = csv.reader(
         io.StringIO(text), delimiter=separator, quoting=quoting, skipinitialspace=True, strict=strict
@@ -98,10 +100,29 @@ def _rows(text: str, separator: str, reading: Reading, quoted: bool, strict: boo
         raise csv.Error(line) from None
 
 
-def _fit(text: str, separator: str, reading: Reading, wanted: set[str]) -> tuple[bool, int]:
-    """Whether a separator brings out the expected names, and how many rows it cuts to one width."""
-    quoted = separator != "\t" and reading.quotes is not False
-    rows = list(itertools.islice(_rows(text[: 2**20], separator, reading, quoted, False), SAMPLE))
+def _separator(text: str, reading: Reading, wanted: set[str]) -> str:
+    """Spaces also part words, so they win only by bringing out more numbers from as many rows."""
+    if reading.separator != "auto":
+        return SEPARATORS.get(reading.separator, " ")
+    samples = {}
+    for mark in (*SEPARATORS.values(), " "):
+        quoted = mark != "\t" and reading.quotes is not False
+        samples[mark] = list(itertools.islice(_rows(text[: 2**20], mark, reading, quoted, False), SAMPLE))
+    best = max(SEPARATORS.values(), key=lambda mark: _fit(samples[mark], wanted))
+    if reading.rules == 1 or _fit(samples[" "], wanted) < _fit(samples[best], wanted):
+        return best
+    return " " if _share_of_numbers(samples[" "]) > max(_share_of_numbers(samples[best]), 0.3) else best
+
+
+def _share_of_numbers(rows: list[Row]) -> float:
+    """Counting dates and quoted numbers."""
+    cells = [cell.strip('"') for row in rows[-20:] for cell in row.cells[:100]]
+    found = sum((numerals.is_number(cell) and cell[-1] != ",") or dates.is_date(cell) for cell in cells)
+    return found / max(1, len(cells))
+
+
+def _fit(rows: list[Row], wanted: set[str]) -> tuple[bool, int]:
+    """Whether a separator has brought out the expected names, and how many rows it cut to one width."""
     widths = Counter(len(row.cells) for row in rows)
     for row in rows if wanted else ():
         if wanted <= {folded(cell.strip('"')) for cell in row.cells}:
@@ -131,6 +152,24 @@ def _parse(path: Path, text: str, separator: str, reading: Reading) -> list[Row]
 def _usual_width(rows: list[Row]) -> tuple[int, int]:
     widths = Counter(len(row.cells) for row in rows)
     return max(widths.items(), key=lambda item: (item[1], item[0]), default=(0, 0))
+
+
+def _without_row_names(path: Path, rows: list[Row], reading: Reading) -> list[Row]:
+    """R writes each row's own name first, and no cell for it in the header."""
+    if reading.rules == 1 or reading.header is False or len(rows) < 3:
+        return rows
+    width = len(rows[-1].cells)
+    start = next(
+        len(rows) - number for number, row in enumerate([*rows[::-1], Row(0, [])]) if len(row.cells) != width
+    )
+    if not 0 < start <= SAMPLE or len(rows[start - 1].cells) != width - 1:
+        return rows
+    header, body = rows[start - 1], [Row(line, cells[1:]) for line, cells in rows[start:]]
+    are_names = len({row.cells[0] for row in rows[start:]}) == len(body) and any(r.cells[-1] for r in body)
+    if not are_names or not _heads_numbers(header, body[:SAMPLE]) or _heads_numbers(body[0], body[1:SAMPLE]):
+        return rows
+    log.warning("%s: the header is one cell short, so each row's first cell is its name, as in R.", path)
+    return [*rows[:start], *body]
 
 
 def _first_row(path: Path, rows: list[Row], reading: Reading, wanted: set[str]) -> int:
@@ -195,35 +234,42 @@ def _heads_numbers(first: Row, rest: list[Row]) -> bool:
     return 2 * words > len(heads)
 
 
-def _rectangle(path: Path, first: Row, body: list[Row], reading: Reading) -> np.ndarray:
+def _of_one_width(path: Path, first: Row, body: list[Row], reading: Reading) -> list[Row]:
     """Rows may differ only by empty cells beyond the last one that the first row fills."""
-    width = len(first.cells)
-    needed = max(i for i, cell in enumerate(first.cells, 1) if cell)
-    for line, cells in body:
-        if len(cells) != width:
-            if len(cells) < needed or any(cells[width:]):
-                raise Refusal(
-                    f"{path}, line {line}, has {len(cells)} cells, and line {first.line} has {width}. Put "
-                    f"quotes round a cell that holds the separator, check {reading.key('separator')} and "
-                    f"{reading.key('header')}, or leave the row out with "
-                    f"'{reading.key('skip_lines')}=[{line}]'."
-                )
-            cells[:] = (cells + [""] * width)[:width]
-    return np.array([row.cells for row in body], object)
+    width, needed = len(first.cells), max(i for i, cell in enumerate(first.cells, 1) if cell)
+    odd = [row for row in body if len(row.cells) != width]
+    ragged = {line: len(cells) for line, cells in odd if len(cells) < needed or any(cells[width:])}
+    for _, cells in odd:
+        cells[:] = (cells + [""] * width)[:width]
+    if not ragged:
+        return body
+    line, more = min(ragged), f" {len(ragged) - 1:,} more rows differ too." * (len(ragged) > 1)
+    message = (
+        f"{path}, line {line}, has {ragged[line]} cells, and line {first.line} has {width}.{more} Put quotes "
+        f"round a cell that holds the separator, check {reading.key('separator')} and "
+        f"{reading.key('header')}{or_skip(reading, list(ragged))}."
+    )
+    if 2 * len(ragged) >= len(body):  # the layout is wrong, and so would be whatever else was said
+        raise Refusal(message)
+    refuse_later(message)
+    return [row for row in body if row.line not in ragged]
 
 
-def _refuse_other_rows(table: TextTable) -> None:
+def _without_other_rows(table: TextTable) -> TextTable:
     if len(table.names) < 2:
-        return
-    for row in np.flatnonzero(table.cells[:, 0] == table.names[0]).tolist() if table.named else ():
-        if tuple(table.cells[row]) == table.names:
-            raise Refusal(
-                f"{table.source}, line {table.lines[row]}, repeats the header. Delete it{table.or_skip(row)}."
-            )
-    lead, *others = filter(None, table.cells[-1])
-    is_total = folded(lead) in _TOTALS and any(map(numerals.is_number, others))
+        return table
+    alike = np.flatnonzero(table.cells[:, 0] == table.names[0]).tolist() if table.named else []
+    if others := [row for row in alike if tuple(table.cells[row]) == table.names]:
+        refuse_later(
+            f"{table.source}, line {table.lines[others[0]]}, repeats the header. Delete "
+            f"it{table.or_skip(*others)}."
+        )
+    lead, *rest = filter(None, table.cells[-1])
+    is_total = folded(lead) in _TOTALS and any(map(numerals.is_number, rest))
     if is_total and len(table) > 2 and lead not in table.cells[:-1]:
-        raise Refusal(
+        others.append(-1)
+        refuse_later(
             f"{table.source}, line {table.lines[-1]}, looks like a row of totals. If it is an example, move "
             f"it up; otherwise delete it{table.or_skip(-1)}."
         )
+    return table[np.delete(np.arange(len(table)), others)] if others else table

@@ -17,6 +17,8 @@ from learnlab.settings import Auto, Count
 
 log = logging.getLogger(__name__)
 
+LARGE_INPUT = 10  # the usual files are scaled to at most 1
+
 
 class _File(NamedTuple):
     path: Path
@@ -97,6 +99,12 @@ class Libsvm(UserFiles):
             xs[0].dtype.itemsize * rows * indices.width,
             f"{files[0].path}: {rows:,} dense rows of {indices.width:,} features",
         )
+        if self.normalize == "none" and (most := abs(xs[0]).max()) > LARGE_INPUT:
+            log.warning(
+                "%s: the features are not scaled: they reach %g, and training may stall or diverge. Set "
+                "dataset.normalize=standard.",
+                *(files[0].path, most),
+            )
         return self.labelled(xs, [f.y for f in files], [str(f.path) for f in files], lambda train: indices)
 
 

@@ -41,6 +41,14 @@ class Npz(UserFiles):
     def read(self) -> Stored:
         sources = self.sources()
         files = [(path, read_arrays(path, reading)) for path, reading in sources]
+        if self._use == "unlabelled" and self.target is None and not _find(files[0][1], ["y", "y_train"]):
+            xs = [
+                _inputs(read_inputs(path, reading, self.input or "x"), str(path)) for path, reading in sources
+            ]
+            xs, pixel_max = _in_units(xs, str(files[0][0]), sources[0][1])
+            return self.unlabelled(xs, lambda train: NamedArray(input=self.input or "x"))._replace(
+                pixel_max=pixel_max
+            )
         picked = [self._pick(*files[0], "train")]
         path, arrays = files[-1]
         if len(files) > 1 or (_find(arrays, ["x_test"]) and (self.input, self.target) == (None, None)):

@@ -32,9 +32,14 @@ def is_number(cell: str) -> bool:
     return any(pattern.fullmatch(cell) for pattern in _NUMBER.values())
 
 
+def is_plain(cells: np.ndarray) -> bool:
+    """Whether every cell is a number as a program writes it."""
+    return _plain(cells) is not None
+
+
 def is_numeric(cells: np.ndarray) -> bool:
     """Whether at least half of the cells that hold a value look like numbers."""
-    if _plain(cells) is not None:
+    if is_plain(cells):
         return True
     counts = {cell: count for cell, count in Counter(cells).items() if cell.lower() not in ABSENT}
     numbers = sum(count for cell, count in counts.items() if _NUMBER_LIKE.fullmatch(cell))
@@ -69,3 +74,16 @@ def _plain(cells: np.ndarray) -> np.ndarray | None:
         with contextlib.suppress(ValueError):
             return cells.astype(np.float64)
     return None
+
+
+def plainest(cell: str, mark: str) -> str:
+    """One spelling for 1, 1.0 and +1. Anything else stays as it is, and so does a code such as 007."""
+    if not _NUMBER[mark].fullmatch(cell) or is_code(cell) or "e" in cell.lower():
+        return cell
+    text = cell.translate(_PLAINLY[mark]).removeprefix("+")
+    return text.rstrip("0").removesuffix(".") or "0" if "." in text else text
+
+
+def is_code(cell: str) -> bool:
+    """Digits that begin with a zero, as no quantity does."""
+    return len(cell) > 1 and cell[0] == "0" and cell.isdecimal()

@@ -1,19 +1,21 @@
 """A table of text cells, which knows where each came from."""
 
 import dataclasses
+import functools
 import logging
-import unicodedata
 from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 
-from learnlab.data.files import numerals
-from learnlab.data.reading import Reading, folded, listed, shown
+from learnlab.data.causes import refuse_later
+from learnlab.data.files import dates, numerals
+from learnlab.data.reading import DateOrder, Reading, folded, listed, shown
 from learnlab.errors import Refusal, suggest
 
 log = logging.getLogger(__name__)
+
+MOST_SKIPPED = 20
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,7 +26,8 @@ class TextTable:
     cells: np.ndarray  # of str, stripped: (rows, columns)
     lines: np.ndarray  # each row's line in the file
     reading: Reading
-    separator: str | None  # None for a table that came from no file
+    separator: str | None  # None for a table that came from no delimited file
+    nominal: frozenset[str] = frozenset()  # the columns that the file itself declares to be categories
     _numbers: dict[str, np.ndarray] = dataclasses.field(default_factory=dict, init=False)  # parsed so far
 
     def __len__(self) -> int:
@@ -36,14 +39,25 @@ class TextTable:
         return part
 
     def column(self, name: str) -> np.ndarray:
-        return self.cells[:, self.names.index(name)]
+        return self.cells[:, self._positions[name]]
+
+    @functools.cached_property
+    def _positions(self) -> dict[str, int]:
+        return {name: position for position, name in enumerate(self.names)}
+
+    @functools.cached_property
+    def _alike(self) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for name in self.names:
+            found.setdefault(folded(name), []).append(name)
+        return found
 
     def where(self, row: int, name: str) -> str:
         return f"{self.source}, {'line' if self.separator else 'row'} {self.lines[row]}, column {shown(name)}"
 
     def matches(self, name: str) -> list[str]:
         """The columns of exactly this name or, failing that, of this name in another case or spacing."""
-        return [name] if name in self.names else [own for own in self.names if folded(own) == folded(name)]
+        return [name] if name in self._positions else self._alike.get(folded(name), [])
 
     def find(self, name: str, key: str) -> str:
         """The column that the setting `key` means by a name or a position."""
@@ -69,7 +83,7 @@ class TextTable:
                     f"{self.source} lacks a column that the model was trained on: {listed(lacking)}. "
                     f"Its columns are {listed(self.names)}."
                 )
-            positions = [self.names.index(own[0]) for own in found]
+            positions = [self._positions[own[0]] for own in found]
         else:
             order = next((order for order in orders if len(order) == len(self.names)), None)
             if order is None:
@@ -79,7 +93,8 @@ class TextTable:
                 )
             if by_name and len(order) > 1:
                 log.warning("%s has no header, so its columns are taken as %s.", self.source, listed(order))
-            positions = [order.index(name) for name in wanted]
+            places = {name: position for position, name in enumerate(order)}
+            positions = [places[name] for name in wanted]
         return dataclasses.replace(self, names=tuple(wanted), cells=self.cells[:, positions])
 
     def with_decimal(self, numeric: Sequence[str], usual: str = "auto") -> Self:
@@ -98,67 +113,89 @@ class TextTable:
                 log.warning("%s: reading %s with a decimal %s (%s).", self.source, doubtful, mark, key)
             else:
                 name = next(name for name in numeric if doubtful in self.column(name))
-                raise Refusal(
+                mark = "comma" if "," in doubtful else "point"
+                refuse_later(
                     f"{self.where(list(self.column(name)).index(doubtful), name)}: {doubtful} may have "
                     f"decimals or thousands, and no other cell tells which. Set {key}=point or {key}=comma."
                 )
         decimal: Any = mark or "auto"
         return dataclasses.replace(self, reading=dataclasses.replace(self.reading, decimal=decimal))
 
+    @property
+    def mark(self) -> str:
+        return "comma" if self.reading.decimal == "comma" else "point"
+
     def numbers(self, name: str, remedy: str = "") -> np.ndarray:
         """A column's values, with NaN where one is absent. Any other cell that is no number is refused."""
         if name in self._numbers:
             return self._numbers[name]
-        cells, mark = self.column(name), "comma" if self.reading.decimal == "comma" else "point"
-        values = numerals.parse(cells, mark)
-        for row in np.flatnonzero(~(np.abs(values) <= numerals.LARGEST)).tolist():
-            cell = cells[row]
-            if cell.lower() in numerals.ABSENT:
-                continue
-            if not np.isnan(values[row]):
-                raise Refusal(f"{self.where(row, name)}: {shown(cell)} is too large. Rescale the column.")
-            if numerals.is_number(cell):
-                raise Refusal(
-                    f"{self.where(row, name)}: {shown(cell)} is not a number with a decimal {mark}. "
-                    f"Use one mark throughout, and name it in {self.reading.key('decimal')}."
-                )
-            if row == 0 and not self.named and self.separator:
-                remedy = f" If this line is the header, set {self.reading.key('header')}={self.lines[0]}."
-            raise Refusal(
-                f"{self.where(row, name)}: {shown(cell)} is not a number. "
-                f"Correct it{self.or_skip(row)}.{remedy}"
-            )
+        cells = self.column(name)
+        values = numerals.parse(cells, self.mark)
+        odd = np.flatnonzero(~(np.abs(values) <= numerals.LARGEST)).tolist()
+        if wrong := [row for row in odd if cells[row].lower() not in numerals.ABSENT]:
+            refuse_later(self._no_number(wrong, name, values[wrong[0]], remedy))
+            values[wrong] = 0
         self._numbers[name] = values
         return values
+
+    def _no_number(self, rows: list[int], name: str, value: float, remedy: str) -> str:
+        cell = self.column(name)[rows[0]]
+        start = f"{self.where(rows[0], name)}: {shown(cell)}"
+        if not np.isnan(value):
+            return f"{start} is too large. Rescale the column."
+        if numerals.is_number(cell):
+            return (
+                f"{start} is not a number with a decimal {self.mark}. Use one mark throughout, and name it in "
+                f"{self.reading.key('decimal')}."
+            )
+        if rows[0] == 0 and not self.named and self.separator:
+            remedy = f" If this line is the header, set {self.reading.key('header')}={self.lines[0]}."
+        return f"{start} is not a number{_nor_more(rows)}. Correct it{self.or_skip(*rows)}.{remedy}"
+
+    def read_dates(self, names: Sequence[str], usual: DateOrder | None = None) -> DateOrder | None:
+        """Have `numbers` give these columns' seconds. `usual` is the order where the cells do not tell."""
+        key, order = self.reading.key("date_order"), self.reading.date_order
+        if order is None:
+            order, doubtful = dates.find_order(cell for name in names for cell in self.column(name))
+            order = order or usual
+            if doubtful and not order:
+                name = next(name for name in names if doubtful in self.column(name))
+                refuse_later(
+                    f"{self.where(list(self.column(name)).index(doubtful), name)}: {doubtful} may begin with "
+                    f"the day or the month, and no cell tells. Set {key}=day_first or {key}=month_first."
+                )
+        for name in names:
+            cells = self.column(name)
+            values = self._numbers[name] = dates.parse(cells, order)
+            odd = np.flatnonzero(np.isnan(values)).tolist()
+            if wrong := [row for row in odd if cells[row].lower() not in numerals.ABSENT]:
+                refuse_later(
+                    f"{self.where(wrong[0], name)}: {shown(cells[wrong[0]])} is not a date or a time"
+                    f"{_nor_more(wrong)}. Check {key}, or correct it{self.or_skip(*wrong)}."
+                    + " A column of names goes in dataset.categorical."
+                    * (self.reading.role == "train")
+                )
+        return order
 
     def absent(self, name: str, numeric: bool, remedy: str = "") -> np.ndarray:
         return np.isnan(self.numbers(name, remedy)) if numeric else self.column(name) == ""
 
     def refuse_absent(self, absent: np.ndarray, name: str, remedy: str) -> None:
-        for row in np.flatnonzero(absent)[:1]:
+        if absent.any():
             more = f", as in {absent.sum() - 1:,} more of its rows" if absent.sum() > 1 else ""
-            raise Refusal(f"{self.where(row, name)}: the value is missing{more}. {remedy}")
+            refuse_later(f"{self.where(int(absent.argmax()), name)}: the value is missing{more}. {remedy}")
 
-    def or_skip(self, row: int) -> str:
-        key = self.reading.key("skip_lines")
-        return f", or leave the row out with '{key}=[{self.lines[row]}]'" if self.separator else ""
+    def or_skip(self, *rows: int) -> str:
+        return or_skip(self.reading, self.lines[list(rows)].tolist()) if self.separator else ""
 
 
-def from_frame(frame: pd.DataFrame, reading: Reading) -> TextTable:
-    """A DataFrame as the table that its CSV file would give."""
+def or_skip(reading: Reading, lines: Sequence[int]) -> str:
+    """The end of a remedy. There is none for more lines than anyone would list."""
+    if len(lines) > MOST_SKIPPED:
+        return ""
+    rows = "rows" if len(lines) > 1 else "row"
+    return f", or leave the {rows} out with '{reading.key('skip_lines')}=[{','.join(map(str, lines))}]'"
 
-    def spelled(value: Any) -> str:
-        if isinstance(value, float | np.floating):
-            return repr(float(value)).removesuffix(".0")
-        return unicodedata.normalize("NFC", str(value)).strip()
 
-    if frame.empty:
-        raise Refusal("The inputs hold no examples.")
-    names = tuple(spelled(name) for name in frame.columns)
-    if len(set(names)) < len(names):
-        raise Refusal(f"The DataFrame has two columns of one name, among {listed(names)}.")
-    cells = np.frompyfunc(spelled, 1, 1)(frame.to_numpy(object))
-    cells[frame.isna().to_numpy()] = ""
-    named = not isinstance(frame.columns, pd.RangeIndex)
-    reading = dataclasses.replace(reading, decimal="point")
-    return TextTable("The DataFrame", names, named, cells, np.arange(len(cells)) + 1, reading, None)
+def _nor_more(rows: Sequence[int]) -> str:
+    return f", nor are {len(rows) - 1:,} more of its cells" if len(rows) > 1 else ""

@@ -1,86 +1,103 @@
-"""`dataset=csv`: a table of numbers and categories."""
+"""`dataset=csv`: a table of numbers, dates and categories."""
 
+import functools
 import logging
-import re
 from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 
+from learnlab.data.causes import all_causes, refuse_later
 from learnlab.data.dataset import Encoding, Stored
 from learnlab.data.files import numerals
-from learnlab.data.files.labels import warn_of_twins
-from learnlab.data.files.layout import read_table
-from learnlab.data.files.table import TextTable, from_frame
-from learnlab.data.files.user import UserTables
-from learnlab.data.reading import Decimal, Missing, Names, Reading, as_tuple, folded, listed
+from learnlab.data.files.columns import Kind, kinds_of
+from learnlab.data.files.formats import from_frame, open_table
+from learnlab.data.files.layout import TARGET_NAMES
+from learnlab.data.files.table import TextTable
+from learnlab.data.files.user import UserTables, warn_of_filling
+from learnlab.data.reading import DateOrder, Decimal, Missing, Names, Reading, as_tuple, folded, listed
 from learnlab.errors import Refusal
 
 log = logging.getLogger(__name__)
 
-_ID_NAME = re.compile(r"(?i:(.*[ _.-])?(id|index)|column 1|unnamed: 0)|.*[a-z](Id|ID)")
-ID_ROWS, ID_SHARE = 20, 0.9  # text identifies rows if, of so many at least, this share are different
-
 
 class Columns(Encoding):
-    """A number is one feature. A category is one of several, all 0 for a category that training lacked."""
+    """A number or a date is one feature. A category is one of several, all 0 for one that training lacked."""
 
     kind: ClassVar[str] = "csv"
     options: ClassVar[tuple[str, ...]] = (
-        *("encoding", "separator", "quotes", "decimal", "header", "skip_lines", "missing"),
+        *("encoding", "separator", "quotes", "decimal", "date_order", "header", "skip_lines", "missing"),
     )
 
     columns: tuple[str, ...]  # all of the training file's
     named: bool
-    target: str
+    target: str | None = None
     inputs: tuple[str, ...]  # in the order of the features
-    means: dict[str, float]  # of each numeric input
+    means: dict[str, float]  # of each input of numbers or dates
     categories: dict[str, tuple[str, ...]]  # of each other input
     encoding: str
     decimal: Decimal
     missing: Missing
+    dates: tuple[str, ...] | None = None
+    date_order: DateOrder | None = None
 
     def defaults(self) -> dict[str, Any]:
         return {"encoding": self.encoding, "missing": "fill" if self.missing == "fill" else "refuse"}
 
+    def indicators(self) -> np.ndarray:
+        return np.repeat([name in self.categories for name in self.inputs], self._widths)
+
+    @functools.cached_property
+    def _widths(self) -> list[int]:
+        return [len(self.categories[name]) if name in self.categories else 1 for name in self.inputs]
+
     def __call__(self, raw: TextTable) -> np.ndarray:
-        widths = [len(self.categories[name]) if name in self.categories else 1 for name in self.inputs]
+        width = sum(self._widths)
         raw.reading.require_room(
-            8 * len(raw) * sum(widths),
-            f"{raw.source}: {len(raw):,} rows of {sum(widths):,} features",
+            8 * len(raw) * width,
+            f"{raw.source}: {len(raw):,} rows of {width:,} features",
             "" if raw.reading.role == "predict" else "put columns of many categories in dataset.ignore",
         )
-        x = np.zeros((len(raw), sum(widths)))
-        for name, start in zip(self.inputs, np.cumsum([0, *widths]), strict=False):
-            if name in self.means:
-                x[:, start] = np.nan_to_num(raw.numbers(name), nan=self.means[name])
-            else:
+        x = np.zeros((len(raw), width))
+        if numeric := [name for name in self.inputs if name in self.means]:
+            values = np.array([raw.numbers(name) for name in numeric]).T
+            x[:, ~self.indicators()] = np.where(np.isnan(values), [self.means[n] for n in numeric], values)
+        for name, start in zip(self.inputs, np.cumsum([0, *self._widths]), strict=False):
+            if name in self.categories:
                 codes = self._codes(raw, name)
                 x[codes >= 0, start + codes[codes >= 0]] = 1
         return x
 
     def new_inputs(self, source: Any, reading: Reading) -> np.ndarray:
-        if isinstance(source, Path):
-            known = {value for values in self.categories.values() for value in values}
-            table = read_table(source, reading, self.inputs if self.named else (), known)
-        else:
-            table = from_frame(pd.DataFrame(source), reading)
-        orders = [self.columns, [name for name in self.columns if name != self.target], self.inputs]
-        table = table.aligned(self.inputs, orders, self.named).with_decimal(list(self.means), self.decimal)
-        for name in self.inputs:
-            absent = table.absent(name, name in self.means)
-            if reading.missing != "fill":
-                table.refuse_absent(absent, name, "Give it, or set missing=fill.")
-            elif absent.any():
-                log.warning("%s: filling %d missing values of %r.", table.source, absent.sum(), name)
+        with all_causes():
+            if isinstance(source, Path):
+                known = {value for values in self.categories.values() for value in values}
+                table = open_table(source, reading, self.inputs if self.named else (), known)
+            else:
+                table = from_frame(pd.DataFrame(source), reading)
+            orders = [self.columns, [name for name in self.columns if name != self.target], self.inputs]
+            dates = self.dates or ()
+            table = table.aligned(self.inputs, orders, self.named)
+            table = table.with_decimal([name for name in self.means if name not in dates], self.decimal)
+            table.read_dates(dates, self.date_order)
+            absent = {name: table.absent(name, name in self.means) for name in self.inputs}
+            for name in absent if reading.missing != "fill" else ():
+                table.refuse_absent(absent[name], name, "Give it, or set missing=fill.")
+        warn_of_filling(table.source, absent)
         return self(table)
 
     def _codes(self, table: TextTable, name: str) -> np.ndarray:
+        """A category matches as it is spelled, else in another letter case, else by its value as a number."""
         numbers = {value: number for number, value in enumerate(self.categories[name])}
         loosely = {folded(value): number for value, number in numbers.items()}
+        by_value = {_value(value, "point"): n for value, n in numbers.items() if table.reading.rules > 1}
         rows, distinct = pd.factorize(table.column(name))
-        codes = np.array([numbers.get(value, loosely.get(folded(value), -1)) for value in distinct])
+
+        def code(cell: str) -> int:
+            return numbers.get(cell, loosely.get(folded(cell), by_value.get(_value(cell, table.mark), -1)))
+
+        codes = np.array(list(map(code, distinct)))
         if unknown := [value for value in distinct[codes < 0] if value]:
             log.warning(
                 "%s, column %r: training had no %s, so they count as no category.",
@@ -91,25 +108,29 @@ class Columns(Encoding):
 
 class Csv(UserTables):
     decimal: Decimal = "auto"
+    date_order: DateOrder | None = None
     columns: Names | None = None
     ignore: Names = ()
     categorical: Names = ()
 
+    @all_causes()
     def read(self) -> Stored:
         (path, reading), *test = self.sources()
-        table = read_table(path, reading, [self.target] if self.target else ())
-        ignored = self._named(table, "ignore")
-        target = self.find_target(table, [name for name in table.names if name not in ignored])
-        numeric = self._inputs(table, target)
-        inputs = tuple(numeric)
-        numeric[target] = self.target_is_numeric(table, target)
-        numbers = [name for name in numeric if numeric[name]]
+        table = open_table(path, reading, [self.target] if self.target else ())
+        target = self._target(table)
+        kinds = self._inputs(table, target)
+        inputs, dates = tuple(kinds), tuple(name for name in kinds if kinds[name] == "date")
+        numeric = {name: kind != "category" for name, kind in kinds.items()}
+        if target is not None:
+            numeric[target] = self.target_is_numeric(table, target)
+        numbers = [name for name in numeric if numeric[name] and kinds.get(name) != "date"]
         tables = [table.with_decimal(numbers)]
-        decimal = tables[0].reading.decimal
+        decimal, order = tables[0].reading.decimal, tables[0].read_dates(dates)
         for path, reading in test:
-            other = read_table(path, reading, list(numeric) if table.named else ())
+            other = open_table(path, reading, list(numeric) if table.named else ())
             other = other.aligned(list(numeric), [table.names], table.named)
             tables.append(other.with_decimal(numbers, decimal))
+            tables[-1].read_dates(dates, order)
         tables = [self.complete_rows(each, target, numeric) for each in tables]
 
         def fit(train: TextTable) -> Columns:
@@ -118,77 +139,66 @@ class Csv(UserTables):
                 named=table.named,
                 target=target,
                 inputs=inputs,
-                means={name: _mean(train, name) for name in inputs if numeric[name]},
-                categories={
-                    name: tuple(sorted(set(train.column(name)) - {""}))
-                    for name in inputs
-                    if not numeric[name]
-                },
+                means=_means(train, [name for name in inputs if numeric[name]]),
+                categories={name: _categories(train, name) for name in inputs if not numeric[name]},
                 encoding=self.encoding,
                 decimal=decimal,
                 missing=self.missing,
+                dates=dates or None,
+                date_order=order,
             )
 
+        if target is None:
+            return self.unlabelled(tables, fit)
         return self.labelled_tables(tables, target, numeric[target], fit)
 
     def _named(self, table: TextTable, key: str) -> list[str]:
         return [table.find(name, f"dataset.{key}") for name in as_tuple(getattr(self, key) or ())]
 
-    def _inputs(self, table: TextTable, target: str) -> dict[str, bool]:
-        """The input columns, and whether each is numeric."""
+    def _target(self, table: TextTable) -> str | None:
+        """For a model that takes no labels, the target must be named as one, or be last and hold text."""
+        ignored = set(self._named(table, "ignore"))
+        candidates = [name for name in table.names if name not in ignored]
+        if self._use == "unlabelled" and self.target is None and candidates:
+            is_named = any(own in candidates for name in TARGET_NAMES for own in table.matches(name))
+            is_input = candidates[-1] in self._named(table, "categorical")
+            if self.columns or (
+                not is_named and (is_input or numerals.is_numeric(table.column(candidates[-1])))
+            ):
+                return None
+        return self.find_target(table, candidates)
+
+    def _inputs(self, table: TextTable, target: str | None) -> dict[str, Kind]:
         chosen, ignored, categorical = (self._named(table, k) for k in ("columns", "ignore", "categorical"))
         if target in chosen + ignored + categorical:
             raise Refusal(
                 f"{target!r} is the target, so it cannot be in dataset.columns, dataset.ignore or "
                 "dataset.categorical. If it holds classes, set dataset.task=classification."
             )
-        names = [name for name in chosen or table.names if name != target and name not in ignored]
-        for name in sorted({*chosen, *categorical} - set(names)):
-            raise Refusal(f"{name!r} is both used and left out: see dataset.columns and dataset.ignore.")
-        numeric = {}
-        for name in names:
-            cells = table.column(name)
-            if not any(cells):
-                raise Refusal(f"{table.source}, column {name!r}, is empty. List it in dataset.ignore.")
-            is_numeric = name not in categorical and numerals.is_numeric(cells)
-            if not chosen and name not in categorical and _identifies(name, cells, is_numeric):
-                log.warning(
-                    "%s: leaving out the column %r, which only identifies rows (to use it, list the inputs "
-                    "in dataset.columns).",
-                    *(table.source, name),
-                )
-                continue
-            numeric[name] = is_numeric
-            if not is_numeric:
-                warn_of_twins(sorted(set(cells)), f"{table.source}, column {name!r}")
-            elif not chosen and (doubt := _doubt(cells)):
-                log.warning("%s: using the column %r as numbers, though %s.", table.source, name, doubt)
-        if not numeric:
-            raise Refusal(f"{table.source} has no column left as an input. List some in dataset.columns.")
-        if inferred := [name for name in numeric if not numeric[name] and name not in categorical]:
-            log.warning("%s: reading %s as categories.", table.source, listed(inferred))
-        return numeric
+        left_out = {target, *ignored}
+        names = [name for name in chosen or table.names if name not in left_out]
+        if both := sorted({*chosen, *categorical} - set(names)):
+            refuse_later(f"{both[0]!r} is both used and left out: see dataset.columns and dataset.ignore.")
+        return kinds_of(table, names, set(categorical), bool(chosen))
 
 
-def _identifies(name: str, cells: np.ndarray, is_numeric: bool) -> bool:
-    if _ID_NAME.fullmatch(name) and len(set(cells)) == len(cells):
-        return not is_numeric or all(map(str.isdecimal, cells))
-    return not is_numeric and len(cells) >= ID_ROWS and len(set(cells)) >= ID_SHARE * len(cells)
+def _categories(train: TextTable, name: str) -> tuple[str, ...]:
+    found = set(train.column(name)) - {""}
+    if train.reading.rules > 1:
+        found = {numerals.plainest(cell, train.mark) for cell in found}
+    return tuple(sorted(found))
 
 
-def _doubt(cells: np.ndarray) -> str | None:
-    """Why a column of whole numbers may not hold quantities."""
-    if not "".join(cells).isdecimal():
-        return None
-    if code := next((cell for cell in set(cells) if len(cell) > 1 and cell[0] == "0"), None):
-        return f"{code} looks like a code (dataset.categorical)"
-    if len(cells) >= ID_ROWS and all(cells) and np.all(np.diff(cells.astype(np.float64)) == 1):
-        return "it counts the rows (dataset.ignore)"
-    return None
+def _value(cell: str, mark: str) -> str:
+    """Equal for 7, 7.0 and 007."""
+    return numerals.plainest(cell.lstrip("0") or "0" if cell.isdecimal() else cell, mark)
 
 
-def _mean(train: TextTable, name: str) -> float:
-    values = train.numbers(name)
-    if np.isnan(values).all():
+def _means(train: TextTable, names: list[str]) -> dict[str, float]:
+    values = np.array([train.numbers(name) for name in names]).reshape(len(names), len(train))
+    empty = np.isnan(values).all(axis=1)
+    if empty.any() and train.reading.rules == 1:
+        name = names[empty.argmax()]
         raise Refusal(f"{train.source}, column {name!r}, has no training values. List it in dataset.ignore.")
-    return float(np.nanmean(values))
+    values[empty] = 0
+    return dict(zip(names, np.nanmean(values, axis=1).tolist(), strict=True))

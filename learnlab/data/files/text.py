@@ -13,12 +13,14 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 import pandas as pd
 
+from learnlab.data.causes import all_causes
 from learnlab.data.dataset import Encoding, Stored
+from learnlab.data.files.formats import TYPED_SUFFIXES, from_frame, open_table
 from learnlab.data.files.layout import SAMPLE, read_table
-from learnlab.data.files.table import TextTable, from_frame
+from learnlab.data.files.table import TextTable
 from learnlab.data.files.user import UserTables
 from learnlab.data.normalization import Normalization
-from learnlab.data.reading import Reading, folded
+from learnlab.data.reading import Reading, folded, format_suffix
 from learnlab.errors import Refusal
 from learnlab.settings import Count
 
@@ -86,6 +88,8 @@ class Vocabulary(Encoding):
 
     def _read(self, path: Path, reading: Reading) -> list[str]:
         """The messages of a table or, in a file that shows no sign of being one, of the lines."""
+        if format_suffix(path) in TYPED_SUFFIXES:
+            return self._pick(open_table(path, reading))
         numbered = enumerate(reading.text(path).split("\n"), 1)
         lines = [line for number, line in numbered if line.strip() and number not in reading.skip_lines]
         rows = [[cell.strip(' "') for cell in re.split("[\t;,|]", line)] for line in lines[:SAMPLE]]
@@ -98,7 +102,7 @@ class Vocabulary(Encoding):
             "\t" in line.strip() or (len(row) > 1 and bool({row[0], row[-1]} & set(self.labels)))
             for line, row in zip(lines, rows, strict=False)
         )
-        is_csv = path.suffix.lower() == ".csv"
+        is_csv = format_suffix(path) == ".csv"
         has_columns = is_csv and len(lines) > 1 and _is_rectangle(lines[:SAMPLE])
         if found or has_columns or 2 * labelled > len(rows) or reading.separator != "auto":
             return self._pick(read_table(path, reading, found[:1], self.labels))
@@ -135,9 +139,10 @@ class Text(UserTables):
     vocabulary: Count = 10_000
     normalize: Normalization = "none"
 
+    @all_causes()
     def read(self) -> Stored:
         (path, reading), *test = self.sources()
-        table = read_table(path, reading, [name for name in (self.target, self.input) if name])
+        table = open_table(path, reading, [name for name in (self.target, self.input) if name])
         message = self._find_input(table)
         target = self.find_target(table, [name for name in table.names if name != message])
         if target == message:
@@ -145,7 +150,7 @@ class Text(UserTables):
         numeric = {message: False, target: self.target_is_numeric(table, target)}
         tables = [table]
         for path, reading in test:
-            other = read_table(path, reading, list(numeric) if table.named else (), set(table.column(target)))
+            other = open_table(path, reading, list(numeric) if table.named else (), set(table.column(target)))
             tables.append(other.aligned(list(numeric), [table.names], table.named))
         tables = [
             self.complete_rows(each.with_decimal([target] * numeric[target]), target, numeric)

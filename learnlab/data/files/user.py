@@ -4,16 +4,17 @@ import dataclasses
 import logging
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from learnlab.data.dataset import Dataset, Encoding, Split, Stored
+from learnlab.data.conditioning import with_target_in_range, with_unstretched_categories, without_offsets
+from learnlab.data.dataset import Data, Dataset, Encoding, Split, Stored, Use
 from learnlab.data.files import numerals
-from learnlab.data.files.labels import Task, class_labels, infer_task
+from learnlab.data.files.labels import Task, class_labels, infer_task, lacks_label
 from learnlab.data.files.layout import TARGET_NAMES
 from learnlab.data.files.table import TextTable
-from learnlab.data.reading import MAX_GB, Header, Missing, Reading, Separator, listed
+from learnlab.data.reading import MAX_GB, Header, Missing, Names, Reading, Rules, Separator, as_tuple, listed
 from learnlab.errors import Refusal
 from learnlab.settings import Auto, Count, Positive
 
@@ -25,8 +26,23 @@ LARGE_TARGET = 100  # default step sizes suit targets of about 1
 class UserFiles(Dataset):
     path: str
     test_path: str | None = None
-    scale_target: bool = False
+    scale_target: bool | Auto = False
     max_gb: Positive = MAX_GB
+    rules: Rules = 1
+    _use: Use = "other"
+
+    def for_use(self, use: Use) -> Self:
+        return dataclasses.replace(self, _use=use if use != "unlabelled" or self.rules > 1 else "other")
+
+    def load(self, stream: bool = False) -> Data:
+        data = super().load(stream)
+        if self.scale_target == "auto" and self._use in ("linear", "network"):
+            data = with_target_in_range(data, self._use)
+        if self.rules > 1 and self.normalize == "standard" and self._use != "raw":
+            data = without_offsets(data)
+            if self._use == "network":
+                data = with_unstretched_categories(data)
+        return data
 
     def sources(self, folders: bool = False) -> list[tuple[Path, Reading]]:
         """The training file and any test file, each with the way to read it."""
@@ -66,7 +82,7 @@ class UserFiles(Dataset):
         """Join the inputs and targets of the training file and any test file."""
         task = task or self.chosen_task() or infer_task(ys[0], sources[0])
         if task == "classification":
-            if self.scale_target:
+            if self.scale_target is True:
                 raise Refusal("dataset.scale_target applies to values, and the task is classification.")
             ys = class_labels(ys, sources)
         elif any(y.dtype.kind not in "biuf" for y in ys):
@@ -78,7 +94,12 @@ class UserFiles(Dataset):
                 largest,
             )
         train, *test = map(Split, xs, ys)
-        return Stored(train, test[0] if test else None, task, fit=fit, scale_target=self.scale_target)
+        return Stored(train, test[0] if test else None, task, fit=fit, scale_target=self.scale_target is True)
+
+    def unlabelled(self, xs: Sequence[Any], fit: Callable[[Any], Encoding]) -> Stored:
+        """For a model that ignores the targets, which are all zero."""
+        train, *test = (Split(x, np.zeros(x.shape[0] if hasattr(x, "shape") else len(x))) for x in xs)
+        return Stored(train, test[0] if test else None, "regression", fit=fit)
 
 
 class UserTables(UserFiles):
@@ -90,12 +111,13 @@ class UserTables(UserFiles):
     skip_lines: tuple[Count, ...] = ()
     test_skip_lines: tuple[Count, ...] = ()
     missing: Missing = "refuse"
+    no_label: Names | None = None
 
     def find_target(self, table: TextTable, candidates: Sequence[str]) -> str:
         if len(table.names) < 2:
             raise Refusal(
                 f"{table.source} has one column, and needs a target and an input. Its cells must be parted "
-                "by commas, semicolons, tabs or |; see dataset.separator."
+                "by commas, semicolons, tabs, | or spaces; see dataset.separator."
             )
         if self.target is not None:
             return table.find(self.target, "dataset.target")
@@ -113,40 +135,70 @@ class UserTables(UserFiles):
         distinct = [cell for cell in set(cells) if cell.lower() not in numerals.ABSENT]
         if self.chosen_task() == "regression":
             return True
-        if self.chosen_task() == "classification" and not all(map(numerals.is_number, distinct)):
+        is_nominal = self.chosen_task() == "classification" or target in table.nominal
+        if is_nominal and not all(map(numerals.is_number, distinct)):
             return False
-        is_code = all(map(str.isdecimal, distinct)) and any(len(c) > 1 and c[0] == "0" for c in distinct)
+        is_code = all(map(str.isdecimal, distinct)) and any(map(numerals.is_code, distinct))
         return numerals.is_numeric(cells) and not is_code
 
-    def complete_rows(self, table: TextTable, target: str, numeric: dict[str, bool]) -> TextTable:
+    def complete_rows(self, table: TextTable, target: str | None, numeric: dict[str, bool]) -> TextTable:
         """Apply `missing` to the columns that are the keys of `numeric`."""
+        other = " If the column is not numeric, list it in dataset.categorical or dataset.ignore."
+        absent = {name: table.absent(name, numeric[name], other) for name in numeric if name != target}
         dropped = np.zeros(len(table), bool)
-        for name, is_numeric in numeric.items():
-            if name == target:
-                other = " If the column holds classes, set dataset.task=classification."
-                remedy = "Set dataset.missing=drop to leave out such rows."
-            else:
-                other = " If the column is not numeric, list it in dataset.categorical or dataset.ignore."
-                remedy = "Set dataset.missing=drop to leave out such rows, or dataset.missing=fill."
-            absent = table.absent(name, is_numeric, other)
-            if self.missing == "drop":
-                dropped |= absent
-            elif self.missing == "refuse" or name == target:
-                table.refuse_absent(absent, name, remedy)
-            elif absent.any():
-                log.warning("%s: filling %d missing values of %r.", table.source, absent.sum(), name)
+        if target is not None:
+            dropped = self._without_target(table, target, numeric[target])
+            if self.missing == "refuse":
+                table.refuse_absent(dropped, target, "Set dataset.missing=drop to leave out such rows.")
+            elif dropped.any():
+                spelled = listed(sorted(set(table.column(target)[dropped])))
+                key = "" if numeric[target] else "; dataset.no_label"
+                log.warning(
+                    "%s: leaving out %d rows with no target (%s%s).",
+                    table.source,
+                    dropped.sum(),
+                    spelled,
+                    key,
+                )
+        if self.missing == "refuse":
+            remedy = "Set dataset.missing=drop to leave out such rows, or dataset.missing=fill."
+            for name in absent:
+                table.refuse_absent(absent[name], name, remedy)
+        elif self.missing == "fill":
+            warn_of_filling(table.source, {name: rows[~dropped] for name, rows in absent.items()})
+        elif (incomplete := np.any(list(absent.values()), axis=0) & ~dropped).any():
+            log.warning("%s: leaving out %d rows with missing values.", table.source, incomplete.sum())
+            dropped |= incomplete
         if dropped.all():
-            raise Refusal(f"Every row of {table.source} lacks a value, so dataset.missing=drop leaves none.")
-        if dropped.any():
-            log.warning("%s: leaving out %d rows with missing values.", table.source, dropped.sum())
-        return table[~dropped]
+            raise Refusal(
+                f"Every row of {table.source} lacks a value, so dataset.missing={self.missing} leaves none."
+            )
+        return table[~dropped] if dropped.any() else table
+
+    def _without_target(self, table: TextTable, target: str, is_numeric: bool) -> np.ndarray:
+        absent = table.absent(
+            target, is_numeric, " If the column holds classes, set dataset.task=classification."
+        )
+        if is_numeric or (self.no_label is None and (self.rules == 1 or target in table.nominal)):
+            return absent
+        cells = table.column(target)
+        marks = lacks_label(set(cells)) if self.no_label is None else set(as_tuple(self.no_label))
+        return absent | np.array([cell in marks for cell in cells])
 
     def labelled_tables(
         self, tables: Sequence[TextTable], target: str, numeric: bool, fit: Callable[[TextTable], Encoding]
     ) -> Stored:
         ys = [table.numbers(target) if numeric else table.column(target) for table in tables]
         sources = [f"{table.source}, column {target!r}" for table in tables]
-        task = self.chosen_task() or infer_task(ys[0], sources[0])
+        declared: Task | None = "classification" if target in tables[0].nominal else None
+        task = self.chosen_task() or declared or infer_task(ys[0], sources[0])
         if task == "classification" and numeric and np.any((ys[0] != np.round(ys[0])) | (abs(ys[0]) >= 1e15)):
             ys = [table.column(target) for table in tables]  # as the user spelled them
         return self.labelled(tables, ys, sources, fit, task)
+
+
+def warn_of_filling(source: str, absent: dict[str, np.ndarray]) -> None:
+    """`absent` marks the missing values of each column."""
+    counts = {name: count for name, rows in absent.items() if (count := np.count_nonzero(rows))}
+    if counts:
+        log.warning("%s: filling %d missing values of %s.", source, sum(counts.values()), listed(counts))

@@ -27,6 +27,8 @@ class Accelerated(AutoRate):
     transformations both go through `start`, `point` and `advance`.
     """
 
+    follows_gradient = True
+
     lyapunov: bool = False
 
     @abstractmethod

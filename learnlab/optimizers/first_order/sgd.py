@@ -21,6 +21,7 @@ class Sgd(Adapter):
     """x <- x - lr g."""
 
     projects = True
+    follows_gradient = True
     lyapunov: bool = False
 
     def prepare(self, problem: Problem, budget: Budget, schedule: Schedule) -> Any:
@@ -73,6 +74,7 @@ class Momentum(Adapter):
     """m <- beta m + g from m = 0; then x <- x - lr m, or with `nesterov`, x <- x - lr (g + beta m)."""
 
     projects = True
+    follows_gradient = True
     beta: Fraction
     nesterov: bool
 
