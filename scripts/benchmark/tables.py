@@ -1,8 +1,8 @@
 """The first command on a table, beside a plain scikit-learn pipeline: impute, scale, one-hot, a linear model.
 
-Both are scored on the same test rows, by accuracy or R². The pipeline is fitted on all the other rows, of which
-learnlab holds a tenth out for validation. Tables that you name are used in place of the usual ones; their last
-column is the target.
+Both are scored on the same test rows, by accuracy or R². The pipeline is fitted on all the other rows, of
+which learnlab holds a tenth out for validation. Tables that you name are used in place of the usual ones;
+their last column is the target.
 """
 
 import argparse

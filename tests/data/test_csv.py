@@ -153,7 +153,7 @@ def test_doubtful_targets_are_refused(write, values):
 def test_columns_that_identify_rows(write, caplog):
     write("userId,name,year,kind\n" + "".join(f"{7 * i},n{i},{1990 + i},{i % 2}\n" for i in range(30)))
     assert load("data.csv").encoding["inputs"] == ("year",)
-    for remark in ("leaving out the column 'userId'", "leaving out the column 'name'", "counts the rows"):
+    for remark in ("leaving out 'userId', 'name', as only identifying", "counts the rows"):
         assert remark in caplog.text
     assert load("data.csv", columns=("USERID", "name")).schema.shape == (31,)
     with pytest.raises(Refusal, match=r"dataset.max_gb"):

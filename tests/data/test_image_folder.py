@@ -1,10 +1,13 @@
+import struct
+import zlib
 from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
 
-from learnlab.data.files.image_folder import ImageFolder, read_images
+from learnlab.data.files.image_folder import ImageFolder
+from learnlab.data.files.images import read_images
 from learnlab.errors import Refusal
 
 
@@ -73,3 +76,42 @@ def test_refusals(write, name, message):
     write("", name)
     with pytest.raises(Refusal, match=message):
         load()
+
+
+def png_of_16_bit_colours(values):
+    """Pillow writes none."""
+
+    def chunk(kind, content):
+        return (
+            struct.pack(">I", len(content)) + kind + content + struct.pack(">I", zlib.crc32(kind + content))
+        )
+
+    header = struct.pack(">IIBBBBB", values.shape[1], len(values), 16, 2, 0, 0, 0)
+    rows = zlib.compress(b"".join(b"\0" + row.astype(">u2").tobytes() for row in values))
+    return b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", header) + chunk(b"IDAT", rows) + chunk(b"IEND", b"")
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize("name", ["grey.png", "grey.tif", "grey.pgm", "colour.png"])
+def test_16_bit_pixels_keep_every_bit(encode, name, stream):
+    values = 30_000 + np.arange(18, dtype=np.uint16).reshape(2, 3, 3)
+    values = values if "colour" in name else values[..., :1]
+    for label in "ab":
+        (path := Path("deep", label, name)).parent.mkdir(parents=True)
+        if "colour" in name:
+            path.write_bytes(png_of_16_bit_colours(values))
+        else:
+            Image.fromarray(values[..., 0]).save(path)
+    data = ImageFolder(path="deep", test=0, validation=0, rules=2).load(stream)
+    x = data.splits.train.x.read(np.arange(2)) if stream else data.splits.train.x
+    for found in (x, encode(data, "deep"), encode(data, np.array([values] * 2))):
+        np.testing.assert_array_equal(np.round(found * 65535.0), [values] * 2)
+
+
+@pytest.mark.parametrize("suffix", ["png", "tif", "jpg", "webp"])
+def test_a_turned_image_is_sized_upright(suffix):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    for label in "ab":
+        save(f"turned/{label}/1.{suffix}", np.zeros((8, 24), np.uint8), exif=exif)
+    assert ImageFolder(path="turned", test=0, validation=0, rules=2).load().schema.shape[:2] == (24, 8)

@@ -27,7 +27,8 @@ def test_a_table_is_predicted_for_and_resumed_from_elsewhere(train, tmp_path, mo
     table = pd.DataFrame({"größe": rng.normal(size=60), "côté": rng.choice(["l", "r", "m"], 60), "é": 1})
     table["Région"] = table["côté"].map({"l": "NA", "r": "Süd", "m": "Nord, 1"})
     table.to_csv("données.csv", index=False, sep=";", decimal=",")
-    run = train(f"dataset=csv dataset.path=données.csv dataset.target=région dataset.ignore=[é] {LINEAR}")
+    keys = "dataset.target=région dataset.ignore=[é] dataset.no_label=[]"
+    run = train(f"dataset=csv dataset.path=données.csv {keys} {LINEAR}")
     new = table[["côté", "größe"]]
     new.to_csv("new.csv", index=False, encoding="cp1252")
     assert predicted(run, "new.csv", encoding="cp1252").to_dict("list") == {"prediction": [*table["Région"]]}

@@ -20,9 +20,7 @@ log = logging.getLogger(__name__)
 Kind = Literal["number", "date", "category"]
 ID_ROWS, ID_SHARE = 20, 0.9  # text identifies rows if, of so many at least, this share are different
 
-_IDENTIFIER = (
-    "leaving out the column %s, which only identifies rows (to use it, list the inputs in dataset.columns)"
-)
+_IDENTIFIER = "leaving out %s, as only identifying rows (dataset.columns lists the inputs to use)"
 _ID_NAME = re.compile(r"(?i:(.*[ _.-])?(id|index)|column 1|unnamed: 0)|.*[a-z](Id|ID)")
 _CODE = re.compile(r"[A-Za-z].*\d.*|\d+[A-Z]{1,2}")  # such as QX 1034 and 85123A
 
@@ -33,15 +31,14 @@ def kinds_of(
     """Unless the user has `chosen` the columns, those that are empty or only identify rows are left out."""
     kinds: dict[str, Kind] = {}
     remarks: dict[str, list[str]] = defaultdict(list)  # each with the columns that it applies to
-    is_latest = table.reading.rules > 1
     for name in names:
         cells = table.column(name)
         if not any(cells):
-            if chosen or not is_latest:
+            if chosen or table.reading.rules == 1:
                 refuse_later(f"{table.source}, column {name!r}, is empty. List it in dataset.ignore.")
             remarks["leaving out %s, with no values"].append(name)
             continue
-        kind, remark = ("category", "") if name in categorical else _kind(table, name, is_latest)
+        kind, remark = _kind(table, name, name in categorical)
         if not chosen and name not in categorical and _identifies(name, cells, kind):
             remark = _IDENTIFIER
         else:
@@ -59,9 +56,11 @@ def kinds_of(
     return kinds
 
 
-def _kind(table: TextTable, name: str, is_latest: bool) -> tuple[Kind, str]:
+def _kind(table: TextTable, name: str, is_categorical: bool) -> tuple[Kind, str]:
     """With what to say of the choice."""
-    cells = table.column(name)
+    if is_categorical:
+        return "category", ""
+    cells, is_latest = table.column(name), table.reading.rules > 1
     is_plain = numerals.is_plain(cells)
     if is_latest and not is_plain and name not in table.nominal and dates.are_dates(cells):
         return "date", "reading %s as dates or times, in seconds"
@@ -75,7 +74,7 @@ def _kind(table: TextTable, name: str, is_latest: bool) -> tuple[Kind, str]:
 def _are_codes(cells: np.ndarray, is_plain: bool) -> bool:
     """Whole numbers, of which some have leading zeros or stand among other codes."""
     if is_plain:
-        return "".join(cells).isdecimal() and any(map(numerals.is_code, set(cells)))
+        return _are_digits(cells) and any(map(numerals.is_code, set(cells)))
     distinct = {cell for cell in set(cells) if cell.lower() not in numerals.ABSENT}
     others = [cell for cell in distinct if not cell.isdecimal()]
     if any(map(numerals.is_number, others)):
@@ -86,6 +85,10 @@ def _are_codes(cells: np.ndarray, is_plain: bool) -> bool:
     return are_levels or 2 * sum(bool(_CODE.fullmatch(cell)) for cell in others) >= len(others)
 
 
+def _are_digits(cells: np.ndarray) -> bool:
+    return all(map(str.isdecimal, filter(None, cells)))
+
+
 def _identifies(name: str, cells: np.ndarray, kind: Kind) -> bool:
     if _ID_NAME.fullmatch(name) and len(set(cells)) == len(cells) and kind != "date":
         return kind == "category" or all(map(str.isdecimal, cells))
@@ -94,7 +97,7 @@ def _identifies(name: str, cells: np.ndarray, kind: Kind) -> bool:
 
 def _doubt(cells: np.ndarray) -> str:
     """Why a column of whole numbers may not hold quantities."""
-    if not "".join(cells).isdecimal():
+    if not _are_digits(cells):
         return ""
     if any(map(numerals.is_code, set(cells))):
         return "using the column %s as numbers, though it looks like a code (dataset.categorical)"

@@ -58,14 +58,20 @@ def _arff(path: Path, reading: Reading) -> pd.DataFrame:
     text = reading.text(path).replace("\t", " ")
     # The library knows no dates. As text, they are read as those of any table are.
     text = re.sub(r"""(?im)^( *@attribute +(?:'.*?'|".*?"|\S+)) +date\b.*""", r"\1 string", text)
+    rows: list[Any] = []
     try:
         content = arff.loads(text, return_type=arff.DENSE_GEN)
-        names, rows = [name for name, _ in content["attributes"]], list[Any]()
+        names = [name for name, _ in content["attributes"]]
         for row in content["data"]:  # those of a sparse file are far larger than its text
             reading.require_room(CELL_BYTES * (len(rows) + 1) * len(names), f"The start of {path}")
             rows.append(row)
+    except Refusal:
+        raise
     except (arff.ArffException, ValueError) as error:
-        raise Refusal(f"{path} cannot be read as ARFF: {error}") from error
+        reason = str(error).replace(
+            "line -1", f"example {len(rows) + 1}"
+        )  # it counts only the header's lines
+        raise Refusal(f"{path} cannot be read as ARFF: {reason}") from error
     nominal = [name for name, kind in content["attributes"] if isinstance(kind, list)]
     return pd.DataFrame(rows, columns=names).astype(dict.fromkeys(nominal, "category"))
 

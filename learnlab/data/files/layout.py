@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 SEPARATORS = {"tab": "\t", "semicolon": ";", "comma": ",", "pipe": "|"}  # the first wins a tie
 TARGET_NAMES = ("label", "target", "class", "y")
-SAMPLE = 200  # rows from which the layout is judged
+SAMPLE, SAMPLE_COLUMNS = 200, 2000  # rows and columns from which the layout is judged
 _TOTALS = ("total", "totals", "total:", "grand total", "sum")
 
 
@@ -101,7 +101,7 @@ def _rows(text: str, separator: str, reading: Reading, quoted: bool, strict: boo
 
 
 def _separator(text: str, reading: Reading, wanted: set[str]) -> str:
-    """Spaces also part words, so they win only by bringing out more numbers from as many rows."""
+    """Spaces also part words, so they win only if nothing else parts cells, or they give more numbers."""
     if reading.separator != "auto":
         return SEPARATORS.get(reading.separator, " ")
     samples = {}
@@ -111,7 +111,10 @@ def _separator(text: str, reading: Reading, wanted: set[str]) -> str:
     best = max(SEPARATORS.values(), key=lambda mark: _fit(samples[mark], wanted))
     if reading.rules == 1 or _fit(samples[" "], wanted) < _fit(samples[best], wanted):
         return best
-    return " " if _share_of_numbers(samples[" "]) > max(_share_of_numbers(samples[best]), 0.3) else best
+    is_one_column = all(len(row.cells) == 1 for row in samples[best])
+    if is_one_column and reading.role != "predict" and len({len(row.cells) for row in samples[" "]}) == 1:
+        return " "
+    return " " if _share_of_numbers(samples[" "]) > _share_of_numbers(samples[best]) else best
 
 
 def _share_of_numbers(rows: list[Row]) -> float:
@@ -159,9 +162,7 @@ def _without_row_names(path: Path, rows: list[Row], reading: Reading) -> list[Ro
     if reading.rules == 1 or reading.header is False or len(rows) < 3:
         return rows
     width = len(rows[-1].cells)
-    start = next(
-        len(rows) - number for number, row in enumerate([*rows[::-1], Row(0, [])]) if len(row.cells) != width
-    )
+    start = len(rows) - len(list(itertools.takewhile(lambda row: len(row.cells) == width, reversed(rows))))
     if not 0 < start <= SAMPLE or len(rows[start - 1].cells) != width - 1:
         return rows
     header, body = rows[start - 1], [Row(line, cells[1:]) for line, cells in rows[start:]]
@@ -224,7 +225,9 @@ def _is_header(
 
 def _heads_numbers(first: Row, rest: list[Row]) -> bool:
     """Whether a row has words above most of the columns of numbers."""
-    columns = zip(*(row.cells for row in rest if len(row.cells) == len(first.cells)), strict=True)
+    columns = zip(
+        *(row.cells[:SAMPLE_COLUMNS] for row in rest if len(row.cells) == len(first.cells)), strict=True
+    )
     heads = [
         cell
         for cell, column in zip(first.cells, columns, strict=False)

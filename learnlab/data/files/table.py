@@ -145,7 +145,7 @@ class TextTable:
             return f"{start} is too large. Rescale the column."
         if numerals.is_number(cell):
             return (
-                f"{start} is not a number with a decimal {self.mark}. Use one mark throughout, and name it in "
+                f"{start} is not a number with a decimal {self.mark}. Use one mark throughout, and set "
                 f"{self.reading.key('decimal')}."
             )
         if rows[0] == 0 and not self.named and self.separator:

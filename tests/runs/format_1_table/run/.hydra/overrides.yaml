@@ -1,0 +1,4 @@
+- dataset=csv
+- dataset.path=table.csv
+- model.hidden=[3]
+- train.steps=4
