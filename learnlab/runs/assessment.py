@@ -8,12 +8,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from learnlab.losses import Squared
+from learnlab.losses import CrossEntropy, Logistic, Squared
 from learnlab.problems.examples import OnExamples
 from learnlab.runs.divergence import large_data
 from learnlab.runs.jobs import Job
 
 LEAST_GAIN = 0.01  # the share of the trivial predictor's squared error that a regression must explain
+RARE_CLASSES = (
+    "Its loss is lower, so its scores do tell the classes apart; but the others are too rare to be the "
+    "likeliest answer. Use `Run.scores` with a threshold of your own."
+)
 
 Targets = dict[str, np.ndarray]  # by split
 
@@ -31,9 +35,14 @@ def assess(job: Job, metrics: dict[str, float], start: float) -> Assessment:
         return Assessment({}, {}, "")
     ys = {name: split.y for name in ("train", "val", "test") if (split := getattr(problem.data, name))}
     groups = ["train"], [name for name in ys if name != "train"] or ["train"]
+    is_informed = False
     if problem.schema.classifies:
         own, trivial = dict[str, float](), _commonest(ys)
-        fits, generalizes = (_is_more_accurate(metrics, trivial, ys, splits) for splits in groups)
+        has_log_loss = type(problem.criterion) in (CrossEntropy, Logistic)
+        is_informed = has_log_loss and _has_lower_log_loss(metrics, ys, groups[1])
+        fits, generalizes = (
+            _is_more_accurate(metrics, trivial, ys, splits, is_informed) for splits in groups
+        )
     elif problem.schema.task == "regression" and type(problem.criterion) is Squared:
         errors = {name: 2 * metrics[f"{name}_loss"] / job.trial.loss_scale for name in ys}
         constant = {name: float(np.mean((y - ys["train"].mean()) ** 2)) for name, y in ys.items()}
@@ -48,7 +57,7 @@ def assess(job: Job, metrics: dict[str, float], start: float) -> Assessment:
     if generalizes:
         return Assessment(own, trivial, "")
     answer = "the commonest class" if problem.schema.classifies else "the mean"
-    cause = _likely_cause(job, metrics["objective"], start, fits)
+    cause = RARE_CLASSES if is_informed else _likely_cause(job, metrics["objective"], start, fits)
     return Assessment(own, trivial, f"The model is no better than always answering {answer}. {cause}")
 
 
@@ -57,14 +66,24 @@ def _commonest(ys: Targets) -> dict[str, float]:
     return {f"{name}_accuracy": float(np.mean(y == classes[counts.argmax()])) for name, y in ys.items()}
 
 
+def _has_lower_log_loss(metrics: dict[str, float], ys: Targets, splits: list[str]) -> bool:
+    """By a twentieth, than that of answering each class's share of these splits."""
+    counts = np.unique(np.concatenate([ys[name] for name in splits]), return_counts=True)[1]
+    shares = counts / counts.sum()
+    return _pooled({name: metrics[f"{name}_loss"] for name in ys}, ys, splits) < -0.95 * shares @ np.log(
+        shares
+    )
+
+
 def _is_more_accurate(
-    metrics: dict[str, float], trivial: dict[str, float], ys: Targets, splits: list[str]
+    metrics: dict[str, float], trivial: dict[str, float], ys: Targets, splits: list[str], is_informed: bool
 ) -> bool:
-    """By over a standard error of the trivial accuracy."""
+    """By over a standard error of the trivial accuracy, unless the loss shows that the model knows more."""
     ours, theirs = (
         _pooled({name: found[f"{name}_accuracy"] for name in ys}, ys, splits) for found in (metrics, trivial)
     )
-    return ours - theirs > math.sqrt(theirs * (1 - theirs) / sum(len(ys[name]) for name in splits)) + 1e-9
+    error = 0 if is_informed else math.sqrt(theirs * (1 - theirs) / sum(len(ys[name]) for name in splits))
+    return ours - theirs > error + 1e-9
 
 
 def _pooled(means: dict[str, float], ys: Targets, splits: list[str]) -> float:

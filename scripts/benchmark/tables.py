@@ -9,7 +9,6 @@ import argparse
 import logging
 import os
 import tempfile
-import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -91,7 +90,7 @@ def pipeline_score(frame: pd.DataFrame, seed: int, is_regression: bool) -> float
 def measure(name: str, frame: pd.DataFrame, splits: int, folder: Path) -> None:
     frame = frame.dropna(subset=frame.columns[-1])
     frame.to_csv(path := folder / f"{name}.csv", index=False)
-    scores, began = [], time.perf_counter()
+    scores = []
     for seed in range(splits):
         words = ["dataset=csv", f"dataset.path={path}", f"dataset.split_seed={seed}"]
         run = learnlab.train([*words, f"hydra.run.dir={folder / name / str(seed)}"], quiet=True)
@@ -101,8 +100,7 @@ def measure(name: str, frame: pd.DataFrame, splits: int, folder: Path) -> None:
     ours, theirs = np.transpose(scores)
     print(
         f"| {name} | {len(frame):,} | {'R²' if is_regression else 'accuracy'} | {ours.mean():.3f} "
-        f"| {theirs.mean():.3f} | {(ours - theirs).mean():+.3f} | {(ours - theirs).min():+.3f} "
-        f"| {(time.perf_counter() - began) / splits:.0f} |",
+        f"| {theirs.mean():.3f} | {(ours - theirs).mean():+.3f} | {(ours - theirs).min():+.3f} |",
         flush=True,
     )
 
@@ -114,11 +112,7 @@ def main() -> None:
     options = parser.parse_args()
     fuse_small_loops()
     logging.getLogger("learnlab.data").setLevel(logging.ERROR)
-    print(
-        "| table | rows | score | learnlab | pipeline | difference | worst split | seconds |\n"
-        + "|---" * 8
-        + "|"
-    )
+    print("| table | rows | score | learnlab | pipeline | difference | worst split |\n" + "|---" * 7 + "|")
     own = [(path.stem, pd.read_csv(path)) for path in options.tables]
     with tempfile.TemporaryDirectory() as folder:
         for name, frame in own or (*public(), *generated(), *million()):

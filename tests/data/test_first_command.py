@@ -222,3 +222,12 @@ def test_a_released_run_on_a_table_goes_on_as_it_was(tmp_path):
         learnlab.train([*words, "train.steps=8", "dataset.rules=1"], quiet=True),
     ):
         assert {name: run.results[name] for name in expected} == pytest.approx(expected, rel=1e-4)
+
+
+@pytest.mark.parametrize(("noise", "warning"), [(0.3, ""), (2.5, "too rare")])
+def test_a_rare_class_is_judged_by_the_loss_too(train, noise, warning):
+    rng = np.random.RandomState(0)
+    x = rng.normal(size=(4000, 1)).clip(-1.5, 1.5)
+    score = x[:, 0] + noise / 2 * rng.normal(size=4000)
+    found = train(f"{saved((score > np.quantile(score, 0.9)).astype(int), x)} model=linear").record["warning"]
+    assert warning in found and bool(found) == bool(warning)
