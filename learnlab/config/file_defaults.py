@@ -24,7 +24,6 @@ _CHOICES = {"model", "optimizer", "regularizer", "loss", "experiment"}
 _FIRST = {
     "dataset.missing": ("fill", "refuse"),
     "dataset.scale_target": ("auto", False),
-    "model.linear_start": ("auto", False),
     "train.epochs": ("auto", 30),
     "train.keep": ("auto", "last"),
     "train.limit_lr": ("auto", False),
@@ -33,46 +32,41 @@ _FIRST = {
 
 def settled(config: Config, overrides: Sequence[str], in_comparison: bool = False) -> Config:
     """In a comparison every method gets the plain model and 30 epochs, and is scored at the end."""
-    config, typed = (
-        config | {key: copy.copy(config[key]) for key in ("dataset", "model", "train") if key in config},
-        typed_keys(overrides),
-    )
-    dataset, model, train = (
-        node if isinstance(node := config.get(key), dict) else {} for key in ("dataset", "model", "train")
-    )
-    if dataset.get("rules") == 1:
+    config, typed = {key: copy.copy(node) for key, node in config.items()}, typed_keys(overrides)
+    model, train = _node(config, "model"), _node(config, "train")
+    if _node(config, "dataset").get("rules") == 1:
         _as_first(config, _FIRST.keys() - typed)
     if in_comparison:
-        _as_first(config, {"model.linear_start", "train.epochs", "train.keep"} - typed)
+        _as_first(config, {"train.epochs", "train.keep"} - typed)
+    # Unless it is on, the key goes: a user's model may have taken mlp.yaml's keys without knowing this one.
     if model.get("linear_start") == "auto":
-        is_first_command = not typed & _CHOICES and not config.get("regularizer")
-        classes = [_class(config, group) for group in ("dataset", "model", "optimizer")]
-        model["linear_start"] = is_first_command and classes == [_CSV, _MLP, _ACC_SGD]
+        del model["linear_start"]
+        if not in_comparison and _is_first_command(config, typed):
+            model["linear_start"] = True
     has_length = bool(typed & {"train.epochs", "train.steps"})
-    if (
-        train.get("keep") == "auto"
-        and "train.keep" not in typed
-        and has_length
-        and not model.get("linear_start")
-    ):
-        train["keep"] = "last"
+    if has_length and not model.get("linear_start"):
+        _as_first(config, {"train.keep"} - typed)
     if train.get("limit_lr") == "auto":
-        rate = _class(config, "optimizer"), str((config.get("optimizer") or {}).get("lr"))
+        rate = _class(config, "optimizer"), str(_node(config, "optimizer").get("lr"))
         train["limit_lr"] = "optimizer.lr" not in typed and rate in _default_rates()
     return config
 
 
 def follows_first_rules(config: Config) -> bool:
     """Whether this is a stored config on a user's file, from before the key dataset.rules."""
-    dataset = config.get("dataset")
-    return _class(config, "dataset").startswith("learnlab.data.files.") and "rules" not in (dataset or {})
+    is_file = _class(config, "dataset").startswith("learnlab.data.files.")
+    return is_file and "rules" not in _node(config, "dataset")
 
 
 def continuing(stored: Config | None, request: Request) -> Request:
     """The request with the stored config, if its command is the one that made that under the first rules."""
-    if stored is None or not follows_first_rules(stored) or "dataset.rules" in typed_keys(request.overrides):
+    if (
+        stored is None
+        or "rules" in _node(stored, "dataset")
+        or "rules" not in _node(request.config, "dataset")
+    ):
         return request
-    defaults = {"dataset.rules", *_FIRST} - typed_keys(request.overrides)
+    defaults = {"dataset.rules", "model.linear_start", *_FIRST} - typed_keys(request.overrides)
     old, new = (
         {key: value for key, value in leaves(config) if key not in defaults}
         for config in (stored, request.config)
@@ -80,15 +74,26 @@ def continuing(stored: Config | None, request: Request) -> Request:
     return request if difference(old, new) else request._replace(config=stored)
 
 
+def _is_first_command(config: Config, typed: set[str]) -> bool:
+    """Whether it trains on a table with every part left to its default."""
+    classes = [_class(config, group) for group in ("dataset", "model", "optimizer")]
+    has_defaults = classes == [_CSV, _MLP, _ACC_SGD] and not config.get("regularizer")
+    return has_defaults and not typed & _CHOICES and config["dataset"].get("rules", 1) != 1
+
+
 def _as_first(config: Config, keys: Collection[str]) -> None:
     for key in keys:
         group, name = key.split(".")
-        if isinstance(node := config.get(group), dict) and node.get(name) == _FIRST[key][0]:
-            node[name] = _FIRST[key][1]
+        if _node(config, group).get(name) == _FIRST[key][0]:
+            config[group][name] = _FIRST[key][1]
+
+
+def _node(config: Config, group: str) -> Config:
+    return node if isinstance(node := config.get(group), dict) else {}
 
 
 def _class(config: Config, group: str) -> str:
-    return present_target(str(node.get("_target_"))) if isinstance(node := config.get(group), dict) else ""
+    return present_target(str(_node(config, group).get("_target_")))
 
 
 @functools.cache

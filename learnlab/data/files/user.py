@@ -183,6 +183,8 @@ class UserTables(UserFiles):
             return absent
         cells = table.column(target)
         marks = lacks_label(set(cells)) if self.no_label is None else set(as_tuple(self.no_label))
+        if self.no_label is None and "NA" not in marks and "NA" in cells:
+            log.warning("%s: taking NA for a class (or dataset.no_label=NA).", table.source)
         return absent | np.array([cell in marks for cell in cells])
 
     def labelled_tables(
