@@ -69,6 +69,10 @@ class Problem(Component, ABC):
         """The same on test data. The engine calls it once, when training is over."""
         return {}
 
+    def validation_margin(self, fall: np.ndarray, loss: np.ndarray) -> np.ndarray:
+        """On the host: how far luck may lower a validation `loss`, once the training loss has had this `fall`."""
+        return np.zeros_like(loss)
+
     def export(self, params: Params) -> dict[str, Any]:
         """The arrays to save as the trained model."""
         return {"params": params}

@@ -111,8 +111,10 @@ class TrialGroup:
         with self._timing("eval"):
             found = self._measurer.measure(self._state)
             if self._lead.keeps_best:
-                losses = [metrics["val_loss"] for metrics, _ in found]
-                self._kept = improved(self._best, losses, self.step, lambda: state_arrays(self._state))
+                metrics = [measured for measured, _ in found]
+                self._kept = improved(
+                    self._best, self._lead, metrics, self.step, lambda: state_arrays(self._state)
+                )
                 if self.step % self._lead.eval_every == 0:
                     self._best = self._kept
         return [

@@ -37,6 +37,7 @@ def groups(trials: Sequence[Trial]) -> list[list[int]]:
             trial.width,
             trial.shard,
             trial.keeps_best,
+            trial.guards_start,
         )
         found[id(trial.problem.data), trial.signature, rhythm].append(number)
     return list(found.values())

@@ -57,6 +57,7 @@ class Trial:
     width: int | Literal["auto"]
     shard: Shard | Literal["auto"] = "none"
     keeps_best: bool = False  # whether the model is the one with the least validation loss, or the last
+    guards_start: bool = False  # whether a later model must beat the first by more than luck would
     loss_scale: float = 1.0  # by which losses are multiplied as they are reported
 
     @property

@@ -7,6 +7,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from learnlab.data.dataset import Split, Splits, sizes
@@ -59,6 +60,15 @@ class OnExamples(Problem):
 
     def test(self, params: Params) -> Metrics:
         return {**self._score(self.predictor(params), self.data.test, "test")}
+
+    def validation_margin(self, fall: np.ndarray, loss: np.ndarray) -> np.ndarray:
+        """Two standard errors of the mean change in the examples' losses, to second order in the scores.
+
+        A change d in the scores that lowers the training loss by `fall` has mean d^2 near 2 fall, and an
+        example's squared loss changes by d times its residual. For a log loss the variance is 2 fall.
+        """
+        variance = 4 * fall * loss if self.schema.task == "regression" else 2 * fall
+        return 2 * np.sqrt(variance / sizes(self.data)["val"])
 
     def export(self, params: Params) -> dict[str, Any]:
         return self.predictor(params).arrays()

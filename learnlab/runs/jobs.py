@@ -105,6 +105,9 @@ def _trial(setup: Setup, problem: Problem, data: Data | None) -> Trial:
         width=train.width,
         shard=train.shard,
         keeps_best=_keeps_best(train, problem, data),
+        guards_start=train.keep == "auto"
+        and isinstance(problem, EmpiricalRisk)
+        and problem.start is not None,
         loss_scale=data.loss_scale if data else 1.0,
     )
 

@@ -231,3 +231,26 @@ def test_a_rare_class_is_judged_by_the_loss_too(train, noise, warning):
     score = x[:, 0] + noise / 2 * rng.normal(size=4000)
     found = train(f"{saved((score > np.quantile(score, 0.9)).astype(int), x)} model=linear").record["warning"]
     assert warning in found and bool(found) == bool(warning)
+
+
+@pytest.mark.parametrize("is_linear", [True, False])
+def test_the_linear_start_is_left_only_for_a_sure_gain(train, is_linear):
+    y = X[:, 0] + NOISE if is_linear else np.abs(X[:, 0]) + NOISE / 10
+    run = train(f"{saved(y)} model.hidden=[32] train.steps=300 train.eval_every=10")
+    assert (run.results["kept_step"] == 0) == is_linear
+    assert is_linear or run.results["test_r2"] > 0.8
+
+
+@pytest.mark.parametrize("task", ["regression", "binary"])
+def test_the_margin_is_two_standard_errors_of_a_change_in_the_losses(task):
+    rng = np.random.RandomState(0)
+    true, change = rng.normal(size=10**5), 0.3 * rng.normal(size=10**5)
+    if task == "regression":
+        y = true + 3 * rng.normal(size=10**5)
+        before, after = ((scores - y) ** 2 / 2 for scores in (true + change, true))
+    else:
+        y = np.where(true + rng.logistic(size=10**5) > 0, 1, -1)
+        before, after = (np.logaddexp(0, -y * scores) for scores in (true + change, true))
+    problem = trial_of(f"{saved(y[:200])} model=linear").problem
+    margin = problem.validation_margin(np.mean(before - after), after.mean())
+    assert margin == pytest.approx(2 * np.std(before - after) / np.sqrt(16), rel=0.1)
