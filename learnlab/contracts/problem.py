@@ -70,7 +70,7 @@ class Problem(Component, ABC):
         return {}
 
     def validation_margin(self, fall: np.ndarray, loss: np.ndarray) -> np.ndarray:
-        """On the host: how far luck may lower a validation `loss`, once the training loss has had this `fall`."""
+        """On the host: how far luck may lower a validation `loss`, after this `fall` in training loss."""
         return np.zeros_like(loss)
 
     def export(self, params: Params) -> dict[str, Any]:

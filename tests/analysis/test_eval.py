@@ -99,7 +99,7 @@ def test_bad_settings_are_refused(mlp, evaluate, tmp_path, line, message):
 def test_a_solvers_problem_serves_only_analyses_of_the_predictor(mlp, tmp_path):
     subject, accuracy = Subject(mlp, False), Accuracy(split="test", limit=None, delta=0.05)
     problem = SimpleNamespace(data=subject.data._replace(val=None), criterion=subject.problem.criterion)
-    subject.job = SimpleNamespace(trial=SimpleNamespace(problem=problem))
+    subject.job = SimpleNamespace(trial=SimpleNamespace(problem=problem, loss_scale=1.0))
     assert accuracy(subject).summary["accuracy"] == mlp.results["test_accuracy"]
     with pytest.raises(Refusal, match="solver of its own"):
         gradient_variance.GradientVariance()(subject)

@@ -63,7 +63,7 @@ def test_a_methods_own_padded_batches_stream_too(train):
 def test_neither_the_host_nor_the_device_holds_the_images(images, monkeypatch):
     read, counts = image_folder.read_images, []
     monkeypatch.setattr(
-        image_folder, "read_images", lambda files, shape: counts.append(len(files)) or read(files, shape)
+        image_folder, "read_images", lambda files, *how: counts.append(len(files)) or read(files, *how)
     )
     monkeypatch.setattr(records, "SAMPLE_BYTES", 10 * picture(0).size)
     line = f"{images} train.batch_size=16 dataset.max_gb=1e-5"

@@ -161,11 +161,15 @@ def test_a_sweep_stopped_while_being_extended_is_not_ranked_until_all_are_as_lon
     [
         (
             (1, 1e30),
-            "model=linear",
+            "model=linear dataset.scale_target=false",
             "before any step. The targets reach 1e+30: set dataset.scale_target=true.",
         ),
         ((1, 1), "model.hidden=[4,4] model.init_scale=1e30", "before any step. Lower model.init_scale"),
-        ((1e9, 1), "model=linear optimizer=sgd dataset.normalize=none", "The inputs reach 1e+09"),
+        (
+            (1e9, 1),
+            "model=linear optimizer=sgd optimizer.lr=0.1 dataset.normalize=none",
+            "The inputs reach 1e+09",
+        ),
         ((1e37, 1), "model=svm train.precision=float32 dataset.normalize=none", "The inputs reach 1e+37"),
     ],
 )
