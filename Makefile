@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-long test-docs test-slow test-slurm lint benchmark
+.PHONY: demo test test-long test-docs test-figures test-slow test-slurm lint benchmark
 
 demo: $(VENV)/.has-base
 	$(BIN)/learnlab train
@@ -16,6 +16,8 @@ test-long: $(VENV)/.has-dev
 
 test-docs: $(VENV)/.has-dev
 	$(BIN)/pytest -n 2 --dist worksteal -m docs $(ARGS)
+
+test-figures: $(VENV)/.has-dev
 	XLA_FLAGS='--xla_backend_optimization_level=0 --xla_cpu_parallel_codegen_split_count=1' \
 	  $(BIN)/python scripts/reproduce/all.py --quick --fresh --jobs 2
 

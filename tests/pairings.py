@@ -16,6 +16,7 @@ from jax.interpreters.partial_eval import dce_jaxpr
 from PIL import Image
 from support import options
 
+from learnlab.config.file_defaults import settled
 from learnlab.config.plain import Request, leaves
 from learnlab.config.setup import parse
 from learnlab.engine.device import computing_in
@@ -114,7 +115,7 @@ def checks(group, name):
 
 def job_of(words):
     config, overrides = compose(words)
-    return make_jobs([Request(Path("run"), config, overrides)], warn=True)[0]
+    return make_jobs([Request(Path("run"), settled(config, overrides), overrides)], warn=True)[0]
 
 
 def write_samples(folder):
@@ -299,6 +300,7 @@ def behave_alike(one, other):
             np.random.RandomState(0), trial.problem.size, batch_size
         )
         rhythm = trial.budget, trial.period, trial.eval_every, trial.checkpoint_every, trial.width
+        rhythm += (trial.keeps_best,)
         return job.data_checksum, rhythm, np.asarray(rows).tolist(), trial.problem.facts.optimum
 
     def values(job):

@@ -84,7 +84,7 @@ for line in json.load(sys.stdin):
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the cap")
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_each_limit_is_refused_under_a_memory_cap():
     with Path("huge.csv").open("wb") as file:
         file.truncate(BIG)  # a hole, which takes no room on the disk

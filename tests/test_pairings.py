@@ -55,6 +55,8 @@ SMALL_ANALYSIS = {
     "sign_examples": 16,
 }
 LAUNCHING = ("per_job",)  # only a launcher reads it; see cli/test_launchers.py
+# These act only on data that calls for them; see data/test_tables.py and data/test_first_command.py.
+WHERE_NEEDED = ("no_label", "date_order", "rules", "scale_target", "limit_lr")
 NO_ANALYSIS = {("dataset", "quadratic"), ("model", "kmeans"), ("model", "pca")}  # they predict no labels
 
 
@@ -125,7 +127,9 @@ def settings(words, groups):
         # Nothing reads TFDS here; its own keys are tested beside its reader.
         names = [field.name for field in dataclasses.fields(Dataset)] if cls is Prepared else node or ()
         found |= {
-            f"{prefix}.{n}": alternatives(cls, n, node[n]) for n in names if n not in ANNOTATIONS + LAUNCHING
+            f"{prefix}.{n}": alternatives(cls, n, node[n])
+            for n in names
+            if n not in ANNOTATIONS + LAUNCHING + WHERE_NEEDED
         }
     return found
 
@@ -143,6 +147,7 @@ def assert_traces(words):
         raise
 
 
+@pytest.mark.slow
 def test_every_pair_is_refused_or_traces(design):
     covered = set().union(*(pairs_in(row.choices) for row in design.rows))
     assert covered == set(design.pairs) - design.refused.keys()
@@ -151,6 +156,7 @@ def test_every_pair_is_refused_or_traces(design):
         assert_traces(row.words)
 
 
+@pytest.mark.slow
 def test_a_refusal_is_charged_to_the_pair_that_causes_it(design):
     pair = frozenset({("optimizer", "sdca"), ("regularizer", "dropout")})
     assert any("Dropout changes it" in reason for reason in design.refused[pair])

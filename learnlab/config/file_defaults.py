@@ -15,6 +15,7 @@ from learnlab.files import CONF
 from learnlab.moved import present_target
 
 FIRST_RULES = "dataset.rules=1"
+SETTLED = ("model.linear_start", "train.limit_lr")  # their `auto` becomes true, which no file in conf/ has
 
 _MLP = "learnlab.models.mlp.Mlp"
 _CSV = "learnlab.data.files.tabular.Csv"

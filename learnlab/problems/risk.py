@@ -24,11 +24,13 @@ from learnlab.interfaces import (
     Params,
     Precision,
     Probe,
+    Problem,
     Regularizer,
     has_target,
 )
 from learnlab.losses import PerPosition
 from learnlab.models.layers import Hidden, unchanged
+from learnlab.models.linear import Linear
 from learnlab.models.network import FittedNetwork, PureNetwork, make_network
 from learnlab.problems.examples import OnExamples
 
@@ -127,6 +129,13 @@ class EmpiricalRisk(OnExamples):
 
     def _first_inputs(self) -> Array:
         return self.batch(jnp.arange(min(self.size, STATISTICS_EXAMPLES))).x
+
+
+def is_validated_network(problem: Problem) -> bool:
+    """Whether it has validation examples, and a model that is trained and not linear."""
+    if not isinstance(problem, EmpiricalRisk):
+        return False
+    return problem.data.val is not None and type(problem.network.model) is not Linear
 
 
 def empirical_risk(

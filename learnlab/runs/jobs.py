@@ -19,9 +19,8 @@ from learnlab.engine.device import computing_in
 from learnlab.engine.trial import Parts, Trial
 from learnlab.errors import Refusal
 from learnlab.interfaces import Context, Problem
-from learnlab.models.linear import Linear
 from learnlab.problems.curvature import batch_curvature
-from learnlab.problems.risk import EmpiricalRisk
+from learnlab.problems.risk import EmpiricalRisk, is_validated_network
 from learnlab.runs.unused import warn_of_unused_settings
 
 
@@ -122,8 +121,8 @@ def _curvature(problem: EmpiricalRisk, data: Data, batch_size: int | None) -> fl
 
 def _keeps_best(train: Train, problem: Problem, data: Data | None) -> bool:
     """`auto` does for a network. A convex problem is trained to its optimum, which a penalty defines."""
-    has_validation = data is not None and data.splits.val is not None
-    if train.keep == "best" and not has_validation:
+    if train.keep == "best" and (data is None or data.splits.val is None):
         raise Refusal("train.keep=best needs validation examples: see dataset.validation.")
-    is_network = isinstance(problem, EmpiricalRisk) and type(problem.network.model) is not Linear
-    return train.keep == "best" or (train.keep == "auto" and has_validation and is_network)
+    if train.keep == "auto":
+        return is_validated_network(problem)
+    return train.keep == "best" and isinstance(problem, EmpiricalRisk)

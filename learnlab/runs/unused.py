@@ -8,6 +8,7 @@ from typing import Any
 
 import yaml
 
+from learnlab.config.file_defaults import SETTLED
 from learnlab.config.objectives import Given, Solved
 from learnlab.config.overrides import typed_keys
 from learnlab.config.plain import Config, YamlLoader, leaves
@@ -17,7 +18,7 @@ from learnlab.engine.trial import Trial
 from learnlab.files import CONF
 from learnlab.interfaces import Unused
 from learnlab.problems.examples import OnExamples
-from learnlab.problems.risk import EmpiricalRisk
+from learnlab.problems.risk import EmpiricalRisk, is_validated_network
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +33,7 @@ OF_THE_RUN = (
     Unused(("train.width",), "there is only one trial", lambda setup, problem, alone: alone),
     Unused(("train.shard",), "there is only one device", lambda *_: len(hosts.devices()) == 1),
     Unused(
-        ("train.epochs", "train.eval_every", "train.checkpoint_every"),
+        ("train.epochs", "train.eval_every", "train.checkpoint_every", "train.keep"),
         "this model's solver fits in one step",
         lambda setup, *_: isinstance(setup.objective, Solved),
     ),
@@ -45,6 +46,20 @@ OF_THE_RUN = (
         ("train.optimum",),
         "this dataset gives its own optimum, if it has one",
         lambda setup, *_: isinstance(setup.objective, Given) and setup.train.optimum != "auto",
+    ),
+    Unused(
+        ("train.keep",),
+        "auto keeps the last model, except of a network that has validation examples",
+        lambda setup, problem, _: setup.train.keep == "auto" and not is_validated_network(problem),
+    ),
+    Unused(
+        ("train.limit_lr",),
+        "it applies to SGD, momentum and the accelerated methods, on examples that are not streamed",
+        lambda setup, problem, _: (
+            setup.train.stream
+            or not isinstance(problem, EmpiricalRisk)
+            or not getattr(setup.optimizer, "follows_gradient", False)
+        ),
     ),
     Unused(
         ("train.running_statistics",),
@@ -86,7 +101,9 @@ def warn_of(key: str, why: str) -> None:
 def _set_in_own_yaml(config: Config) -> set[str]:
     """Hydra keeps no value's source, but one that conf/ never gives its key must be the user's."""
     shipped = _shipped_values()
-    return {key for key, value in leaves(config) if key in shipped and value not in shipped[key]}
+    return {key for key, value in leaves(config) if key in shipped and value not in shipped[key]} - set(
+        SETTLED
+    )
 
 
 @functools.cache

@@ -128,7 +128,7 @@ def test_refusals(mlp, evaluate, tmp_path, line, message):
     assert not any(tmp_path.iterdir())
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_on_a_cnn_one_full_step_is_fgsm_and_permuted_minima_are_equal(trained, evaluate):
     run = trained(
         "model=cnn model.channels=[4] model.hidden=[8] dataset.limit=256 optimizer=adam optimizer.lr=0.02"

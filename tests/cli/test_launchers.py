@@ -59,7 +59,7 @@ def test_a_comparison_goes_through_a_launcher():
     pd.testing.assert_frame_equal(sent, learnlab.compare(line.split(), quiet=True))
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_optuna_searches_and_leaves_an_ordinary_sweep():
     search = (
         "hydra/sweeper=optuna hydra.sweeper.n_trials=6 hydra.sweeper.n_jobs=3 hydra.sweeper.sampler.seed=0"

@@ -95,7 +95,7 @@ def on_two_hosts(line, tmp_path, **seconds_own):
             process.kill()
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_two_hosts(train, tmp_path):
     line = f"-m {NOISY} train.shard=trials,batch train.stream=false,true seed=0,1 train.steps=7"
     train(line.replace("-m", "-m train.width=1"), tmp_path / "sweep")  # begun on one device

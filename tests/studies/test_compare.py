@@ -77,7 +77,7 @@ def test_the_same_method_twice_ties_and_divergence_counts_as_no_training():
     assert lost["mean"] == pytest.approx(1.0633, abs=1e-4)
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_a_killed_comparison_resumes_to_the_same_table(monkeypatch):
     line, publish, calls = f"optimizers=[sgd,adam] {QUADRATIC}", checkpoints._publish, iter(range(10**6))
 

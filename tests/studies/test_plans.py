@@ -119,6 +119,7 @@ def test_growth_survives_a_sigkill(stored, small):
     assert_same_tables(small, stored / "large")
 
 
+@pytest.mark.slow
 def test_more_budget_and_a_first_named_workload_reuse_what_there_is(tmp_path):
     bowl = ["dataset=quadratic", "train.steps=10"]
     folder, workloads = tmp_path / "paper", {"flat": [*bowl, "dataset.condition=9"], "bowl": bowl}
@@ -152,6 +153,7 @@ def test_a_stored_comparison_is_not_changed_or_cut(small, methods, line, message
     assert contents(small) == before
 
 
+@pytest.mark.slow
 def test_a_report_has_each_workload_and_one_colour_for_a_method(stored, tmp_path):
     page = write_report(stored / "large", tmp_path, 6, False).page.read_text()
     report = tmp_path / "report"

@@ -31,6 +31,7 @@ def test_intervals_agree_with_scipy():
 
 
 @pytest.mark.parametrize(("methods", "discrete"), [(2, False), (5, False), (3, True)])
+@pytest.mark.long
 def test_equal_methods_are_called_different_no_more_often_than_the_level(methods, discrete):
     rng, repeats, alarms = np.random.default_rng(methods), 600, 0
     for _ in range(repeats):
