@@ -72,7 +72,7 @@ def test_so_is_that_of_a_linear_model_with_ten_classes_and_standardized_inputs(t
     assert {path.name for path in found.path.glob("*.png")} == {"pgd.png", "sheet.png"}
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_more_runs_only_lower_the_margins_and_limit_changes_no_example(mlp, evaluate):
     line = "analysis=pgd analysis.eps=0.06 analysis.points=1 analysis.steps=3 analysis.targets=0"
     one, more, fewer = (

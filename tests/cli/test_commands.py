@@ -19,7 +19,7 @@ from learnlab.config.setup import parse
 from learnlab.files import CONF, write_table
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_train_with_defaults_then_predict(tmp_path):
     result = process("train")
     (folder,) = tmp_path.glob("outputs/*/*")

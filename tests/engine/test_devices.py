@@ -109,7 +109,7 @@ def test_two_hosts(train, tmp_path):
         assert_close(run, alone[number % 2])
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_a_host_with_other_data_is_refused(tmp_path):
     (tmp_path / "second").mkdir()
     (tmp_path / "mine/dataset").mkdir(parents=True)

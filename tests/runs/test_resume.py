@@ -30,7 +30,7 @@ def stop_after_a_checkpoint(line, folder, number):
         return process.communicate()[1], process.returncode
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_sigkill(train, tmp_path):
     folder = tmp_path / "killed"
     stop_after_a_checkpoint(LONG, folder, signal.SIGKILL)
