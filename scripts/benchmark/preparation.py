@@ -25,7 +25,7 @@ def export(work: Workload, overrides: list[str]) -> None:
     ]
     for seed, job in zip(seeds, make_jobs([run_request(config) for config in configs]), strict=True):
         trial, steps = job.trial, job.trial.budget.steps
-        state = Functions(trial.signature).start(trial.arrays(), trial.traced)
+        state = Functions(trial.signature).start(trial.arrays(), trial.traced).optimizer
         leaves = jax.tree.leaves(trial.parts.optimizer.params(state))  # each layer's bias comes first
         np.savez(work.folder / f"start-{seed}.npz", *(leaves[i ^ 1] for i in range(len(leaves))))
         rows = Batches([trial]).rows(0, steps, steps).reshape(work.epochs, -1, BATCH)
