@@ -93,6 +93,14 @@ def is_whole(folder: Path, step: int, thorough: bool) -> bool:
     return True
 
 
+def exists(folder: Path, step: int) -> bool:
+    return (folder / "checkpoints" / str(step)).is_dir()
+
+
+def is_readable(folder: Path, step: int) -> bool:
+    return is_whole(folder, step, thorough=True)
+
+
 def latest(folder: Path, until: int | None = None) -> Checkpoint | None:
     """The newest checkpoint that can be read, at no later step than `until`."""
     for path in reversed(_saved(folder)):

@@ -206,6 +206,12 @@ class WorkloadComposer:
             return self._arguments.compose("train", words)
 
 
+def default_allowance(request: Request) -> int:
+    """The gradient evaluations of a plain run of this config: one for each example that it visits."""
+    trial = make_jobs([request])[0].trial
+    return trial.budget.steps * (trial.budget.batch_size or trial.problem.size or 1)
+
+
 def _brings_a_solver(options: Config) -> bool:
     return bool(options.get("model")) and issubclass(
         locate((Model, Solver), options["model"], "model"), Solver
