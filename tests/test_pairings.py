@@ -165,11 +165,13 @@ def test_a_refusal_is_charged_to_the_pair_that_causes_it(design):
 
 
 @pytest.mark.parametrize("group", [group for group in GROUPS if group != "dataset"])
+@pytest.mark.slow
 def test_no_setting_of_an_option_is_silent(design, silent_keys, group):
     rows = [design.row({(group, name)}) for name in options(group)]
     assert [key for row in rows for key in silent_keys(row.words, [group])] == []
 
 
+@pytest.mark.slow
 def test_no_setting_of_a_dataset_is_silent(samples, silent_keys):
     lines = [
         [f"dataset={name}", *samples.get(name, ()), "optimizer=sgd", "model.hidden=[]"]

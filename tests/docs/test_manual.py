@@ -65,7 +65,12 @@ def run(words):
 
 @pytest.mark.docs
 @pytest.mark.parametrize(
-    "page", [p for p in PAGES if commands(p) or blocks(p, "python")], ids=lambda p: p.name
+    "page",
+    [
+        pytest.param(page, id=page.name, marks=[pytest.mark.long] if page.name == "README.md" else [])
+        for page in PAGES
+        if commands(page) or blocks(page, "python")
+    ],
 )
 def test_commands(page, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
