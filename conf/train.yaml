@@ -5,6 +5,7 @@ defaults:
   - optimizer: acc_sgd
   - schedule: constant
   - regularizer: none
+  - monitor: null
   - loss: auto
   - model: mlp
   - dataset: digits
@@ -27,6 +28,12 @@ train:
   running_statistics: false  # whether batch norm keeps running averages, or measures its statistics at each evaluation
   keep: last  # or best, the model with the least validation loss; auto is best for a network on your own file
   limit_lr: false  # whether to lower optimizer.lr to what the curvature allows; auto does unless you give it
+  clip: null  # the gradient's greatest norm
+  accumulate: null  # micro-batches a step: each batch is differentiated in this many pieces, to save memory
+  average: null  # the decay of a moving average of the weights, which is then the model that is evaluated and saved
+  patience: null  # stop after this many evaluations without a lower validation loss
+  init_from: null  # a run whose weights to start from
+  eval_examples: null  # measure the training metrics on this many examples, and not on all
   per_job: 16  # the most trials in one job of a hydra/launcher such as submitit_slurm
 
 hydra:

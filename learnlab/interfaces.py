@@ -4,8 +4,9 @@ from learnlab.contracts.declarations import Context, Declaring, Need, Unused
 from learnlab.contracts.examples import Batch, Fetched, Schema, has_target
 from learnlab.contracts.loss import Loss
 from learnlab.contracts.model import Fitted, Model
+from learnlab.contracts.monitor import Monitor, View
 from learnlab.contracts.optimizer import Info, Optimizer, Tick
-from learnlab.contracts.problem import Facts, Oracle, Problem, Streamed, known
+from learnlab.contracts.problem import Facts, Labelled, Oracle, Problem, Streamed, known
 from learnlab.contracts.regularizer import Probe, Regularizer
 from learnlab.contracts.schedule import Schedule
 from learnlab.contracts.types import (
@@ -32,10 +33,12 @@ __all__ = [
     "Fetched",
     "Fitted",
     "Info",
+    "Labelled",
     "Loss",
     "Metrics",
     "Model",
     "ModelState",
+    "Monitor",
     "Need",
     "Optimizer",
     "Oracle",
@@ -53,6 +56,7 @@ __all__ = [
     "Streamed",
     "Tick",
     "Unused",
+    "View",
     "has_target",
     "known",
     "storage_dtype",

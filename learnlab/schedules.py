@@ -1,9 +1,11 @@
 """Step-size schedules, for optimizers that have none of their own. Steps k count from 0."""
 
+from abc import abstractmethod
 from dataclasses import replace
-from typing import Self
+from typing import Annotated, Self
 
 import jax.numpy as jnp
+import pydantic
 from jax import Array
 
 from learnlab.errors import Refusal
@@ -16,8 +18,8 @@ class Constant(Schedule):
         return lr
 
 
-class Cosine(Schedule):
-    """A linear rise over `warmup` steps, then half a cosine from lr down to `floor` * lr at `steps`.
+class Decaying(Schedule):
+    """A linear rise over `warmup` steps, then a fall from lr to `floor` * lr at `steps`.
 
     `warmup_fraction` gives the rise as a share of `steps` instead.
     """
@@ -52,7 +54,42 @@ class Cosine(Schedule):
     def __call__(self, lr: Scalar, step: Array) -> Scalar:
         rise = jnp.minimum(1, (step + 1) / jnp.maximum(self.warmup, 1))
         progress = jnp.clip((step - self.warmup) / (self.steps - self.warmup), 0, 1)
-        return lr * rise * (self.floor + (1 - self.floor) * (1 + jnp.cos(jnp.pi * progress)) / 2)
+        return lr * rise * (self.floor + (1 - self.floor) * self.height(progress))
+
+    @abstractmethod
+    def height(self, progress: Array) -> Array:
+        """From 1 to 0, as `progress` goes from 0 at the warm-up's end to 1 at `steps`."""
+
+
+class Cosine(Decaying):
+    """Half a cosine."""
+
+    def height(self, progress: Array) -> Array:
+        return (1 + jnp.cos(jnp.pi * progress)) / 2
+
+
+class LinearDecay(Decaying):
+    def height(self, progress: Array) -> Array:
+        return 1 - progress
+
+
+class Wsd(Decaying):
+    """Warm-up, stable, decay: lr holds, and then falls linearly over the last `decay_fraction` of `steps`."""
+
+    decay_fraction: Annotated[float, pydantic.Field(gt=0, le=1)]
+
+    def prepare(self, problem: Problem, budget: Budget) -> Self:
+        ready = super().prepare(problem, budget)
+        if ready.warmup > (1 - self.decay_fraction) * ready.steps + 1e-6:
+            raise Refusal(
+                f"A warm-up of {ready.warmup:g} steps leaves less than schedule.decay_fraction="
+                f"{self.decay_fraction:g} of the schedule's {ready.steps:g}. Lower one of them."
+            )
+        return ready
+
+    def height(self, progress: Array) -> Array:
+        left = (1 - progress) * (self.steps - self.warmup)
+        return jnp.minimum(1, left / (self.decay_fraction * self.steps))
 
 
 class InverseTime(Schedule):

@@ -5,6 +5,7 @@ b1: 0.9
 b2: 0.999
 eps: 1.0e-8
 weight_decay: 0.01
+spare_vectors: false  # whether weight decay leaves biases and the gains of norms alone
 search:
   lr: {low: 1.0e-4, high: 0.1}
   b1: {low: 0.5, high: 0.98, scale: complement}

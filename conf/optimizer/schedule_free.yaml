@@ -5,6 +5,7 @@ b1: 0.9
 b2: 0.999
 eps: 1.0e-8
 weight_decay: 0.0
+spare_vectors: false  # whether weight decay leaves biases and the gains of norms alone
 warmup: 0  # in steps
 search:
   lr: {low: 1.0e-4, high: 0.1}

@@ -1,7 +1,7 @@
 """What an analysis is."""
 
 from abc import ABC, abstractmethod
-from typing import Annotated, Any, ClassVar, NamedTuple
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
 import pandas as pd
 import pydantic
@@ -24,7 +24,14 @@ class Findings(NamedTuple):
 
 class Analysis(Declaring, ABC):
     requires: ClassVar[tuple[Need, ...]] = (REAL_INPUTS, ONE_TARGET)
+    reads_data: ClassVar[bool] = True  # whether it needs the run's data, and not its model alone
     tasks: ClassVar[tuple[str, ...]] = ("binary", "multiclass", "regression")  # others are refused
+
+    @classmethod
+    def declared(cls, name: Literal["requires", "unused_settings"]) -> list[Any]:
+        """One that reads no data has none of the usual needs of it."""
+        found = super().declared(name)
+        return found if cls.reads_data else [one for one in found if one not in Analysis.requires]
 
     @property
     def name(self) -> str:

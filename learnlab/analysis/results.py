@@ -16,11 +16,12 @@ from learnlab.analysis.subject import Subject
 from learnlab.engine.compilation_cache import compilation_cache
 from learnlab.engine.device import computing_in
 from learnlab.errors import Refusal
-from learnlab.files import CONF, require_writable, write_json, write_table
+from learnlab.files import CONF, require_writable, write_json, write_table, write_text
 from learnlab.interfaces import Context
 from learnlab.runs.outputs import data_paths, require_outside
 
 FORMAT = 1
+TEXT_SEPARATOR = "\n\n-----\n\n"
 
 
 class Evaluation(NamedTuple):
@@ -51,17 +52,21 @@ def examine(subject: Subject, analysis: Analysis, output: Path | None) -> tuple[
     if output:
         require_outside(output, data_paths(subject.run.path))
         _require_room(output, request, [])
-    analysis.check_needs(f"analysis={analysis.name}", Context(subject.schema, subject.problem))
+    problem = subject.problem if analysis.reads_data else None
+    analysis.check_needs(f"analysis={analysis.name}", Context(subject.schema, problem))
     with compilation_cache(), computing_in(subject.predictor.precision):
         findings = analysis(subject)
     if output:
-        _require_room(output, request, [f"{name}.png" for name in findings.pictures])
+        written = ["samples.txt"] if "texts" in findings.summary else []
+        _require_room(output, request, written + [f"{name}.png" for name in findings.pictures])
         output.mkdir(parents=True, exist_ok=True)
     path = output or _claim(subject.run.path / "eval", request)
     warnings = list(dict.fromkeys([*subject.warnings, *_idle(subject, analysis), *findings.warnings]))
     summary = request | _plain(findings.summary) | {"warnings": warnings}
     write_json(path / "summary.json", summary)
     write_table(path / "examples.csv", findings.examples)
+    if "texts" in summary:
+        write_text(path / "samples.txt", TEXT_SEPARATOR.join(summary["texts"]) + "\n")
     return Evaluation(path, summary, findings.examples), findings
 
 

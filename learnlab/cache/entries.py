@@ -19,6 +19,7 @@ _HASHED = re.compile(
     r"|compiled/xla_gpu_per_fusion_autotune_cache_dir/[^/]{32,}\.textproto"
     r"|optima/[0-9a-f]{32}\.npz"
     r"|arrays/tfds-[0-9a-f]{16}\.npz"
+    r"|arrays/tokens-[0-9a-f]{32}\.bin"
 )
 _DRAFT = re.compile(r"\.[0-9a-f]{8}\.(.+)")  # as `replacing` names them
 _BLOCK = 4096  # a small file takes this much of a disk

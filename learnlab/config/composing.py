@@ -20,21 +20,32 @@ from learnlab.config.plain import MAX_TRIALS, Request
 from learnlab.errors import Refusal
 from learnlab.files import absolute
 
+_PATHS = (
+    *(("dataset", key) for key in ("path", "test_path", "tokenizer")),
+    ("model", "pretrained"),
+    ("train", "init_from"),
+)
+_TOKENIZERS = ("auto", "characters", "bytes")
+
 
 def plain(config: DictConfig, only: Sequence[str] | None = None) -> dict[str, Any]:
-    """The task's own keys, resolved. A dataset's files are made absolute, so a run resumes from anywhere."""
+    """The task's own keys, resolved. Paths are made absolute, so that a run resumes from anywhere."""
 
     def resolved(value: Any) -> Any:
         is_node = OmegaConf.is_config(value)
         return OmegaConf.to_container(value, resolve=True, throw_on_missing=True) if is_node else value
 
     keys = {str(key): resolved(config[key]) for key in only or config if key != "hydra"}
-    dataset = keys.get("dataset")
-    for key in ("path", "test_path"):
-        name = dataset.get(key) if isinstance(dataset, dict) else None
-        # What names nothing on disk stays as typed: a mistake to report, or a custom dataset's URL.
-        if isinstance(name, str | int) and name != "" and absolute(str(name)).exists():
-            keys["dataset"][key] = str(absolute(str(name)))
+    for group, key in _PATHS:
+        node = keys.get(group)
+        name = node.get(key) if isinstance(node, dict) else None
+        # What names nothing on disk stays as typed: a mistake to report, a URL, or a name on a hub.
+        is_name = isinstance(name, str | int) and name not in (
+            "",
+            *(_TOKENIZERS if key == "tokenizer" else ()),
+        )
+        if is_name and absolute(str(name)).exists():
+            keys[group][key] = str(absolute(str(name)))
     return keys
 
 

@@ -11,6 +11,7 @@ import yaml
 
 from learnlab.config.overrides import typed_keys
 from learnlab.config.plain import Config, Request, YamlLoader, difference, leaves
+from learnlab.config.presets import drop_preset_leftovers, settle_options
 from learnlab.files import CONF
 from learnlab.moved import present_target
 
@@ -34,6 +35,9 @@ _FIRST = {
 def settled(config: Config, overrides: Sequence[str], in_comparison: bool = False) -> Config:
     """In a comparison every method gets the plain model and 30 epochs, and is scored at the end."""
     config, typed = {key: copy.copy(node) for key, node in config.items()}, typed_keys(overrides)
+    settle_options(config, overrides)
+    if not in_comparison:  # a comparison does the same with overrides, which its commands show
+        drop_preset_leftovers(config, overrides)
     model, train = _node(config, "model"), _node(config, "train")
     if _node(config, "dataset").get("rules") == 1:
         _as_first(config, _FIRST.keys() - typed)

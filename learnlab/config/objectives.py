@@ -56,7 +56,8 @@ class Trained(NamedTuple):
     def problem(
         self, regularizers: tuple[Regularizer, ...], train: Train, load: Load
     ) -> tuple[Problem, Data | None]:
-        data = _loaded(self.dataset.for_use(self._use()), train, load)
+        dataset = self.dataset.for_use(self._use()).for_tokenizer(self.model.own_tokenizer())
+        data = _loaded(dataset, train, load)
         risk = empirical_risk(
             data, self.model, self.loss, regularizers, train.precision, train.running_statistics
         )

@@ -82,12 +82,11 @@ def mended(override: str) -> str:
         return override[1:]
     # A shell strips the quotes from a path, and Hydra's grammar has no accents, brackets or commas.
     names_a_place = key in ("run", "input", "output", "plan") or key.endswith(".dir")
-    if (
-        value
-        and (names_a_place or key.endswith("path"))
-        and (path := _path_meant(override, value, names_a_place))
-    ):
+    may_be_swept = key.endswith("path") or key in ("train.init_from", "model.pretrained", "dataset.tokenizer")
+    if value and (names_a_place or may_be_swept) and (path := _path_meant(override, value, names_a_place)):
         return f"{key}={_in_quotes(path)}"
+    if key == "analysis.prompt" and not _is_quoted(value):  # any text, commas and colons too
+        return f"{key}={_in_quotes(without_interpolation(value))}"
     if key in _NAMING_KEYS and not parses(override):
         if value.startswith("[") and value.endswith("]"):
             names = (name.strip() for name in value[1:-1].split(","))

@@ -18,7 +18,8 @@ MAX_TRIALS = 20_000
 
 # These decide where and when the work is done, and change a result by rounding at most.
 _LOGISTICS = {"train.checkpoint_every", "train.width", "train.shard", "train.per_job"}
-_AS_IF_ABSENT = {("dataset.rules", 1), ("train.keep", "last")}  # what a stored run that lacks these keys has
+# What a stored run that lacks these keys has.
+_AS_IF_ABSENT = {("dataset.rules", 1), ("train.keep", "last"), ("optimizer.matrices", "auto")}
 
 
 class Request(NamedTuple):

@@ -8,7 +8,7 @@ from learnlab.config.plain import Config
 from learnlab.config.train import Train
 from learnlab.data.dataset import Dataset
 from learnlab.errors import Refusal
-from learnlab.interfaces import Loss, Model, Optimizer, Oracle, Regularizer, Schedule
+from learnlab.interfaces import Loss, Model, Monitor, Optimizer, Oracle, Regularizer, Schedule
 from learnlab.schedules import Constant
 from learnlab.settings import Component, Seed, build, construct
 from learnlab.solvers.solver import Fit, Solver
@@ -23,6 +23,7 @@ class _Top(Component):
     optimizer: Any = None
     schedule: Any = None
     regularizer: dict[str, Any] | None = None
+    monitor: dict[str, Any] | None = None
 
 
 class Setup(NamedTuple):
@@ -32,6 +33,7 @@ class Setup(NamedTuple):
     regularizers: tuple[Regularizer, ...]
     optimizer: Optimizer[Any]
     schedule: Schedule
+    monitors: tuple[Monitor, ...] = ()
 
     @property
     def dataset(self) -> Dataset | Oracle:
@@ -45,9 +47,12 @@ def parse(config: Config) -> Setup:
         raise Refusal("Set train.epochs or train.steps.")
     objective, optimizer = _objective_and_optimizer(top, train)
     schedule = build(Schedule, top.schedule, "schedule")
-    regularizers = _regularizers(top.regularizer or {})
+    regularizers = tuple(
+        sorted(_several(Regularizer, top.regularizer, "regularizer"), key=lambda one: one.stage)
+    )
+    monitors = tuple(_several(Monitor, top.monitor, "monitor"))
     _check_pairing(optimizer, schedule, regularizers)
-    return Setup(top.seed, train, objective, regularizers, optimizer, schedule)
+    return Setup(top.seed, train, objective, regularizers, optimizer, schedule, monitors)
 
 
 def _objective_and_optimizer(top: _Top, train: Train) -> tuple[Objective, Optimizer[Any]]:
@@ -74,12 +79,12 @@ def _without_search(node: Any) -> Any:
     )
 
 
-def _regularizers(nodes: dict[str, Any]) -> tuple[Regularizer, ...]:
-    for name, node in nodes.items():
+def _several(base: type, nodes: dict[str, Any] | None, group: str) -> list[Any]:
+    """The options of a group of which a run may have more than one, in the order of their names."""
+    for name, node in (nodes or {}).items():
         if isinstance(node, Mapping) and "_target_" not in node:
-            raise Refusal(f"regularizer.{name} is not a setting unless regularizer= includes {name}.")
-    built = [build(Regularizer, nodes[name], f"regularizer.{name}") for name in sorted(nodes)]
-    return tuple(sorted(built, key=lambda regularizer: regularizer.stage))
+            raise Refusal(f"{group}.{name} is not a setting unless {group}= includes {name}.")
+    return [build(base, node, f"{group}.{name}") for name, node in sorted((nodes or {}).items())]
 
 
 def _check_pairing(optimizer: Optimizer, schedule: Schedule, regularizers: tuple[Regularizer, ...]) -> None:

@@ -1,11 +1,13 @@
 """The keys under `train`."""
 
-from typing import Literal
+from typing import Annotated, Literal
+
+import pydantic
 
 from learnlab.engine.sharding import Shard
 from learnlab.errors import Refusal
 from learnlab.interfaces import Budget, Precision
-from learnlab.settings import Auto, Component, Count
+from learnlab.settings import Auto, Component, Count, Positive
 
 MAX_STEPS = 2**31 - 4
 AUTO_EXAMPLES = 128 * 1_000, 128 * 20_000  # the fewest and the most that train.epochs=auto aims to show
@@ -26,6 +28,12 @@ class Train(Component):
     running_statistics: bool = False
     keep: Literal["last", "best"] | Auto = "last"
     limit_lr: bool | Auto = False
+    clip: Positive | None = None
+    accumulate: Count | None = None
+    average: Annotated[float, pydantic.Field(gt=0, lt=1)] | None = None
+    patience: Count | None = None
+    init_from: str | None = None
+    eval_examples: Count | None = None
 
     def budget(self, size: int | None) -> Budget:
         """For a training split of this size; None where there are no examples."""

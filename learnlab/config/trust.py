@@ -15,6 +15,7 @@ _COMPONENT_PACKAGES = (
     "data",
     "losses",
     "models",
+    "monitors",
     "optimizers",
     "problems",
     "regularizers",

@@ -17,9 +17,12 @@ class Schema(Component):
     vocabulary: int | None = None  # if the inputs are token ids: they are int32, from 0 to below this
     positions: int | None = None  # if an example has a target at each of this many positions
     divisor: int | None = None  # if a dataset's inputs were divided by this, though they are not pixels
+    next_token: bool | None = None  # if each target is the token that follows; then `classes` is empty
 
     @property
     def outputs(self) -> int:
+        if self.next_token and self.vocabulary:
+            return self.vocabulary
         return 1 if self.task in ("binary", "regression") else len(self.classes)
 
     @property

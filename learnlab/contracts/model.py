@@ -30,6 +30,10 @@ class Model(Declaring, ABC):
         """
         return {}
 
+    def own_tokenizer(self) -> str | None:
+        """The tokenizer that it was pretrained with, as `dataset.tokenizer` names one."""
+        return None
+
 
 class Fitted(Component, ABC):
     """A trained model."""

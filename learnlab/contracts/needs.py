@@ -25,6 +25,8 @@ def _not_classes(schema: Schema) -> str | None:
 def _many_classes(schema: Schema) -> str | None:
     if schema.task != "multiclass":
         return None
+    if schema.next_token:
+        return f"the text has {schema.outputs:,} kinds of token. Choose another option."
     return f"the data has {len(schema.classes)} classes. Make the task binary with dataset.positive."
 
 
@@ -38,6 +40,10 @@ def _positions(schema: Schema) -> str | None:
     )
 
 
+def _not_text(schema: Schema) -> str | None:
+    return None if schema.next_token else "this is other data. Train on dataset=corpus or tiny_shakespeare."
+
+
 _NO_EXAMPLES = "this dataset has no examples. Try dataset=least_squares."
 
 EXAMPLES = _of_examples("data to train on", lambda schema: None)
@@ -46,6 +52,7 @@ CLASSES = _of_examples("classes", _not_classes)
 ONE_OUTPUT = _of_examples("two classes at most", _many_classes)
 REAL_INPUTS = _of_examples("inputs that are real numbers", _tokens)
 ONE_TARGET = _of_examples("one target an example", _positions)
+TEXT = _of_examples("a text whose next token is predicted", _not_text)
 
 
 def require_images(schema: Schema | None, name: str) -> None:

@@ -32,7 +32,7 @@ class Info(NamedTuple):
     """What one step hands back."""
 
     loss: Scalar  # of the batch, for the progress display
-    step_size: Scalar
+    step_size: Scalar  # NaN if no one number describes the step
     gradients: int | Array = 1  # gradients of the batch that the step evaluated
 
 
@@ -46,6 +46,9 @@ class Optimizer(Declaring, ABC, Generic[P]):
     # If it follows no schedule but can warm its rate up: the setting for that, in steps. `compare` sets it.
     warmup_setting: ClassVar[str | None] = None
     projects: ClassVar[bool] = False  # whether it keeps to constraints, through `problem.project`
+    fixed_units: ClassVar[bool] = (
+        True  # whether each parameter keeps its role, so that averages mean something
+    )
 
     def wrap(self, model: Model) -> Model:
         """The model that this method's `params` belong to, such as an ensemble of the chosen one."""

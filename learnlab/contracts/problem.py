@@ -1,16 +1,20 @@
 """The contracts of an objective, which an optimizer calls and the engine measures."""
 
+import functools
 import math
 from abc import ABC, abstractmethod
+from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
 import jax
 import numpy as np
+import optax
 from jax import Array
 
 from learnlab.contracts.declarations import Declaring
 from learnlab.contracts.examples import Fetched
-from learnlab.contracts.regularizer import Regularizer
+from learnlab.contracts.gradients import SHAPING, clipped, mean_over_pieces
+from learnlab.contracts.regularizer import LossGradient, Regularizer
 from learnlab.contracts.types import Metrics, ModelState, Params, Precision, Scalar
 from learnlab.errors import Refusal
 from learnlab.settings import Component
@@ -44,6 +48,8 @@ class Problem(Component, ABC):
     regularizers: tuple[Regularizer, ...]
     precision: Precision
     facts: Facts
+    gradient_clip: float | None = None  # train.clip
+    micro_batches: int = 1  # train.accumulate
 
     @property
     @abstractmethod
@@ -67,6 +73,10 @@ class Problem(Component, ABC):
 
     def test(self, params: Params) -> Metrics:
         """The same on test data. The engine calls it once, when training is over."""
+        return {}
+
+    def derived(self, metrics: dict[str, float]) -> dict[str, float]:
+        """On the host: the metrics that follow from these, such as a perplexity from a loss."""
         return {}
 
     def validation_margin(self, fall: np.ndarray, loss: np.ndarray) -> np.ndarray:
@@ -101,6 +111,14 @@ class Problem(Component, ABC):
     def parameter_shapes(self) -> Params:
         return jax.eval_shape(self.init, jax.random.key(0, impl="threefry2x32"))
 
+    def hidden_weights(self) -> Params:
+        """For each array of parameters: whether it is neither a vector, an embedding nor the output layer."""
+        return jax.tree.map(lambda leaf: leaf.ndim > 1, self.parameter_shapes())
+
+    @property
+    def has_embedding(self) -> bool:
+        return False
+
     def other_than_l2(self) -> list[Regularizer]:
         """The regularizers that do anything but add (l2 / 2) |w|^2."""
         return [one for one in self.regularizers if not one.is_l2_on(self.parameter_shapes)]
@@ -120,26 +138,94 @@ class Problem(Component, ABC):
     @property
     def gradient_cost(self) -> int:
         """What one example's gradient adds to `grad_evals`."""
-        return 1 + sum(regularizer.extra_gradients for regularizer in self.regularizers)
+        each = 1 + sum(regularizer.extra_gradients for regularizer in self.regularizers)
+        return each * math.prod(regularizer.gradient_passes for regularizer in self.regularizers)
 
     def objective(self, params: Params, batch: Any, key: Array) -> Array:
-        return self.loss(params, batch, key) + self.penalty(params)
+        """A batch's loss plus the penalty. `jax.grad` of it gives what `gradient` does."""
+        if not self.shapes_gradient:
+            return self.loss(params, batch, key) + self.penalty(params)
+
+        @jax.custom_vjp
+        def value(params: Params) -> Array:
+            loss = mean_over_pieces(functools.partial(self.loss, params), batch, key, self.micro_batches)
+            return loss + self.penalty(params)
+
+        value.defvjp(
+            lambda params: self.gradient(params, batch, key),
+            lambda gradient, weight: (optax.tree.scale(weight, gradient),),
+        )
+        return value(params)
 
     def gradient(self, params: Params, batch: Any, key: Array) -> tuple[Array, Params]:
-        """A batch's objective and its gradient."""
-        return jax.value_and_grad(self.objective)(params, batch, key)
+        """A batch's objective and its gradient: accumulated, changed by regularizers, and then clipped."""
+        if not self.shapes_gradient:
+            return jax.value_and_grad(self.objective)(params, batch, key)
+
+        def accumulated(params: Params) -> tuple[Array, Params]:
+            of_piece = functools.partial(jax.value_and_grad(self.loss), params)
+            return mean_over_pieces(of_piece, batch, key, self.micro_batches)
+
+        of_loss: LossGradient = accumulated
+        for regularizer in self.regularizers:
+            of_loss = functools.partial(regularizer.change_gradient, of_loss)
+        with jax.named_scope(SHAPING):
+            penalty = jax.value_and_grad(lambda params: self.penalty(params) + 0.0)(params)
+            value, gradient = optax.tree.add(of_loss(params), penalty)
+            return value, gradient if self.gradient_clip is None else clipped(gradient, self.gradient_clip)
+
+    @property
+    def shapes_gradient(self) -> bool:
+        """Whether `gradient` does more than differentiate the whole batch's objective at once."""
+        return self.changes_gradient or self.micro_batches > 1
+
+    @property
+    def changes_gradient(self) -> bool:
+        """Whether what `gradient` gives is not the objective's own."""
+        return self.gradient_clip is not None or any(
+            one.fills("change_gradient") for one in self.regularizers
+        )
+
+    def with_true_gradient(self) -> Self:
+        """Without clipping, or any regularizer's change to the gradient."""
+        kept = tuple(one for one in self.regularizers if not one.fills("change_gradient"))
+        return replace(self, gradient_clip=None, regularizers=kept)
 
 
-class Streamed(Problem, ABC):
-    """A problem whose examples stay off the device. `batch` is given them as `Fetched`, in place of rows.
+class Labelled(Problem, ABC):
+    """A problem made of examples with targets, which the host can read."""
 
-    The engine passes over the splits itself, so `measure` and `test` leave out all that `sums` gives.
-    """
+    eval_examples: int | None = None  # train.eval_examples
 
     @property
     @abstractmethod
     def sizes(self) -> dict[str, int]:
         """The number of examples in each of `train`, `val` and `test` that exists."""
+
+    @abstractmethod
+    def split_targets(self, split: str) -> np.ndarray:
+        """On the host."""
+
+    @abstractmethod
+    def split_scores(self, params: Params, split: str) -> Array:
+        """The trained model's scores for each example of a split."""
+
+    def measured_rows(self, split: str) -> range:
+        """Those on which metrics are taken."""
+        return spread(self.sizes[split], self.eval_examples if split == "train" else None)
+
+
+def spread(size: int, count: int | None) -> range:
+    """`count` evenly spaced rows of a split, or all. Those of a text are in order, so the first will not do."""
+    count = min(count or size, size)
+    return range(0, size, size // count)[:count]
+
+
+class Streamed(Labelled, ABC):
+    """A problem whose examples stay off the device. `batch` is given them as `Fetched`, in place of rows.
+
+    The engine passes over the splits itself, so `measure` and `test` leave out all that `sums` gives.
+    """
 
     @abstractmethod
     def read(self, split: str, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -151,6 +237,10 @@ class Streamed(Problem, ABC):
 
         `targets`, if it is among them, counts what the others are to be divided by.
         """
+
+    @abstractmethod
+    def block_scores(self, model: dict[str, Any], examples: Fetched) -> Array:
+        """The scores of these examples. `model` is from `export`."""
 
 
 class Oracle(Declaring, ABC):

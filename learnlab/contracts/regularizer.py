@@ -13,6 +13,8 @@ from learnlab.contracts.examples import Batch, Schema
 from learnlab.contracts.needs import EXAMPLES
 from learnlab.contracts.types import Params, Scalar
 
+LossGradient = Callable[[Params], tuple[Array, Params]]  # a batch's loss, and its gradient
+
 
 class Probe(NamedTuple):
     """The model being trained, at its present parameters, as a regularizer may call it."""
@@ -47,6 +49,15 @@ class Regularizer(Declaring):
         """One penalty an example."""
         return 0.0
 
+    def change_gradient(self, of_loss: LossGradient, params: Params) -> tuple[Array, Params]:
+        """Change the gradient of a batch's loss that the optimizer is given."""
+        return of_loss(params)
+
+    @property
+    def gradient_passes(self) -> int:
+        """How many times `change_gradient` calls `of_loss`."""
+        return 1
+
     def penalty(self, params: Params) -> Scalar:
         """A penalty on the parameters alone."""
         return 0.0
@@ -78,7 +89,12 @@ class Regularizer(Declaring):
 
         An elastic net reports an `l2` too, so `penalty` is tried at some points.
         """
-        if not self.fills("l2") or self.acts_on_examples or self.fills("project"):
+        if (
+            not self.fills("l2")
+            or self.acts_on_examples
+            or self.fills("project")
+            or self.fills("change_gradient")
+        ):
             return False
         rng, like = np.random.RandomState(0), shapes()
         for scale in (1e-4, 1.0, 1e4):

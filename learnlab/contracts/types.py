@@ -46,3 +46,4 @@ class Stream(enum.IntEnum):
     STEP = 3
     REFRESH = 4
     REVIEW = 5
+    MONITOR = 6

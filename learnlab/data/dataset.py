@@ -153,6 +153,10 @@ class Dataset(Declaring, ABC):
         """This dataset, as it is to be loaded for a kind of model."""
         return self
 
+    def for_tokenizer(self, name: str | None) -> Self:
+        """This dataset, as it is to be loaded for a model that brings this tokenizer."""
+        return self
+
     def open(self) -> Stored:
         """What `read` gives, for streaming. A dataset that may outgrow memory gives its inputs as Records."""
         return self.read()

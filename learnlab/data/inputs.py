@@ -18,6 +18,7 @@ from learnlab.data.files.tabular import Columns
 from learnlab.data.files.text import Vocabulary
 from learnlab.data.normalization import token_ids
 from learnlab.data.reading import Reading, format_suffix
+from learnlab.data.tokens.tokenizers import Tokenizer
 from learnlab.errors import Refusal
 from learnlab.interfaces import Schema
 from learnlab.settings import construct
@@ -25,7 +26,7 @@ from learnlab.settings import construct
 log = logging.getLogger(__name__)
 
 _ENCODINGS: dict[str, type[Encoding]] = {
-    cls.kind: cls for cls in (Columns, Vocabulary, Indices, npz.NamedArray)
+    cls.kind: cls for cls in (Columns, Vocabulary, Indices, npz.NamedArray, Tokenizer)
 }
 _ARRAYS, _TABLES = (".npy", ".npz"), (".csv", ".tsv", ".parquet")
 _NUMBER_OPTIONS = ("encoding", "separator", "quotes", "decimal", "header", "skip_lines")
@@ -67,6 +68,8 @@ def new_inputs(source: Any, schema: Schema, encoding: Encoding | None = None, /,
         else:
             reading()
         return Inputs(conform(source, schema))
+    if isinstance(encoding, Tokenizer) and not os.path.exists(source):  # noqa: PTH110 - which never raises
+        encoding.new_inputs(source, reading())
     path = Path(source).expanduser()
     suffix = format_suffix(path)
     if not os.path.exists(path):  # noqa: PTH110 - Path.exists raises on a message too long to be a name
@@ -78,7 +81,7 @@ def new_inputs(source: Any, schema: Schema, encoding: Encoding | None = None, /,
         return _images(files, [file.relative_to(root).as_posix() for file in files], schema, reading())
     if suffix in _ARRAYS:
         x = npz.read_inputs(path, reading(), encoding.input if isinstance(encoding, npz.NamedArray) else "x")
-    elif isinstance(encoding, Columns | Vocabulary) or (
+    elif isinstance(encoding, Columns | Vocabulary | Tokenizer) or (
         isinstance(encoding, Indices) and suffix not in _TABLES
     ):
         x = encoding.new_inputs(path, reading(*encoding.options))

@@ -23,7 +23,7 @@ Names = tuple[str, ...] | str
 
 MAX_GB = 4.0
 PARSING_COST = 12  # bytes of Python objects for each byte of a text file, roughly
-_OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 
 
 class Reading(Component):
@@ -67,13 +67,13 @@ class Reading(Component):
             raise Refusal(
                 f"{path}, line {line}, is not {self.encoding} text. Give the file's encoding, such as "
                 f"{key}=cp1252 or {key}=utf-16. A workbook must first be saved as text, and the "
-                f"name of a compressed file must end in {', '.join(_OPENERS)}."
+                f"name of a compressed file must end in {', '.join(OPENERS)}."
             ) from None
         return unicodedata.normalize("NFC", text.removeprefix("\ufeff"))
 
     def _bytes(self, path: Path) -> bytes:
         self.require_room(PARSING_COST * path.stat().st_size, f"Reading {path}")
-        if (opener := _OPENERS.get(path.suffix.lower())) is None:
+        if (opener := OPENERS.get(path.suffix.lower())) is None:
             return path.read_bytes()
         content = bytearray()
         try:
@@ -88,7 +88,7 @@ class Reading(Component):
 
 def format_suffix(path: Path) -> str:
     """The ending that names a file's format, such as .csv for table.CSV.gz."""
-    return (path.with_suffix("") if path.suffix.lower() in _OPENERS else path).suffix.lower()
+    return (path.with_suffix("") if path.suffix.lower() in OPENERS else path).suffix.lower()
 
 
 def folded(name: str) -> str:

@@ -5,7 +5,8 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from learnlab.contracts.examples import NO_CLASS
+from learnlab.contracts.examples import NO_CLASS, has_target
+from learnlab.data.records import Records
 from learnlab.errors import Refusal, suggest
 
 Task = Literal["binary", "multiclass", "regression"]
@@ -38,6 +39,13 @@ def encode_targets(splits: Sequence[Any], is_regression: bool, positive: Any) ->
     y = np.full(joined.shape, np.nan if is_regression else NO_CLASS, found.y.dtype)
     y[counted] = found.y
     return found._replace(y=y)
+
+
+def count_targets(y: Any) -> int:
+    """Those of a split that are not masked. Only a text's are Records, and only its last row is padded."""
+    if not isinstance(y, Records):
+        return int(has_target(y).sum())
+    return (len(y) - 1) * y.shape[1] + count_targets(y.read(np.array([len(y) - 1])))
 
 
 def _classes(labels: np.ndarray, positive: Any) -> Targets:

@@ -32,7 +32,8 @@ class Accounts:
         self._grad_evals = np.zeros(width, np.int64)
 
     def restore(self, positions: Sequence[Position]) -> None:
-        self.seconds = {name: spent + positions[0].seconds[name] for name, spent in self.seconds.items()}
+        for name, spent in positions[0].seconds.items():
+            self.seconds[name] = self.seconds.get(name, 0.0) + spent
         self._grad_evals[:] = [position.grad_evals for position in positions]
         self.step_size[:] = [position.step_size for position in positions]
 
@@ -50,4 +51,4 @@ class Accounts:
     def timing(self, name: str) -> Iterator[None]:
         began = time.perf_counter()
         yield
-        self.seconds[name] += time.perf_counter() - began
+        self.seconds[name] = self.seconds.get(name, 0.0) + time.perf_counter() - began

@@ -9,7 +9,7 @@ from jax import Array
 
 from learnlab.engine.state import TrainState
 from learnlab.engine.trial import Parts, Signature
-from learnlab.interfaces import Fetched, Metrics, Scalar, Stream, Streamed, Tick, storage_dtype
+from learnlab.interfaces import Fetched, Metrics, Params, Scalar, State, Stream, Streamed, Tick, storage_dtype
 
 Arrays = Sequence[Array]  # the data's, which all trials of a group share
 Traced = Sequence[Array]  # a trial's seed and real-valued settings
@@ -33,11 +33,12 @@ class Functions(NamedTuple):
     signature: Signature
 
     def start(self, arrays: Arrays, traced: Traced) -> TrainState:
-        problem, optimizer, _, seed = self.signature.join(arrays, traced)
-        key = _key(seed, Stream.MODEL)
-        model = problem.init_state(key)
-        problem = problem.with_state(model)
-        return TrainState(optimizer.init(problem, problem.init(key), _key(seed, Stream.OPTIMIZER)), model)
+        parts = self.signature.join(arrays, traced)
+        key = key_of(parts.seed, Stream.MODEL)
+        model = parts.problem.init_state(key)
+        problem = parts.problem.with_state(model)
+        own = parts.optimizer.init(problem, problem.init(key), key_of(parts.seed, Stream.OPTIMIZER))
+        return TrainState(own, model, None if parts.average is None else parts.optimizer.params(own))
 
     def train_step(
         self, arrays: Arrays, traced: Traced, carry: Carry, rows: Rows, first: Array, i: Array
@@ -48,13 +49,14 @@ class Functions(NamedTuple):
         takes. Where it takes one at the same point, the compiler shares the forward pass.
         """
         state, tally = carry
-        problem, optimizer, schedule, seed = self._parts(arrays, traced, state)
+        parts = self.parts(arrays, traced, state)
+        problem, optimizer, tick = parts.problem, parts.optimizer, tick_at(parts, first + i)
         batch = problem.batch(jax.tree.map(lambda chunk: chunk[i], rows))
-        tick = Tick(first + i, jax.random.fold_in(_key(seed, Stream.STEP), first + i), schedule)
         stepped, info = optimizer.step(problem, state.optimizer, batch, tick)
         model = state.model and problem.next_state(optimizer.params(state.optimizer), batch, tick.key)
+        average = None if parts.average is None else _averaged(parts, state.average, stepped, tick.step)
         sums = Tally(tally.loss + info.loss, tally.gradients + info.gradients, info.step_size)
-        return TrainState(stepped, model), jax.tree.map(
+        return TrainState(stepped, model, average), jax.tree.map(
             lambda new, old: jnp.asarray(new, old.dtype), sums, tally
         )
 
@@ -69,32 +71,33 @@ class Functions(NamedTuple):
     def refresh(
         self, arrays: Arrays, traced: Traced, state: TrainState, step: Array
     ) -> tuple[TrainState, Scalar]:
-        problem, optimizer, _, seed = self._parts(arrays, traced, state)
+        problem, optimizer, _, seed, *_ = self.parts(arrays, traced, state)
         own, cost = optimizer.refresh(
-            problem, state.optimizer, jax.random.fold_in(_key(seed, Stream.REFRESH), step)
+            problem, state.optimizer, jax.random.fold_in(key_of(seed, Stream.REFRESH), step)
         )
         return state._replace(optimizer=own), cost
 
     def review(
         self, arrays: Arrays, traced: Traced, state: TrainState, step: Array
     ) -> tuple[TrainState, Scalar]:
-        problem, optimizer, _, seed = self._parts(arrays, traced, state)
+        problem, optimizer, _, seed, *_ = self.parts(arrays, traced, state)
         own, cost = optimizer.review(
-            problem, state.optimizer, jax.random.fold_in(_key(seed, Stream.REVIEW), step)
+            problem, state.optimizer, jax.random.fold_in(key_of(seed, Stream.REVIEW), step)
         )
         return state._replace(optimizer=own), cost
 
     def measure(self, arrays: Arrays, traced: Traced, state: TrainState) -> tuple[Metrics, Metrics]:
-        problem, optimizer, _, _ = self._parts(arrays, traced, state)
-        return problem.measure(optimizer.params(state.optimizer)), optimizer.measure(problem, state.optimizer)
+        parts = self.parts(arrays, traced, state)
+        measured = parts.problem.measure(reported_params(parts, state))
+        return measured, parts.optimizer.measure(parts.problem, state.optimizer)
 
     def test(self, arrays: Arrays, traced: Traced, state: TrainState) -> Metrics:
-        problem, optimizer, _, _ = self._parts(arrays, traced, state)
-        return problem.test(optimizer.params(state.optimizer))
+        parts = self.parts(arrays, traced, state)
+        return parts.problem.test(reported_params(parts, state))
 
     def export(self, arrays: Arrays, traced: Traced, state: TrainState) -> dict[str, Any]:
-        problem, optimizer, _, _ = self._parts(arrays, traced, state)
-        return problem.export(optimizer.params(state.optimizer))
+        parts = self.parts(arrays, traced, state)
+        return parts.problem.export(reported_params(parts, state))
 
     def sums(
         self, arrays: Arrays, traced: Traced, model: dict[str, Any], examples: Fetched
@@ -120,10 +123,29 @@ class Functions(NamedTuple):
         )
         return arrays, traced, (state, Tally(real, whole, real)), rows, whole, whole
 
-    def _parts(self, arrays: Arrays, traced: Traced, state: TrainState) -> Parts:
+    def parts(self, arrays: Arrays, traced: Traced, state: TrainState) -> Parts:
         parts = self.signature.join(arrays, traced)
         return parts._replace(problem=parts.problem.with_state(state.model))
 
 
-def _key(seed: Array, stream: Stream) -> Array:
+def tick_at(parts: Parts, step: Array) -> Tick:
+    return Tick(step, jax.random.fold_in(key_of(parts.seed, Stream.STEP), step), parts.schedule)
+
+
+def reported_params(parts: Parts, state: TrainState) -> Params:
+    """Those of the model that is evaluated and saved."""
+    return parts.optimizer.params(state.optimizer) if parts.average is None else state.average
+
+
+def _averaged(parts: Parts, average: Params, stepped: State, step: Array) -> Params:
+    """The iterates so far, each weighted by the decay to the power of its age. The start has no weight."""
+    share = jnp.expm1(parts.average) / jnp.expm1((step + 1) * parts.average)
+    return jax.tree.map(
+        lambda old, new: (old + share * (new - old)).astype(old.dtype),
+        average,
+        parts.optimizer.params(stepped),
+    )
+
+
+def key_of(seed: Array, stream: Stream) -> Array:
     return jax.random.fold_in(jax.random.key(seed, impl="threefry2x32"), int(stream))

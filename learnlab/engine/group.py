@@ -21,6 +21,7 @@ from learnlab.engine.sharding import ONE_DEVICE, Placement, place
 from learnlab.engine.state import restored_state, state_arrays
 from learnlab.engine.streaming import Feed
 from learnlab.engine.trial import Trial
+from learnlab.engine.watching import Watcher
 from learnlab.interfaces import Streamed
 
 CHUNK_SECONDS = 0.25  # how long progress, checkpoints and signals may wait
@@ -50,6 +51,7 @@ class TrialGroup:
         # Not a method: a cycle of references would keep the devices' memory until the next collection.
         self._call = functools.partial(self._program.call, self._arrays, self._traced)
         self._measurer = Measurer(self._call, len(trials), feed, placement)
+        self._watcher = Watcher(self._call, trials, feed, placement) if lead.parts.watch else None
         self._state: Any = None
         # The best at a regular evaluation, from which a longer run goes on; and the best of all.
         self._best: Best | None = None
@@ -117,6 +119,9 @@ class TrialGroup:
                 )
                 if self.step % self._lead.eval_every == 0:
                     self._best = self._kept
+        if self._watcher:
+            with self._timing("monitor"):
+                _add([metrics for metrics, _ in found], self._watcher.measure(self._state, self._steps()))
         return [
             measurement(trial, self.position(slot), *found[slot]) for slot, trial in enumerate(self.trials)
         ]
@@ -130,6 +135,11 @@ class TrialGroup:
             if self._kept:
                 for slot, (metrics, _) in enumerate(self._measurer.measure(state)):
                     found[slot] |= metrics | {"kept_step": int(self._kept.step[slot])}
+        if self._watcher:
+            with self._timing("monitor"):
+                _add(found, self._watcher.score(state, "test"))
+                if self._kept:
+                    _add(found, self._watcher.measure(state, self._kept.step))
         return [reported(trial, metrics) for trial, metrics in zip(self.trials, found, strict=True)]
 
     def snapshot(self) -> dict[str, Named]:
@@ -141,6 +151,9 @@ class TrialGroup:
 
     def position(self, slot: int) -> Position:
         return self._accounts.position(slot)
+
+    def _steps(self) -> np.ndarray:
+        return np.full(len(self.trials), self.step)
 
     def _reported_state(self) -> Any:
         return self._on_devices(self._kept.state) if self._kept else self._state
@@ -162,3 +175,8 @@ class TrialGroup:
     def _timing(self, name: str) -> Iterator[None]:
         with self._accounts.timing(name), device.computing_in(self._lead.problem.precision):
             yield
+
+
+def _add(metrics: Sequence[dict[str, float]], more: Sequence[dict[str, float]]) -> None:
+    for own, added in zip(metrics, more, strict=True):
+        own |= added

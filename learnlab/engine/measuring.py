@@ -55,22 +55,27 @@ class Measurer:
         return self._by_trial(means)
 
     def _by_trial(self, metrics: Metrics) -> list[dict[str, float]]:
-        columns = {
-            name: (
-                np.asarray(value.total, np.float64) / np.asarray(value.size)
-                if isinstance(value, Ratio)
-                else np.asarray(value)
-            ).tolist()
-            for name, value in metrics.items()
-        }
-        return [{name: column[slot] for name, column in columns.items()} for slot in range(self._width)]
+        return by_trial(metrics, self._width)
+
+
+def by_trial(metrics: Metrics, width: int) -> list[dict[str, float]]:
+    columns = {
+        name: (
+            np.asarray(value.total, np.float64) / np.asarray(value.size)
+            if isinstance(value, Ratio)
+            else np.asarray(value)
+        ).tolist()
+        for name, value in metrics.items()
+    }
+    return [{name: column[slot] for name, column in columns.items()} for slot in range(width)]
 
 
 def reported(trial: Trial, metrics: dict[str, float]) -> dict[str, float]:
-    """With the gap where it is known, and losses in the user's units."""
+    """With what follows from them, such as the gap, and with losses in the user's units."""
     if trial.problem.facts.optimum is not None and "objective" in metrics:
         metrics = metrics | {"gap": metrics["objective"] - trial.problem.facts.optimum}
-    return {name: value * trial.loss_scale if name in _LOSSES else value for name, value in metrics.items()}
+    scaled = {name: value * trial.loss_scale if name in _LOSSES else value for name, value in metrics.items()}
+    return scaled | trial.problem.derived(scaled)
 
 
 def measurement(

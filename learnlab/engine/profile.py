@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import jax
 from jax.extend.core import jaxprs_in_params
 
+from learnlab.contracts.gradients import SHAPING
 from learnlab.engine.device import computing_in
 from learnlab.engine.functions import Functions
 from learnlab.engine.trial import Signature
@@ -23,6 +24,7 @@ class Profile(NamedTuple):
     # XLA's CPU backend puts a convolution's axes in its quick order only outside loops. Inside one, any
     # other order is 8 to 23 times slower.
     slow_in_loops: bool
+    shapes_gradient: bool  # whether the step asks the problem for a gradient, and the problem shapes it
 
     @property
     def state(self) -> Any:
@@ -45,6 +47,7 @@ def profile(signature: Signature) -> Profile:
         step_bytes=_intermediate_bytes(step),
         convolves=bool(orders),
         slow_in_loops=bool(orders - {_QUICK_ORDER}),
+        shapes_gradient=any(SHAPING in str(e.source_info.name_stack) for e in _equations(step)),
     )
 
 

@@ -15,6 +15,8 @@ from learnlab.engine.profile import profile
 from learnlab.engine.sharding import ONE_DEVICE, Placement, place
 from learnlab.engine.state import TrainState
 from learnlab.engine.trial import Signature
+from learnlab.engine.watching import WatchFunctions
+from learnlab.interfaces import Labelled
 
 
 class Program:
@@ -57,14 +59,19 @@ class Program:
             model = add(functions.export, self.state)
             for hook in (functions.refresh, functions.review) if has_rounds else ():
                 add(hook, self.state, steps=(whole,))
+            block = _shapes(signature.example, placement.by_example, width, 1, signature.batch_size or 1)
             if signature.example:
-                shape = (width, 1, signature.batch_size or 1)
-                add(
-                    functions.sums,
-                    _shapes(model, placement.by_trial),
-                    _shapes(signature.example, placement.by_example, *shape),
-                    to_host=True,
-                )
+                add(functions.sums, _shapes(model, placement.by_trial), block, to_host=True)
+            parts, watching = signature.join(arrays, traced), WatchFunctions(signature)
+            if parts.watch and parts.watch.filling("measure"):
+                own = watching.sample_shape(parts.watch), costs.arguments[-1]
+                add(watching.observe, self.state, *_shapes(own, placement.by_trial, width), to_host=True)
+            if parts.watch and parts.watch.filling("score") and isinstance(parts.problem, Labelled):
+                if signature.example:
+                    add(watching.block_scores, _shapes(model, placement.by_trial), block, to_host=True)
+                else:
+                    for split in sorted(parts.problem.sizes.keys() - {"train"}):
+                        add(getattr(watching, f"{split}_scores"), self.state, to_host=True)
         self.compiled = {name: future.result() for name, future in pending.items()}
         if usage := self.compiled["train"].memory_analysis():
             memory.require_memory(

@@ -3,23 +3,27 @@
 from typing import Any, NamedTuple
 
 from learnlab.engine.arrays import Named, named, rebuilt
-from learnlab.interfaces import ModelState, State
+from learnlab.interfaces import ModelState, Params, State
 
-_MODEL = "model_state/"
+_PREFIXES = ("", "model_state/", "weight_average/")  # of the arrays of each part
 
 
 class TrainState(NamedTuple):
     optimizer: State
     model: ModelState
+    average: Params = None  # with train.average
 
 
 def state_arrays(state: TrainState) -> Named:
-    """On the host. The optimizer's arrays have no prefix."""
-    return named(state.optimizer) | {_MODEL + name: array for name, array in named(state.model).items()}
+    """On the host."""
+    parts = zip(_PREFIXES, state, strict=True)
+    return {prefix + name: array for prefix, part in parts for name, array in named(part).items()}
 
 
 def restored_state(template: TrainState, arrays: Named, sharding: Any = None) -> TrainState:
     """The inverse of `state_arrays`."""
-    own = {name: array for name, array in arrays.items() if not name.startswith(_MODEL)}
-    model = {name.removeprefix(_MODEL): array for name, array in arrays.items() if name not in own}
-    return TrainState(rebuilt(template.optimizer, own, sharding), rebuilt(template.model, model, sharding))
+    parts: dict[str, Named] = {prefix: {} for prefix in _PREFIXES}
+    for name, array in arrays.items():
+        prefix = max(filter(name.startswith, _PREFIXES), key=len)
+        parts[prefix][name.removeprefix(prefix)] = array
+    return TrainState(*(rebuilt(*pair, sharding) for pair in zip(template, parts.values(), strict=True)))

@@ -37,16 +37,20 @@ class Feed:
         )
 
     def sizes(self, splits: Sequence[str]) -> dict[str, int]:
-        """Of those splits that exist."""
-        return {split: size for split, size in self._problem.sizes.items() if split in splits}
+        """How many examples are measured, in those splits that exist."""
+        return {
+            split: len(self._problem.measured_rows(split)) for split in splits if split in self._problem.sizes
+        }
 
     def blocks(self, split: str) -> Iterator[Fetched]:
-        """A whole split, in the shape of one step's examples. The row -1 marks padding."""
-        size, block = self._problem.sizes[split], self._shape[2]
+        """A split's measured examples, in the shape of one step's. The row -1 marks padding."""
+        measured, block = self._problem.measured_rows(split), self._shape[2]
+        size = len(measured)
 
         def read(number: int) -> Fetched:
             rows = np.arange(number * block, (number + 1) * block, dtype=np.int32)
-            return self._fetch(split, np.broadcast_to(np.where(rows < size, rows, -1), self._shape))
+            rows = np.where(rows < size, rows * measured.step, -1)
+            return self._fetch(split, np.broadcast_to(rows, self._shape))
 
         return self._prefetched(read, 0, -(-size // block))
 

@@ -9,11 +9,33 @@ import jax
 import numpy as np
 
 from learnlab.engine.sharding import Shard
-from learnlab.interfaces import Budget, Fetched, Optimizer, Problem, Schedule, Streamed, storage_dtype
+from learnlab.interfaces import (
+    Budget,
+    Fetched,
+    Monitor,
+    Optimizer,
+    Problem,
+    Schedule,
+    Streamed,
+    storage_dtype,
+)
 
 CHUNK_ROWS = 2**16  # example numbers sent to the device with one chunk
 CHUNK_BYTES = 2**22  # the same for streamed examples, unless one batch is more
 CHUNK_STEPS = 64  # within those limits, a chunk has room for an epoch or this many steps
+
+
+class Watch(NamedTuple):
+    """A trial's monitors, and what they are shown."""
+
+    monitors: tuple[Monitor, ...]
+    sample: int | None  # the number of training examples; None if there are none
+    sizes: tuple[int, ...]  # how many of them each monitor that fills `measure` sees
+    block: int  # the most of them that are differentiated at once
+    period: int | None  # the optimizer's
+
+    def filling(self, slot: str) -> list[Monitor]:
+        return [monitor for monitor in self.monitors if monitor.fills(slot)]
 
 
 class Parts(NamedTuple):
@@ -21,6 +43,8 @@ class Parts(NamedTuple):
     optimizer: Optimizer
     schedule: Schedule
     seed: Any
+    average: Any = None  # train.average, as the logarithm of its decay
+    watch: Watch | None = None
 
 
 class Signature(NamedTuple):
@@ -58,6 +82,7 @@ class Trial:
     shard: Shard | Literal["auto"] = "none"
     keeps_best: bool = False  # whether the model is the one with the least validation loss, or the last
     guards_start: bool = False  # whether a later model must beat the first by more than luck would
+    patience: int | None = None  # evaluations without a lower validation loss, after which it ends
     loss_scale: float = 1.0  # by which losses are multiplied as they are reported
 
     @property

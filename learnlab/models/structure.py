@@ -42,6 +42,7 @@ class Structure:
         self._schema = schema
         self.definition: Any = None
         norms: set[tuple[Any, ...]] = set()
+        self.embeddings: set[tuple[Any, ...]] = set()  # the paths of those modules
 
         def take_apart() -> list[Any]:
             module = _built(model, schema, _first_key())
@@ -49,7 +50,9 @@ class Structure:
                 nnx.graphdef(module),
                 inspect.signature(module.__call__).parameters,
             )
-            norms.update(path for path, part in nnx.iter_modules(module) if isinstance(part, nnx.BatchNorm))
+            parts = list(nnx.iter_modules(module))
+            norms.update(path for path, part in parts if isinstance(part, nnx.BatchNorm))
+            self.embeddings.update(path for path, part in parts if isinstance(part, nnx.Embed))
             return [nnx.to_pure_dict(part) for part in nnx.state(module, nnx.Param, nnx.RngState, ...)]
 
         self.params, self._streams, self._variables = jax.eval_shape(take_apart)
@@ -88,6 +91,34 @@ class Structure:
     @functools.cached_property
     def behaviour(self) -> Behaviour:
         return self._trace(self._takes_hidden)
+
+    @functools.cached_property
+    def hidden_weights(self) -> Params:
+        """For each array of parameters: whether it is neither a vector, an embedding nor the output layer.
+
+        That layer is the last to be used of the matrices that have an axis as long as the scores'.
+        """
+        shapes = _flat(self.params)
+
+        def forward(leaves: list[Array], state: ModelState, x: Array) -> Array:
+            params = _nested(dict(zip(shapes, leaves, strict=True)))
+            return self.apply(params, state, x, lambda activations: activations, None, "train")[0]
+
+        with jax.enable_x64(False):
+            leaves = [jax.ShapeDtypeStruct(leaf.shape, "float32") for leaf in shapes.values()]
+            traced = jax.make_jaxpr(forward)(leaves, self.state, self._two_inputs).jaxpr
+        paths = {id(variable): path for variable, path in zip(traced.invars, shapes, strict=False)}
+        used = [paths[id(v)] for equation in traced.eqns for v in equation.invars if id(v) in paths]
+        matrices = {path for path, leaf in shapes.items() if leaf.ndim > 1}
+        output = [path for path in used if path in matrices and self._schema.outputs in shapes[path].shape]
+        hidden = {path for path in matrices if path[:-1] not in self.embeddings} - set(output[-1:])
+        return _nested({path: path in hidden for path in shapes})
+
+    @property
+    def _two_inputs(self) -> jax.ShapeDtypeStruct:
+        return jax.ShapeDtypeStruct(
+            (2, *self._schema.shape), "int32" if self._schema.vocabulary else "float32"
+        )
 
     @property
     def _identity(self) -> Hashable:
@@ -169,7 +200,7 @@ class Structure:
                 changed.append(new is not old)
             return scores
 
-        x = jax.ShapeDtypeStruct((2, *self._schema.shape), "int32" if self._schema.vocabulary else "float32")
+        x = self._two_inputs
         params = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape, "float32"), self.params)
         with jax.enable_x64(False):
             traced, scores = jax.make_jaxpr(forward, return_shape=True)(_first_key(), params, self.state, x)

@@ -36,6 +36,10 @@ class Adapter(AutoRate):
         """How many gradients the step that led to this state evaluated."""
         return 1
 
+    def logged_step_size(self, lr: Scalar, before: optax.OptState, after: optax.OptState) -> Scalar:
+        """The size of the step between these states, for a method that does not simply take `lr`."""
+        return lr
+
     def init(self, problem: Problem, params: Params, key: Array) -> AdapterState:
         params = problem.project(params)
         return AdapterState(params, self.transformation(self.lr).init(params))
@@ -44,7 +48,7 @@ class Adapter(AutoRate):
         self, problem: Problem, state: AdapterState, batch: Any, tick: Tick
     ) -> tuple[AdapterState, Info]:
         def objective(params: Params) -> Array:
-            return problem.objective(params, batch, tick.key)
+            return problem.with_true_gradient().objective(params, batch, tick.key)
 
         lr = self.step_size(tick)
         loss, gradient = problem.gradient(state.params, batch, tick.key)
@@ -56,7 +60,8 @@ class Adapter(AutoRate):
             lambda new, old: new if new.dtype == old.dtype else new.astype(old.dtype), inner, state.inner
         )
         params = problem.project(optax.apply_updates(state.params, updates))
-        return AdapterState(params, inner), Info(loss, lr, self.gradients(inner, tick))
+        step_size = self.logged_step_size(lr, state.inner, inner)
+        return AdapterState(params, inner), Info(loss, step_size, self.gradients(inner, tick))
 
     def params(self, state: AdapterState) -> Params:
         if isinstance(state.inner, optax.contrib.ScheduleFreeState):

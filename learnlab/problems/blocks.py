@@ -8,7 +8,15 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from learnlab.interfaces import Schema
+
 BLOCK = 512  # the most rows in a block
+BLOCK_TOKENS = 1024  # the most tokens in a block of text, unless one row has more
+
+
+def block_rows(schema: Schema) -> int:
+    """The most examples that a model is given at once, outside a training step."""
+    return max(1, BLOCK_TOKENS // schema.shape[0]) if schema.next_token else BLOCK
 
 
 def block_shape(count: int, most: int = BLOCK) -> tuple[int, int]:

@@ -1,5 +1,6 @@
 """A problem made of examples: its batches, and its metrics on each split."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import asdict
@@ -16,22 +17,22 @@ from learnlab.interfaces import (
     BATCH_AXIS,
     Batch,
     Fitted,
+    Labelled,
     Loss,
     Metrics,
     Params,
-    Problem,
     Ratio,
     Schema,
     has_target,
     storage_dtype,
 )
-from learnlab.losses import PerPosition, correct, over_positions
+from learnlab.losses import CrossEntropy, PerPosition, correct, over_positions
 from learnlab.moved import keep_old_names
-from learnlab.problems.blocks import over_blocks
+from learnlab.problems.blocks import block_rows, over_blocks
 from learnlab.problems.predictor import Predictor
 
 
-class OnExamples(Problem):
+class OnExamples(Labelled):
     data: Splits
     schema: Schema
     criterion: Loss
@@ -42,6 +43,18 @@ class OnExamples(Problem):
     @property
     def size(self) -> int:
         return len(self.data.train.y)
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        return sizes(self.data)
+
+    def split_targets(self, split: str) -> np.ndarray:
+        return getattr(self.data, split).y
+
+    def split_scores(self, params: Params, split: str) -> Array:
+        predictor, examples, count = self.predictor(params), getattr(self.data, split), self.sizes[split]
+        blocks = over_blocks(lambda rows: (None, predictor(self._take(examples, rows).x)), count)[1]
+        return blocks.reshape(-1, *blocks.shape[2:])[:count]
 
     def batch(self, rows: Array | None) -> Batch:
         return self._take(self.data.train, rows)
@@ -60,6 +73,12 @@ class OnExamples(Problem):
 
     def test(self, params: Params) -> Metrics:
         return {**self._score(self.predictor(params), self.data.test, "test")}
+
+    def derived(self, metrics: dict[str, float]) -> dict[str, float]:
+        if not self.schema.next_token or type(getattr(self.criterion, "inner", None)) is not CrossEntropy:
+            return {}
+        losses = {split: metrics[f"{split}_loss"] for split in self.sizes if f"{split}_loss" in metrics}
+        return {f"{split}_perplexity": math.exp(min(loss, 700)) for split, loss in losses.items()}
 
     def validation_margin(self, fall: np.ndarray, loss: np.ndarray) -> np.ndarray:
         """Two standard errors of the mean change in the examples' losses, to second order in the scores.
@@ -80,15 +99,16 @@ class OnExamples(Problem):
             "examples": sizes(self.data),
         }
 
-    def total(self, function: Callable[[Batch], Any], split: Split) -> Any:
-        """Sum over a split the pytree that `function` gives for each example."""
-        count = len(split.y)
+    def total(self, function: Callable[[Batch], Any], split: Split, among: range | None = None) -> Any:
+        """Sum over a split, or `among` its rows, the pytree that `function` gives for each example."""
+        count, stride = (len(among), among.step) if among else (len(split.y), 1)
 
         def block_total(rows: Array) -> tuple[None, Any]:
-            values = function(self._take(split, jnp.minimum(rows, count - 1)))
+            values = function(self._take(split, stride * jnp.minimum(rows, count - 1)))
             return None, jax.tree.map(lambda value: jnp.sum(value.T, axis=-1, where=rows < count).T, values)
 
-        return jax.tree.map(lambda totals: totals.sum(axis=0), over_blocks(block_total, count)[1])
+        blocks = over_blocks(block_total, count, most=block_rows(self.schema))[1]
+        return jax.tree.map(lambda totals: totals.sum(axis=0), blocks)
 
     def _take(self, split: Split, rows: Array | None) -> Batch:
         dtype = storage_dtype(self.precision)
@@ -118,8 +138,9 @@ class OnExamples(Problem):
     def _score(self, predictor: Predictor, split: Split | None, name: str) -> dict[str, Ratio]:
         if split is None:
             return {}
-        totals = self.total(lambda batch: self._scored(predictor, batch), split)
-        count = totals.pop("targets", len(split.y))
+        rows = self.measured_rows(name)
+        totals = self.total(lambda batch: self._scored(predictor, batch), split, rows)
+        count = totals.pop("targets", len(rows))
         return {f"{name}_{kind}": Ratio(total, count) for kind, total in totals.items()}
 
 

@@ -35,6 +35,8 @@ class Predictor(Component):
             return scores[..., 0]
         if self.schema.task == "projection":
             return scores
+        if self.schema.next_token:
+            return predicted(scores)
         # One cluster has one score too.
         return np.array(self.schema.classes)[predicted(scores).clip(max=len(self.schema.classes) - 1)]
 

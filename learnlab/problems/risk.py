@@ -13,6 +13,7 @@ from jax import Array
 from learnlab.data.dataset import STATISTICS_EXAMPLES, Data
 from learnlab.data.normalization import raw_inputs
 from learnlab.data.records import Records
+from learnlab.data.targets import count_targets
 from learnlab.errors import Refusal
 from learnlab.interfaces import (
     Batch,
@@ -26,7 +27,6 @@ from learnlab.interfaces import (
     Probe,
     Problem,
     Regularizer,
-    has_target,
 )
 from learnlab.losses import PerPosition
 from learnlab.models.layers import Hidden, unchanged
@@ -42,6 +42,7 @@ class EmpiricalRisk(OnExamples):
     network: PureNetwork
     state: ModelState = None  # the engine supplies it, through `with_state`
     start: Params = None  # see Model.start
+    start_state: ModelState = None  # the model's own, with train.init_from
 
     @property
     def parts(self) -> tuple[Declaring, ...]:
@@ -55,7 +56,14 @@ class EmpiricalRisk(OnExamples):
         return self.network.graph.params
 
     def init_state(self, key: Array) -> ModelState:
-        return self.network.init_state(key)
+        return self.start_state or self.network.init_state(key)
+
+    def hidden_weights(self) -> Params:
+        return self.network.graph.hidden_weights
+
+    @property
+    def has_embedding(self) -> bool:
+        return bool(self.network.graph.embeddings)
 
     def with_state(self, state: ModelState) -> Self:
         return replace(self, state=state)
@@ -150,7 +158,7 @@ def empirical_risk(
     criterion, y = loss.prepare(data.schema), data.splits.train.y
     _require_one_loss_each(criterion, data.schema.outputs, y.dtype.kind == "f")
     if data.schema.positions:
-        criterion = PerPosition(inner=criterion, targets=float(has_target(y).sum() / len(y)))
+        criterion = PerPosition(inner=criterion, targets=count_targets(y) / len(y))
     return EmpiricalRisk(
         data=data.splits,
         schema=data.schema,
@@ -171,7 +179,8 @@ def _start(data: Data, model: Model) -> Params:
         rows = np.arange(min(len(y), max(1000, START_VALUES // math.prod(data.schema.shape))))
         with jax.enable_x64(True):
             stored = x.read(rows) if isinstance(x, Records) else x[rows]
-            return np.asarray(data.splits.normalizer(raw_inputs(stored, np.float64))), y[rows]
+            inputs = np.asarray(data.splits.normalizer(raw_inputs(stored, np.float64)))
+        return inputs, y.read(rows) if isinstance(y, Records) else y[rows]
 
     return data.remembered(("start", model), lambda: model.start(data.schema, examples))
 

@@ -7,11 +7,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from learnlab.data.dataset import Split, StreamedSplits, sizes
+from learnlab.data.dataset import Split, StreamedSplits
 from learnlab.data.normalization import raw_inputs
-from learnlab.data.records import refuse_whole_split
+from learnlab.data.records import Records, refuse_whole_split
 from learnlab.interfaces import Batch, Fetched, Metrics, Params, Streamed, storage_dtype
 from learnlab.models.network import FittedNetwork
+from learnlab.problems.predictor import Predictor
 from learnlab.problems.risk import EmpiricalRisk
 
 
@@ -20,13 +21,9 @@ class StreamedRisk(EmpiricalRisk, Streamed):
     def of(cls, risk: EmpiricalRisk) -> "StreamedRisk":
         return cls(**{field.name: getattr(risk, field.name) for field in dataclasses.fields(risk)})
 
-    @property
-    def sizes(self) -> dict[str, int]:
-        return sizes(self.data)
-
     def read(self, split: str, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         x, y = getattr(self.data, split)
-        return x.read(rows), y[rows]
+        return x.read(rows), y.read(rows) if isinstance(y, Records) else y[rows]
 
     def batch(self, rows: Any) -> Batch:
         if not isinstance(rows, Fetched):
@@ -40,9 +37,15 @@ class StreamedRisk(EmpiricalRisk, Streamed):
         return {}
 
     def sums(self, model: dict[str, Any], examples: Fetched) -> dict[str, Array]:
-        fitted = FittedNetwork(network=self.network, params=model["params"], statistics=model["statistics"])
-        scores = self._scored(self._predictor(fitted), self.batch(examples))
+        scores = self._scored(self._exported(model), self.batch(examples))
         return {name: jnp.sum(values, where=examples.rows >= 0) for name, values in scores.items()}
+
+    def block_scores(self, model: dict[str, Any], examples: Fetched) -> Array:
+        return self._exported(model)(self.batch(examples).x)
+
+    def _exported(self, model: dict[str, Any]) -> Predictor:
+        fitted = FittedNetwork(network=self.network, params=model["params"], statistics=model["statistics"])
+        return self._predictor(fitted)
 
     def _first_inputs(self) -> Array:
         return raw_inputs(cast(StreamedSplits, self.data).sample, storage_dtype(self.precision))

@@ -41,6 +41,7 @@ def read_analysis(folder: Path, title: str) -> Analysed:
     summary = read_versioned(folder / "summary.json")
     command = eval_command(folder.parents[1], summary["analysis"], summary["settings"])
     notes = [f"Assumed: {text}" for text in summary.get("assumptions", ())]
+    notes += [f"Sample: {text}" for text in summary.get("texts", ())[:3]]
     notes += [f"Warning: {text}" for text in summary["warnings"]]
     values = {name: _text(name, value) for name, value in summary.items() if _is_shown(name, value)}
     # A link in someone else's folder could put any file of the reader's into a page that they then share.

@@ -22,15 +22,20 @@ from learnlab.report.style import COLOURS, Canvas, Look, Palette, literal, panel
 from learnlab.runs.sweep import Summary
 
 MAX_CURVES = 64
+MAX_NAMED_PARTS = 6
 _POSITION = ("step", "epoch", "grad_evals", "seconds")
 _USUAL = ("train_loss", "val_loss", "val_accuracy", "train_accuracy", "objective", "gap", "step_size")
-_BOUNDS = {"lyapunov": "bound", "gap": "gap_bound"}  # each is drawn with the column that it bounds
+_UNDRAWN = ("train_perplexity", "val_perplexity")  # the loss's curve again
+# Each is drawn with the column that it bounds.
+_BOUNDS = {"lyapunov": "bound", "gap": "gap_bound", "sharpness": "two_over_lr"}
+_BOUND_LABELS = {"sharpness": "2 / lr"}
 
 
 def own_columns(columns: Collection[str]) -> list[str]:
-    """Those that a method logs of itself, but for bounds on other columns."""
+    """Those that a method or a monitor logs, but for the bounds on other columns and their parts."""
     bounds = [bound for name, bound in _BOUNDS.items() if name in columns]
-    return [name for name in columns if name not in (*_POSITION, *_USUAL, *bounds)]
+    wholes = [name for name in columns if "/" not in name or name.partition("/")[0] not in columns]
+    return [name for name in wholes if name not in (*_POSITION, *_USUAL, *_UNDRAWN, *bounds)]
 
 
 def plot_run(history: pd.DataFrame, path: Path) -> None:
@@ -44,21 +49,36 @@ def draw_run(canvas: Canvas, history: pd.DataFrame, x: str, everything: bool = F
     singles = ["gap"] if "gap" in columns else [] if kinds else ["objective"]
     singles += own_columns(columns)
     if everything:
-        singles += [name for name in ("objective", "step_size") if name in columns and name not in singles]
+        logged = [name for name in ("objective", "step_size") if name in columns]
+        singles += [
+            name for name in logged if name not in singles and _logged(history, name)[name].notna().any()
+        ]
     marker = "." if len(history) < 40 else None
     with canvas(len(kinds) + len(singles)) as axes:
         for ax, name in zip(axes, kinds + singles, strict=True):
-            labels = {name: "measured", _BOUNDS.get(name): "bound"}
+            labels = {name: "measured", _BOUNDS.get(name): _BOUND_LABELS.get(name, "bound")}
             if name in kinds:
                 labels = {f"train_{name}": "training", f"val_{name}": "validation"}
             values = finite(_logged(history, name)[[column for column in labels if column in columns]])
             for column in values:
-                style = {"linestyle": "--"} if labels[column] == "bound" else {"marker": marker}
+                style = {"linestyle": "--"} if column == _BOUNDS.get(name) else {"marker": marker}
                 ax.plot(history[x][values.index], values[column], label=labels[column], **style)
+            parts = finite(history[[column for column in columns if column.startswith(f"{name}/")]])
+            _draw_parts(ax, history[x], parts)
             x_axis(ax, x)
-            y_axis(ax, name, values, values.iloc[1:])
+            y_axis(ax, name, values.join(parts), values.iloc[1:])
             if name in kinds or values.shape[1] > 1:
                 ax.legend()
+
+
+def _draw_parts(ax: Axes, x: pd.Series, parts: pd.DataFrame) -> None:
+    """Such as the layers of a norm: from dark to light in the order of their names, and named if they are few."""
+    for name, colour in zip(
+        parts, mpl.colormaps["viridis"](np.linspace(0, 0.9, parts.shape[1])), strict=True
+    ):
+        ax.plot(x, parts[name], color=colour, linewidth=0.7, label=literal(str(name).partition("/")[2]))
+    if 0 < parts.shape[1] <= MAX_NAMED_PARTS:
+        ax.legend(fontsize="x-small")
 
 
 def band_columns(bands: Sequence[Band]) -> tuple[list[str], list[str]]:

@@ -1,7 +1,8 @@
 """Plain words for metrics and config keys, as a figure's axis or a table's heading has them."""
 
-_SPLITS = {"train": "training", "val": "validation"}
+_WORDS = {"train": "training", "val": "validation", "auc": "AUC", "f1": "F1"}
 _METRICS = {
+    "gradient_noise": "gradient noise scale",
     "gap": "gap to the optimum",
     "grad_evals": "gradient evaluations",
     "lyapunov": "Lyapunov function",
@@ -10,7 +11,7 @@ _METRICS = {
 
 
 def metric_label(name: str) -> str:
-    return _METRICS.get(name) or " ".join(_SPLITS.get(word, word) for word in name.split("_"))
+    return _METRICS.get(name) or " ".join(_WORDS.get(word, word) for word in name.split("_"))
 
 
 def key_label(key: str) -> str:

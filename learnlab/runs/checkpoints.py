@@ -9,6 +9,7 @@ import errno
 import functools
 import hashlib
 import logging
+import math
 import os
 import re
 import shutil
@@ -151,7 +152,9 @@ def _require_saved(draft: Path, arrays: dict[str, Named]) -> None:
 
 def _publish(draft: Path, row: int, position: Position, checksums: dict[str, str], owner: Owner) -> None:
     """No other checkpoint goes until this one is whole and on the disk."""
-    own = {"position.json": {"row": row} | position._asdict(), _ORIGIN: owner.origin}
+    step_size = position.step_size if math.isfinite(position.step_size) else None
+    where = {"row": row} | position._asdict() | {"step_size": step_size}
+    own = {"position.json": where, _ORIGIN: owner.origin}
     for name, content in own.items():
         write_json(draft / name, content)
     write_json(draft / _CHECKSUMS, checksums | {name: _checksum(draft / name) for name in own})
@@ -213,6 +216,7 @@ def _read(path: Path) -> Checkpoint:
     position, stacked = read_json(path / "position.json"), _restore(path)
     try:
         row = position.pop("row")
+        position["step_size"] = math.nan if position["step_size"] is None else position["step_size"]
         arrays = jax.tree.map(lambda array: np.asarray(array)[row, ...], stacked)
         return Checkpoint(Position(**position), arrays["state"], arrays["model"])
     except (LookupError, TypeError, AttributeError) as error:

@@ -34,7 +34,7 @@ def likely_cause(job: Job, step: int, metrics: dict[str, float]) -> str:
 def large_data(job: Job) -> str:
     """A sentence on the targets or inputs, if they reach the model too large."""
     problem = job.trial.problem
-    if not isinstance(problem, OnExamples):
+    if not isinstance(problem, OnExamples) or problem.schema.next_token:
         return ""
     x, y = problem.data.train
     if (most := float(np.abs(y).max())) > LARGE and problem.schema.task == "regression":

@@ -95,6 +95,7 @@ class RunFolder:
         checksums = self.origin().get("checksums", job.checksums)
         for what, earlier, found in zip(("data", "code"), checksums, job.checksums, strict=True):
             if earlier != found:
+                what = "code or starting weights" if what == "code" and "train.init_from" in found else what
                 raise Refusal(f"{self.path} was made with other {what} than this. Choose another folder.")
 
     def origin(self) -> checkpoints.Origin:

@@ -65,13 +65,13 @@ class History:
         rows = [] if self._is_another_runs() else self._rows
         return period * next((i for i, row in enumerate(rows) if row["step"] != i * period), len(rows))
 
-    def rewind(self, step: int, period: int) -> dict[str, float] | None:
-        """Keep the rows that a run evaluated every `period` steps has before `step`; return the first."""
+    def rewind(self, step: int, period: int) -> list[dict[str, float]]:
+        """Keep the rows that a run evaluated every `period` steps has before `step`, and return them."""
         if kept := self._lines[: -(-step // period)]:
             write_text(self._path, "\n".join([self._header, *kept, ""]))
-            return self._rows[0]
+            return self._rows[: len(kept)]
         self._path.unlink(missing_ok=True)
-        return None
+        return []
 
     def drop_cut_line(self) -> None:
         write_text(self._path, "\n".join([self._header, *self._lines, ""]))

@@ -3,11 +3,12 @@
 import dataclasses
 import functools
 import logging
+import math
 import time
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from learnlab.config.objectives import Load
+from learnlab.config.objectives import Load, Solved
 from learnlab.config.plain import Request
 from learnlab.config.setup import Setup, parse
 from learnlab.config.train import Train
@@ -16,11 +17,14 @@ from learnlab.data.dataset import Data, Dataset
 from learnlab.data.records import refuse_whole_split
 from learnlab.engine.compilation_cache import compilation_cache
 from learnlab.engine.device import computing_in
+from learnlab.engine.profile import profile
 from learnlab.engine.trial import Parts, Trial
 from learnlab.errors import Refusal
-from learnlab.interfaces import Context, Problem
+from learnlab.interfaces import Budget, Context, Labelled, Problem
 from learnlab.problems.curvature import batch_curvature
 from learnlab.problems.risk import EmpiricalRisk, is_validated_network
+from learnlab.runs.monitoring import watch_of
+from learnlab.runs.starting import started_from
 from learnlab.runs.unused import warn_of_unused_settings
 
 
@@ -28,7 +32,7 @@ class Job(NamedTuple):
     request: Request
     trial: Trial
     data_checksum: str | None
-    code_checksums: dict[str, str]
+    code_checksums: dict[str, str]  # of the user's code, and of the weights in train.init_from
     load_seconds: float
     encoding: dict[str, Any] | None  # see Data
 
@@ -74,10 +78,13 @@ def make_jobs(requests: Sequence[Request], load: Load | None = None, warn: bool 
     for request, setup in zip(requests, setups, strict=True):
         began = time.perf_counter()
         problem, data = setup.objective.problem(setup.regularizers, setup.train, load)
+        code = code_checksums(request.config)
+        if setup.train.init_from is not None:
+            problem, code["train.init_from"] = started_from(setup.train.init_from, problem, data)
         trial = _trial(setup, problem, data)
         checksum, encoding = (data.checksum, data.encoding) if data else (None, None)
         seconds = time.perf_counter() - began
-        jobs.append(Job(request, trial, checksum, code_checksums(request.config), seconds, encoding))
+        jobs.append(Job(request, trial, checksum, code, seconds, encoding))
     if warn:
         warn_of_unused_settings(
             [(j.request.config, j.request.overrides, s, j.trial) for j, s in zip(jobs, setups, strict=True)]
@@ -88,6 +95,7 @@ def make_jobs(requests: Sequence[Request], load: Load | None = None, warn: bool 
 def _trial(setup: Setup, problem: Problem, data: Data | None) -> Trial:
     train, schema = setup.train, data.schema if data else None
     budget = train.budget(problem.size)
+    problem = _configured(problem, setup, budget)
     name = f"optimizer={type(setup.optimizer).__name__.lower()}"
     setup.optimizer.check_needs(name, Context(schema, problem, budget))
     schedule = setup.schedule.prepare(problem, budget)
@@ -96,8 +104,16 @@ def _trial(setup: Setup, problem: Problem, data: Data | None) -> Trial:
         optimizer = optimizer.stable_at(lambda: _curvature(problem, data, budget.batch_size))
     if train.stream and (budget.batch_size is None or optimizer.period(budget)):
         refuse_whole_split()
-    return Trial(
-        parts=Parts(problem, optimizer, schedule, setup.seed),
+    if train.average and not optimizer.fixed_units:
+        raise Refusal(
+            f"{name} builds its model from parts, which cannot be averaged. Leave train.average unset."
+        )
+    if train.patience and not (data and data.splits.val):
+        raise Refusal("train.patience needs validation examples: see dataset.validation.")
+    average = math.log(train.average) if train.average and not isinstance(setup.objective, Solved) else None
+    watch = watch_of(setup.monitors, problem, budget, optimizer.period(budget))
+    trial = Trial(
+        parts=Parts(problem, optimizer, schedule, setup.seed, average, watch),
         budget=budget,
         eval_every=train.eval_every or optimizer.period(budget) or budget.steps_per_epoch,
         checkpoint_every=None if train.checkpoint_every == "auto" else train.checkpoint_every,
@@ -106,9 +122,36 @@ def _trial(setup: Setup, problem: Problem, data: Data | None) -> Trial:
         keeps_best=_keeps_best(train, problem, data),
         guards_start=train.keep == "auto"
         and isinstance(problem, EmpiricalRisk)
-        and problem.start is not None,
+        and problem.start is not None
+        and train.init_from is None,
+        patience=train.patience,
         loss_scale=data.loss_scale if data else 1.0,
     )
+    if problem.shapes_gradient and not profile(trial.signature).shapes_gradient:
+        raise Refusal(
+            f"train.clip, train.accumulate and regularizer=sam act where a step takes the gradient of the "
+            f"objective, and {name} makes its gradients itself. Leave them out."
+        )
+    return trial
+
+
+def _configured(problem: Problem, setup: Setup, budget: Budget) -> Problem:
+    """With the keys of `train` that say how gradients and metrics are taken."""
+    train, examples = setup.train, budget.batch_size or problem.size or 1
+    if isinstance(problem, Labelled):
+        problem = dataclasses.replace(problem, eval_examples=train.eval_examples)
+        if problem.facts.optimum is not None and len(problem.measured_rows("train")) < problem.sizes["train"]:
+            raise Refusal(
+                "`gap` needs all examples. Leave train.eval_examples unset, or set train.optimum=false."
+            )
+    if isinstance(setup.objective, Solved):
+        return problem
+    if (train.accumulate or 1) > examples:
+        raise Refusal(
+            f"train.accumulate={train.accumulate} divides a batch, which here has only {examples} example(s). "
+            "train.batch_size counts all the examples of a step."
+        )
+    return dataclasses.replace(problem, gradient_clip=train.clip, micro_batches=train.accumulate or 1)
 
 
 def _curvature(problem: EmpiricalRisk, data: Data, batch_size: int | None) -> float:

@@ -19,7 +19,7 @@ from learnlab.engine.device import computing_in
 from learnlab.errors import Damage, Refusal
 from learnlab.files import absolute
 from learnlab.interfaces import storage_dtype
-from learnlab.problems.blocks import host_blocks
+from learnlab.problems.blocks import block_rows, host_blocks
 from learnlab.problems.predictor import Predictor
 from learnlab.runs import checkpoints
 from learnlab.runs.folder import RunFolder
@@ -80,12 +80,12 @@ class Run:
         `x` is an array, a DataFrame, a list of messages or of image files, or the path of a file or a
         folder. `options` are the keys with which `learnlab predict` reads a file, such as `encoding`.
         """
-        return new_inputs(x, self.predictor.schema, self._encoding, **options)
+        return new_inputs(x, self.predictor.schema, self.encoding, **options)
 
     def scores(self, x: Any, **options: Any) -> np.ndarray:
         """The model's outputs, with a row an example, for anything that `inputs` takes."""
         scores = self._outputs(self.inputs(x, **options).x)
-        return self._in_users_units(scores) if self._encoding and self._encoding.scores_too else scores
+        return self._in_users_units(scores) if self.encoding and self.encoding.scores_too else scores
 
     def predict(self, x: Any, **options: Any) -> np.ndarray:
         """One label of the user's own, or one value, for each raw input."""
@@ -94,7 +94,7 @@ class Run:
 
     def _outputs(self, x: np.ndarray) -> np.ndarray:
         predictor = self.predictor
-        if self._encoding and (offsets := self._encoding.offsets):
+        if self.encoding and (offsets := self.encoding.offsets):
             x = x.astype(np.float64)
             x[..., list(offsets)] -= list(offsets.values())
         with np.errstate(over="ignore"):
@@ -107,18 +107,18 @@ class Run:
                 f"Example {np.argwhere(np.isinf(x))[0, 0] + 1} has a value too large for {x.dtype}."
             )
         with computing_in(predictor.precision):
-            return np.concatenate(
-                [np.asarray(self._apply(x[rows]))[:real] for rows, real in host_blocks(len(x))]
-            )
+            blocks = host_blocks(len(x), block_rows(predictor.schema))
+            return np.concatenate([np.asarray(self._apply(x[rows]))[:real] for rows, real in blocks])
 
     def _in_users_units(self, values: np.ndarray) -> np.ndarray:
-        encoding = self._encoding
+        encoding = self.encoding
         if encoding is None or (encoding.target_mean, encoding.target_scale) == (0, 1):
             return values
         return values.astype(np.float64) * encoding.target_scale + encoding.target_mean
 
     @functools.cached_property
-    def _encoding(self) -> Encoding | None:
+    def encoding(self) -> Encoding | None:
+        """How raw inputs become the model's, where they are not plain arrays."""
         return restore_encoding(self._folder.encoding(), self.path / "inputs.json")
 
     @functools.cached_property

@@ -49,16 +49,16 @@ class Loop:
         while True:
             if self.trial.evaluates_at(group.step):
                 self._evaluate()
+            if not group.finished and (spent := [s for s, r in self.live.items() if r.is_out_of_patience]):
+                self._save(spent)
+                self._finish(spent)
             if not self.live:
                 return
             stopping = bool(signals)  # read once: a signal between the next two tests would skip the save
             if group.step > first and (group.finished or stopping or self._save_is_due()):
-                self._save()
+                self._save(list(self.live))
             if group.finished:
-                for slot, metrics in enumerate(group.test()):
-                    if slot in self.live:
-                        self.live[slot].metrics |= metrics
-                return self._end_all("finished")
+                return self._finish(list(self.live))
             if stopping:
                 return self._end_all("interrupted")
             if time.monotonic() > self.flush_at:
@@ -76,14 +76,23 @@ class Loop:
                 self.progress.skip(self.trial.budget.steps - self.group.step)
                 self.progress.trial_ended()
 
+    def _finish(self, slots: list[int]) -> None:
+        tested = self.group.test()
+        for slot in slots:
+            self.live[slot].metrics |= tested[slot]
+            self.live[slot].set_status("finished", self.group.position(slot))
+            del self.live[slot]
+            self.progress.skip(self.trial.budget.steps - self.group.step)
+            self.progress.trial_ended()
+
     def _save_is_due(self) -> bool:
         every = self.trial.checkpoint_every
         return self.group.step % every == 0 if every else time.monotonic() > self.save_at
 
-    def _save(self) -> None:
+    def _save(self, slots: list[int]) -> None:
         began = time.monotonic()
         self._flush()  # first, so that a checkpoint is never ahead of metrics.csv
-        owners = {slot: recorder.owner(self.group.position(slot)) for slot, recorder in self.live.items()}
+        owners = {slot: self.live[slot].owner(self.group.position(slot)) for slot in slots}
         for slot, owner in owners.items():
             if owner.needs_care:
                 self.live[slot].folder.sync()
@@ -99,5 +108,3 @@ class Loop:
     def _end_all(self, status: str, **extra: str) -> None:
         for slot in list(self.live):
             self.live.pop(slot).set_status(status, self.group.position(slot), **extra)
-            if status == "finished":
-                self.progress.trial_ended()

@@ -26,17 +26,30 @@ class Recorder:
         self.set_status("running", Position(step, 0, 0.0, {}))
         if job.encoding:
             self.folder.write_encoding(job.encoding)
-        first = self.folder.read_history().rewind(step, job.trial.eval_every)
-        self._start = first["objective"] if first else None
+        earlier = self.folder.read_history().rewind(step, job.trial.eval_every)
+        self._start = earlier[0]["objective"] if earlier else None
+        self._least, self._waited = math.inf, 0  # the validation loss, and the evaluations since it fell
+        for row in earlier:
+            self._note_validation(row)
 
     def add(self, evaluation: Measurement, finished: bool) -> bool:
         """Note an evaluation, and return whether the trial is still sound."""
         self._rows.append(evaluation.row)
         self.metrics = evaluation.metrics
+        self._note_validation(self.metrics)
         if self._start is None:
             self._start = self.metrics["objective"]
         objective = self.metrics["objective"]
-        return math.isfinite(objective) and not (finished and has_blown_up(self.job, objective, self._start))
+        is_last = finished or self.is_out_of_patience
+        return math.isfinite(objective) and not (is_last and has_blown_up(self.job, objective, self._start))
+
+    @property
+    def is_out_of_patience(self) -> bool:
+        return self._waited >= (self.job.trial.patience or math.inf)
+
+    def _note_validation(self, row: dict[str, float]) -> None:
+        loss = row.get("val_loss", math.inf)
+        self._least, self._waited = (loss, 0) if loss < self._least else (self._least, self._waited + 1)
 
     def flush(self) -> None:
         if self._rows:
@@ -58,6 +71,8 @@ class Recorder:
         if final:
             errors, trivial, warning = assess(job, final, self._start or 0.0)
             final, extra = final | errors, extra | {"trivial": _as_json(trivial), "warning": warning}
+            if position.step < job.trial.budget.steps:
+                extra["stopped_early"] = True
         checksums = {"data_checksum": job.data_checksum, "code_checksum": job.code_checksums}
         facts = {
             name: fact for name, fact in job.trial.problem.facts._asdict().items() if isinstance(fact, float)

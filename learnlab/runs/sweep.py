@@ -30,6 +30,8 @@ class Summary(NamedTuple):
     @property
     def criterion(self) -> str | None:
         """The column to select by: never a test metric. None if no trial finished."""
+        if "val_perplexity" in self.table:  # a language model is judged by its loss
+            return "val_loss"
         return next(
             (name for name in ("val_accuracy", "val_loss", "gap", "objective") if name in self.table), None
         )
@@ -168,7 +170,7 @@ Sweeps = Sequence[tuple[SweepFolder, Sequence[Request]]]
 
 def has_another_length(listed: Request, record: Record) -> bool:
     """Whether a finished trial was extended alone, or has yet to begin an extension of its sweep."""
-    if record["status"] != "finished":
+    if record["status"] != "finished" or record.get("stopped_early"):
         return False
     return (record.get("length") or length_of(RunFolder(listed.path).request().config)) != length_of(
         listed.config

@@ -101,9 +101,8 @@ def _is_done(job: Job, thorough: bool) -> bool:
         return False
     if record["status"] == "diverged":
         return True
-    return record["step"] == job.trial.budget.steps and checkpoints.is_whole(
-        folder.path, record["step"], thorough
-    )
+    has_ended = record["step"] == job.trial.budget.steps or record.get("stopped_early", False)
+    return has_ended and checkpoints.is_whole(folder.path, record["step"], thorough)
 
 
 def _starting_point(job: Job) -> checkpoints.Checkpoint | None:

@@ -33,7 +33,10 @@ OF_THE_RUN = (
     Unused(("train.width",), "there is only one trial", lambda setup, problem, alone: alone),
     Unused(("train.shard",), "there is only one device", lambda *_: len(hosts.devices()) == 1),
     Unused(
-        ("train.epochs", "train.eval_every", "train.checkpoint_every", "train.keep"),
+        (
+            *("train.epochs", "train.eval_every", "train.checkpoint_every", "train.keep"),
+            *("train.clip", "train.accumulate", "train.average", "train.patience"),
+        ),
         "this model's solver fits in one step",
         lambda setup, *_: isinstance(setup.objective, Solved),
     ),
@@ -61,6 +64,12 @@ OF_THE_RUN = (
             or not getattr(setup.optimizer, "follows_gradient", False)
         ),
     ),
+    Unused(
+        ("train.eval_examples",),
+        "there are no more training examples than that",
+        lambda setup, problem, _: (problem.size or 0) <= (setup.train.eval_examples or 0),
+    ),
+    Unused(("train.accumulate",), "1 is the whole batch", lambda setup, *_: setup.train.accumulate == 1),
     Unused(
         ("train.running_statistics",),
         "the model has no batch norm",
@@ -100,10 +109,8 @@ def warn_of(key: str, why: str) -> None:
 
 def _set_in_own_yaml(config: Config) -> set[str]:
     """Hydra keeps no value's source, but one that conf/ never gives its key must be the user's."""
-    shipped = _shipped_values()
-    return {key for key, value in leaves(config) if key in shipped and value not in shipped[key]} - set(
-        SETTLED
-    )
+    shipped, settled = _shipped_values(), set(SETTLED)
+    return {key for key, value in leaves(config) if key in shipped and value not in shipped[key]} - settled
 
 
 @functools.cache
@@ -123,6 +130,7 @@ def _unused(setup: Setup, trial: Trial, alone: bool) -> dict[str, str]:
     found = {
         key: one.reason for one in OF_THE_RUN if one.when(setup, trial.problem, alone) for key in one.keys
     }
-    for part in (setup.dataset, trial.parts.optimizer, trial.parts.schedule, *trial.problem.parts):
+    monitors = trial.parts.watch.monitors if trial.parts.watch else ()
+    for part in (setup.dataset, trial.parts.optimizer, trial.parts.schedule, *trial.problem.parts, *monitors):
         found |= part.idle(trial.problem, trial.budget)
     return found

@@ -75,9 +75,9 @@ class Entry:
         return self.final.place(wanted)
 
     def _period(self, candidate: Candidate, is_tuning: bool) -> int:
-        """The steps between evaluations. Tuning needs only the last, unless the best is kept."""
+        """The steps between evaluations. Tuning needs only the last, unless they decide something."""
         train, steps = self.method.config["train"], self._affordable_steps(candidate)
-        if is_tuning and train.get("keep", "last") == "last":
+        if is_tuning and train.get("keep", "last") == "last" and not train.get("patience"):
             return steps
         return train["eval_every"] or -(-steps // CURVE_POINTS)
 

@@ -2,13 +2,22 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from learnlab.config.plain import difference
+from learnlab.data.targets import count_targets
 from learnlab.errors import Refusal
-from learnlab.interfaces import has_target
 from learnlab.problems.examples import OnExamples
 from learnlab.runs.jobs import Job
+
+MONITORED = ("auc", "f1")  # the metrics that the monitor of the same name logs
+OF_CLASSES = ("accuracy", *MONITORED)  # these run from 0 to 1, and higher is better
+
+
+def is_of_classes(column: str) -> bool:
+    return column.rpartition("_")[2] in OF_CLASSES
 
 
 class Measure(NamedTuple):
@@ -19,7 +28,7 @@ class Measure(NamedTuple):
     @property
     def sign(self) -> int:
         """1 if higher is better, else -1."""
-        return 1 if self.selecting.endswith("accuracy") else -1
+        return 1 if is_of_classes(self.selecting) else -1
 
     @staticmethod
     def reported_as(reporting: str) -> "Measure":
@@ -34,17 +43,17 @@ def shared_measure(metric: str, jobs: Sequence[Job]) -> Measure:
             "The methods must all have the same data. Set dataset keys for all of them, or in a workload."
         )
     if metric == "auto" and isinstance(problem, OnExamples):
-        metric = "accuracy" if problem.schema.classifies else "loss"
+        metric = "accuracy" if problem.schema.classifies and not problem.schema.next_token else "loss"
     elif metric == "auto":
         metric = "objective"
-    if metric != "accuracy":
+    if metric not in OF_CLASSES:
         _require_one_loss(metric, jobs)
     if metric in ("objective", "gap"):
         _require_one_objective(metric, jobs)
         return Measure(metric, metric)
     for job in jobs:
         other = job.trial.problem
-        if not isinstance(other, OnExamples) or (metric == "accuracy" and not other.schema.classifies):
+        if not isinstance(other, OnExamples) or (metric in OF_CLASSES and not other.schema.classifies):
             raise Refusal(f"This problem has no {metric} for one of the methods. Choose another metric.")
     assert isinstance(problem, OnExamples)
     val, test = problem.data.val, problem.data.test
@@ -53,9 +62,19 @@ def shared_measure(metric: str, jobs: Sequence[Job]) -> Measure:
             "Tuning needs validation data. Set dataset.validation above 0, or use metric=objective."
         )
     split, y = ("val", val.y) if test is None else ("test", test.y)
-    return Measure(
-        f"val_{metric}", f"{split}_{metric}", 1 / int(has_target(y).sum()) if metric == "accuracy" else 0.0
-    )
+    for name, held in (("validation", val.y), (split, y)) if metric in MONITORED else ():
+        if len(np.unique(held)) < 2:
+            raise Refusal(f"metric={metric} needs two classes, and the {name} split has one. Make it larger.")
+    return Measure(f"val_{metric}", f"{split}_{metric}", _resolution(metric, y))
+
+
+def _resolution(metric: str, y: Any) -> float:
+    """About what one example changes: for AUC one pair, and for F1 one of the rarest class."""
+    if metric not in MONITORED:
+        return 1 / count_targets(y) if metric == "accuracy" else 0.0
+    counts = np.unique(y, return_counts=True)[1]
+    pairs = counts.max() * counts.min()
+    return float(1 / pairs if metric == "auc" else 1 / (2 * counts.min() * (len(counts) - 1)))
 
 
 def _same_data(one: Job, other: Job) -> bool:

@@ -14,7 +14,7 @@ from learnlab.config.arguments import Arguments
 from learnlab.config.composing import plain
 from learnlab.config.explain import explained
 from learnlab.config.file_defaults import settled
-from learnlab.config.overrides import group_of, key_of
+from learnlab.config.overrides import group_of, key_of, parsed
 from learnlab.config.plain import Config, Request, leaves
 from learnlab.errors import Refusal
 from learnlab.interfaces import Model, Optimizer
@@ -23,6 +23,7 @@ from learnlab.runs.unused import warn_of
 from learnlab.settings import ANNOTATIONS, Component, locate
 from learnlab.solvers.solver import Solver
 from learnlab.studies.definitions import KEYS, Keys, MethodDefinition, WorkloadDefinition
+from learnlab.studies.measure import MONITORED
 from learnlab.studies.plan import Method, Settings, Workload, naming
 from learnlab.studies.search import Choices, Range, candidates, search_space
 
@@ -40,6 +41,7 @@ class WorkloadComposer:
         self._name, self._definition, self._keys = name, definition, keys
         common = [word for word in arguments.overrides if group_of(word) not in KEYS]
         self._shared = _last_of_each([f"schedule={schedule}", *definition.overrides, *common])
+        self._shared = _monitoring(self._shared, definition.metric)
         self._unused = set(self._shared)
         self._chosen: dict[tuple[str, ...], Config] = {}  # composing takes a tenth of a second
         with naming(None, name):
@@ -87,6 +89,8 @@ class WorkloadComposer:
 
     def _method(self, name: str, definition: MethodDefinition, settings: Settings) -> Method:
         own = [*definition.overrides, *definition.amendments]
+        if "monitor" in map(key_of, own):
+            own = _monitoring(own, self._definition.metric)
         if "seed" in map(key_of, [*self._shared, *own]):
             warn_of("seed", "a method or a workload has no seed of its own. Set it on the command line")
         options = self._options([*self._shared, *own])
@@ -210,6 +214,15 @@ def default_allowance(request: Request) -> int:
     """The gradient evaluations of a plain run of this config: one for each example that it visits."""
     trial = make_jobs([request])[0].trial
     return trial.budget.steps * (trial.budget.batch_size or trial.problem.size or 1)
+
+
+def _monitoring(words: list[str], metric: str) -> list[str]:
+    """With the monitor that logs the metric, beside any that these overrides choose."""
+    if metric not in MONITORED:
+        return words
+    chosen = next((parsed(word).value() for word in reversed(words) if key_of(word) == "monitor"), None)
+    names = dict.fromkeys([*(chosen if isinstance(chosen, list) else filter(None, [chosen])), metric])
+    return [f"monitor=[{','.join(map(str, names))}]", *(word for word in words if key_of(word) != "monitor")]
 
 
 def _brings_a_solver(options: Config) -> bool:

@@ -13,7 +13,7 @@ from learnlab.engine.group import TrialGroup
 from learnlab.runs.folder import RunFolder
 from learnlab.runs.jobs import Job
 from learnlab.studies.folder import Tables
-from learnlab.studies.measure import Measure
+from learnlab.studies.measure import Measure, is_of_classes
 from learnlab.studies.plan import Method, Plan, Settings, Workload
 from learnlab.studies.profiles import overall_table
 from learnlab.studies.search import Candidate
@@ -95,7 +95,7 @@ def _verdicts(outcomes: list[Outcome], measure: Measure, settings: Settings, tar
     scores = pd.DataFrame({o.method.name: [run.score for run in o.runs] for o in outcomes})
     diverged = [outcome.method.name for outcome in outcomes if outcome.diverged]
     # tuning=once keeps the statistics of its first release, so that a stored table comes out as it was.
-    is_share, is_repeated = measure.reporting.endswith("accuracy"), settings.tuning == "each"
+    is_share, is_repeated = is_of_classes(measure.reporting), settings.tuning == "each"
     by_ratio = is_repeated and not is_share and bool((scores > 0).all(axis=None))
     resolution = measure.resolution if is_repeated else 0.0
     table = paired_table(

@@ -1,12 +1,13 @@
 """What `learnlab eval` prints."""
 
+import re
 import sys
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from learnlab.analysis.results import Evaluation
+from learnlab.analysis.results import TEXT_SEPARATOR, Evaluation
 from learnlab.report.tables import is_share
 from learnlab.terminal.closing import SHOWN_TRIALS, print_table
 
@@ -17,6 +18,10 @@ def print_evaluation(evaluation: Evaluation) -> None:
     width = max(map(len, shown)) + 2
     for name, value in shown.items():
         print(f"{name:<{width}}{_text(name, value)}")
+    if texts := evaluation.summary.get("texts"):  # a model could write a terminal's control codes
+        print(
+            "", re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "\ufffd", TEXT_SEPARATOR.join(texts)), "", sep="\n"
+        )
     for assumption in evaluation.summary.get("assumptions", ()):
         print(f"Assumed: {assumption}")
     for warning in evaluation.summary["warnings"]:

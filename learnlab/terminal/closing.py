@@ -13,7 +13,7 @@ from learnlab.runs.folder import Record
 from learnlab.runs.sweep import Summary, length_warnings
 
 SHOWN_TRIALS = 10
-TITLES = {"loss": "loss", "accuracy": "accuracy", "rmse": "RMSE", "r2": "R²"}
+TITLES = {"loss": "loss", "perplexity": "perplexity", "accuracy": "accuracy", "rmse": "RMSE", "r2": "R²"}
 
 
 def print_run(record: Record, path: Path) -> None:
@@ -31,13 +31,15 @@ def print_run(record: Record, path: Path) -> None:
             for split in splits
         ]
         print_table(["", *(title for title, *_ in columns)], rows)
-    found = {name: value for name, value in metrics.items() if name.partition("_")[0] not in splits} | record[
-        "resolved"
-    ]
+    tabled = {f"{split}_{kind}" for split in splits for kind in TITLES}
+    found = {name: value for name, value in metrics.items() if name not in tabled and "/" not in name}
+    found |= record["resolved"]
     if found:
         print(_listing(found))
     seconds = ", ".join(f"{name} {value:.1f} s" for name, value in record["seconds"].items())
     device = record["environment"]["device"]
+    if record.get("stopped_early"):
+        print(f"Stopped before step {record['steps']}, since the validation loss no longer fell.")
     print(f"{record['status'].capitalize()} at step {record['step']} on {device}: {seconds}")
     print(f"Run folder: {path}")
 

@@ -23,20 +23,16 @@ RETRIES = 3  # of a host that answers 429 or 5xx
 BACKOFF_SECONDS = 1.0  # the first retry is at once, and the others wait 2, 4, ... times this
 
 
-class OfficialDataset(Dataset):
-    """TFDS supplies URLs and checksums. A subclass decodes, which needs no TensorFlow."""
+class OfficialFiles(Dataset):
+    """A dataset for whose files TFDS supplies URLs and checksums."""
 
     tfds_name: ClassVar[str]
     # Each file's name, and the SHA-256 of its unzipped content where a repacked copy is accepted.
     files: ClassVar[Mapping[str, str | None]]
 
-    @abstractmethod
-    def decode(self, paths: Mapping[str, Path]) -> Stored: ...
-
-    def read(self) -> Stored:
+    def verified_files(self) -> dict[str, Path]:
         local = self._local_files()
-        digests = {name: _sha256(path) for name, path in local.items()}
-        return cached(self.tfds_name, lambda: self.decode(self._gather(local, digests)), digests.values())
+        return self._gather(local, {name: _sha256(path) for name, path in local.items()})
 
     def url_infos(self) -> Mapping[str, Any]:
         with offline():
@@ -84,6 +80,18 @@ class OfficialDataset(Dataset):
                 f"Could not download {self.tfds_name} ({_reason(error)}). Try again, or put these files in "
                 f"{place}:{listing}"
             ) from error
+
+
+class OfficialDataset(OfficialFiles):
+    """A subclass decodes the files, which needs no TensorFlow."""
+
+    @abstractmethod
+    def decode(self, paths: Mapping[str, Path]) -> Stored: ...
+
+    def read(self) -> Stored:
+        local = self._local_files()
+        digests = {name: _sha256(path) for name, path in local.items()}
+        return cached(self.tfds_name, lambda: self.decode(self._gather(local, digests)), digests.values())
 
 
 def _fetch(url: str, info: Any, cache: Path, folder: str) -> Path:

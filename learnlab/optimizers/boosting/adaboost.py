@@ -50,6 +50,7 @@ class AdaBoostState(NamedTuple):
 
 class AdaBoost(Boosting):
     requires = (ONE_OUTPUT, NO_REGULARIZER)  # a penalty on a vote of signs means nothing
+    fixed_units = False
 
     max_rounds: Count
     _network: Any = None

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Self
@@ -14,12 +15,30 @@ from jax import Array
 from learnlab.errors import Refusal, suggest, unknown_key
 from learnlab.interfaces import Budget, Params, Problem, Scalar, Schedule, State, Tick
 from learnlab.optimizers.adapter import Adapter
+from learnlab.optimizers.preconditioned.lbfgs import require_true_gradient
+from learnlab.optimizers.weight_decay import are_matrices
 from learnlab.schedules import Constant
-from learnlab.settings import Component, Positive
+from learnlab.settings import Component
 
 _RATES = ("learning_rate", "max_learning_rate")
-# These two need more than a batch's gradient: one for each example, and another optimizer.
-_EXCLUDED = {"dpsgd", "schedule_free"}
+_EXCLUDED = {
+    "dpsgd": "needs each example's gradient, and learnlab does not account for privacy",
+    "schedule_free": "wraps another optimizer. Use schedule_free_adamw or schedule_free_sgd",
+    "mechanize": "wraps another optimizer. Write that pair as an optimizer of your own",
+    "lookahead": "wraps another optimizer. Write that pair as an optimizer of your own",
+    "sam": "wraps other optimizers. Use optimizer=sam, or regularizer=sam",
+}
+# `lr=auto`, where optax gives no default or one that fails on a network. Any other without one gets Adam's.
+_ADAMS_RATE = 0.001
+_USUAL_RATES = {
+    **dict.fromkeys(("adadelta", "lars", "lbfgs"), 1.0),
+    **dict.fromkeys(("adagrad", "noisy_sgd", "optimistic_gradient_descent", "sgd"), 0.1),
+    **dict.fromkeys(("adafactor", "fromage", "lamb", "madgrad", "muon", "novograd", "sm3"), 0.01),
+    **dict.fromkeys(("lion", "simplified_ademamix"), 0.0003),
+}
+# These find their own step sizes, or one for each layer or weight, and do not say what they were.
+_UNTOLD_STEPS = {"adadelta", "adafactor", "cocob", "dog", "dowg", "fromage", "lamb", "lars", "momo"}
+_UNTOLD_STEPS |= {"momo_adam", "polyak_sgd", "rprop"}
 # These keep their first rate in their state, or ignore later ones, so a schedule would not act as stated.
 _UNSCHEDULED = {"rprop", "schedule_free_adamw", "schedule_free_sgd"}
 
@@ -37,6 +56,12 @@ def factories() -> dict[str, Callable[..., optax.GradientTransformation]]:
     }
 
 
+def usual_rate(name: str) -> float:
+    """What `optimizer.lr=auto` means for this optimizer."""
+    own = next(iter(inspect.signature(factories()[name]).parameters.values())).default
+    return _USUAL_RATES.get(name, own if isinstance(own, float) else _ADAMS_RATE)
+
+
 class _Fixed(Component):
     """A float that optax inspects while it builds the optimizer, held as text so that it is not traced."""
 
@@ -45,14 +70,24 @@ class _Fixed(Component):
 
 class ByName(Adapter):
     name: str
-    lr: Positive
     args: dict[str, Any]
+    spare_vectors: bool = False
 
     def prepare(self, problem: Problem, budget: Budget, schedule: Schedule) -> Self:
+        if self.name in _EXCLUDED:
+            raise Refusal(f"optimizer.name={self.name} {_EXCLUDED[self.name]}.")
         if self.name not in factories():
             raise Refusal(
                 f"optimizer.name={self.name} is not an optax optimizer that learnlab can run. "
                 + suggest(self.name, factories())
+            )
+        if self.lr == "auto":
+            return replace(self, lr=usual_rate(self.name)).prepare(problem, budget, schedule)
+        if self.name == "lbfgs":
+            require_true_gradient(problem, "optimizer.name=lbfgs")
+        if self.spare_vectors and not self._mask_argument:
+            raise Refusal(
+                f"optax's {self.name} has no weight decay to mask. Leave optimizer.spare_vectors unset."
             )
         if self.name in _UNSCHEDULED and not isinstance(schedule, Constant):
             raise Refusal(f"optimizer.name={self.name} sets its own step sizes. Leave schedule=constant.")
@@ -96,7 +131,21 @@ class ByName(Adapter):
         factory = factories()[self.name]
         if "key" in inspect.signature(factory).parameters:
             args.setdefault("key", 0)
+        if self.spare_vectors and self._mask_argument:
+            args[self._mask_argument] = are_matrices
         return factory(lr, **args)
+
+    @property
+    def _mask_argument(self) -> str | None:
+        accepted = inspect.signature(factories()[self.name]).parameters
+        return next((name for name in ("mask", "weight_decay_mask") if name in accepted), None)
+
+    def logged_step_size(self, lr: Scalar, before: optax.OptState, after: optax.OptState) -> Scalar:
+        if self.name in ("prodigy", "dadapt_adamw"):
+            return lr * optax.tree.get(before, "estim_lr")
+        if self.name == "lbfgs":
+            return lr * optax.tree.get(after, "learning_rate", default=1.0)
+        return math.nan if self.name in _UNTOLD_STEPS or self.args.get("warmup_steps") else lr
 
     def init(self, problem: Problem, params: Params, key: Array) -> State:
         # A random optimizer keeps a key in its state, and that key should follow the run's seed.

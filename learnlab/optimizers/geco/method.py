@@ -52,6 +52,7 @@ class GecoState(NamedTuple):
 
 class Geco(Optimizer[EmpiricalRisk]):
     requires = (ONE_OUTPUT, SQUARED_OR_LOGISTIC, ONLY_L2, FULL_BATCH)
+    fixed_units = False
 
     refit: Literal["coefficients", "span"]
     restarts: Annotated[int, pydantic.Field(gt=0, le=1000)] | Auto

@@ -1,9 +1,12 @@
 """Adam (Kingma and Ba), and AdamW (Loshchilov and Hutter), whose decay is not part of the objective."""
 
+from typing import ClassVar
+
 import optax
 
-from learnlab.interfaces import Scalar
+from learnlab.interfaces import Scalar, Unused
 from learnlab.optimizers.adapter import Adapter
+from learnlab.optimizers.weight_decay import UNUSED_SPARING, decay_mask
 from learnlab.settings import Fraction, NonNegative, Positive
 
 
@@ -18,7 +21,11 @@ class Adam(Adapter):
 
 
 class AdamW(Adam):
+    unused_settings: ClassVar[tuple[Unused, ...]] = (UNUSED_SPARING,)
+
     weight_decay: NonNegative
+    spare_vectors: bool = False
 
     def transformation(self, lr: Scalar) -> optax.GradientTransformation:
-        return optax.adamw(lr, self.b1, self.b2, self.eps, weight_decay=self.weight_decay)
+        mask = decay_mask(self.spare_vectors)
+        return optax.adamw(lr, self.b1, self.b2, self.eps, weight_decay=self.weight_decay, mask=mask)

@@ -8,6 +8,7 @@ import pydantic
 
 from learnlab.interfaces import Scalar, Tick, Unused
 from learnlab.optimizers.preconditioned.adam import AdamW
+from learnlab.optimizers.weight_decay import decay_mask
 from learnlab.settings import NonNegative
 
 
@@ -29,6 +30,9 @@ class ScheduleFree(AdamW):
         return self.lr * jnp.minimum(1, (tick.step + 1) / jnp.maximum(self.warmup, 1))
 
     def transformation(self, lr: Scalar) -> optax.GradientTransformation:
-        return optax.contrib.schedule_free_adamw(
-            lr, b1=self.b1, b2=self.b2, eps=self.eps, weight_decay=self.weight_decay
+        without_momentum = optax.chain(
+            optax.scale_by_rms(self.b2, self.eps, eps_in_sqrt=False, bias_correction=True),
+            optax.add_decayed_weights(self.weight_decay, decay_mask(self.spare_vectors)),
+            optax.scale_by_learning_rate(lr),
         )
+        return optax.contrib.schedule_free(without_momentum, lr, self.b1)

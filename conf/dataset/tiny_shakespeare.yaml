@@ -1,0 +1,18 @@
+# @package _global_
+# 1.1 million characters of Shakespeare's plays, for a language model.
+defaults:
+  - override /model: transformer
+  - override /optimizer: adamw
+  - _self_
+dataset:
+  _target_: learnlab.data.builtin.shakespeare.TinyShakespeare
+  context: 64  # the tokens in a window
+  tokenizer: auto  # characters, bytes, a tokenizer.json or a hub name; auto is model.pretrained's, or else characters
+  validation: 0.05
+  test: 0.05
+  limit: null
+train:
+  epochs: 1
+  batch_size: 16
+  eval_every: 500
+  eval_examples: 256

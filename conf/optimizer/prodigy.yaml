@@ -1,0 +1,13 @@
+# Prodigy: AdamW that estimates its own step size.
+_target_: learnlab.optimizers.preconditioned.prodigy.Prodigy
+lr: 1.0  # multiplies the estimate
+b1: 0.9
+b2: 0.999
+eps: 1.0e-8
+weight_decay: 0.0
+spare_vectors: false  # whether weight decay leaves biases and the gains of norms alone
+d0: 1.0e-6  # the first estimate
+search:
+  lr: {low: 0.1, high: 10.0}
+  b1: {low: 0.5, high: 0.98, scale: complement}
+  weight_decay: {low: 1.0e-3, high: 1.0}

@@ -1,0 +1,15 @@
+# Shampoo, with the length of each matrix's step taken from Adam.
+_target_: learnlab.optimizers.preconditioned.shampoo.Shampoo
+lr: 0.003
+b1: 0.9
+b2: 0.99
+eps: 1.0e-8
+weight_decay: 0.01
+spare_vectors: false  # whether weight decay leaves biases and the gains of norms alone
+frequency: 10  # steps between updates of the inverse roots
+max_size: 2048  # a longer side of a matrix is not preconditioned
+damping: 1.0e-6  # added to each eigenvalue, as a share of the greatest
+search:
+  lr: {low: 1.0e-4, high: 0.1}
+  b1: {low: 0.5, high: 0.98, scale: complement}
+  weight_decay: {low: 1.0e-3, high: 1.0}

@@ -1,0 +1,14 @@
+# SOAP: Adam in the eigenbasis of Shampoo's preconditioner.
+_target_: learnlab.optimizers.preconditioned.soap.Soap
+lr: 0.003
+b1: 0.95
+b2: 0.95
+eps: 1.0e-8
+weight_decay: 0.01
+spare_vectors: false  # whether weight decay leaves biases and the gains of norms alone
+frequency: 10  # steps between updates of the eigenbases
+max_size: 2048  # a longer side of a matrix is not preconditioned
+search:
+  lr: {low: 1.0e-4, high: 0.1}
+  b1: {low: 0.5, high: 0.98, scale: complement}
+  weight_decay: {low: 1.0e-3, high: 1.0}

@@ -1,0 +1,59 @@
+"""Settles what one option of a command implies for another's keys. The stored config holds the result."""
+
+import dataclasses
+from collections.abc import Sequence
+
+import yaml
+
+from learnlab.config.overrides import key_of, split
+from learnlab.config.plain import Config, YamlLoader
+from learnlab.files import CONF
+from learnlab.interfaces import Optimizer
+from learnlab.models import gpt2
+from learnlab.models.transformer import Transformer
+from learnlab.optimizers.first_order.by_name import ByName, factories, usual_rate
+from learnlab.settings import ANNOTATIONS, Component, locate
+
+_CONSTANT = {"_target_": "learnlab.schedules.Constant"}
+
+
+def settle_options(config: Config, overrides: Sequence[str]) -> None:
+    """Change a config whose groups are its own."""
+    typed = {key_of(word): split(word)[1] for word in overrides}
+    model, optimizer = config.get("model"), config.get("optimizer")
+    if _is(model, Transformer) and isinstance(source := config["model"].get("pretrained"), str):
+        shape = gpt2.shape_of(source)._asdict()
+        config["model"] |= {name: size for name, size in shape.items() if f"model.{name}" not in typed}
+    if _is(optimizer, ByName) and config["optimizer"].get("lr") == "auto":
+        name = str(config["optimizer"].get("name"))
+        config["optimizer"] |= {"lr": usual_rate(name)} if name in factories() else {}
+
+
+def drop_preset_leftovers(config: Config, overrides: Sequence[str]) -> None:
+    """A built-in preset sets keys for its own optimizer and schedule. Those that the user chose may lack them."""
+    typed = {key_of(word): split(word)[1] for word in overrides}
+    if typed.get("experiment") not in {path.stem for path in CONF.glob("experiment/*.yaml")}:
+        return
+    preset = yaml.load((CONF / f"experiment/{typed['experiment']}.yaml").read_text("utf-8"), YamlLoader)
+    for group in typed.keys() & preset.keys() & {"optimizer", "schedule"}:
+        if _names_a_class(node := config.get(group)):
+            known = {field.name for field in dataclasses.fields(locate(Component, node, group))}
+            for name in preset[group].keys() - known - set(ANNOTATIONS):
+                if f"{group}.{name}" not in typed:
+                    config[group].pop(name, None)
+    is_presets_schedule = not any(key.partition(".")[0] == "schedule" for key in typed)
+    has_own_optimizer = "optimizer" in typed and _names_a_class(config.get("optimizer"))
+    if (
+        has_own_optimizer
+        and is_presets_schedule
+        and not locate(Optimizer, config["optimizer"], "optimizer").scheduled
+    ):
+        config["schedule"] = dict(_CONSTANT)
+
+
+def _names_a_class(node: object) -> bool:
+    return isinstance(node, dict) and "_target_" in node
+
+
+def _is(node: object, cls: type) -> bool:
+    return isinstance(node, dict) and node.get("_target_") == f"{cls.__module__}.{cls.__name__}"

@@ -1,0 +1,109 @@
+"""A pre-norm transformer in GPT-2's form: learnt positions, GELU, and a hidden layer four times the width.
+
+On tokens it is causal. To predict the next one, its output layer is its embedding. On images it takes square
+patches, which all see each other. Where an example has one target, it answers from the mean over positions.
+"""
+
+import math
+from collections.abc import Callable
+
+import jax.numpy as jnp
+import numpy as np
+from flax import nnx
+from jax import Array
+
+from learnlab.errors import Refusal
+from learnlab.interfaces import Model, Params, Schema, Unused
+from learnlab.models import gpt2
+from learnlab.models.layers import Hidden
+from learnlab.models.transformer_layers import Block, LayerNorm, PatchEmbedding, in_parallel, linear
+from learnlab.settings import Auto, Count, Fraction
+
+MAX_LAYERS = 200  # each is traced and compiled by itself
+PATCHES_A_SIDE = 4  # with patch=auto
+
+
+class Transformer(Model):
+    unused_settings = (
+        Unused(("model.patch",), "the inputs are tokens", lambda self, problem, _: problem.schema.vocabulary),
+    )
+
+    layers: Count
+    heads: Count
+    width: Count
+    dropout: Fraction
+    patch: Count | Auto
+    pretrained: str | None
+
+    def module(self, schema: Schema, rngs: nnx.Rngs) -> nnx.Module:
+        is_sequence = schema.vocabulary and len(schema.shape) == 1
+        if not is_sequence and (len(schema.shape) != 3 or schema.positions):
+            raise Refusal(
+                f"model=transformer needs rows of token ids, or images with one target each, and these inputs "
+                f"have shape {schema.shape}. For tables there is mlp, and for a plain text dataset=corpus."
+            )
+        if is_sequence and schema.positions not in (None, schema.shape[0]):
+            raise Refusal(
+                f"model=transformer answers at each of {schema.shape[0]} tokens, not {schema.positions}."
+            )
+        if self.width % self.heads:
+            raise Refusal(f"model.width={self.width} must be a multiple of model.heads={self.heads}.")
+        if self.layers > MAX_LAYERS:
+            raise Refusal(f"model.layers={self.layers} is above the limit of {MAX_LAYERS}.")
+        return _Module(self, schema, rngs)
+
+    def start(self, schema: Schema, examples: Callable[[], tuple[np.ndarray, np.ndarray]]) -> Params:
+        if self.pretrained is None:
+            return {}
+        return gpt2.weights(self.pretrained, gpt2.Shape(self.layers, self.heads, self.width), schema)
+
+    def own_tokenizer(self) -> str | None:
+        return self.pretrained
+
+
+class _Module(nnx.Module):
+    def __init__(self, model: Transformer, schema: Schema, rngs: nnx.Rngs) -> None:
+        width, self.is_pooled = model.width, not schema.positions
+        # With a tied output layer, larger embeddings would make each token predict itself at the start.
+        small = nnx.initializers.normal(0.02)
+        if schema.vocabulary:
+            self.inputs, length = (
+                nnx.Embed(schema.vocabulary, width, embedding_init=small, rngs=rngs),
+                schema.shape[0],
+            )
+        else:
+            patch = _patch(model, schema)
+            self.inputs = PatchEmbedding(patch, schema.shape[2], width, rngs)
+            length = math.prod(-(-side // patch) for side in schema.shape[:2])
+        self.positions = nnx.Embed(length, width, embedding_init=small, rngs=rngs)
+        self.dropout = nnx.Dropout(model.dropout, rngs=rngs)
+        self.blocks = nnx.List(
+            Block(width, model.heads, bool(schema.vocabulary), model.dropout, model.layers, rngs)
+            for _ in range(model.layers)
+        )
+        self.norm = LayerNorm(width)
+        self.output = None if schema.next_token else linear(width, schema.outputs, 0.02, rngs)
+
+    def __call__(self, x: Array, hidden: Hidden) -> Array:
+        return in_parallel(lambda part: self._scores(part, hidden), x)
+
+    def _scores(self, x: Array, hidden: Hidden) -> Array:
+        h = self.dropout(self.inputs(x) + self.positions.embedding[...])
+        count, length, width = h.shape
+        h = h.reshape(-1, width)  # a row a token
+        for block in self.blocks:
+            h = block(h, length, hidden)
+        h = self.norm(h)
+        if self.is_pooled:
+            h = jnp.mean(h.reshape(count, length, width), axis=1)
+        scores = self.inputs.attend(h) if self.output is None else self.output(h)
+        return scores if self.is_pooled else scores.reshape(count, length, -1)
+
+
+def _patch(model: Transformer, schema: Schema) -> int:
+    longest = max(schema.shape[:2])
+    if model.patch == "auto":
+        return min(16, -(-longest // PATCHES_A_SIDE))
+    if model.patch > longest:
+        raise Refusal(f"model.patch={model.patch} is more than the images' {longest} pixels a side.")
+    return model.patch

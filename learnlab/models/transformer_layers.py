@@ -1,0 +1,140 @@
+"""A transformer's layers. GELU and the norm have derivatives of their own, which store and read less."""
+
+import math
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import nnx
+from jax import Array
+
+from learnlab.interfaces import BATCH_AXIS
+from learnlab.models.layers import Hidden
+
+EPSILON = 1e-5  # of the norm, as in GPT-2
+PARALLEL_VALUES = 512  # the fewest inputs in a batch that a CPU takes as two halves
+_SLOPE, _CUBIC = math.sqrt(2 / math.pi), 0.044715  # of GELU's approximation by tanh
+
+
+class Block(nnx.Module):
+    """Dropout acts on what each half adds to the stream. Fused attention has none on its weights."""
+
+    def __init__(
+        self, width: int, heads: int, causal: bool, dropout: float, depth: int, rngs: nnx.Rngs
+    ) -> None:
+        self.heads, self.causal = heads, causal
+        deviation, residual = 0.02, 0.02 / math.sqrt(2 * depth)
+        self.attention_norm, self.mlp_norm = LayerNorm(width), LayerNorm(width)
+        self.qkv, self.projection = (
+            linear(width, 3 * width, deviation, rngs),
+            linear(width, width, residual, rngs),
+        )
+        self.up, self.down = (
+            linear(width, 4 * width, deviation, rngs),
+            linear(4 * width, width, residual, rngs),
+        )
+        self.dropout = nnx.Dropout(dropout, rngs=rngs)
+
+    def __call__(self, h: Array, length: int, hidden: Hidden) -> Array:
+        """`h` has a row for each token of each example."""
+        parts = jnp.split(self.qkv(self.attention_norm(h)), 3, axis=1)
+        q, k, v = (part.reshape(len(h) // length, length, self.heads, -1) for part in parts)
+        h += self.dropout(self.projection(attention(q, k, v, self.causal).reshape(h.shape)))
+        inner = gelu(self.up(self.mlp_norm(h)))
+        inner = hidden(inner.reshape(len(q), length, -1)).reshape(inner.shape)
+        return h + self.dropout(self.down(inner))
+
+
+class LayerNorm(nnx.Module):
+    def __init__(self, width: int) -> None:
+        self.scale, self.bias = nnx.Param(jnp.ones(width, "float32")), nnx.Param(jnp.zeros(width, "float32"))
+
+    def __call__(self, h: Array) -> Array:
+        standard = standardized(h.astype(jnp.promote_types(h.dtype, "float32")))
+        return standard.astype(h.dtype) * self.scale[...] + self.bias[...]
+
+
+class PatchEmbedding(nnx.Embed):
+    """A linear map of each square patch. Zeros fill those at the right and bottom edges."""
+
+    def __init__(self, patch: int, channels: int, width: int, rngs: nnx.Rngs) -> None:
+        values = patch * patch * channels
+        super().__init__(values, width, embedding_init=nnx.initializers.normal(0.1 / values**0.5), rngs=rngs)
+        self.patch = patch
+
+    def __call__(self, images: Array) -> Array:  # type: ignore[override]
+        (count, height, width, channels), patch = images.shape, self.patch
+        padded = jnp.pad(images, [(0, 0), (0, -height % patch), (0, -width % patch), (0, 0)])
+        patches = padded.reshape(count, -(-height // patch), patch, -1, patch, channels).swapaxes(2, 3)
+        return patches.reshape(count, -1, patch * patch * channels) @ self.embedding[...]
+
+
+def linear(inputs: int, outputs: int, deviation: float, rngs: nnx.Rngs) -> nnx.Linear:
+    return nnx.Linear(inputs, outputs, kernel_init=nnx.initializers.normal(deviation), rngs=rngs)
+
+
+def attention(q: Array, k: Array, v: Array, causal: bool) -> Array:
+    """All of shape (examples, positions, heads, head width)."""
+    if has_fused_attention(q):
+        return jax.nn.dot_product_attention(q, k, v, is_causal=causal, implementation="cudnn")
+    q, k, v = (part.swapaxes(1, 2) for part in (q, k, v))
+    logits = (q @ k.mT).astype(jnp.promote_types(q.dtype, "float32")) / math.sqrt(q.shape[-1])
+    if causal:
+        logits = jnp.where(np.tri(q.shape[2], dtype=bool), logits, -jnp.inf)
+    return (jax.nn.softmax(logits).astype(v.dtype) @ v).swapaxes(1, 2)
+
+
+def has_fused_attention(q: Array) -> bool:
+    """cuDNN's kernel needs bfloat16, a GPU of compute capability 8, and certain shapes."""
+    _, length, _, head_width = q.shape
+    fits = q.dtype == jnp.bfloat16 and head_width % 8 == 0 and head_width <= 128 and length % 2 == 0
+    major = str(getattr(jax.local_devices()[0], "compute_capability", "")).partition(".")[0]
+    return fits and major.isdecimal() and int(major) >= 8
+
+
+def in_parallel(function: Callable[[Array], Array], x: Array) -> Array:
+    """`function(x)`, for one that treats examples apart. A CPU's cores share each small operation badly, so it
+    gets two halves, which it runs side by side.
+    """
+    is_divided = BATCH_AXIS in jax.sharding.get_abstract_mesh().axis_names
+    if jax.default_backend() != "cpu" or is_divided or len(x) < 2 or x.size < PARALLEL_VALUES:
+        return function(x)
+    return jnp.concatenate([function(half) for half in jnp.array_split(x, 2)])
+
+
+@jax.custom_jvp
+def gelu(z: Array) -> Array:
+    return z * _gate(z)
+
+
+@gelu.defjvp
+def _gelu_and_change(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    z, gate = primals[0], _gate(primals[0])
+    return z * gate, tangents[0] * (gate + 2 * _SLOPE * z * gate * (1 - gate) * (1 + 3 * _CUBIC * z * z))
+
+
+def _gate(z: Array) -> Array:
+    return 0.5 + 0.5 * jnp.tanh(z * (_SLOPE + _SLOPE * _CUBIC * z * z))
+
+
+@jax.custom_jvp
+def standardized(h: Array) -> Array:
+    """Each row, at mean 0 and variance 1."""
+    return _standardized(h)[0]
+
+
+@standardized.defjvp
+def _standardized_and_change(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    (standard, factor), change = _standardized(primals[0]), tangents[0]
+    return standard, factor * (change - _row_means(change) - standard * _row_means(standard * change))
+
+
+def _standardized(h: Array) -> tuple[Array, Array]:
+    centred = h - _row_means(h)
+    factor = jax.lax.rsqrt(_row_means(centred * centred) + EPSILON)
+    return centred * factor, factor
+
+
+def _row_means(h: Array) -> Array:
+    return h.mean(axis=-1, keepdims=True)

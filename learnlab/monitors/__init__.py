@@ -1,0 +1,1 @@
+"""What `monitor=` measures at each evaluation."""

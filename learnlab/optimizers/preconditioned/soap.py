@@ -1,0 +1,56 @@
+"""SOAP (Vyas et al.): Adam in the eigenbases P and Q of Shampoo's factors L and R.
+
+    M <- b1 M + (1 - b1) G;   V <- b2 V + (1 - b2) (P' G Q)^2
+    W <- W - lr (P [Adam's direction for P' M Q and V] Q' + weight_decay W)
+    L <- b2 L + (1 - b2) G G';   R <- b2 R + (1 - b2) G' G
+
+The first gradient only gives the first bases. Once in `frequency` steps, each basis is sorted by its estimated
+eigenvalues, V with it, and takes one step of orthogonal iteration. One gradient a step. For an m x n matrix
+it keeps 2 m^2 + 2 n^2 numbers beyond Adam's.
+
+Ours: a slight slope is added to each factor's diagonal. A batch's gradient has low rank, and without it
+rounding would choose the basis of the rest, so that a run would depend on its device.
+"""
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from learnlab.optimizers.preconditioned.kronecker import Kronecker, Moments, between, on_sides, unit_scale
+
+SLOPE = 1e-4  # the most that is added, as a share of the mean eigenvalue
+
+
+class Soap(Kronecker):
+    def direction(self, moments: Moments, g: Array, step: Array) -> tuple[Array, Moments]:
+        (p, q), (p_t, q_t) = moments.derived, on_sides(jnp.transpose, moments.derived)
+        counted = jnp.where(step > 0, g, 0)
+        m = self.b1 * moments.m + (1 - self.b1) * counted
+        v = self.b2 * moments.v + (1 - self.b2) * between(p_t, counted, q) ** 2
+        direction = between(p, self.adam(between(p_t, m, q), v, jnp.maximum(step, 1)), q_t)
+        factors = self.averaged_factors(moments.factors, g)
+        v, bases = jax.lax.switch(
+            jnp.where(step == 0, 0, jnp.where(step % self.frequency == 0, 1, 2)),
+            [
+                lambda: (v, on_sides(lambda factor: jnp.linalg.eigh(_sloped(factor))[1][:, ::-1], factors)),
+                lambda: _iterated(Moments(m, v, factors, moments.derived)),
+                lambda: (v, moments.derived),
+            ],
+        )
+        return direction, Moments(m, v, factors, bases)
+
+
+def _iterated(moments: Moments) -> tuple[Array, tuple[Array | None, ...]]:
+    """V and the bases, after one step of orthogonal iteration."""
+    v, bases = moments.v, list(moments.derived)
+    for axis, (factor, basis) in enumerate(zip(moments.factors, moments.derived, strict=True)):
+        if factor is not None and basis is not None:
+            product = _sloped(factor) @ basis
+            order = jnp.argsort(jnp.sum(basis * product, axis=0), descending=True)
+            v, bases[axis] = jnp.take(v, order, axis=axis), jnp.linalg.qr(product[:, order])[0]
+    return v, tuple(bases)
+
+
+def _sloped(factor: Array) -> Array:
+    size = len(factor)
+    return unit_scale(factor) + jnp.diag(SLOPE * jnp.arange(size, 0, -1, dtype=factor.dtype) / size)
