@@ -23,7 +23,7 @@ Auto = Literal["auto"]
 # `check` the overrides that it needs in order to run on a small problem.
 ANNOTATIONS = ("_target_", "search", "check")
 
-# Keys that a built-in option gained later. A user's option may take that YAML's keys for a class without them.
+# Keys that a built-in option gained later. A user's option may take its keys for a class without them.
 LATER_KEYS = {"spare_vectors": False, "matrices": "auto"}
 
 if typing.TYPE_CHECKING:

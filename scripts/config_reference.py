@@ -25,6 +25,7 @@ GROUPS = (
     "schedule",
     "regularizer",
     "loss",
+    "monitor",
     "analysis",
     "experiment",
     "workload",

@@ -14,7 +14,7 @@ from learnlab.interfaces import Optimizer
 from learnlab.runs.unused import OF_THE_RUN
 
 PAGE = Path(__file__).resolve().parents[1] / "docs/pairings.md"
-GROUPS = ("dataset", "model", "loss", "optimizer", "schedule", "regularizer", "analysis")
+GROUPS = ("dataset", "model", "loss", "optimizer", "schedule", "regularizer", "monitor", "analysis")
 
 
 def options() -> dict[str, Any]:

@@ -36,6 +36,7 @@ SMALL = {
     "model.channels": [2],
     "model.blocks": 1,
     "model.centres": 24,
+    "model.layers": 1,
     "regularizer.adversarial.steps": 2,
     "train.optimum": False,
 }
@@ -142,6 +143,8 @@ def write_samples(folder):
         "libsvm": [f"dataset.path={folder / 'libsvm'}"],
         "npz": [f"dataset.path={folder / 'arrays.npz'}"],
         "image_folder": [f"dataset.path={folder / 'images'}"],
+        "corpus": [f"dataset.path={folder / 'text.csv'}", "dataset.context=4"],
+        "tiny_shakespeare": ["dataset.context=4"],
         "tfds": ["dataset.name=sample"],
     }
 
@@ -165,6 +168,7 @@ def dataset_kinds(samples, fine):
             assert task, name
             continue
         kind = [data.schema.task, "images" if len(data.schema.shape) == 3 else "table"]
+        kind = ["text"] if data.schema.next_token else kind
         if fine:
             kind += [str(data.splits.train.x.dtype), f"pixels={bool(data.schema.pixel_max)}"]
             kind += [f"val={bool(data.splits.val)}", data.splits.normalizer.kind]
@@ -300,7 +304,7 @@ def behave_alike(one, other):
             np.random.RandomState(0), trial.problem.size, batch_size
         )
         rhythm = trial.budget, trial.period, trial.eval_every, trial.checkpoint_every, trial.width
-        rhythm += (trial.keeps_best,)
+        rhythm += (trial.keeps_best, trial.patience)
         return job.data_checksum, rhythm, np.asarray(rows).tolist(), trial.problem.facts.optimum
 
     def values(job):

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import json
 import logging
 import os
 import signal
@@ -105,3 +106,20 @@ def assert_resumes_to(folder, expected):
         )
     for table in (*expected.rglob("summary.csv"), *expected.glob("comparison.csv")):
         pd.testing.assert_frame_equal(pd.read_csv(folder / table.relative_to(expected)), pd.read_csv(table))
+
+
+def write_tokenizer(path, **more):
+    """A tokenizer.json of GPT-2's kind, with 260 tokens: the bytes, and four merges."""
+    printable = [*range(33, 127), *range(161, 173), *range(174, 256)]
+    merges = [["t", "o"], ["Ġ", "to"], ["b", "e"], ["a", "t"]]
+    tokens = [*map(chr, [*printable, *range(256, 324)]), *map("".join, merges)]
+    bytewise = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True, "use_regex": True}
+    model = {"type": "BPE", "vocab": {token: n for n, token in enumerate(tokens)}, "merges": merges}
+    parts = {
+        "version": "1.0",
+        "added_tokens": [],
+        "pre_tokenizer": bytewise,
+        "decoder": bytewise,
+        "model": model,
+    }
+    Path(path).write_text(json.dumps(parts | more))

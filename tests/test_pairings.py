@@ -36,6 +36,7 @@ from learnlab.api import evaluating
 from learnlab.config.plain import Request
 from learnlab.config.train import Train
 from learnlab.data.builtin.official import OfficialDataset
+from learnlab.data.builtin.shakespeare import TinyShakespeare
 from learnlab.data.builtin.tfds import Prepared
 from learnlab.data.dataset import Dataset, Split, Stored
 from learnlab.errors import Refusal
@@ -71,7 +72,9 @@ def samples(tmp_path_factory):
         for cls in (OfficialDataset, Prepared):
             patch.setattr(cls, "read", lambda self: stored)
         patch.setattr(Dataset, "load", functools.cache(Dataset.load))
-        yield write_samples(tmp_path_factory.mktemp("samples"))
+        folder = tmp_path_factory.mktemp("samples")
+        patch.setattr(TinyShakespeare, "sources", lambda self: ([folder / "text.csv"], "utf-8"))
+        yield write_samples(folder)
 
 
 @pytest.fixture(scope="module")

@@ -7,6 +7,7 @@ defaults:
 dataset:
   _target_: learnlab.data.builtin.shakespeare.TinyShakespeare
   context: 64  # the tokens in a window
+  stride: null  # tokens from one training window to the next; by default the context. Lower it for many epochs
   tokenizer: auto  # characters, bytes, a tokenizer.json or a hub name; auto is model.pretrained's, or else characters
   validation: 0.05
   test: 0.05

@@ -30,7 +30,7 @@ def settle_options(config: Config, overrides: Sequence[str]) -> None:
 
 
 def drop_preset_leftovers(config: Config, overrides: Sequence[str]) -> None:
-    """A built-in preset sets keys for its own optimizer and schedule. Those that the user chose may lack them."""
+    """A built-in preset sets keys for its own optimizer and schedule, which the user's choices may lack."""
     typed = {key_of(word): split(word)[1] for word in overrides}
     if typed.get("experiment") not in {path.stem for path in CONF.glob("experiment/*.yaml")}:
         return

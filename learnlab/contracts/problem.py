@@ -109,7 +109,8 @@ class Problem(Component, ABC):
         return self.regularizers
 
     def parameter_shapes(self) -> Params:
-        return jax.eval_shape(self.init, jax.random.key(0, impl="threefry2x32"))
+        with jax.enable_x64(self.precision == "float64"):
+            return jax.eval_shape(self.init, jax.random.key(0, impl="threefry2x32"))
 
     def hidden_weights(self) -> Params:
         """For each array of parameters: whether it is neither a vector, an embedding nor the output layer."""
@@ -216,7 +217,7 @@ class Labelled(Problem, ABC):
 
 
 def spread(size: int, count: int | None) -> range:
-    """`count` evenly spaced rows of a split, or all. Those of a text are in order, so the first will not do."""
+    """`count` evenly spaced rows of a split, or all. The first would not do for a text, which is in order."""
     count = min(count or size, size)
     return range(0, size, size // count)[:count]
 

@@ -41,10 +41,11 @@ class WatchFunctions(NamedTuple):
             if watch.period:
                 refreshed = optimizer.refresh(problem, own, tick.key)[0]
                 own = jax.lax.cond(step % watch.period == 0, lambda: refreshed, lambda: own)
-            batch = problem.batch(batch_size and _thinned(sample, watch.sample, batch_size))
+            batch = problem.batch(_thinned(sample, watch.sample, batch_size) if batch_size else None)
             return optimizer.params(optimizer.step(problem, own, batch, tick)[0])
 
-        rate, found = getattr(optimizer, "lr", None), {}
+        rate = getattr(optimizer, "lr", None)
+        found: Metrics = {}
         for monitor, count in zip(watch.filling("measure"), watch.sizes, strict=True):
             view = View(
                 problem=replace(problem.with_true_gradient(), micro_batches=-(-count // watch.block)),
@@ -82,7 +83,7 @@ class WatchFunctions(NamedTuple):
 
 
 class Watcher:
-    """The host's side. `call` runs a compiled function by name, and `feed` is None unless data is streamed."""
+    """The host's side. `call` runs a compiled function by name. `feed` is None unless data is streamed."""
 
     def __init__(
         self, call: Callable[..., Any], trials: Sequence[Trial], feed: Feed | None, placement: Placement
@@ -139,7 +140,7 @@ class Watcher:
         )
 
 
-def _thinned(sample: Rows, size: int | None, count: int) -> Rows:
+def _thinned(sample: Rows, size: int | None, count: int) -> Any:
     """`count` of a sample's `size` examples, evenly spaced."""
     rows = spread(size or 1, count)
     return jax.tree.map(lambda leaf: leaf[: rows.stop : rows.step], sample)

@@ -70,8 +70,8 @@ def weights(source: str, shape: Shape, schema: Schema) -> Params:
     tokens, positions = array("wte.weight", None, width), array("wpe.weight", None, width)
     if len(tokens) != schema.vocabulary:
         raise Refusal(
-            f"{KEY}={source} knows {len(tokens):,} tokens, and dataset.tokenizer gives {schema.vocabulary:,}. "
-            "The tokenizer must be the model's own, as with dataset.tokenizer=auto."
+            f"{KEY}={source} knows {len(tokens):,} tokens, and dataset.tokenizer gives "
+            f"{schema.vocabulary:,}. The tokenizer must be the model's own, as with dataset.tokenizer=auto."
         )
     if len(positions) < schema.shape[0]:
         raise Refusal(f"{KEY}={source} knows {len(positions):,} positions. Lower dataset.context to that.")

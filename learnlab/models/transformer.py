@@ -39,8 +39,8 @@ class Transformer(Model):
         is_sequence = schema.vocabulary and len(schema.shape) == 1
         if not is_sequence and (len(schema.shape) != 3 or schema.positions):
             raise Refusal(
-                f"model=transformer needs rows of token ids, or images with one target each, and these inputs "
-                f"have shape {schema.shape}. For tables there is mlp, and for a plain text dataset=corpus."
+                f"model=transformer needs rows of token ids, or images with one target each, and these "
+                f"inputs have shape {schema.shape}. For a table use model=mlp, and for a text dataset=corpus."
             )
         if is_sequence and schema.positions not in (None, schema.shape[0]):
             raise Refusal(

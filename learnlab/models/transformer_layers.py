@@ -94,8 +94,9 @@ def has_fused_attention(q: Array) -> bool:
 
 
 def in_parallel(function: Callable[[Array], Array], x: Array) -> Array:
-    """`function(x)`, for one that treats examples apart. A CPU's cores share each small operation badly, so it
-    gets two halves, which it runs side by side.
+    """`function(x)`, for one that treats examples apart.
+
+    A CPU's cores share each small operation badly, so it gets two halves, which it runs side by side.
     """
     is_divided = BATCH_AXIS in jax.sharding.get_abstract_mesh().axis_names
     if jax.default_backend() != "cpu" or is_divided or len(x) < 2 or x.size < PARALLEL_VALUES:

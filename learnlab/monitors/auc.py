@@ -1,6 +1,6 @@
 """The area under the ROC curve: the chance that a positive example outscores a negative one, ties as half.
 
-With several classes it is the mean, over those that the split has, of each one's probability against the rest.
+With several classes it is the mean, over those in the split, for each one's probability against the rest.
 """
 
 import numpy as np

@@ -1,7 +1,7 @@
 """F1 of the predicted labels: 2 TP / (2 TP + FP + FN).
 
-It is the positive class's for a binary task. With several classes it is their unweighted mean, over those that
-the split has or the model answers.
+It is the positive class's for a binary task. With several classes it is their unweighted mean, over those
+that the split has or the model answers.
 """
 
 import numpy as np

@@ -1,5 +1,6 @@
-"""The gradient noise scale (McCandlish et al.): tr(S) / |G|^2, for an example's gradient of mean G and covariance S.
+"""The gradient noise scale (McCandlish et al.): tr(S) / |G|^2.
 
+G and S are the mean and the covariance of one example's gradient.
 A batch of that size has as much noise as signal, and a much larger one is mostly wasted. Both terms are
 estimated without bias from the gradients of `pieces` parts of the sample. Where the estimate of |G|^2 is not
 positive, the scale is too large for the sample to tell, and is NaN. It costs one gradient of the sample.

@@ -41,7 +41,8 @@ class Quadratic(Oracle):
         if precision == "bfloat16":
             raise Refusal("train.precision=bfloat16 applies inside a model, and dataset=quadratic has none.")
         regularizers = tuple(regularizer.prepare(None) for regularizer in regularizers)
-        if not all(regularizer.is_l2_on(lambda: np.empty(3)) for regularizer in regularizers):
+        penalties = [one for one in regularizers if one.fills("penalty") or not one.fills("change_gradient")]
+        if not all(regularizer.is_l2_on(lambda: np.empty(3)) for regularizer in penalties):
             raise Refusal("dataset=quadratic takes no regularizer but l2: another would move its optimum.")
         spectrum = np.array(self.eigenvalues or np.geomspace(1, 1 / self.condition, self.dim)[::-1])
         curvatures = spectrum + sum(float(regularizer.l2) for regularizer in regularizers)

@@ -72,7 +72,7 @@ def draw_run(canvas: Canvas, history: pd.DataFrame, x: str, everything: bool = F
 
 
 def _draw_parts(ax: Axes, x: pd.Series, parts: pd.DataFrame) -> None:
-    """Such as the layers of a norm: from dark to light in the order of their names, and named if they are few."""
+    """Such as a norm's layers: from dark to light in the order of their names, and named if few."""
     for name, colour in zip(
         parts, mpl.colormaps["viridis"](np.linspace(0, 0.9, parts.shape[1])), strict=True
     ):

@@ -148,8 +148,8 @@ def _configured(problem: Problem, setup: Setup, budget: Budget) -> Problem:
         return problem
     if (train.accumulate or 1) > examples:
         raise Refusal(
-            f"train.accumulate={train.accumulate} divides a batch, which here has only {examples} example(s). "
-            "train.batch_size counts all the examples of a step."
+            f"train.accumulate={train.accumulate} divides a batch, which here has only {examples} "
+            "example(s). train.batch_size counts all the examples of a step."
         )
     return dataclasses.replace(problem, gradient_clip=train.clip, micro_batches=train.accumulate or 1)
 

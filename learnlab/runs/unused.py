@@ -109,8 +109,10 @@ def warn_of(key: str, why: str) -> None:
 
 def _set_in_own_yaml(config: Config) -> set[str]:
     """Hydra keeps no value's source, but one that conf/ never gives its key must be the user's."""
-    shipped, settled = _shipped_values(), set(SETTLED)
-    return {key for key, value in leaves(config) if key in shipped and value not in shipped[key]} - settled
+    shipped = _shipped_values()
+    return {key for key, value in leaves(config) if key in shipped and value not in shipped[key]} - set(
+        SETTLED
+    )
 
 
 @functools.cache

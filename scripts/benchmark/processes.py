@@ -21,7 +21,7 @@ def timed(words: Sequence[object]) -> Cost:
     """Run a command with an empty compilation cache."""
     with tempfile.TemporaryDirectory() as cache, tempfile.TemporaryFile("w+") as log:
         began = time.perf_counter()
-        environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": cache}
+        environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": cache, "TORCHINDUCTOR_CACHE_DIR": cache}
         process = subprocess.Popen(list(map(str, words)), stdout=log, stderr=log, env=environment)
         _, status, usage = os.wait4(process.pid, 0)
         seconds = time.perf_counter() - began

@@ -1,6 +1,7 @@
 """Text to token ids and back. A run saves its tokenizer whole, in inputs.json."""
 
 import functools
+import json
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, ClassVar
@@ -57,7 +58,7 @@ class Tokenizer(Encoding):
 
 
 def tokenizer_file(source: str) -> str:
-    """The content of the tokenizer.json that `dataset.tokenizer` names: a file, a folder, or a name on the hub."""
+    """The content of a tokenizer.json, given as a file, a folder, or a name on the hub."""
     path = Path(source) if Path(source).is_file() else hub_file(source, "tokenizer.json", KEY)
     text = path.read_text("utf-8-sig", errors="replace")
     _parsed(text)
@@ -68,13 +69,13 @@ def tokenizer_file(source: str) -> str:
 def _parsed(text: str) -> Any:
     library = extra("tokenizers", KEY)
     try:
-        tokenizer = library.Tokenizer.from_str(text)
+        # Many files ask for these two, which would cut each piece of the text to a sentence.
+        tokenizer = library.Tokenizer.from_str(
+            json.dumps(json.loads(text) | {"truncation": None, "padding": None})
+        )
+        return tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer  # from its version 1
     except Exception as error:  # the library has no class of its own for this
         raise Refusal(f"{KEY} is not a tokenizer.json: {error}.") from error
-    # Many files ask for these, and would cut each piece of the text to a sentence.
-    tokenizer.no_truncation()
-    tokenizer.no_padding()
-    return tokenizer
 
 
 def _code_points(text: str) -> np.ndarray:

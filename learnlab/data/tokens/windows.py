@@ -2,6 +2,7 @@
 
 The text is cut in order into training, validation and test. Each token but the very first is a target once,
 in its own split. A held-out split's first window begins with the token before it, as an input only.
+With a `stride` below `context`, the training windows overlap.
 """
 
 import hashlib
@@ -37,6 +38,7 @@ class Windows(Dataset):
 
     context: Count
     tokenizer: str
+    stride: Count | None = None
 
     @abstractmethod
     def sources(self) -> tuple[Sequence[Path], str]:
@@ -48,7 +50,7 @@ class Windows(Dataset):
     def read(self) -> Stored:
         """The whole text's windows, in no splits."""
         tokens = self._tokens()
-        x, y = (_read_all(part) for part in self._windows(tokens, 1, len(tokens.ids)))
+        x, y = (_read_all(part) for part in self._windows(tokens, 1, len(tokens.ids), self.context))
         return Stored(Split(x, np.ma.masked_equal(y, NO_CLASS)), vocabulary=tokens.tokenizer.size)
 
     def load(self, stream: bool = False) -> Data:
@@ -56,9 +58,13 @@ class Windows(Dataset):
         if tokens.tokenizer.size < 2:
             raise Refusal("The text has one kind of token only.")
         spans = self._spans(len(tokens.ids))
-        parts = [self._windows(tokens, first, end) if end > first else None for first, end in spans]
+        strides = self._stride, self.context, self.context
+        parts = [
+            self._windows(tokens, first, end, stride) if end > first else None
+            for (first, end), stride in zip(spans, strides, strict=True)
+        ]
         if not stream:
-            needed = RESIDENT_BYTES * sum(end - first for first, end in spans)
+            needed = RESIDENT_BYTES * self.context * sum(len(part.x) for part in parts if part)
             require_host_memory(
                 needed, "Holding this text needs", "Set train.stream=true to read it from the disk."
             )
@@ -83,8 +89,16 @@ class Windows(Dataset):
             next_token=True,
         )
         saved = tokens.tokenizer.saved()
-        checksum = hashlib.sha256(json.dumps([tokens.checksum, saved, spans, self.context]).encode())
+        checksum = hashlib.sha256(json.dumps([tokens.checksum, saved, spans, strides]).encode())
         return Data(splits, schema, checksum.hexdigest(), saved, None, {})
+
+    @property
+    def _stride(self) -> int:
+        if (self.stride or 0) > self.context:
+            raise Refusal(
+                f"dataset.stride={self.stride} would skip tokens. Keep it to dataset.context at most."
+            )
+        return self.stride or self.context
 
     def _tokens(self) -> Tokens:
         return tokenized(*self.sources(), "characters" if self.tokenizer == "auto" else self.tokenizer)
@@ -96,26 +110,26 @@ class Windows(Dataset):
         val = test - (max(1, round(self.validation * test)) if self.validation else 0)
         if val <= self.context:
             raise Refusal(
-                f"The text has {count:,} tokens, of which {max(val, 0):,} are for training, and a window needs "
-                f"{self.context + 1:,}. Lower dataset.context, or give more text."
+                f"The text has {count:,} tokens, of which {max(val, 0):,} are for training, and a window "
+                f"needs {self.context + 1:,}. Lower dataset.context, or give more text."
             )
-        if count // self.context >= MAX_WINDOWS:
+        if count // self._stride >= MAX_WINDOWS:
             raise Refusal(
-                f"The text makes more than {MAX_WINDOWS:,} windows, the limit. Raise dataset.context."
+                f"The text makes more than {MAX_WINDOWS:,} windows, the limit. Raise dataset.stride."
             )
-        end = min(val, 1 + self.limit * self.context) if self.limit else val
+        end = min(val, 1 + self.context + (self.limit - 1) * self._stride) if self.limit else val
         return [(1, end), (val, test), (test, count)]
 
-    def _windows(self, tokens: Tokens, first: int, end: int) -> Split:
+    def _windows(self, tokens: Tokens, first: int, end: int, stride: int) -> Split:
         """The last one is padded, with masked targets."""
 
         def records(back: int, padding: int) -> Records:
             def read(rows: np.ndarray) -> np.ndarray:
-                places = first + rows.astype(np.int64)[:, None] * self.context + np.arange(self.context)
+                places = first + rows.astype(np.int64)[:, None] * stride + np.arange(self.context)
                 ids = np.asarray(tokens.ids[np.minimum(places, end - 1) - back], np.int32)
                 return np.where(places < end, ids, np.int32(padding))
 
-            shape = -(-(end - first) // self.context), self.context
+            shape = 1 + max(0, -(-(end - first - self.context) // stride)), self.context
             return Records(shape, np.dtype(np.int32), tokens.checksum, read)
 
         return Split(records(back=1, padding=0), records(back=0, padding=NO_CLASS))

@@ -1,7 +1,7 @@
 """What Shampoo and SOAP share: the averages L of G G' and R of G' G, for each weight matrix's gradient G.
 
-A convolution kernel is a (fan-in, fan-out) matrix. A side longer than `max_size` is left as it is, which spares
-a large vocabulary's. An array with no side left, such as a bias, moves by Adam.
+A convolution kernel is a (fan-in, fan-out) matrix. A side longer than `max_size` is left as it is, which
+spares a large vocabulary's. An array with no side left, such as a bias, moves by Adam.
 """
 
 from abc import abstractmethod
@@ -77,7 +77,8 @@ class Kronecker(Optimizer):
         self, problem: Problem, state: KroneckerState, batch: Any, tick: Tick
     ) -> tuple[KroneckerState, Info]:
         loss, gradient = problem.gradient(state.params, batch, tick.key)
-        lr, (weights, tree) = tick.step_size(self.lr), jax.tree.flatten(state.params)
+        lr, weights = tick.step_size(self.lr), jax.tree.leaves(state.params)
+        tree: Any = jax.tree.structure(state.params)
         params, moments = [], []
         for w, g, own in zip(
             weights, jax.tree.leaves(gradient), tree.flatten_up_to(state.moments), strict=True

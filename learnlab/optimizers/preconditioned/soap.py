@@ -4,9 +4,9 @@
     W <- W - lr (P [Adam's direction for P' M Q and V] Q' + weight_decay W)
     L <- b2 L + (1 - b2) G G';   R <- b2 R + (1 - b2) G' G
 
-The first gradient only gives the first bases. Once in `frequency` steps, each basis is sorted by its estimated
-eigenvalues, V with it, and takes one step of orthogonal iteration. One gradient a step. For an m x n matrix
-it keeps 2 m^2 + 2 n^2 numbers beyond Adam's.
+The first gradient only starts the bases. Once in `frequency` steps, each basis is sorted by its
+estimated eigenvalues, V with it, and takes one step of orthogonal iteration. One gradient a step. For an
+m x n matrix it keeps 2 m^2 + 2 n^2 numbers beyond Adam's.
 
 Ours: a slight slope is added to each factor's diagonal. A batch's gradient has low rank, and without it
 rounding would choose the basis of the rest, so that a run would depend on its device.
