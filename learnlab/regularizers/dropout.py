@@ -3,15 +3,12 @@
 Inputs are dropped about their training mean, which is the zero of a standardized input.
 """
 
-from typing import Self
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from learnlab.contracts.declarations import require
-from learnlab.contracts.needs import REAL_INPUTS
-from learnlab.interfaces import Batch, Context, Probe, Regularizer, Scalar, Schema, Unused
+from learnlab.interfaces import Batch, Probe, Regularizer, Scalar, Unused
 from learnlab.settings import Fraction
 
 _NO_LAYER = "the model has no hidden layer, so only regularizer.dropout.input_rate drops anything"
@@ -32,14 +29,15 @@ class Dropout(Regularizer):
                 self.rate and not self.input_rate and not problem.network.has_hidden_layer
             ),
         ),
+        Unused(
+            ("regularizer.dropout.input_rate",),
+            "the inputs are token ids, which are never dropped",
+            lambda self, problem, budget: self.input_rate and problem.schema.vocabulary,
+        ),
     )
 
     rate: Fraction
     input_rate: Fraction
-
-    def prepare(self, schema: Schema | None) -> Self:
-        require([REAL_INPUTS] if self.input_rate else [], "regularizer.dropout.input_rate", Context(schema))
-        return super().prepare(schema)
 
     def perturb(self, batch: Batch, model: Probe, key: Array) -> Batch:
         if model.schema.vocabulary:

@@ -71,9 +71,8 @@ def compare(folder: Path, overrides: list[str], trials: int, options: argparse.N
         wholes, seconds, losses = zip(*(found[name] for found in rounds), strict=True)
         agree &= math.isclose(losses[0], rounds[0]["learnlab"][2], rel_tol=TOLERANCE)
         speeds = [trials * options.steps / own for own in seconds]
-        print(
-            f"| {TITLES[name]} | {median_and_range(wholes, 1)} | {median_and_range(speeds, 1)} | {losses[0]:.4f} |"
-        )
+        cells = TITLES[name], median_and_range(wholes, 1), median_and_range(speeds, 1), f"{losses[0]:.4f}"
+        print(f"| {' | '.join(cells)} |", flush=True)
     return agree
 
 

@@ -148,9 +148,7 @@ def test_pretrained_weights_give_a_plain_gpt2s_scores_and_the_run_outlives_them(
 
 @pytest.mark.long
 def test_a_language_model_learns_a_text_and_writes_it(train):
-    run = train(
-        f"{TINY} dataset.stride=1 optimizer=muon optimizer.adam_lr=0.01 train.steps=150 train.eval_examples=10"
-    )
+    run = train(f"{TINY} dataset.stride=1 optimizer=muon optimizer.adam_lr=0.01 train.steps=150")
     assert run.results["val_loss"] < 0.3
     assert run.results["test_perplexity"] == pytest.approx(np.exp(run.results["test_loss"]))
     # Every held-out token counts once, whatever the padding of the last window.

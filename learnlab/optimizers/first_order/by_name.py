@@ -36,6 +36,8 @@ _USUAL_RATES = {
     **dict.fromkeys(("adafactor", "fromage", "lamb", "madgrad", "muon", "novograd", "sm3"), 0.01),
     **dict.fromkeys(("lion", "simplified_ademamix"), 0.0003),
 }
+# With optax's own eps, ACProp divides a rare gradient by nearly zero, and diverges on a ReLU network.
+_USUAL_ARGS = {"acprop": {"eps": 1e-3}}
 # These find their own step sizes, or one for each layer or weight, and do not say what they were.
 _UNTOLD_STEPS = {"adadelta", "adafactor", "cocob", "dog", "dowg", "fromage", "lamb", "lars", "momo"}
 _UNTOLD_STEPS |= {"momo_adam", "polyak_sgd", "rprop"}
@@ -126,7 +128,7 @@ class ByName(Adapter):
     def transformation(self, lr: Scalar) -> optax.GradientTransformation:
         args = {
             name: float(value.text) if isinstance(value, _Fixed) else value
-            for name, value in self.args.items()
+            for name, value in (_USUAL_ARGS.get(self.name, {}) | self.args).items()
         }
         factory = factories()[self.name]
         if "key" in inspect.signature(factory).parameters:
