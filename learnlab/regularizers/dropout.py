@@ -3,7 +3,6 @@
 Inputs are dropped about their training mean, which is the zero of a standardized input.
 """
 
-
 import jax
 import jax.numpy as jnp
 from jax import Array
