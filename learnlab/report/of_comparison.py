@@ -22,12 +22,13 @@ from learnlab.report.style import Palette
 from learnlab.report.tables import Table, file_name
 from learnlab.runs.sweep import SweepFolder
 from learnlab.studies.folder import ComparisonFolder, Tables
-from learnlab.studies.measure import Measure
+from learnlab.studies.measure import MONITORED, Measure
 from learnlab.studies.plan import Workload
 from learnlab.studies.profiles import ratios
 
 # What tuning saw, for each choice of `metric` that differs from a sweep's own order.
 _SELECTING = {"loss": ("val_loss", "objective"), "objective": ("objective",), "gap": ("gap",)}
+_SELECTING |= {metric: (f"val_{metric}", "val_loss") for metric in MONITORED}
 BRIEF_SECONDS = 0.5
 _BRIEF = (
     f" Some targets were reached in under {BRIEF_SECONDS:g} s, where a timing is largely overhead and noise."
