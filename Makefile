@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-long test-docs test-figures test-slow test-slurm lint benchmark
+.PHONY: demo test test-long test-docs test-figures test-slow test-slurm lint benchmark gpu-report
 
 demo: $(VENV)/.has-base
 	$(BIN)/learnlab train
@@ -35,6 +35,10 @@ lint: $(VENV)/.has-dev
 
 benchmark: $(VENV)/.has-benchmark
 	$(BIN)/python scripts/benchmark/sweeps.py $(ARGS)
+
+# For a GPU, first: $(BIN)/pip install '.[cuda]'. With '.[benchmark]' too, PyTorch is among the peers.
+gpu-report: $(VENV)/.has-base
+	$(BIN)/python scripts/gpu_report.py $(ARGS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -19,7 +19,8 @@ train:
   steps: null  # wins over epochs
   batch_size: 128  # or full
   eval_every: null  # in steps; by default one epoch, or one round of a method that has rounds
-  precision: float32  # float32, bfloat16 or float64
+  precision: float32  # float32, tensorfloat32, bfloat16 or float64
+  deterministic: false  # whether a GPU must repeat a run to the last bit, at some cost in speed
   optimum: auto  # whether to solve a convex problem first, for `gap`; auto does where that is quick
   checkpoint_every: auto  # in steps; auto keeps saving under 2% of the time
   width: auto  # how many of a sweep's trials run at once on a device; 1 runs them strictly in turn

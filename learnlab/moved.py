@@ -57,12 +57,13 @@ MODULES = {
     "cli.main": ("cli.process",),
     "engine.device": ("engine.compilation_cache", "cli.process"),
     "models.layers": ("contracts.needs",),
-    "report.curves": ("report.sensitivity", "report.comparison_figures"),
+    "report.curves": ("report.sensitivity", "report.comparison_figures", "report.sweep_curves"),
     "report.findings": ("terminal.analyses",),
     "report.reading": ("report.reading",),
     "studies.comparison": ("studies.measure", "studies.planning"),
     "studies.folder": ("studies.plan",),
     "models.network": ("models.network",),
+    "problems.convex": ("problems.convex", "problems.design", "problems.newton"),
     "problems.examples": ("problems.blocks",),
 }
 RENAMED = {

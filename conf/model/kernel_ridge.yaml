@@ -12,6 +12,7 @@ model:
   degree: 3  # of the polynomial kernel, (gamma x.z + coef0)^degree
   coef0: 1.0
   centres: 5000  # the fit is exact up to this many examples
+  hard_centres: null  # how many of them are the examples that a fit on the others misses by most
   cache_gb: 3.0  # a larger examples x centres matrix is computed afresh in each pass
   tolerance: 1.0e-3  # on Nystrom's relative residual
   iterations: 100

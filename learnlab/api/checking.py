@@ -18,7 +18,8 @@ def findings(loader: Loader, overrides: list[str]) -> Iterator[Finding]:
     listed = [v for key, v in leaves(OmegaConf.to_container(chosen)) if key.endswith(".check")]
     overrides = [override for needed in listed for override in needed] + overrides
     chosen = compose(loader, "train", overrides)
-    small = ["train.precision=float64", *(["dataset.limit=256"] if "limit" in chosen.dataset else [])]
+    small = ["train.precision=float64", "train.deterministic=true"]
+    small += ["dataset.limit=256"] if "limit" in chosen.dataset else []
     if chosen.get("optimizer"):
         small += ["train.steps=40", *(["train.batch_size=32"] if chosen.train.batch_size != "full" else [])]
     if choice(chosen, "model") == "mlp":

@@ -29,6 +29,7 @@ from learnlab.studies.comparison import Comparison
 from learnlab.studies.definitions import KEYS, Keys, methods_of, read_keys, workloads_of
 from learnlab.studies.folder import ComparisonFolder
 from learnlab.studies.growth import fitted_to
+from learnlab.studies.halving import rungs
 from learnlab.studies.loading import load
 from learnlab.studies.plan import Plan, Settings
 from learnlab.studies.planning import WorkloadComposer
@@ -95,7 +96,11 @@ def _plan(config: DictConfig, folder: ComparisonFolder) -> Plan:
             workloads[old.name] = replace(
                 workloads[old.name], overrides=[FIRST_RULES, *workloads[old.name].overrides]
             )
-    each = 1 + settings.searches * settings.budget * settings.tuning_seeds + settings.seeds
+    each = (
+        1
+        + settings.searches * sum(rung.candidates for rung in rungs(settings)) * settings.tuning_seeds
+        + settings.seeds
+    )
     if each * len(methods) * len(workloads) > MAX_TRIALS:
         cheaper = ", or tune only once with tuning=once" if settings.tuning == "each" else ""
         raise Refusal(
@@ -123,7 +128,7 @@ def _settings(keys: Keys, stored: Plan | None) -> Settings:
         "tuning_seeds": usual if keys.tuning_seeds == "auto" else keys.tuning_seeds,
         "first_seed": keys.seed,
     }
-    others = {key: getattr(keys, key) for key in ("budget", "seeds", "level", "reference")}
+    others = {key: getattr(keys, key) for key in ("budget", "seeds", "level", "reference", "halving")}
     return construct(Settings, values | others, "")
 
 

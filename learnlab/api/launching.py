@@ -1,6 +1,8 @@
 """Sends trials through one of Hydra's launchers, such as submitit_slurm: a group of them in each job."""
 
 import functools
+import logging
+import os
 import signal
 import sys
 import uuid
@@ -10,16 +12,20 @@ from typing import Any
 from omegaconf import DictConfig
 
 from learnlab.config.arguments import arguments_of
-from learnlab.config.launchers import launch_jobs
+from learnlab.config.launchers import launch_jobs, requests_gpu
 from learnlab.config.plain import Request
 from learnlab.config.setup import parse
 from learnlab.config.trust import allow_imports_from
+from learnlab.engine import device
+from learnlab.engine.allotment import unused_gpu
 from learnlab.engine.planner import groups
 from learnlab.errors import Interrupted, Refusal
 from learnlab.files import read_json, write_json
 from learnlab.runs.jobs import Job
 from learnlab.runs.training import Work, execute, prepare, waiting
 from learnlab.terminal.progress import ProgressDisplay
+
+log = logging.getLogger(__name__)
 
 
 def launch(config: DictConfig, work: Work, path: Path, quiet: bool) -> None:
@@ -31,14 +37,20 @@ def launch(config: DictConfig, work: Work, path: Path, quiet: bool) -> None:
     folder.mkdir(parents=True)
     for number, batch in enumerate(batches):
         write_json(folder / f"{number}.json", [_order(work.jobs[n], work.replaces[n]) for n in batch])
+    name, needs_gpu, gpus = config.hydra.runtime.choices["hydra/launcher"], requests_gpu(config), None
+    if name == "submitit_local" and not needs_gpu and device.is_gpu():
+        # submitit would hide the GPUs from a job that asks for none.
+        needs_gpu, gpus = True, device.visible_gpus()
+    if name == "submitit_slurm" and not needs_gpu and not quiet:
+        log.warning("These jobs ask for no GPU. For one each, add hydra.launcher.gpus_per_node=1.")
     if not quiet:
-        count, name = sum(map(len, batches)), config.hydra.runtime.choices["hydra/launcher"]
         print(
-            f"Sending {count} trial(s) to {name} in {len(batches)} job(s). Logs: {folder}",
+            f"Sending {sum(map(len, batches))} trial(s) to {name} in {len(batches)} job(s). Logs: {folder}",
             file=sys.stderr,
             flush=True,
         )
-    launch_jobs(config, folder, len(batches), functools.partial(_job, folder, arguments.config_dir))
+    job = functools.partial(_job, folder, arguments.config_dir, needs_gpu, gpus)
+    launch_jobs(config, folder, len(batches), job)
 
 
 def _batches(work: Work) -> list[list[int]]:
@@ -55,8 +67,14 @@ def _order(job: Job, replaces: Request) -> dict[str, Any]:
     return {"request": request, "replaces": replaces.config, "checksums": job.checksums}
 
 
-def _job(folder: Path, config_dir: str | None, config: DictConfig) -> None:
-    """Run again after a requeue, it continues from its trials' checkpoints."""
+def _job(
+    folder: Path, config_dir: str | None, needs_gpu: bool, gpus: list[str] | None, config: DictConfig
+) -> None:
+    """Run again after a requeue, it continues from its trials' checkpoints. The jobs take `gpus` in turn."""
+    if gpus:
+        os.environ["CUDA_VISIBLE_DEVICES"] = gpus[config.job % len(gpus)]
+    if fault := unused_gpu(needs_gpu):
+        raise Refusal(fault)
     orders = read_json(folder / f"{config.job}.json")
     requests = [Request(**order["request"] | {"path": Path(order["request"]["path"])}) for order in orders]
     for place in (config_dir, *(request.config_dir for request in requests)):

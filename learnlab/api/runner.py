@@ -15,7 +15,9 @@ from learnlab.config.job_settings import LOCAL_LAUNCHERS
 from learnlab.config.overrides import key_of, typed_keys
 from learnlab.config.plain import Config, Request
 from learnlab.config.trust import foreign_targets
+from learnlab.engine.allotment import unused_gpu
 from learnlab.errors import Damage
+from learnlab.report.drawing import draw_curves
 from learnlab.runs.folder import RunFolder, locked
 from learnlab.runs.sweep import SweepFolder, Sweeps
 from learnlab.runs.training import Around, Work, execute, mend, waiting
@@ -52,6 +54,8 @@ class Runner:
                 launch(self._config, work, path, self.quiet)
                 with around(sent):  # they ran elsewhere, so this can only follow them
                     return None
+            if fault := unused_gpu():
+                log.warning("learnlab: warning: %s", fault)
             with ProgressDisplay(self.quiet) as progress:
                 execute(work, progress, around)
 
@@ -61,9 +65,7 @@ class Runner:
         folder = RunFolder(request.path)
         with self.resumable(folder.path, [request.config], length):
             self.train(work, folder.path)
-            from learnlab.report.curves import plot_run
-
-            plot_run(folder.history(), folder.path / "curves.png")
+            draw_curves(folder.path)
         if not self.quiet:
             closing.print_run(folder.record(), folder.path)
         _warn_if_useless(folder, "")
@@ -84,7 +86,7 @@ class Runner:
             self.close_sweep(folder)
 
     def close_sweep(self, folder: SweepFolder) -> None:
-        from learnlab.report.curves import plot_sweep
+        from learnlab.report.sweep_curves import plot_sweep
 
         summary = folder.write_summary()
         plot_sweep(summary, folder.history(), folder.path / "curves.png")

@@ -1,6 +1,7 @@
 """Hydra callbacks, for what must happen outside a task."""
 
 import importlib
+import os
 from typing import Any, ClassVar
 
 from hydra.experimental.callback import Callback
@@ -33,6 +34,7 @@ class Preflight(Callback):
         try:
             with exit_on_refusal(), explained("train", arguments_of(config)):
                 set_environment(shared_environment(config))
+                _share_gpus_with_jobs(config)
                 self._results.append(
                     importlib.import_module(f"learnlab.cli.{self._command}").preflight(config)
                 )
@@ -40,9 +42,16 @@ class Preflight(Callback):
             self._results.append(crash)
 
     def on_multirun_start(self, config: DictConfig, **kwargs: Any) -> None:
+        _share_gpus_with_jobs(config)
         if config.hydra.runtime.choices["hydra/launcher"] in LOCAL_LAUNCHERS:
             with exit_on_refusal():
                 set_environment(shared_environment(config))
 
     def on_multirun_end(self, config: DictConfig, **kwargs: Any) -> None:
         importlib.import_module("learnlab.api.sweeping").close_other_sweep(config)
+
+
+def _share_gpus_with_jobs(config: DictConfig) -> None:
+    """Each JAX process would otherwise claim three quarters of a GPU, this one before any job."""
+    if config.hydra.runtime.choices["hydra/launcher"] == "submitit_local":
+        os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")

@@ -67,6 +67,13 @@ def _dispatch(words: list[str]) -> None:
     if command not in COMMANDS:
         raise Refusal(f"{command or 'That'} is not a command. {suggest(command, COMMANDS)}")
     words.remove(command)
+    is_one_run = command == "train" and not any(
+        word.startswith("-") and "config" not in word for word in words
+    )
+    if is_one_run and sys.platform == "linux" and "jax" not in sys.modules:
+        from learnlab.report.drawing import start_process
+
+        start_process()
     _run_hydra(command, words)
 
 

@@ -18,7 +18,9 @@ def take_over() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # a folder's name need not be in the terminal's encoding
             stream.reconfigure(errors="backslashreplace")
-    atexit.register(gc.freeze)  # or Python spends half a second searching the libraries for garbage
+    # Python would spend half a second searching the libraries for garbage as they load, and again at exit.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     logging.basicConfig(format="%(message)s")  # before a library sets a format of its own
     os.environ["HYDRA_FULL_ERROR"] = "1"  # so that Hydra raises its errors instead of exiting with 1
     fuse_small_loops()

@@ -9,7 +9,7 @@ from learnlab.config.train import Train
 from learnlab.data.dataset import Data, Dataset, Use
 from learnlab.data.records import refuse_whole_split
 from learnlab.errors import Refusal
-from learnlab.interfaces import Loss, Model, Oracle, Problem, Regularizer
+from learnlab.interfaces import Loss, Model, Optimizer, Oracle, Problem, Regularizer
 from learnlab.losses import Squared
 from learnlab.models.linear import Linear
 from learnlab.problems.convex import convex_facts
@@ -52,6 +52,7 @@ class Trained(NamedTuple):
     dataset: Dataset
     model: Model
     loss: Loss
+    optimizer: Optimizer
 
     def problem(
         self, regularizers: tuple[Regularizer, ...], train: Train, load: Load
@@ -63,8 +64,9 @@ class Trained(NamedTuple):
         )
         if train.stream:
             return StreamedRisk.of(risk), data
-        facts = convex_facts(risk, data.identity, train.optimum)
-        is_exact = facts.smoothness is not None and train.budget(risk.size).batch_size is None
+        budget = train.budget(risk.size)
+        facts = convex_facts(risk, data.identity, train.optimum, self.optimizer.uses_spectrum(budget))
+        is_exact = facts.smoothness is not None and budget.batch_size is None
         return replace(risk, facts=facts._replace(noise=0.0 if is_exact else None)), data
 
     def _use(self) -> Use:

@@ -17,7 +17,7 @@ YamlDumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
 MAX_TRIALS = 20_000
 
 # These decide where and when the work is done, and change a result by rounding at most.
-_LOGISTICS = {"train.checkpoint_every", "train.width", "train.shard", "train.per_job"}
+_LOGISTICS = {"train.checkpoint_every", "train.width", "train.shard", "train.per_job", "train.deterministic"}
 # What a stored run that lacks these keys has.
 _AS_IF_ABSENT = {("dataset.rules", 1), ("train.keep", "last"), ("optimizer.matrices", "auto")}
 

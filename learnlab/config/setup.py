@@ -70,7 +70,7 @@ def _objective_and_optimizer(top: _Top, train: Train) -> tuple[Objective, Optimi
             )
         return Solved(dataset, model), Fit()
     optimizer = build(Optimizer, top.optimizer, "optimizer")
-    return Trained(dataset, optimizer.wrap(model), build(Loss, top.loss, "loss")), optimizer
+    return Trained(dataset, optimizer.wrap(model), build(Loss, top.loss, "loss"), optimizer), optimizer
 
 
 def _without_search(node: Any) -> Any:

@@ -34,6 +34,7 @@ class Train(Component):
     patience: Count | None = None
     init_from: str | None = None
     eval_examples: Count | None = None
+    deterministic: bool = False
 
     def budget(self, size: int | None) -> Budget:
         """For a training split of this size; None where there are no examples."""

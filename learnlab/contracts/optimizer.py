@@ -58,6 +58,10 @@ class Optimizer(Declaring, ABC, Generic[P]):
         """On the host, before compiling: replace `auto` settings by numbers, or refuse the problem."""
         return self
 
+    def uses_spectrum(self, budget: Budget) -> bool:
+        """Whether `prepare` may read L or mu from the problem's facts. For a linear model they cost X'X."""
+        return True
+
     def stable_at(self, curvature: Callable[[], float]) -> Self:
         """For `train.limit_lr`: with a rate that does not diverge on a batch of this greatest curvature."""
         return self

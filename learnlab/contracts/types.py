@@ -9,7 +9,7 @@ from jax import Array
 Params = Any  # a pytree of arrays
 State = Any  # an optimizer's own pytree; its shapes and dtypes never change
 Scalar = float | Array
-Precision = Literal["float32", "bfloat16", "float64"]
+Precision = Literal["float32", "tensorfloat32", "bfloat16", "float64"]
 
 ModelState = Any  # a pytree of the arrays that a model has beside its parameters
 

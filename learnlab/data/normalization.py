@@ -1,5 +1,6 @@
 """Input normalization: fitted on the training split, applied inside the model."""
 
+from types import ModuleType
 from typing import Any, Literal
 
 import jax.numpy as jnp
@@ -18,11 +19,17 @@ class Normalizer(Component):
     scale: Any
 
     def __call__(self, x: Array) -> Array:
+        return self._apply(jnp, x)
+
+    def on_host(self, x: np.ndarray) -> np.ndarray:
+        return self._apply(np, x)
+
+    def _apply(self, numpy: ModuleType, x: Any) -> Any:
         if self.kind == "standard":
             return (x - self.mean.astype(x.dtype)) * (1 / self.scale).astype(x.dtype)
         if self.kind == "unit_norm":
-            squares = jnp.sum(x**2, axis=tuple(range(1, x.ndim)), keepdims=True)
-            return x * (1 / jnp.sqrt(jnp.where(squares > 0, squares, 1)))
+            squares = numpy.sum(x**2, axis=tuple(range(1, x.ndim)), keepdims=True)
+            return x * (1 / numpy.sqrt(numpy.where(squares > 0, squares, 1)))
         return x
 
 

@@ -68,6 +68,14 @@ class Functions(NamedTuple):
             0, count, lambda i, carry: self.train_step(arrays, traced, carry, rows, first, i), carry
         )
 
+    def train_block(
+        self, length: int, arrays: Arrays, traced: Traced, carry: Carry, rows: Rows, first: Array, i: Array
+    ) -> Carry:
+        """Take `length` steps from number `first + i`. The compiler knows how many they are."""
+        return jax.lax.fori_loop(
+            0, length, lambda j, carry: self.train_step(arrays, traced, carry, rows, first, i + j), carry
+        )
+
     def refresh(
         self, arrays: Arrays, traced: Traced, state: TrainState, step: Array
     ) -> tuple[TrainState, Scalar]:

@@ -5,7 +5,7 @@ import functools
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -15,6 +15,8 @@ from learnlab.engine.accounts import Accounts, Position
 from learnlab.engine.arrays import Named, named, on_host
 from learnlab.engine.batches import Batches
 from learnlab.engine.best import Best, improved, parted
+from learnlab.engine.chunks import CHUNK_SECONDS, chunk_length
+from learnlab.engine.functions import Tally
 from learnlab.engine.measuring import Measurement, Measurer, measurement, reported
 from learnlab.engine.program import program
 from learnlab.engine.sharding import ONE_DEVICE, Placement, place
@@ -24,10 +26,15 @@ from learnlab.engine.trial import Trial
 from learnlab.engine.watching import Watcher
 from learnlab.interfaces import Streamed
 
-CHUNK_SECONDS = 0.25  # how long progress, checkpoints and signals may wait
-
 # Threads that want the same program wait for one compilation. Those that want others seldom wait.
 _compiling = [threading.Lock() for _ in range(64)]
+
+
+class _Sent(NamedTuple):
+    """A chunk that the device may not have finished."""
+
+    tally: Tally
+    steps: int
 
 
 class TrialGroup:
@@ -42,7 +49,11 @@ class TrialGroup:
         feed = Feed(trials, lead.problem, placement) if isinstance(lead.problem, Streamed) else None
         self._batches = feed or Batches(trials)
         self._accounts = Accounts(len(trials), lead.problem)
-        self._chunk = 1
+        self._affordable = 1  # the steps that fit in a chunk's time
+        # An accelerator is sent its next chunk before it has finished one. Hosts meet at each chunk anyway.
+        self._runs_ahead = not device.is_cpu() and jax.process_count() == 1
+        self._sent: _Sent | None = None
+        self._busy_since = self._returned_at = 0.0
         self.loss = np.full(len(trials), np.nan)  # each trial's mean over the latest chunk
         with self._timing("compile"), _compiling[hash(lead.signature) % len(_compiling)]:
             self._program = program(lead.signature, len(trials), self._period is not None, placement)
@@ -84,14 +95,14 @@ class TrialGroup:
 
     def advance(self, until: int | None = None) -> None:
         """Run one chunk. It ends no later than `until`, an evaluation, a checkpoint or the end of a round."""
-        lead = self._lead
-        periods = filter(None, (lead.eval_every, lead.checkpoint_every, self._period))
-        self.take_steps(
-            min(self._chunk, (until or lead.budget.steps) - self.step, *(p - self.step % p for p in periods))
-        )
+        left = min(self._until_stop(), until - self.step) if until else self._until_stop()
+        self.take_steps(chunk_length(self.step, self._affordable, left, self._program.block))
 
     def take_steps(self, count: int) -> None:
-        signature, began = self._lead.signature, time.perf_counter()
+        signature, is_last = self._lead.signature, count >= self._until_stop()
+        self._count_time_away()
+        if not self._sent:
+            self._busy_since = time.perf_counter()
         with self._accounts.timing("train"):
             rows = signature.batch_size and self._batches.rows(self.step, count, signature.capacity)
         self._tell("take_steps", count)
@@ -101,12 +112,12 @@ class TrialGroup:
                 self._arrays, self._traced, self._state, rows, self.step, count
             )
             self._accounts.step += count
-            self.loss = on_host(tally.loss).astype(np.float64) / count * self._lead.loss_scale
-            self._accounts.step_size[:] = on_host(tally.step_size)
-            self._accounts.charge(tally.gradients, signature.batch_size)
-            affordable = int(CHUNK_SECONDS * count / (time.perf_counter() - began))
+            self._receive()
+            self._sent = _Sent(tally, count)
+            if is_last or not self._runs_ahead:
+                self._receive()
             self._between_rounds("review")
-        self._chunk = max(1, min(affordable, signature.capacity))
+        self._returned_at = time.perf_counter()
 
     def evaluate(self) -> list[Measurement]:
         self._tell("evaluate")
@@ -150,7 +161,34 @@ class TrialGroup:
             return {"state": state, "model": named(self._call("export", self._reported_state()))}
 
     def position(self, slot: int) -> Position:
+        if self._sent:
+            self._count_time_away()
+            with self._timing("train"):
+                self._receive()
         return self._accounts.position(slot)
+
+    def _until_stop(self) -> int:
+        """The steps to the next evaluation, fixed checkpoint, end of a round or end of the run."""
+        lead = self._lead
+        periods = filter(None, (lead.eval_every, lead.checkpoint_every, self._period))
+        return min(lead.budget.steps - self.step, *(period - self.step % period for period in periods))
+
+    def _receive(self) -> None:
+        """Wait for the chunk that was sent, if there is one, and add it to the accounts."""
+        if not self._sent:
+            return
+        (tally, count), self._sent, signature = self._sent, None, self._lead.signature
+        self.loss = on_host(tally.loss).astype(np.float64) / count * self._lead.loss_scale
+        self._accounts.step_size[:] = on_host(tally.step_size)
+        self._accounts.charge(tally.gradients, signature.batch_size)
+        began, self._busy_since = self._busy_since, time.perf_counter()
+        affordable = int(CHUNK_SECONDS * count / max(self._busy_since - began, 1e-6))
+        self._affordable = max(1, min(affordable, signature.capacity))
+
+    def _count_time_away(self) -> None:
+        """The device went on training while the host did something else."""
+        if self._sent:
+            self._accounts.seconds["train"] += time.perf_counter() - self._returned_at
 
     def _steps(self) -> np.ndarray:
         return np.full(len(self.trials), self.step)

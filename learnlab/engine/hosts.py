@@ -12,6 +12,7 @@ import numpy as np
 from jax.experimental import multihost_utils
 
 from learnlab.engine import device
+from learnlab.engine.allotment import own_gpus
 from learnlab.errors import Refusal
 
 # A Python program may have joined hosts for its own ends. They take no orders, and learnlab leaves them be.
@@ -33,7 +34,7 @@ def joined(coordinator: str) -> Iterator[bool]:
     jax.config.update("jax_enable_preemption_service", False)
     try:
         if coordinator == "auto":
-            jax.distributed.initialize()
+            jax.distributed.initialize(local_device_ids=own_gpus())  # JAX alone would take one GPU a task
         else:
             count, number = int(os.environ["LEARNLAB_HOSTS"]), int(os.environ["LEARNLAB_HOST"])
             jax.distributed.initialize(

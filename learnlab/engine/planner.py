@@ -18,6 +18,8 @@ from learnlab.errors import Refusal
 MAX_AUTO_WIDTH = 128  # each running trial holds a file open
 MAX_LANES = 8  # beyond this, they wait for Python
 TINY_STEP_BYTES = 2**14  # below this a CPU spends its time on dispatch, which vmap shares
+# A step above this fills an accelerator alone, and vmap would only turn its convolutions into grouped ones.
+LARGE_STEP_BYTES = 2**31
 
 
 class Piece(NamedTuple):
@@ -108,12 +110,17 @@ def _most_on_a_device(trial: Trial, waiting: int, placement: Placement) -> int:
     if device.is_cpu():
         # Beyond tiny steps, vmap saves a CPU no arithmetic and overflows its caches.
         return most if costs.step_bytes < TINY_STEP_BYTES else 1
-    if costs.convolves:
-        # Under vmap it is a grouped convolution, which can be slower than its trials in turn.
+    if costs.convolves and costs.step_bytes > LARGE_STEP_BYTES:
         return 1
-    return max(1, min(most, int(0.8 * memory.memory_bytes() - costs.data_bytes) // _trial_bytes(trial)))
+    room = int(0.8 * memory.memory_bytes() - costs.data_bytes)
+    if min(most, waiting) * _trial_bytes(trial) <= room:
+        return most
+    alone = program(trial.signature, 1, trial.period is not None, ONE_DEVICE)
+    each = alone.peak_bytes("train", "measure") - costs.data_bytes + costs.state_bytes
+    return max(1, min(most, room // max(each, 2 * costs.state_bytes, 1)))
 
 
 def _trial_bytes(trial: Trial) -> int:
+    """An overestimate that needs no compilation."""
     costs = profile(trial.signature)
     return 2 * costs.state_bytes + max(costs.step_bytes, evaluation_bytes(trial.signature))

@@ -10,6 +10,7 @@ import numpy as np
 
 from learnlab import memory
 from learnlab.engine import device
+from learnlab.engine.chunks import block_length, calls
 from learnlab.engine.functions import Functions, Tally
 from learnlab.engine.profile import profile
 from learnlab.engine.sharding import ONE_DEVICE, Placement, place
@@ -35,26 +36,28 @@ class Program:
         whole = _shapes(whole, placement.shared)
 
         # vmap gives every convolution the grouped form, which is slow in a loop too.
-        self.stepwise = device.is_cpu() and (costs.slow_in_loops or (costs.convolves and self._width > 1))
+        self.stepwise = not device.is_cpu() or costs.slow_in_loops or (costs.convolves and self._width > 1)
+        self.block = (
+            1 if device.is_cpu() else block_length(self._width * costs.step_bytes, signature.capacity)
+        )
         train: Callable[..., Any] = functions.train_step if self.stepwise else functions.train_steps
-        # Split into a tree, the one short sum of a one-example step is no longer vectorized.
-        flat_sums = signature.batch_size == 1 and device.is_cpu()
-        options = {"xla_disable_hlo_passes": "tree_reduction_rewriter"} if flat_sums else None
 
         # XLA compiles one function while Python traces the next. Hosts must all compile in one order.
         pool = ThreadPoolExecutor(None if placement == ONE_DEVICE else 1)
         with pool, device.computing_in(signature.precision), placement.tracing():
-            pending = {
-                "train": pool.submit(self._lower(train, carry, rows, steps=(whole, whole)).compile, options)
-            }
+            pending = {}
 
-            def add(function: Callable[..., Any], *own: Any, **how: Any) -> Any:
-                lowered = self._lower(function, *own, **how)
-                pending[function.__name__] = pool.submit(lowered.compile)
+            def add(function: Callable[..., Any], *own: Any, name: str = "", **how: Any) -> Any:
+                name, lowered = name or function.__name__, self._lower(function, *own, **how)
+                pending[name] = pool.submit(lowered.compile, compiler_options(signature, name) or None)
                 return lowered.out_info
 
-            add(functions.measure, self.state, to_host=True)
             add(functions.start)
+            add(train, carry, rows, name="train", steps=(whole, whole))
+            if self.block > 1:
+                fixed = functools.partial(functions.train_block, self.block)
+                add(functools.update_wrapper(fixed, functions.train_block), carry, rows, steps=(whole, whole))
+            add(functions.measure, self.state, to_host=True)
             add(functions.test, self.state, to_host=True)
             model = add(functions.export, self.state)
             for hook in (functions.refresh, functions.review) if has_rounds else ():
@@ -73,12 +76,16 @@ class Program:
                     for split in sorted(parts.problem.sizes.keys() - {"train"}):
                         add(getattr(watching, f"{split}_scores"), self.state, to_host=True)
         self.compiled = {name: future.result() for name, future in pending.items()}
-        if usage := self.compiled["train"].memory_analysis():
-            memory.require_memory(
-                usage.argument_size_in_bytes + usage.temp_size_in_bytes,
-                "A training step needs",
-                "Lower train.batch_size, train.width or the model's size.",
-            )
+        memory.require_memory(
+            self.peak_bytes("train"),
+            "A training step needs",
+            "Lower train.batch_size, train.width or the model's size.",
+        )
+
+    def peak_bytes(self, *functions: str) -> int:
+        """The most that any of these holds on a device, with its arguments, as the compiler planned it."""
+        usages = filter(None, (self.compiled[name].memory_analysis() for name in functions))
+        return max((usage.argument_size_in_bytes + usage.temp_size_in_bytes for usage in usages), default=0)
 
     def call(self, arrays: Any, traced: Any, function: str, *arguments: Any) -> Any:
         return self.compiled[function](arrays, traced, *arguments)
@@ -90,8 +97,12 @@ class Program:
         tally = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), self._tally)
         carry = state, place(tally, self._placement.by_trial)
         rows = place(rows, self._placement.by_example)
-        for last in range(count) if self.stepwise else (count,):
-            carry = self.compiled["train"](arrays, traced, carry, rows, self._whole(first), self._whole(last))
+        if not self.stepwise:
+            return self.compiled["train"](arrays, traced, carry, rows, self._whole(first), self._whole(count))
+        start = place(np.asarray(self._whole(first)), self._placement.shared)
+        for done, length in calls(first, count, self.block):
+            function = self.compiled["train" if length == 1 else "train_block"]
+            carry = function(arrays, traced, carry, rows, start, self._whole(done))
         return carry
 
     def _lower(
@@ -112,6 +123,15 @@ class Program:
 
 
 program = functools.lru_cache(maxsize=32)(Program)
+
+
+def compiler_options(signature: Signature, function: str) -> dict[str, Any]:
+    if not device.is_cpu():
+        return {"xla_gpu_deterministic_ops": True} if signature.deterministic else {}
+    if function == "train" and signature.batch_size == 1:
+        # Split into a tree, the one short sum of a one-example step is no longer vectorized.
+        return {"xla_disable_hlo_passes": "tree_reduction_rewriter"}
+    return {}
 
 
 def _shapes(tree: Any, sharding: Any, *leading: int) -> Any:

@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 import jax
 import numpy as np
 
+from learnlab.engine import device
 from learnlab.engine.sharding import Shard
 from learnlab.interfaces import (
     Budget,
@@ -59,6 +60,7 @@ class Signature(NamedTuple):
     batch_size: int | None
     capacity: int  # the most steps in a chunk
     example: Fetched | None  # the shapes of one, where they are streamed
+    deterministic: bool = False  # whether an accelerator must give the same bits each time
 
     def join(self, arrays: Sequence[Any], traced: Sequence[Any]) -> Parts:
         """Put the data's arrays and a trial's traced values back in their places."""
@@ -84,6 +86,7 @@ class Trial:
     guards_start: bool = False  # whether a later model must beat the first by more than luck would
     patience: int | None = None  # evaluations without a lower validation loss, after which it ends
     loss_scale: float = 1.0  # by which losses are multiplied as they are reported
+    deterministic: bool = False  # train.deterministic
 
     @property
     def problem(self) -> Problem:
@@ -115,6 +118,7 @@ class Trial:
             batch_size=batch_size,
             capacity=min(steps, max(1, rows // batch_size)) if batch_size else CHUNK_ROWS,
             example=self._example,
+            deterministic=self.deterministic and not device.is_cpu(),
         )
 
     @property

@@ -1,7 +1,7 @@
 """The pieces that models share."""
 
 from collections.abc import Callable
-from typing import Literal
+from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
@@ -26,6 +26,12 @@ def normal(scale: float) -> nnx.Initializer:
     """Weights drawn from scale * N(0, 1 / fan_in)."""
     unit = nnx.initializers.variance_scaling(1.0, "fan_in", "normal")
     return lambda *args, **kwargs: scale * unit(*args, **kwargs)
+
+
+def unrounded(x: Array, kernel: Array, axes: Any, precision: Any = None, **_: Any) -> Array:
+    """The `dot_general` of an output layer. It gives float32 scores from bfloat16 factors."""
+    dtype = jnp.result_type(x, kernel, "float32")
+    return jax.lax.dot_general(x, kernel, axes, precision, preferred_element_type=dtype)
 
 
 def unchanged(activations: Array) -> Array:

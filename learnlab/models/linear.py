@@ -7,7 +7,7 @@ from jax import Array
 
 from learnlab.contracts.needs import ONE_TARGET, REAL_INPUTS
 from learnlab.interfaces import Model, Schema
-from learnlab.models.layers import Hidden
+from learnlab.models.layers import Hidden, unrounded
 
 
 class Linear(Model):
@@ -26,6 +26,7 @@ class _Module(nnx.Module):
             schema.outputs,
             use_bias=model.bias,
             kernel_init=nnx.initializers.zeros,
+            dot_general=unrounded,
             rngs=rngs,
         )
 

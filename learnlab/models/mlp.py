@@ -16,7 +16,7 @@ from jax import Array
 from learnlab.contracts.needs import ONE_TARGET, REAL_INPUTS
 from learnlab.errors import Refusal
 from learnlab.interfaces import Model, Need, Params, Schema, Unused
-from learnlab.models.layers import ACTIVATIONS, Activation, Hidden, normal
+from learnlab.models.layers import ACTIVATIONS, Activation, Hidden, normal, unrounded
 from learnlab.models.linear_fit import linear_fit
 from learnlab.settings import Auto, Count, Positive
 
@@ -58,6 +58,7 @@ class MlpModule(nnx.Module):
             nnx.Linear(fan_in, fan_out, kernel_init=normal(model.init_scale), rngs=rngs)
             for fan_in, fan_out in itertools.pairwise([inputs, *model.hidden, outputs])
         )
+        self.layers[-1].dot_general = unrounded
 
     def __call__(self, x: Array, hidden: Hidden) -> Array:
         x = x.reshape(len(x), -1)
@@ -71,7 +72,9 @@ class _WithLinear(MlpModule):
     def __init__(self, model: Mlp, inputs: int, outputs: int, rngs: nnx.Rngs) -> None:
         super().__init__(model, inputs, outputs, rngs)
         self.layers[-1].kernel[...] *= 0
-        self.linear = nnx.Linear(inputs, outputs, kernel_init=nnx.initializers.zeros, rngs=rngs)
+        self.linear = nnx.Linear(
+            inputs, outputs, kernel_init=nnx.initializers.zeros, dot_general=unrounded, rngs=rngs
+        )
 
     def __call__(self, x: Array, hidden: Hidden) -> Array:
         return super().__call__(x, hidden) + self.linear(x.reshape(len(x), -1))

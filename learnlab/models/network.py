@@ -85,7 +85,7 @@ class PureNetwork(Component):
     def _apply(
         self, params: Params, state: ModelState, x: Array, hidden: Hidden, key: Array | None, mode: Mode
     ) -> tuple[Array, ModelState]:
-        params, x = _cast((params, x), self.precision)
+        params, x = _cast((params, x), "float32" if self.precision == "tensorfloat32" else self.precision)
         scores, state = self.graph.apply(params, state, x, hidden, key, mode)
         return scores.astype(storage_dtype(self.precision)), state
 

@@ -16,7 +16,7 @@ from jax import Array
 
 from learnlab.contracts.needs import ONE_TARGET, REAL_INPUTS
 from learnlab.interfaces import Model, Schema
-from learnlab.models.layers import Hidden, normal
+from learnlab.models.layers import Hidden, normal, unrounded
 from learnlab.settings import Count, PositiveOrAuto
 
 # Larger directions make the default step size diverge on images; smaller ones leave the units unused.
@@ -38,12 +38,14 @@ class _Module(nnx.Module):
     def __init__(self, model: Polynomial, inputs: int, outputs: int, rngs: nnx.Rngs) -> None:
         zeros = nnx.initializers.zeros
         scale = AUTO_SCALE[model.depth] if isinstance(model.init_scale, str) else model.init_scale
-        self.affine = nnx.Linear(inputs, outputs, kernel_init=zeros, rngs=rngs)
+        self.affine = nnx.Linear(inputs, outputs, kernel_init=zeros, dot_general=unrounded, rngs=rngs)
         self.factors = nnx.List(
             nnx.Linear(inputs, model.width, use_bias=bias, kernel_init=normal(scale), rngs=rngs)
             for bias in ([False] if model.depth == 2 else [False, False, True])
         )
-        self.output = nnx.Linear(model.width, outputs, use_bias=False, kernel_init=zeros, rngs=rngs)
+        self.output = nnx.Linear(
+            model.width, outputs, use_bias=False, kernel_init=zeros, dot_general=unrounded, rngs=rngs
+        )
 
     def __call__(self, x: Array, hidden: Hidden) -> Array:
         x = x.reshape(len(x), -1)

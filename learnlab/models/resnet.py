@@ -12,7 +12,7 @@ from learnlab.contracts.needs import IMAGES, ONE_TARGET, REAL_INPUTS
 from learnlab.errors import Refusal
 from learnlab.interfaces import Model, Schema
 from learnlab.models.convolution import convolution
-from learnlab.models.layers import Hidden, normal
+from learnlab.models.layers import Hidden, normal, unrounded
 from learnlab.settings import Count
 
 MAX_BLOCKS = 1000
@@ -77,7 +77,9 @@ class _Module(nnx.Module):
                     _Block(width, channels, 2 if stage and not block else 1, model.bottleneck, rngs)
                 )
                 width = self.blocks[-1].fan_out
-        self.output = nnx.Linear(width, schema.outputs, kernel_init=normal(1.0), rngs=rngs)
+        self.output = nnx.Linear(
+            width, schema.outputs, kernel_init=normal(1.0), dot_general=unrounded, rngs=rngs
+        )
 
     def __call__(self, x: Array, hidden: Hidden) -> Array:
         x = jax.nn.relu(self.stem(x))

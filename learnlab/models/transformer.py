@@ -15,7 +15,7 @@ from jax import Array
 from learnlab.errors import Refusal
 from learnlab.interfaces import Model, Params, Schema, Unused
 from learnlab.models import gpt2
-from learnlab.models.layers import Hidden
+from learnlab.models.layers import Hidden, unrounded
 from learnlab.models.transformer_layers import Block, LayerNorm, PatchEmbedding, in_parallel, linear
 from learnlab.settings import Auto, Count, Fraction
 
@@ -83,6 +83,8 @@ class _Module(nnx.Module):
         )
         self.norm = LayerNorm(width)
         self.output = None if schema.next_token else linear(width, schema.outputs, 0.02, rngs)
+        if self.output is not None:
+            self.output.dot_general = unrounded
 
     def __call__(self, x: Array, hidden: Hidden) -> Array:
         return in_parallel(lambda part: self._scores(part, hidden), x)
@@ -96,7 +98,10 @@ class _Module(nnx.Module):
         h = self.norm(h)
         if self.is_pooled:
             h = jnp.mean(h.reshape(count, length, width), axis=1)
-        scores = self.inputs.attend(h) if self.output is None else self.output(h)
+        if self.output is None:
+            scores = unrounded(h, self.inputs.embedding[...], (((1,), (1,)), ((), ())))
+        else:
+            scores = self.output(h)
         return scores if self.is_pooled else scores.reshape(count, length, -1)
 
 

@@ -159,13 +159,14 @@ class ComparisonResult(Result):
             "Every tuning run. A line joins a method's best in each stretch of its range, and a cross on the "
             "edge is a run that diverged."
         )
+        caption += " The short runs of halving are left out." if self._plan.settings.halving else ""
         caption += f" Not drawn: {', '.join(keys[MAX_KEYS:])}." if keys[MAX_KEYS:] else ""
         trials = pd.DataFrame(rows, dtype=object).astype({"score": float, "diverged": bool})
         draw = functools.partial(
             figures.draw_tuning, trials=trials, spaces=spaces, keys=keys[:MAX_KEYS], **looks
         )
         section.charts.append(Chart("sensitivity", caption, draw))
-        if self._tables and (budgets := self._tables.budgets) is not None:
+        if self._tables and (budgets := self._tables.budgets) is not None and not self._plan.settings.halving:
             caption = (
                 "The best of a random choice of so many of a tuning's candidates, on average. Bands run from "
                 "the lowest repeat to the highest. A line that still climbs asks for a larger budget."

@@ -25,7 +25,7 @@ SCORE = (
 
 def on_search(settings: Settings) -> str:
     seeds = "one seed" if settings.tuning_seeds == 1 else f"{settings.tuning_seeds} seeds"
-    return f"up to {settings.budget} candidates on {seeds}"
+    return f"up to {settings.budget} candidates on {seeds}" + " with halving" * settings.halving
 
 
 def on_intervals(settings: Settings) -> str:

@@ -8,10 +8,9 @@ import contextlib
 import logging
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import filelock
-import pandas as pd
 import yaml
 
 from learnlab.config.plain import Config, Request, YamlDumper, YamlLoader, difference, leaves
@@ -20,6 +19,9 @@ from learnlab.files import read_json, require_writable, sync, write_json, write_
 from learnlab.runs import checkpoints
 from learnlab.runs.history import History, append_rows
 from learnlab.runs.jobs import Job
+
+if TYPE_CHECKING:  # a single run does without it
+    import pandas as pd
 
 log = logging.getLogger(__name__)
 
@@ -77,7 +79,7 @@ class RunFolder:
         except Damage:
             return None
 
-    def history(self) -> pd.DataFrame:
+    def history(self) -> "pd.DataFrame":
         return self.read_history().table()
 
     def read_history(self) -> History:

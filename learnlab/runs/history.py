@@ -4,12 +4,13 @@ import csv
 import io
 import math
 from pathlib import Path
-from typing import Any
-
-import pandas as pd
+from typing import TYPE_CHECKING, Any
 
 from learnlab.errors import Damage
 from learnlab.files import write_text
+
+if TYPE_CHECKING:  # a single run does without it
+    import pandas as pd
 
 _ENDED = ("finished", "diverged", "interrupted")  # with these, every row up to the record's step is written
 
@@ -34,7 +35,9 @@ class History:
             except ValueError:
                 break
 
-    def table(self) -> pd.DataFrame:
+    def table(self) -> "pd.DataFrame":
+        import pandas as pd
+
         if fault := self.fault():
             raise Damage(f"{fault} `learnlab resume` makes it again.")
         return (

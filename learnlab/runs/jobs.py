@@ -125,6 +125,7 @@ def _trial(setup: Setup, problem: Problem, data: Data | None) -> Trial:
         and problem.start is not None
         and train.init_from is None,
         patience=train.patience,
+        deterministic=train.deterministic,
         loss_scale=data.loss_scale if data else 1.0,
     )
     if problem.shapes_gradient and not profile(trial.signature).shapes_gradient:

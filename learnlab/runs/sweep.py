@@ -5,9 +5,7 @@ import logging
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
-
-import pandas as pd
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from learnlab.config.file_defaults import continuing
 from learnlab.config.overrides import key_of, split
@@ -15,6 +13,9 @@ from learnlab.config.plain import Request, difference, identity, leaves, length_
 from learnlab.errors import Damage, Refusal
 from learnlab.files import write_json, write_table
 from learnlab.runs.folder import FORMAT, Record, RunFolder, is_table_of, read_versioned, require_unused
+
+if TYPE_CHECKING:  # a single run does without it
+    import pandas as pd
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +25,7 @@ OTHER_LENGTH = (
 
 
 class Summary(NamedTuple):
-    table: pd.DataFrame  # as in summary.csv
+    table: "pd.DataFrame"  # as in summary.csv
     swept: list[str]
 
     @property
@@ -40,7 +41,7 @@ class Summary(NamedTuple):
     def ascending(self) -> bool:
         return self.criterion != "val_accuracy"
 
-    def ranked(self) -> pd.DataFrame:
+    def ranked(self) -> "pd.DataFrame":
         """The trials that have the criterion, best first; validation loss breaks ties."""
         if self.criterion is None:
             return self.table.iloc[:0]
@@ -48,7 +49,7 @@ class Summary(NamedTuple):
         scored = self.table.dropna(subset=self.criterion)
         return scored.sort_values(list(order), ascending=list(order.values()), kind="stable")
 
-    def seed_means(self) -> pd.Series:
+    def seed_means(self) -> "pd.Series":
         """The criterion's mean over seeds for each setting of the other keys; NaN if any seed has none."""
         keys = [key for key in self.swept if key != "seed"]
         return self.table.groupby(keys, sort=False)[self.criterion].agg(
@@ -131,6 +132,8 @@ class SweepFolder:
         write_json(self._manifest, {"format": FORMAT, "trials": trials})
 
     def summary(self) -> Summary:
+        import pandas as pd
+
         requests = self.requests()
         settings = swept_settings(requests)
         rows = []
@@ -152,8 +155,10 @@ class SweepFolder:
         write_table(self.path / "summary.csv", summary.table)
         return summary
 
-    def history(self) -> pd.DataFrame:
+    def history(self) -> "pd.DataFrame":
         """Every trial's metrics.csv in one long table, beside its name, status and swept settings."""
+        import pandas as pd
+
         table, swept = self.summary()
         histories = pd.concat(
             {i: RunFolder(request.path).history() for i, request in enumerate(self.requests())}

@@ -13,7 +13,7 @@ from learnlab.config.objectives import Given, Solved
 from learnlab.config.overrides import typed_keys
 from learnlab.config.plain import Config, YamlLoader, leaves
 from learnlab.config.setup import Setup
-from learnlab.engine import hosts
+from learnlab.engine import device, hosts
 from learnlab.engine.trial import Trial
 from learnlab.files import CONF
 from learnlab.interfaces import Unused
@@ -31,6 +31,12 @@ OF_THE_RUN = (
         lambda setup, *_: setup.train.steps and setup.train.epochs,
     ),
     Unused(("train.width",), "there is only one trial", lambda setup, problem, alone: alone),
+    Unused(("train.deterministic",), "a CPU always is", lambda *_: device.is_cpu()),
+    Unused(
+        ("train.precision",),
+        "a CPU computes tensorfloat32 as float32",
+        lambda setup, *_: setup.train.precision == "tensorfloat32" and device.is_cpu(),
+    ),
     Unused(("train.shard",), "there is only one device", lambda *_: len(hosts.devices()) == 1),
     Unused(
         (

@@ -19,6 +19,7 @@ from learnlab.runs.training import Work, prepare_jobs
 from learnlab.runs.unused import warn_of_unused_settings
 from learnlab.studies.entry import Entry
 from learnlab.studies.folder import ComparisonFolder, Tables
+from learnlab.studies.halving import rungs
 from learnlab.studies.measure import shared_measure
 from learnlab.studies.plan import UNNAMED, Plan, naming
 from learnlab.studies.scoring import Confirmed, Outcome, tables
@@ -39,6 +40,7 @@ class Comparison:
             for method in workload.methods:
                 with naming(method.name, workload.name):
                     entries.append(Entry(plan, folder, workload, method, load))
+                    entries[-1].require_room_for(rungs(plan.settings)[0].divisor)
                     planner.plan([job.trial for job in entries[-1].jobs])  # refuses what will not fit
             with naming(None, workload.name):
                 jobs = [job for entry in entries for job in entry.jobs]
@@ -56,22 +58,24 @@ class Comparison:
     @property
     def trials(self) -> int:
         settings = self.plan.settings
-        tuned = sum(len(set(map(repr, search))) for m in self.plan.methods for search in m.candidates)
+        tuned = sum(
+            min(len(set(map(repr, search))), rung.candidates if entry.can_be_shortened else settings.budget)
+            for entry in self._entries
+            for search in entry.method.candidates
+            for rung in rungs(settings)
+            if entry.can_be_shortened or rung.divisor == 1
+        )
         others = sum(len(entry.pilot_requests()) + settings.seeds for entry in self._entries)
         return tuned * settings.tuning_seeds + others
 
     def run(self, runner: Runner) -> Tables:
-        """Each stage runs for all entries together, so that a cluster's queue is waited for three times."""
+        """Each stage runs for all entries together, so that a cluster's queue is seldom waited for."""
         entries, settings = self._entries, self.plan.settings
         measures = [self._measures[entry.workload.name] for entry in entries]
         self._stage(runner, "Pilots", [entry.pilot_requests() for entry in entries], [])
 
-        tuning = [entry.tuning_requests() for entry in entries]
-        self._stage(runner, "Tuning", tuning, [entry.tuning for entry in entries])
-        tuned = [
-            Tuned(entry.method, settings, measure, [RunFolder(request.path) for request in requests])
-            for entry, measure, requests in zip(entries, measures, tuning, strict=True)
-        ]
+        tuned = [Tuned(entry.method, settings, own) for entry, own in zip(entries, measures, strict=True)]
+        self._tune(runner, tuned)
 
         final = [entry.confirming_requests(own.chosen) for entry, own in zip(entries, tuned, strict=True)]
         jobs = {
@@ -84,6 +88,18 @@ class Comparison:
         ]
         return tables(self.plan, self._measures, outcomes, self.folder.path)
 
+    def _tune(self, runner: Runner, tuned: list[Tuned]) -> None:
+        for count, divisor in rungs(self.plan.settings):
+            searches = [
+                own.leading(count) if entry.can_be_shortened else entry.method.candidates * (divisor == 1)
+                for entry, own in zip(self._entries, tuned, strict=True)
+            ]
+            wanted = [e.tuning_requests(own, divisor) for e, own in zip(self._entries, searches, strict=True)]
+            title = "Tuning" if divisor == 1 else f"Tuning at 1/{divisor} of the length"
+            self._stage(runner, title, wanted, [entry.sweep_of(divisor) for entry in self._entries])
+            for own, tried, requests in zip(tuned, searches, wanted, strict=True):
+                own.add(tried, [RunFolder(request.path) for request in requests], divisor)
+
     def _stage(
         self, runner: Runner, title: str, wanted: list[list[Request]], folders: Sequence[SweepFolder]
     ) -> Work:
@@ -94,7 +110,7 @@ class Comparison:
         for entry, job in zip(owners, jobs, strict=True):
             _require_same(entry, job.checksums, "while the comparison ran", "Put it back, and resume.")
         work = prepare_jobs(jobs)
-        runner(title, work, list(zip(folders, distinct, strict=False)))
+        runner(title, work, [pair for pair in zip(folders, distinct, strict=False) if pair[1]])
         return work
 
     def _require_the_stored_inputs(self, entry: Entry) -> None:

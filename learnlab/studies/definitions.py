@@ -29,6 +29,7 @@ class Keys(Component):
     reference: str | None
     tuning: Literal["auto", "each", "once"]
     budget: Count
+    halving: bool
     tuning_seeds: Count | Auto
     seeds: Any  # these two are checked with the plan's settings
     level: Any

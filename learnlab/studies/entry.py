@@ -15,11 +15,13 @@ from learnlab.engine.trial import Trial
 from learnlab.errors import Refusal
 from learnlab.runs.folder import RunFolder
 from learnlab.runs.jobs import Job, make_jobs
+from learnlab.runs.sweep import SweepFolder
 from learnlab.studies.folder import ComparisonFolder
 from learnlab.studies.plan import Method, Plan, Workload
 from learnlab.studies.search import Candidate, Range
 
 CURVE_POINTS = 10  # evaluations in a confirming run, unless train.eval_every is set
+SHORT_EVAL_EXAMPLES = 256
 
 
 class Entry:
@@ -52,15 +54,34 @@ class Entry:
     def pilot_requests(self) -> list[Request]:
         return [request for request, _ in self._pilots.values()]
 
-    def tuning_requests(self) -> list[Request]:
+    def sweep_of(self, divisor: int) -> SweepFolder:
+        """Where the tuning runs go whose length is divided by this."""
+        return self.tuning if divisor == 1 else self._folder.short_runs(self.workload, self.method, divisor)
+
+    def tuning_requests(self, searches: list[list[Candidate]], divisor: int = 1) -> list[Request]:
         """After the pilots: a run for each search, candidate and tuning seed, in that order."""
         wanted = [
-            self._request(candidate, seed, {"train.eval_every": self._period(candidate, is_tuning=True)})
-            for search, candidates in enumerate(self.method.candidates)
+            self._request(candidate, seed, self._tuning_keys(candidate, divisor))
+            for search, candidates in enumerate(searches)
             for candidate in candidates
             for seed in self._plan.settings.search_seeds(search)
         ]
-        return self.tuning.place(wanted)
+        return self.sweep_of(divisor).place(wanted)
+
+    @property
+    def can_be_shortened(self) -> bool:
+        """A model with its own solver has no steps to leave out."""
+        return bool(self.method.config.get("optimizer"))
+
+    def require_room_for(self, divisor: int) -> None:
+        """Refuse, before any training, if so short a run would not have one round."""
+        for trial in self._trials.values() if self.can_be_shortened else ():
+            most = (
+                trial.budget.steps
+                if self.method.own_length
+                else self.workload.grad_evals // _batch_cost(trial)
+            )
+            _shortened(most, trial, divisor, self.method.name)
 
     def confirming_requests(self, chosen: list[Candidate]) -> list[Request]:
         """A run for each repeat, of the candidate that its search chose."""
@@ -73,6 +94,19 @@ class Entry:
             seed = settings.confirming_seed(repeat)
             wanted.append(self._request(candidate, seed, {"train.eval_every": every} | alone))
         return self.final.place(wanted)
+
+    def _tuning_keys(self, candidate: Candidate, divisor: int) -> dict[str, Any]:
+        every, trial = self._period(candidate, is_tuning=True), self._trials[repr(candidate)]
+        if divisor == 1:
+            return {"train.eval_every": every}
+        steps = _shortened(self._affordable_steps(candidate), trial, divisor, self.method.name)
+        is_last_only = every == self._affordable_steps(candidate)
+        keys = {"train.steps": steps, "train.eval_every": steps if is_last_only else min(every, steps)}
+        is_held_out = self.workload.metric != "objective" and trial.problem.facts.optimum is None
+        if is_held_out and (trial.problem.size or 0) > SHORT_EVAL_EXAMPLES:
+            # Measuring the whole training split would cost more than the run, and decides nothing.
+            keys["train.eval_examples"] = SHORT_EVAL_EXAMPLES
+        return keys
 
     def _period(self, candidate: Candidate, is_tuning: bool) -> int:
         """The steps between evaluations. Tuning needs only the last, unless they decide something."""
@@ -140,6 +174,18 @@ class Entry:
                 "train.epochs."
             )
         return steps - steps % period
+
+
+def _shortened(steps: int, trial: Trial, divisor: int, method: str) -> int:
+    """In whole rounds."""
+    period = trial.period or 1
+    if divisor > 1 and steps // divisor < period:
+        raise Refusal(
+            f"With halving=true the first runs have 1/{divisor} of the length, which is less than one "
+            f"{'round' if trial.period else 'step'} of {method}. Raise train.epochs, lower budget, or leave "
+            "halving out."
+        )
+    return steps // divisor // period * period
 
 
 def _batch_cost(trial: Trial) -> int:

@@ -76,6 +76,10 @@ class ComparisonFolder:
     def tuning(self, workload: Workload, method: Method) -> SweepFolder:
         return SweepFolder(self._root(workload) / "tuning" / method.folder)
 
+    def short_runs(self, workload: Workload, method: Method, divisor: int) -> SweepFolder:
+        """With halving: those of one length."""
+        return SweepFolder(self._root(workload) / "halving" / str(divisor) / method.folder)
+
     def final(self, workload: Workload, method: Method) -> SweepFolder:
         return SweepFolder(self._root(workload) / "final" / method.folder)
 

@@ -24,7 +24,7 @@ def fitted_to(folder: ComparisonFolder, plan: Plan) -> Plan:
         folder.require_unused()
         return _with_folders(plan, [])
     stored = _with_its_workload_named(folder.plan(), plan)
-    for key in ("tuning", "tuning_seeds", "first_seed"):
+    for key in ("tuning", "tuning_seeds", "first_seed", "halving"):
         _require_equal(folder.path, key.removeprefix("first_"), stored.settings, plan.settings, key)
     finished = stored.extent if folder.is_finished() else stored.finished
     if finished:

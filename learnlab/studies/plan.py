@@ -32,6 +32,7 @@ class Settings(Component):
     first_seed: Seed
     level: Annotated[float, pydantic.Field(gt=0, lt=1)]
     reference: str | None
+    halving: bool = False
 
     @property
     def searches(self) -> int:

@@ -23,32 +23,57 @@ class Tried(NamedTuple):
     candidate: Candidate
     diverged: int
     score: float  # the mean, in which a run that diverged has its untrained model's
-    order: tuple[float, ...]  # the least is the best
+    order: tuple[
+        float, ...
+    ]  # the least is the best; one that halving left behind comes after those that went on
 
 
 class Tuned:
-    def __init__(self, method: Method, settings: Settings, measure: Measure, runs: list[RunFolder]) -> None:
-        """`runs` has one for each search, candidate and tuning seed, in that order."""
-        self._space, self._measure = method.dimensions, measure
+    """`add` gives it the runs: once, or with halving for each rung."""
+
+    def __init__(self, method: Method, settings: Settings, measure: Measure) -> None:
+        self._space, self._measure, self._settings = method.dimensions, measure, settings
         # Accuracies on a small split often tie. With tuning=once, the first of them is taken.
         self._tie_break = "val_loss" if settings.tuning == "each" and measure.sign > 0 else measure.selecting
-        remaining = iter(runs)
-        self._searches = [
-            [self._tried(c, [next(remaining) for _ in range(settings.tuning_seeds)]) for c in candidates]
-            for candidates in method.candidates
-        ]
-        self.chosen = [min(search, key=lambda tried: tried.order).candidate for search in self._searches]
+        self._searches = [[Tried(c, 0, np.nan, (np.inf,)) for c in search] for search in method.candidates]
+
+    def add(self, searches: list[list[Candidate]], runs: list[RunFolder], divisor: int) -> None:
+        """`runs` has one for each search, candidate and tuning seed, in that order."""
+        remaining, seeds = iter(runs), range(self._settings.tuning_seeds)
+        for held, candidates in zip(self._searches, searches, strict=False):
+            tried = {repr(c): self._tried(c, [next(remaining) for _ in seeds], divisor) for c in candidates}
+            held[:] = [tried.get(repr(earlier.candidate), earlier) for earlier in held]
+
+    def leading(self, count: int) -> list[list[Candidate]]:
+        """The best of each search so far, in their own order. With halving, no candidate is there twice."""
+        found = []
+        for search in self._searches:
+            distinct = (
+                list({repr(t.candidate): t for t in search}.values()) if self._settings.halving else search
+            )
+            best = sorted((tried.order, number) for number, tried in enumerate(distinct))[:count]
+            found.append([distinct[number].candidate for number in sorted(number for _, number in best)])
+        return found
+
+    @property
+    def chosen(self) -> list[Candidate]:
+        return [min(search, key=lambda tried: tried.order).candidate for search in self._searches]
 
     @property
     def diverged(self) -> int:
-        """How many of the tuning runs did."""
+        """How many of the candidates' longest runs did."""
         return sum(sum({repr(t.candidate): t.diverged for t in search}.values()) for search in self._searches)
 
     def expected_scores(self) -> np.ndarray:
-        """For each search, the mean validation score of the best of 1, 2, ... of its candidates."""
+        """For each search, the mean validation score of the best of 1, 2, ... of its candidates.
+
+        With halving only the last is known, since most candidates have no score at full length.
+        """
         ranked = [
             [t.score for t in sorted(search, key=lambda tried: tried.order)] for search in self._searches
         ]
+        if self._settings.halving:
+            return np.array([[np.nan] * (len(scores) - 1) + scores[:1] for scores in ranked])
         return np.array([expected_best(np.array(scores)) for scores in ranked])
 
     def ends_to_widen(self) -> dict[str, str]:
@@ -87,7 +112,7 @@ class Tuned:
                     keys.append(key)
         return keys
 
-    def _tried(self, candidate: Candidate, runs: list[RunFolder]) -> Tried:
+    def _tried(self, candidate: Candidate, runs: list[RunFolder], divisor: int) -> Tried:
         finals = [run.record()["metrics"] for run in runs]
         scores = [final.get(self._measure.selecting) for final in finals]
         diverged = scores.count(None)
@@ -96,7 +121,7 @@ class Tuned:
         score = float(np.mean(scores))
         ties = [final.get(self._tie_break) for final in finals]
         tie = np.inf if None in ties else float(np.mean(ties))
-        return Tried(candidate, diverged, score, (diverged, -self._measure.sign * score, tie))
+        return Tried(candidate, diverged, score, (diverged, divisor, -self._measure.sign * score, tie))
 
 
 def expected_best(ranked: np.ndarray) -> np.ndarray:

@@ -1,9 +1,9 @@
 """The tables that end a run and a sweep, on stdout."""
 
+import math
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
 from rich import box
 from rich.console import Console
 from rich.table import Table
@@ -61,7 +61,7 @@ def print_sweep(summary: Summary, path: Path) -> None:
         scores = {
             name: best[name]
             for name in (criterion, "test_accuracy", "test_loss", "test_rmse", "test_r2")
-            if pd.notna(best.get(name))
+            if best.get(name) is not None and not math.isnan(best[name])
         }
         settings = {key: best[key] for key in summary.swept}
         print(f"Best trial by {criterion}: {best['trial']} ({_listing(settings | scores)})")

@@ -77,7 +77,7 @@ def _print_workload(
 
 
 def _expected(rows: pd.DataFrame, name: str, precision: Precision) -> str:
-    if (budget := len(rows)) < 2:
+    if (budget := len(rows)) < 2 or rows["expected"].isna().any():
         return ""
     sizes = sorted({max(1, budget // 4), budget // 2, budget})
     scores = [

@@ -72,7 +72,7 @@ def test_exact_kernel_ridge(train, kernel):
     assert run.results["objective"] == pytest.approx(objective)
 
 
-@pytest.mark.parametrize("line", ["model.cache_gb=0", "train.precision=float32"])
+@pytest.mark.parametrize("line", ["model.cache_gb=0", "train.precision=float32", "model.hard_centres=90"])
 def test_nystrom_ridge_solves_its_normal_equations(train, line):
     settings = "model.gamma=0.125 model.centres=150 model.tolerance=1e-6 regularizer.l2.weight=1e-3"
     run, (x, y, new) = train(f"model=kernel_ridge {DIGITS} {settings} {line}"), arrays()
@@ -81,6 +81,18 @@ def test_nystrom_ridge_solves_its_normal_equations(train, line):
     a = np.linalg.solve(across.T @ across / N + 1e-3 * gram, across.T @ np.eye(10)[y] / N)
     np.testing.assert_allclose(run.scores(new), onward @ a, atol=1e-3)
     assert 0 < run.results["iterations"] < 40
+
+
+def test_hard_centres_are_the_examples_that_the_random_ones_fit_worst(train):
+    line = f"model=kernel_ridge {DIGITS} model.gamma=0.125 regularizer.l2.weight=1e-5"
+    run, (x, y, _) = train(f"{line} model.centres=100 model.hard_centres=40"), arrays()
+    rows = pairwise.euclidean_distances(run.params["centres"], x).argmin(axis=1)
+    across, gram = pairwise.rbf_kernel(x, x[rows[:60]], 0.125), pairwise.rbf_kernel(x[rows[:60]], gamma=0.125)
+    a = np.linalg.solve(across.T @ across / N + 1e-5 * gram, across.T @ np.eye(10)[y] / N)
+    errors = np.sum((across @ a - np.eye(10)[y]) ** 2, axis=1)
+    errors[rows[:60]] = 0
+    assert len(set(rows)) == 100
+    assert len(set(rows[60:]) & set(np.argsort(-errors)[:40])) >= 34  # its own first fit is rough
 
 
 def hinge_objective(peer, gram, y, weight):
@@ -219,6 +231,7 @@ def test_a_sweep_over_gamma_and_the_penalty_runs_side_by_side(train):
         ("model=pca regularizer=l2", "takes no regularizer"),
         ("model=pca model.components=65", "more than"),
         ("model=kmeans model.clusters=2000", "more than"),
+        ("model=kernel_ridge model.hard_centres=5000", "are some of model.centres"),
         ("model=kernel_ridge train.precision=bfloat16", "float32 or float64"),
         (
             "model=kernel_ridge dataset=least_squares dataset.rows=300000 model.centres=300000",

@@ -146,7 +146,9 @@ def tuned(best_lr, budget, seeds, rng):
     losses = [np.log10(c["lr"] / best_lr) ** 2 + rng.normal(0, 0.02) for search in drawn for c in search]
     runs = [SimpleNamespace(record=lambda loss=loss: {"metrics": {"gap": loss}}) for loss in losses]
     method = SimpleNamespace(dimensions=space, candidates=drawn)
-    return Tuned(method, settings_of(budget, seeds), Measure("gap", "gap"), runs)
+    found = Tuned(method, settings_of(budget, seeds), Measure("gap", "gap"))
+    found.add(drawn, runs, divisor=1)
+    return found
 
 
 @pytest.mark.parametrize(

@@ -92,6 +92,9 @@ class VarianceReduced(Optimizer[EmpiricalRisk]):
     def prepare(self, problem: EmpiricalRisk, budget: Budget, schedule: Schedule) -> Self:
         return self.configured(problem, budget, float(problem.l2))
 
+    def uses_spectrum(self, budget: Budget) -> bool:
+        return budget.batch_size != 1
+
     def configured(self, problem: EmpiricalRisk, budget: Budget, lam: float) -> Self:
         """Ready for a penalty of weight `lam`."""
         method = replace(self, _batch_size=budget.batch_size or problem.size)
@@ -151,9 +154,9 @@ def summed_loss(problem: EmpiricalRisk, w: Params, batch: Batch) -> Array:
 
 def constants(problem: EmpiricalRisk, budget: Budget, key: str) -> Constants:
     facts, lam, batch_size = problem.facts, float(problem.l2), budget.batch_size or problem.size
-    whole = known(facts.smoothness, key, "smoothness L") - lam
     example = known(facts.example_smoothness, key, "smoothness L") - lam
     q = sampling_factor(problem.size, batch_size)
+    whole = known(facts.smoothness, key, "smoothness L") - lam if q < 1 else example
     return Constants(q * example + (1 - q) * whole, example, q, problem.size / batch_size)
 
 

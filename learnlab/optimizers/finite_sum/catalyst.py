@@ -66,6 +66,9 @@ class Catalyst(Optimizer[EmpiricalRisk]):
         method = method.configured(problem, budget, lam + kappa)
         return replace(self, lr=method.lr, kappa=kappa, _method=method)
 
+    def uses_spectrum(self, budget: Budget) -> bool:
+        return budget.batch_size != 1
+
     def init(self, problem: EmpiricalRisk, params: Params, key: Array) -> CatalystState:
         return CatalystState(self._method.start(problem, params), params, params)
 
