@@ -10,7 +10,7 @@ model:
   gamma: 0.02
   centres: 6000
   hard_centres: 4500
-  tolerance: 0.01
+  tolerance: 0.03
 regularizer:
   l2:
     weight: 1.0e-7

@@ -17,7 +17,7 @@ from learnlab.config.plain import Config, Request
 from learnlab.config.trust import foreign_targets
 from learnlab.engine.allotment import unused_gpu
 from learnlab.errors import Damage
-from learnlab.report.drawing import draw_curves
+from learnlab.report.drawing import drawing_curves
 from learnlab.runs.folder import RunFolder, locked
 from learnlab.runs.sweep import SweepFolder, Sweeps
 from learnlab.runs.training import Around, Work, execute, mend, waiting
@@ -63,9 +63,11 @@ class Runner:
         """`length` has the overrides with which `resume` is extending the run."""
         request = work.jobs[0].request
         folder = RunFolder(request.path)
-        with self.resumable(folder.path, [request.config], length):
+        with (
+            self.resumable(folder.path, [request.config], length),
+            drawing_curves(folder.path, work.jobs[0].trial.budget.steps),
+        ):
             self.train(work, folder.path)
-            draw_curves(folder.path)
         if not self.quiet:
             closing.print_run(folder.record(), folder.path)
         _warn_if_useless(folder, "")

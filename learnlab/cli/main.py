@@ -97,6 +97,7 @@ def _run_hydra(command: str, words: list[str]) -> None:
     from learnlab.cli.process import exit_on_refusal
     from learnlab.config.arguments import parse_arguments
     from learnlab.config.explain import explained
+    from learnlab.config.hydra_private import without_mode
     from learnlab.files import CONF
 
     arguments = parse_arguments(words)
@@ -111,7 +112,9 @@ def _run_hydra(command: str, words: list[str]) -> None:
 
     with explained(command, arguments), trimming_the_cache(), _as_one_of_the_hosts(command) as leads:
         if leads:
-            hydra.main(str(CONF), command, version_base="1.3")(task)()
+            is_ours = not arguments.flags and not re.search(r"hydra(\.mode|\.searchpath|=)", " ".join(words))
+            with without_mode() if is_ours and not arguments.user_conf else contextlib.nullcontext():
+                hydra.main(str(CONF), command, version_base="1.3")(task)()
 
 
 @contextlib.contextmanager

@@ -7,8 +7,11 @@ import io
 import json
 import os
 import signal
+from collections.abc import Iterator
 from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
+
+POLL_SECONDS = 0.03
 
 _waiting: list[Connection] = []  # to the process, until it is asked to draw
 
@@ -27,15 +30,21 @@ def start_process() -> None:
         os._exit(0)
 
 
-def draw_curves(folder: Path) -> None:
-    """From the folder's metrics.csv. If the other process fails, this one draws, and so meets the error."""
-    with contextlib.suppress(EOFError, OSError):
-        if _waiting:
-            with _waiting.pop() as process:
-                process.send_bytes(json.dumps(str(folder)).encode())
-                process.recv_bytes()
-            return
-    _draw(folder)
+@contextlib.contextmanager
+def drawing_curves(folder: Path, last_step: int) -> Iterator[None]:
+    """Enclose a run's training. If the other process fails, this one draws, and so meets the error."""
+    if not _waiting:
+        yield
+        return _draw(folder)
+    with _waiting.pop() as process:
+        with contextlib.suppress(OSError):
+            process.send_bytes(json.dumps([str(folder), last_step]).encode())
+        yield
+        try:
+            process.send_bytes(b"trained")
+            process.recv_bytes()
+        except (EOFError, OSError):
+            _draw(folder)
 
 
 def _serve(command: Connection) -> None:
@@ -49,8 +58,28 @@ def _serve(command: Connection) -> None:
     figure = Figure()
     figure.add_subplot(yscale="log", ylim=(0.01, 10))
     figure.savefig(io.BytesIO())
-    _draw(Path(json.loads(command.recv_bytes())))
-    command.send_bytes(b"done")
+    name, last_step = json.loads(command.recv_bytes())
+    history, drawn = Path(name, "metrics.csv"), None
+    while not command.poll(POLL_SECONDS):
+        # The last row is written before the last checkpoint, and so the two can be worked on side by side.
+        if (
+            (rows := _end_of(history)) != drawn
+            and f"\n{last_step},".encode() in rows
+            and rows.endswith(b"\n")
+        ):
+            _draw(history.parent)
+            drawn = rows
+    command.recv_bytes()
+    if _end_of(history) != drawn:
+        _draw(history.parent)
+    command.send_bytes(b"drawn")
+
+
+def _end_of(path: Path) -> bytes:
+    with contextlib.suppress(FileNotFoundError), path.open("rb") as file:
+        file.seek(max(0, path.stat().st_size - 4096))
+        return file.read()
+    return b""
 
 
 def _draw(folder: Path) -> None:

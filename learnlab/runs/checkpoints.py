@@ -8,6 +8,7 @@ import contextlib
 import errno
 import functools
 import hashlib
+import importlib
 import logging
 import math
 import os
@@ -58,6 +59,12 @@ class Owner(NamedTuple):
     def needs_care(self) -> bool:
         """Whether its checkpoint is to be read back and synced before it is published."""
         return self.position.seconds["train"] >= CHEAP_SECONDS or bool(_saved(self.folder))
+
+
+@functools.cache
+def import_ahead() -> None:
+    """Have a thread import Orbax, while the device trains."""
+    threading.Thread(target=importlib.import_module, args=("orbax.checkpoint",), name="import").start()
 
 
 def save(arrays: dict[str, Named], owners: Mapping[int, Owner]) -> None:

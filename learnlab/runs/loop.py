@@ -37,6 +37,7 @@ class Loop:
 
     def run(self, signals: list[int]) -> None:
         """Train to the end, or save and stop as soon as `signals` is not empty."""
+        checkpoints.import_ahead()
         try:
             self._train(signals)
         except Exception:
