@@ -21,7 +21,7 @@ from learnlab.report.drawing import start_process
 start_process()
 import flax.nnx, hydra, jax, optax, orbax.checkpoint, learnlab.runs.training
 began, folder = time.perf_counter(), sys.argv[1]
-line = "experiment=mnist_logistic train.epochs=7 train.optimum=false train.eval_every=420000"
+line = "experiment=mnist_logistic train.epochs=8 train.optimum=false train.eval_every=480000"
 sys.argv[1:] = ["train", *line.split(), f"hydra.run.dir={folder}/run"]
 runpy.run_module("learnlab", run_name="__main__")
 seconds = time.perf_counter() - began

@@ -245,3 +245,10 @@ def test_cifar_archives(tmp_path, dataset, members, coarse):
     stored = dataset.decode({"archive": tmp_path / "cifar.tar.gz"})
     np.testing.assert_array_equal(np.concatenate([stored.train.x, stored.test.x]), images)
     assert [*stored.train.y, *stored.test.y] == list(range(len(members)))
+
+
+def test_the_checksums_that_spare_an_import_are_those_of_tfds():
+    from learnlab.data.builtin.mnist import FashionMnist, Mnist
+
+    assert Mnist.published == {info.filename: info.checksum for info in Mnist().url_infos().values()}
+    assert not FashionMnist.published

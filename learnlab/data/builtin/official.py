@@ -29,6 +29,8 @@ class OfficialFiles(Dataset):
     tfds_name: ClassVar[str]
     # Each file's name, and the SHA-256 of its unzipped content where a repacked copy is accepted.
     files: ClassVar[Mapping[str, str | None]]
+    # TFDS's checksums of the files as they are published. With these, a local copy needs no import of TFDS.
+    published: ClassVar[Mapping[str, str]] = {}
 
     def verified_files(self) -> dict[str, Path]:
         local = self._local_files()
@@ -50,6 +52,8 @@ class OfficialFiles(Dataset):
         }
 
     def _gather(self, local: Mapping[str, Path], digests: Mapping[str, str]) -> dict[str, Path]:
+        if digests == self.published and digests.keys() == self.files.keys():
+            return dict(local)
         infos = {url: info for url, info in self.url_infos().items() if info.filename in self.files}
         for url, info in infos.items():
             name = info.filename
