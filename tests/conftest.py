@@ -9,7 +9,7 @@ import pytest
 import learnlab
 from learnlab.cli.process import fuse_small_loops
 from learnlab.data.builtin.tfds import import_tfds, offline
-from learnlab.report import curves
+from learnlab.report import curves, sweep_curves
 
 # Compiling takes longer than running these small problems, and these flags cut it to a third. To test the
 # code that users get, set XLA_FLAGS to nothing, as scripts/check_install.sh does.
@@ -50,8 +50,8 @@ def train(tmp_path, monkeypatch):
 
     It draws no pictures, which would take longer than most of these runs.
     """
-    for name in ("plot_run", "plot_sweep"):
-        monkeypatch.setattr(curves, name, lambda *args: None)
+    monkeypatch.setattr(curves, "plot_run", lambda *args: None)
+    monkeypatch.setattr(sweep_curves, "plot_sweep", lambda *args: None)
     numbers = itertools.count()
 
     def run(line="", folder=None):

@@ -27,7 +27,8 @@ PEERS = {
     "JAX, a call a step": ["peer_jax.py"],
 }
 OURS = {"learnlab": [], "Hydra's stock multirun": ["hydra/sweeper=basic", "hydra/launcher=basic"]}
-TOLERANCE = 0.05  # of the mean final training loss: rounding grows over thousands of steps
+# Of the mean final training loss. Rounding grows over thousands of steps, and one trial averages none of it.
+TOLERANCE, TOLERANCE_ALONE = 0.05, 0.1
 
 # For each layer: its weights, and the positions in an image at which they are applied.
 LAYERS = {
@@ -90,7 +91,7 @@ def compare(model: str, count: int, options: Any, machine: dict[str, Any], folde
         ratio = statistics.median(wholes) / statistics.median(t.whole.seconds for t in ours)
         speed, same = (
             statistics.median(speeds),
-            math.isclose(timings[0].loss, ours[0].loss, rel_tol=TOLERANCE),
+            math.isclose(timings[0].loss, ours[0].loss, rel_tol=TOLERANCE if count > 1 else TOLERANCE_ALONE),
         )
         agree &= same
         print(
