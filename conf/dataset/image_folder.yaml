@@ -13,7 +13,7 @@ dataset:
   limit: null
   positive: null
   normalize: standard
-  max_gb: 4  # the limit on memory for reading
+  max_gb: 16  # the limit on peak memory for the data, with the copies that training makes
   rules: 2  # 1 reads the file, and sets the defaults, as the first release did
 train:
   epochs: 30

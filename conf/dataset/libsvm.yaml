@@ -5,7 +5,7 @@ dataset:
   path: ???
   test_path: null
   first_index: auto  # 0 or 1; auto is 0 only if the training file uses it
-  max_index: 100000  # a larger feature index is refused
+  max_index: 10000000  # a larger feature index is refused
   encoding: utf-8
   task: auto
   scale_target: auto  # centres and scales a regression target as the model needs; true also scales the losses
@@ -15,7 +15,8 @@ dataset:
   limit: null
   positive: null
   normalize: none
-  max_gb: 4  # the limit on memory for reading
+  sparse: auto  # whether to store only the inputs that are not 0; auto does where that halves the memory
+  max_gb: 16  # the limit on peak memory for the data, with the copies that training makes
   rules: 2  # 1 reads the file, and sets the defaults, as the first release did
 train:
   epochs: 10

@@ -6,6 +6,8 @@ dataset:
   test_path: null
   input: null  # the arrays' names; by default x and y, or x_train, y_train, x_test and y_test
   target: null
+  labels_path: null  # an .npy file of targets, for a sparse matrix that scipy.sparse.save_npz wrote
+  test_labels_path: null
   task: auto
   scale_target: auto  # centres and scales a regression target as the model needs; true also scales the losses
   validation: 0.1
@@ -14,7 +16,7 @@ dataset:
   limit: null
   positive: null
   normalize: standard
-  max_gb: 4  # the limit on memory for reading
+  max_gb: 16  # the limit on peak memory for the data, with the copies that training makes
   rules: 2  # 1 reads the file, and sets the defaults, as the first release did
 train:
   epochs: auto

@@ -6,7 +6,8 @@ dataset:
   test_path: null
   input: null  # the messages' column; by default text or message, else the one with the most text
   target: null  # the labels' column; by default label, target, class or y, else the last other one
-  features: presence  # of each word, or counts
+  features: presence  # of each word; or counts, or tfidf
+  word_pairs: false  # whether two neighbouring words are a feature too
   vocabulary: 10000  # the most words to keep
   missing: fill  # keeps an empty message; drop leaves out the row; refuse stops
   no_label: null  # the labels that stand for none; by default NA, N/A, NaN, null and ?
@@ -24,7 +25,8 @@ dataset:
   limit: null
   positive: null
   normalize: none
-  max_gb: 4  # the limit on memory for reading
+  sparse: auto  # whether to store only the inputs that are not 0; auto does where that halves the memory
+  max_gb: 16  # the limit on peak memory for the data, with the copies that training makes
   rules: 2  # 1 reads the file, and sets the defaults, as the first release did
 train:
   epochs: 5

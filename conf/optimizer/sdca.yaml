@@ -1,7 +1,7 @@
 # Dual-free SDCA. It needs regularizer=l2.
 _target_: learnlab.optimizers.finite_sum.sdca.Sdca
 lr: auto  # a network needs a number
-sampling: shuffle  # or independent
+sampling: shuffle  # independent, or importance for rows that differ in length
 log_variance: false  # adds a column, at the cost of a slow pass at each evaluation
 check: [regularizer=l2, optimizer.lr=0.1]
 search:

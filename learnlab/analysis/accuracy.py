@@ -29,7 +29,7 @@ class Accuracy(Analysis):
     delta: Probability
 
     def __call__(self, subject: Subject) -> Findings:
-        split = subject.split(self.split, self.limit)
+        split = subject.split(self.split, self.limit, sparse=True)
         scores = subject.scores(split)
         losses = np.asarray(subject.problem.criterion(scores, split.y), np.float64)
         losses = losses * subject.job.trial.loss_scale

@@ -51,7 +51,7 @@ class Bound(Analysis):
     seed: Seed
 
     def __call__(self, subject: Subject) -> Findings:
-        train = subject.split("train")
+        train = subject.split("train", sparse=True)
         scores = subject.scores(train)
         found, covered = np.asarray(margins(scores, train.y), np.float64), family(subject)
         summary: dict[str, Any] = {

@@ -9,7 +9,7 @@ import numpy as np
 from learnlab.data.dataset import Split
 from learnlab.data.normalization import raw_inputs
 from learnlab.interfaces import Batch
-from learnlab.problems.blocks import BLOCK, host_blocks
+from learnlab.problems.blocks import BLOCK, BLOCK_VALUES, host_blocks
 
 
 def bound(function: Callable[..., Any], tree: Any) -> Callable[..., Any]:
@@ -34,7 +34,7 @@ def seed_key(seed: int) -> jax.Array:
 
 def blocks(split: Split, dtype: np.dtype, most: int = BLOCK) -> Iterator[tuple[Batch, int]]:
     """Batches of one size, each with the number of its examples that are not padding."""
-    for rows, real in host_blocks(len(split.y), most):
+    for rows, real in host_blocks(len(split.y), max(1, min(most, BLOCK_VALUES // split.x.shape[1]))):
         y = split.y[rows]
         y = y.astype(dtype) if y.dtype.kind == "f" else y
         yield Batch(raw_inputs(split.x[rows], dtype), y, cast(Any, rows)), real

@@ -12,6 +12,7 @@ from learnlab.config.trust import require_trust
 from learnlab.contracts.declarations import require
 from learnlab.data.dataset import Split, Splits
 from learnlab.data.records import Records
+from learnlab.data.sparse import SparseMatrix
 from learnlab.engine.best import parted
 from learnlab.engine.profile import profile
 from learnlab.engine.state import TrainState, restored_state
@@ -20,6 +21,7 @@ from learnlab.interfaces import Context, State, storage_dtype
 from learnlab.memory import require_host_memory
 from learnlab.problems.examples import OnExamples
 from learnlab.problems.needs import TRAINED_MODEL
+from learnlab.problems.predictor import sparse_scores
 from learnlab.problems.risk import EmpiricalRisk
 from learnlab.runs.folder import RunFolder
 from learnlab.runs.jobs import Job, make_jobs, reload_data
@@ -80,17 +82,20 @@ class Subject:
         """The optimizer's state."""
         return self.train_state().optimizer
 
-    def split(self, name: SplitName, limit: int | None = None) -> Split:
-        """The first `limit` examples of a split, on the host."""
+    def split(self, name: SplitName, limit: int | None = None, sparse: bool = False) -> Split:
+        """The first `limit` examples of a split, on the host. Sparse rows are made dense, unless `sparse`."""
         whole = getattr(self.data, name)
         if whole is None:
             others = " or ".join(other for other in ("val", "test", "train") if getattr(self.data, other))
             raise Refusal(f"This run has no {name} split. Set analysis.split to {others}.")
         part = Split(whole.x[:limit], whole.y[:limit])
-        if isinstance(part.x, Records):
-            needed = 2 * math.prod(part.x.shape) * part.x.dtype.itemsize
-            require_host_memory(needed, f"Reading the {name} split needs", "Lower analysis.limit.")
-            part = Split(part.x.read(np.arange(len(part.y))), part.y)
+        if isinstance(part.x, Records) or (isinstance(part.x, SparseMatrix) and not sparse):
+            records = part.x.records() if isinstance(part.x, SparseMatrix) else part.x
+            needed = 4 * math.prod(records.shape) * records.dtype.itemsize
+            require_host_memory(
+                needed, f"Reading the {name} split as dense rows needs", "Lower analysis.limit."
+            )
+            part = Split(records.read(np.arange(len(part.y))), part.y)
         if self.schema.classes:
             labels, counts = np.unique(whole.y, return_counts=True)
             due = labels[counts * len(part.y) >= 10 * len(whole.y)]  # chance hardly ever leaves these out
@@ -102,7 +107,9 @@ class Subject:
         return part
 
     def scores(self, split: Split) -> Any:
-        return each(self._scores, split, self.dtype)
+        if isinstance(split.x, SparseMatrix):
+            return sparse_scores(self._scores, self.predictor, split.x)
+        return each(lambda batch: self._scores(batch.x), split, self.dtype)
 
     def labels(self, y: np.ndarray) -> np.ndarray:
         """The user's own labels for encoded ones; for regression, values in the user's units."""
@@ -119,4 +126,4 @@ class Subject:
 
     @functools.cached_property
     def _scores(self) -> Any:
-        return bound(lambda predictor, batch: predictor(batch.x), self.predictor)
+        return bound(lambda predictor, x: predictor(x), self.predictor)

@@ -88,10 +88,12 @@ class Runner:
             self.close_sweep(folder)
 
     def close_sweep(self, folder: SweepFolder) -> None:
+        from learnlab.report.path import plot_path
         from learnlab.report.sweep_curves import plot_sweep
 
         summary = folder.write_summary()
         plot_sweep(summary, folder.history(), folder.path / "curves.png")
+        plot_path(summary, folder.path)
         if not self.quiet:
             closing.print_sweep(summary, folder.path)
         for best in summary.ranked()["trial"].head(1):

@@ -34,7 +34,7 @@ def task(config: DictConfig) -> None:
     if target.suffix.lower() != ".csv" or target.is_dir():
         raise Refusal(f"output={settings.output} must name a .csv file.")
     require_no_input(target, [source, *data_paths(run.path)])
-    inputs = run.inputs(source, **{key: value for key, value in options.items() if value is not None})
+    inputs = run.encoded(source, **{key: value for key, value in options.items() if value is not None})
     predictions = run.predict(inputs.x)
     files = {} if inputs.files is None else {"file": inputs.files}
     columns = {"prediction": predictions}

@@ -3,8 +3,10 @@
 The stored config holds the result, so that a run is known by its config alone.
 """
 
+import contextlib
 import copy
 import functools
+import zipfile
 from collections.abc import Collection, Sequence
 
 import yaml
@@ -20,6 +22,7 @@ SETTLED = ("model.linear_start", "train.limit_lr")  # their `auto` becomes true,
 
 _MLP = "learnlab.models.mlp.Mlp"
 _CSV = "learnlab.data.files.tabular.Csv"
+_NPZ = "learnlab.data.files.npz.Npz"
 _ACC_SGD = "learnlab.optimizers.accelerated.acc_sgd.AccSgd"
 _CHOICES = {"model", "optimizer", "regularizer", "loss", "experiment"}
 # Each default that the second rules brought, and what the first have in its place.
@@ -39,6 +42,8 @@ def settled(config: Config, overrides: Sequence[str], in_comparison: bool = Fals
     if not in_comparison:  # a comparison does the same with overrides, which its commands show
         drop_preset_leftovers(config, overrides)
     model, train = _node(config, "model"), _node(config, "train")
+    if _holds_a_sparse_matrix(config) and "dataset.normalize" not in typed:
+        config["dataset"]["normalize"] = "none"  # as for a LIBSVM file: centring would touch every feature
     if _node(config, "dataset").get("rules") == 1:
         _as_first(config, _FIRST.keys() - typed)
     if in_comparison:
@@ -65,6 +70,10 @@ def follows_first_rules(config: Config) -> bool:
 
 def continuing(stored: Config | None, request: Request) -> Request:
     """The request with the stored config, if its command is the one that made that under the first rules."""
+    dataset = _node(request.config, "dataset")
+    if stored and "sparse" not in _node(stored, "dataset") and dataset.get("sparse") == "auto":
+        dense = {key: value for key, value in dataset.items() if key != "sparse"}  # as the stored run is
+        request = request._replace(config=request.config | {"dataset": dense})
     if (
         stored is None
         or "rules" in _node(stored, "dataset")
@@ -77,6 +86,17 @@ def continuing(stored: Config | None, request: Request) -> Request:
         for config in (stored, request.config)
     )
     return request if difference(old, new) else request._replace(config=stored)
+
+
+def _holds_a_sparse_matrix(config: Config) -> bool:
+    if _class(config, "dataset") != _NPZ:
+        return False
+    with (
+        contextlib.suppress(OSError, ValueError, zipfile.BadZipFile),
+        zipfile.ZipFile(str(config["dataset"]["path"])) as file,
+    ):
+        return {"format.npy", "shape.npy", "data.npy"} <= set(file.namelist())
+    return False
 
 
 def _is_first_command(config: Config, typed: set[str]) -> bool:

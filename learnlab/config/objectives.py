@@ -8,6 +8,7 @@ from typing import NamedTuple
 from learnlab.config.train import Train
 from learnlab.data.dataset import Data, Dataset, Use
 from learnlab.data.records import refuse_whole_split
+from learnlab.data.sparse import is_sparse
 from learnlab.errors import Refusal
 from learnlab.interfaces import Loss, Model, Optimizer, Oracle, Problem, Regularizer
 from learnlab.losses import Squared
@@ -64,8 +65,17 @@ class Trained(NamedTuple):
         )
         if train.stream:
             return StreamedRisk.of(risk), data
+        takers = (
+            self.model.takes_sparse,
+            self.optimizer.takes_sparse,
+            not any(r.acts_on_examples for r in regularizers),
+        )
+        risk = replace(risk, sparse_batches=is_sparse(data.splits.train.x) and all(takers))
         budget = train.budget(risk.size)
-        facts = convex_facts(risk, data.identity, train.optimum, self.optimizer.uses_spectrum(budget))
+        spectrum = self.optimizer.uses_spectrum(budget)
+        if self.optimizer.proximal and risk.has_l1 and train.optimum is not True:
+            return replace(risk, facts=convex_facts(risk.without_l1(), data.identity, False, spectrum)), data
+        facts = convex_facts(risk, data.identity, train.optimum, spectrum)
         is_exact = facts.smoothness is not None and budget.batch_size is None
         return replace(risk, facts=facts._replace(noise=0.0 if is_exact else None)), data
 

@@ -18,8 +18,14 @@ MAX_TRIALS = 20_000
 
 # These decide where and when the work is done, and change a result by rounding at most.
 _LOGISTICS = {"train.checkpoint_every", "train.width", "train.shard", "train.per_job", "train.deterministic"}
+_LOGISTICS |= {"dataset.max_gb", "dataset.max_index"}
 # What a stored run that lacks these keys has.
-_AS_IF_ABSENT = {("dataset.rules", 1), ("train.keep", "last"), ("optimizer.matrices", "auto")}
+_AS_IF_ABSENT = {
+    ("dataset.rules", 1),
+    ("train.keep", "last"),
+    ("optimizer.matrices", "auto"),
+    ("dataset.sparse", "auto"),
+}
 
 
 class Request(NamedTuple):

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from jax import Array
@@ -14,6 +14,15 @@ from learnlab.settings import Component
 
 
 class Model(Declaring, ABC):
+    # Whether its module takes sparse rows, which allow `x @ matrix` and `len(x)`. If not, a batch is made
+    # dense.
+    takes_sparse: ClassVar[bool] = False
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if "module" in vars(cls) and "takes_sparse" not in vars(cls):
+            cls.takes_sparse = False
+
     @abstractmethod
     def module(self, schema: Schema, rngs: Any) -> Any:
         """Build a Flax NNX module, or refuse the schema.
@@ -39,6 +48,11 @@ class Fitted(Component, ABC):
     """A trained model."""
 
     params: Params
+
+    @property
+    def takes_sparse(self) -> bool:
+        """As for `Model`."""
+        return False
 
     def arrays(self) -> dict[str, Any]:
         """What a checkpoint stores of it."""

@@ -15,6 +15,7 @@ from learnlab.contracts.schedule import Schedule
 from learnlab.contracts.types import Budget, Metrics, Params, Scalar, State
 
 P = TypeVar("P", bound=Problem, default=Problem)
+_STEPPING = {"init", "start", "step", "move", "refresh", "review", "measure", "correction", "visit"}
 
 
 class Tick(NamedTuple):
@@ -49,6 +50,18 @@ class Optimizer(Declaring, ABC, Generic[P]):
     fixed_units: ClassVar[bool] = (
         True  # whether each parameter keeps its role, so that averages mean something
     )
+    # Whether it takes an l1 penalty by its proximal map. The problem's facts are then those of the rest.
+    proximal: ClassVar[bool] = False
+    # Whether it leaves a batch's inputs to the problem, and so can be given sparse ones.
+    takes_sparse: ClassVar[bool] = True
+
+    def __init_subclass__(cls) -> None:
+        """A user's class that writes its own steps has neither, unless it says so."""
+        super().__init_subclass__()
+        if not cls.__module__.startswith("learnlab.") and _STEPPING & vars(cls).keys():
+            cls.proximal, cls.takes_sparse = (
+                vars(cls).get(name, False) for name in ("proximal", "takes_sparse")
+            )
 
     def wrap(self, model: Model) -> Model:
         """The model that this method's `params` belong to, such as an ensemble of the chosen one."""

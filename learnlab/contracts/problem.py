@@ -131,6 +131,17 @@ class Problem(Component, ABC):
     def l2(self) -> Scalar:
         return sum(regularizer.l2 for regularizer in self.regularizers)
 
+    @property
+    def has_l1(self) -> bool:
+        return any(one.as_l1() is not None for one in self.regularizers)
+
+    @property
+    def l1(self) -> Scalar:
+        return sum(weight for one in self.regularizers if (weight := one.as_l1()) is not None)
+
+    def without_l1(self) -> Self:
+        return replace(self, regularizers=tuple(one for one in self.regularizers if one.as_l1() is None))
+
     def project(self, params: Params) -> Params:
         for regularizer in self.regularizers:
             params = regularizer.project(params)

@@ -76,6 +76,10 @@ class Regularizer(Declaring):
         """The weight with which `penalty` holds |w|^2 / 2, for methods that treat that term exactly."""
         return 0.0
 
+    def as_l1(self) -> Scalar | None:
+        """The weight, if all that this adds is that times |w|_1."""
+        return None
+
     def fills(self, slot: str) -> bool:
         return getattr(type(self), slot) is not getattr(Regularizer, slot)
 

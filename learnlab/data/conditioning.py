@@ -7,6 +7,7 @@ import numpy as np
 
 from learnlab.data.dataset import Data, Split, Use
 from learnlab.data.records import Records
+from learnlab.data.sparse import SparseMatrix
 
 FAR = 1e3  # a mean of this many deviations costs float32 three of its seven digits
 # Deviations of the target that are left as they are. A linear model trains alike at any that float32 holds.
@@ -37,6 +38,8 @@ def without_offsets(data: Data) -> Data:
         return data
 
     def centred(x: Any) -> Any:
+        if isinstance(x, SparseMatrix):
+            return x.minus(offsets)
         return x.converted(centred) if isinstance(x, Records) else x - offsets
 
     splits = _each_split(data, lambda x, y: Split(centred(x), y))

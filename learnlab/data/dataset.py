@@ -13,6 +13,7 @@ import numpy as np
 from learnlab.data.normalization import Normalization, Normalizer, fit_normalizer, storable
 from learnlab.data.reading import Reading
 from learnlab.data.records import Records
+from learnlab.data.sparse import SparseMatrix, is_scipy
 from learnlab.data.targets import encode_targets
 from learnlab.errors import Refusal
 from learnlab.interfaces import Declaring, Schema, has_target
@@ -32,7 +33,7 @@ Use = Literal[
 
 
 class Split(NamedTuple):
-    x: Any  # numbers, of which uint8 are divided by 255; or token ids. As Records where they are streamed.
+    x: Any  # numbers, of which uint8 are divided by 255; or token ids. Also Records, or a SparseMatrix.
     y: Any  # one an example; or one at each position, as a masked array if some are to be left out
 
 
@@ -48,13 +49,14 @@ class Encoding(Component, ABC):
     # A field that is None is not saved, so that the checksums of earlier releases hold.
     scores_too: bool | None = None  # whether scores and losses are given in the user's units, as answers are
     offsets: dict[int, float] | None = None  # what is subtracted from some features before any is rounded
+    sparse: bool | None = None  # whether it gives SciPy's sparse matrices, in place of arrays
 
     @abstractmethod
-    def __call__(self, raw: Any) -> np.ndarray:
+    def __call__(self, raw: Any) -> Any:
         """Encode some of the examples that the dataset read."""
 
     @abstractmethod
-    def new_inputs(self, source: Any, reading: Reading) -> np.ndarray:
+    def new_inputs(self, source: Any, reading: Reading) -> Any:
         """Read and encode inputs to predict for: a `Path`, or Python objects."""
 
     def defaults(self) -> dict[str, Any]:
@@ -163,6 +165,8 @@ class Dataset(Declaring, ABC):
 
     def load(self, stream: bool = False) -> Data:
         stored = self.open() if stream else self.read()
+        if is_scipy(stored.train.x):  # not all of its forms can pick rows
+            stored = stored._replace(train=Split(stored.train.x.tocsr(), stored.train.y))
         given = [split for split in (stored.train, stored.test) if split is not None]
         is_regression = (stored.task if self.task == "auto" else self.task) == "regression"
         task, classes, y = encode_targets([split.y for split in given], is_regression, self.positive)
@@ -180,7 +184,12 @@ class Dataset(Declaring, ABC):
             if encoding and stored.scale_target:
                 y = (y - encoding.target_mean) / encoding.target_scale
             if not isinstance(x, Records):
-                x = np.ascontiguousarray(encoding(x) if encoding else x)
+                x = encoding(x) if encoding else x
+                x = SparseMatrix.of(x) if is_scipy(x) else x
+            if isinstance(x, SparseMatrix):
+                return Split(x.records() if stream else x, y)
+            if not isinstance(x, Records):
+                x = np.ascontiguousarray(x)
                 _require_numbers(x)
                 x = _in_pixel_units(x, stored.pixel_max)
             return Split(Records.of(x) if stream else x, y)
@@ -200,7 +209,7 @@ class Dataset(Declaring, ABC):
         saved = encoding.saved() if encoding else None
         digest = hashlib.sha256(json.dumps([classes, schema.shape, saved]).encode())
         for split in filter(None, (train, val, test)):
-            digest.update(split.x.checksum.encode() if stream else split.x.data)
+            digest.update(_content(split.x))
             digest.update(split.y.data)
 
         def ready(split: Split) -> Split:
@@ -238,6 +247,13 @@ class Dataset(Declaring, ABC):
         val = hold_out(self.validation, "validation")
         rows = order[: self.limit]
         return Split(pool.x[rows], pool.y[rows]), val, test
+
+
+def _content(x: Any) -> Any:
+    """The bytes that stand for some inputs in the data's checksum."""
+    if isinstance(x, Records):
+        return x.checksum.encode()
+    return x.checksum().encode() if isinstance(x, SparseMatrix) else x.data
 
 
 def _require_paired(splits: list[Split]) -> None:

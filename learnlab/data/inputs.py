@@ -18,6 +18,7 @@ from learnlab.data.files.tabular import Columns
 from learnlab.data.files.text import Vocabulary
 from learnlab.data.normalization import token_ids
 from learnlab.data.reading import Reading, format_suffix
+from learnlab.data.sparse import SparseMatrix, is_scipy
 from learnlab.data.tokens.tokenizers import Tokenizer
 from learnlab.errors import Refusal
 from learnlab.interfaces import Schema
@@ -33,7 +34,7 @@ _NUMBER_OPTIONS = ("encoding", "separator", "quotes", "decimal", "header", "skip
 
 
 class Inputs(NamedTuple):
-    x: np.ndarray  # in the model's shape and units
+    x: Any  # in the model's shape and units: an array, or a SparseMatrix
     files: list[str] | None = None  # for images, the name of each
 
 
@@ -93,8 +94,10 @@ def new_inputs(source: Any, schema: Schema, encoding: Encoding | None = None, /,
     return Inputs(conform(x, schema))
 
 
-def conform(inputs: Any, schema: Schema) -> np.ndarray:
+def conform(inputs: Any, schema: Schema) -> Any:
     """Return inputs in the model's shape and units, or refuse them."""
+    if is_scipy(inputs) or isinstance(inputs, SparseMatrix):
+        return _sparse(inputs, schema)
     try:
         x = np.asarray(inputs)
     except ValueError:
@@ -128,6 +131,21 @@ def conform(inputs: Any, schema: Schema) -> np.ndarray:
             f"from 0 to {schema.pixel_max}."
         )
     return x.astype(np.float64)
+
+
+def _sparse(inputs: Any, schema: Schema) -> Any:
+    width = math.prod(schema.shape)
+    if inputs.dtype.kind not in "biuf" or inputs.shape[1:] != (width,) or not inputs.shape[0]:
+        raise Refusal(
+            f"The sparse inputs are {inputs.dtype} of shape {inputs.shape}. The model takes one row an "
+            f"example, each of {width} numbers."
+        )
+    x = SparseMatrix.of(inputs) if is_scipy(inputs) else inputs
+    if schema.shape != (width,) or schema.vocabulary:
+        return conform(np.asarray(x), schema)
+    for segment in np.flatnonzero(~np.isfinite(x.values).all(axis=1))[:1]:
+        raise Refusal(f"Example {x.owners[segment] + 1} has a missing or infinite value.")
+    return x
 
 
 def _is_numbers(source: Any) -> bool:

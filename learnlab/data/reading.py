@@ -6,11 +6,12 @@ import io
 import lzma
 import unicodedata
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, Literal
 
 from learnlab.errors import Refusal
+from learnlab.memory import require_host_memory
 from learnlab.settings import Auto, Component, Count, Positive
 
 Separator = Literal["auto", "comma", "semicolon", "tab", "pipe", "space"]
@@ -22,6 +23,8 @@ Header = bool | Count | Auto
 Names = tuple[str, ...] | str
 
 MAX_GB = 4.0
+COPIES = 4
+LONGEST_LINE = 2**26
 PARSING_COST = 12  # bytes of Python objects for each byte of a text file, roughly
 OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 
@@ -53,6 +56,31 @@ class Reading(Component):
                 f"{what} would take {size / 1e9:,.3g} GB of memory, and the limit is {self.max_gb:g}. "
                 f"Raise {self.key('max_gb')}{remedy and ', or '}{remedy}."
             )
+        require_host_memory(size, f"{what} would take", f"Give less data{remedy and ', or '}{remedy}.")
+
+    def require_room_for_arrays(self, size: float, what: str, remedy: str = "") -> None:
+        """Training holds them as read, as split, at its own precision, and on the device."""
+        is_copied = self.rules > 1 and self.role != "predict"
+        self.require_room(size * COPIES if is_copied else size, what + ", with copies," * is_copied, remedy)
+
+    def lines(self, path: Path) -> Iterator[str]:
+        """Those of `text`, for a file that may be too large to hold."""
+        key = self.key("encoding")
+        try:
+            opener = OPENERS.get(path.suffix.lower(), open)
+            with opener(path, "rt", encoding=self.encoding, errors="replace") as file:
+                for number, line in enumerate(iter(lambda: file.readline(LONGEST_LINE), ""), 1):
+                    if len(line) == LONGEST_LINE:
+                        raise Refusal(f"{path}, line {number}, is longer than {LONGEST_LINE:,} characters.")
+                    if "\ufffd" in line:
+                        raise self._not_text(path, number)
+                    yield line.removeprefix("\ufeff")
+        except LookupError:
+            raise Refusal(f"{key}={self.encoding} is not an encoding. Try utf-8, cp1252 or utf-16.") from None
+        except UnicodeError:
+            raise self._not_text(path, 1) from None
+        except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
+            raise Refusal(f"{path} cannot be read or decompressed: {str(error).rstrip('.')}.") from error
 
     def text(self, path: Path) -> str:
         """A file's text, with \\n for every line end and each accent joined to its letter."""
@@ -64,12 +92,16 @@ class Reading(Component):
         except UnicodeError as error:
             known = isinstance(error, UnicodeDecodeError)
             line = error.object.count(b"\n", 0, error.start) + 1 if known else 1  # type: ignore[attr-defined]
-            raise Refusal(
-                f"{path}, line {line}, is not {self.encoding} text. Give the file's encoding, such as "
-                f"{key}=cp1252 or {key}=utf-16. A workbook must first be saved as text, and the "
-                f"name of a compressed file must end in {', '.join(OPENERS)}."
-            ) from None
+            raise self._not_text(path, line) from None
         return unicodedata.normalize("NFC", text.removeprefix("\ufeff"))
+
+    def _not_text(self, path: Path, line: int) -> Refusal:
+        key = self.key("encoding")
+        return Refusal(
+            f"{path}, line {line}, is not {self.encoding} text. Give the file's encoding, such as "
+            f"{key}=cp1252 or {key}=utf-16. A workbook must first be saved as text, and the "
+            f"name of a compressed file must end in {', '.join(OPENERS)}."
+        )
 
     def _bytes(self, path: Path) -> bytes:
         self.require_room(PARSING_COST * path.stat().st_size, f"Reading {path}")

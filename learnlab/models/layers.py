@@ -34,6 +34,14 @@ def unrounded(x: Array, kernel: Array, axes: Any, precision: Any = None, **_: An
     return jax.lax.dot_general(x, kernel, axes, precision, preferred_element_type=dtype)
 
 
+def first_layer(layer: nnx.Linear, x: Any) -> Array:
+    """Of flattened inputs, or of sparse ones."""
+    if not getattr(x, "is_sparse", False):
+        return layer(x.reshape(len(x), -1))
+    products = x @ layer.kernel[...]
+    return products if layer.bias is None else products + layer.bias[...]
+
+
 def unchanged(activations: Array) -> Array:
     """`hidden`, where no regularizer acts."""
     return activations

@@ -7,11 +7,12 @@ from jax import Array
 
 from learnlab.contracts.needs import ONE_TARGET, REAL_INPUTS
 from learnlab.interfaces import Model, Schema
-from learnlab.models.layers import Hidden, unrounded
+from learnlab.models.layers import Hidden, first_layer, unrounded
 
 
 class Linear(Model):
     requires = (REAL_INPUTS, ONE_TARGET)
+    takes_sparse = True
 
     bias: bool
 
@@ -31,4 +32,4 @@ class _Module(nnx.Module):
         )
 
     def __call__(self, x: Array, hidden: Hidden) -> Array:
-        return self.output(x.reshape(len(x), -1))
+        return first_layer(self.output, x)

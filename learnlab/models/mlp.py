@@ -16,7 +16,7 @@ from jax import Array
 from learnlab.contracts.needs import ONE_TARGET, REAL_INPUTS
 from learnlab.errors import Refusal
 from learnlab.interfaces import Model, Need, Params, Schema, Unused
-from learnlab.models.layers import ACTIVATIONS, Activation, Hidden, normal, unrounded
+from learnlab.models.layers import ACTIVATIONS, Activation, Hidden, first_layer, normal, unrounded
 from learnlab.models.linear_fit import linear_fit
 from learnlab.settings import Auto, Count, Positive
 
@@ -25,6 +25,7 @@ MAX_LAYERS = 1000  # each is traced and compiled by itself
 
 class Mlp(Model):
     requires: ClassVar[tuple[Need, ...]] = (REAL_INPUTS, ONE_TARGET)
+    takes_sparse = True
     unused_settings = (
         Unused(
             ("model.activation",),
@@ -61,11 +62,11 @@ class MlpModule(nnx.Module):
         self.layers[-1].dot_general = unrounded
 
     def __call__(self, x: Array, hidden: Hidden) -> Array:
-        x = x.reshape(len(x), -1)
-        *inner, output = self.layers
-        for layer in inner:
-            x = hidden(ACTIVATIONS[self.activation](layer(x)))
-        return output(x)
+        first, *later = self.layers
+        x = first_layer(first, x)
+        for layer in later:
+            x = layer(hidden(ACTIVATIONS[self.activation](x)).astype(layer.kernel.dtype))
+        return x
 
 
 class _WithLinear(MlpModule):
@@ -77,4 +78,4 @@ class _WithLinear(MlpModule):
         )
 
     def __call__(self, x: Array, hidden: Hidden) -> Array:
-        return super().__call__(x, hidden) + self.linear(x.reshape(len(x), -1))
+        return super().__call__(x, hidden) + first_layer(self.linear, x)

@@ -97,6 +97,10 @@ class FittedNetwork(Fitted):
     def __call__(self, x: Array) -> Array:
         return self.network.scores(self.params, self.statistics, x)
 
+    @property
+    def takes_sparse(self) -> bool:
+        return self.network.model.takes_sparse
+
     def arrays(self) -> dict[str, Any]:
         return {"params": self.params, "statistics": self.statistics}
 

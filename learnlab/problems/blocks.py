@@ -12,11 +12,14 @@ from learnlab.interfaces import Schema
 
 BLOCK = 512  # the most rows in a block
 BLOCK_TOKENS = 1024  # the most tokens in a block of text, unless one row has more
+BLOCK_VALUES = 2**24  # the same for a table's features
 
 
 def block_rows(schema: Schema) -> int:
     """The most examples that a model is given at once, outside a training step."""
-    return max(1, BLOCK_TOKENS // schema.shape[0]) if schema.next_token else BLOCK
+    if schema.next_token:
+        return max(1, BLOCK_TOKENS // schema.shape[0])
+    return max(1, min(BLOCK, BLOCK_VALUES // schema.shape[0]))
 
 
 def block_shape(count: int, most: int = BLOCK) -> tuple[int, int]:

@@ -18,7 +18,7 @@ from learnlab.files import cache_folder
 from learnlab.interfaces import Facts
 from learnlab.models.linear import Linear
 from learnlab.moved import keep_old_names
-from learnlab.problems.design import Design
+from learnlab.problems.design import design_of
 from learnlab.problems.risk import EmpiricalRisk
 
 log = logging.getLogger(__name__)
@@ -33,9 +33,9 @@ def convex_facts(problem: EmpiricalRisk, checksum: str, solve: bool | str, spect
         if solve is True:
             raise Refusal("train.optimum=true needs model=linear, a smooth loss and no regularizer but l2.")
         return Facts()
-    design, outputs, weight = Design(problem, model.bias), problem.schema.outputs, float(problem.l2)
+    design, outputs, weight = design_of(problem), problem.schema.outputs, float(problem.l2)
     identity = (checksum, problem.data.normalizer.kind, model.bias)
-    solves = solve is True or (solve == "auto" and np.prod(design.shape) * outputs <= QUICK_SOLVE)
+    solves = solve is True or (solve == "auto" and design.cost * outputs <= QUICK_SOLVE)
     if not spectrum and not solves:
         longest = _remembered((*identity, "longest"), lambda: np.array(design.longest_row())).item()
         return Facts(example_smoothness=curvature[1] * longest + weight, convexity=weight or None)

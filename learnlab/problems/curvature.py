@@ -9,6 +9,7 @@ import optax
 from jax import Array
 
 from learnlab.data.normalization import Normalizer, raw_inputs
+from learnlab.data.sparse import SparseMatrix
 from learnlab.interfaces import Params, storage_dtype
 from learnlab.models.layers import unchanged
 from learnlab.problems.blocks import host_blocks
@@ -29,6 +30,9 @@ def batch_curvature(problem: EmpiricalRisk, batch_size: int | None) -> float:
     if batch_size:  # sooner or later a batch holds the input that lies furthest out
         rows[-1] = _furthest(x, problem.data.normalizer)
     dtype = storage_dtype(problem.precision)
+    chosen = x[rows]
+    if isinstance(x, SparseMatrix):
+        chosen = chosen.take(np.arange(len(rows))) if problem.sparse_batches else np.asarray(chosen)
 
     def top_eigenvalue(x: Array, y: Array, start: Params, normalizer: Normalizer) -> Array:
         key, inputs = jax.random.key(0), normalizer(raw_inputs(x, dtype))
@@ -53,12 +57,16 @@ def batch_curvature(problem: EmpiricalRisk, batch_size: int | None) -> float:
 
     normalizer = problem.data.normalizer
     jitted = jax.jit(lambda x, y, start, moments: top_eigenvalue(x, y, start, replace(normalizer, **moments)))
-    return float(
-        jitted(x[rows], y[rows], problem.start, {"mean": normalizer.mean, "scale": normalizer.scale})
-    )
+    return float(jitted(chosen, y[rows], problem.start, {"mean": normalizer.mean, "scale": normalizer.scale}))
 
 
-def _furthest(x: np.ndarray, normalizer: Normalizer) -> int:
+def _furthest(x: np.ndarray | SparseMatrix, normalizer: Normalizer) -> int:
+    if isinstance(x, SparseMatrix):
+        return int(
+            replace(normalizer, kind="standard" if normalizer.kind == "standard" else "none")
+            .squared_lengths(x)
+            .argmax()
+        )
     mean, scale = (normalizer.mean, normalizer.scale) if normalizer.kind == "standard" else (0, 1)
     lengths = [
         np.square((raw_inputs(x[rows[:real]], np.float64) - mean) / scale).reshape(real, -1).sum(axis=1)

@@ -13,6 +13,7 @@ from jax import Array
 
 from learnlab.data.dataset import Split, Splits, sizes
 from learnlab.data.normalization import raw_inputs
+from learnlab.data.sparse import BLOCK_ENTRIES, SEGMENT, SparseMatrix
 from learnlab.interfaces import (
     BATCH_AXIS,
     Batch,
@@ -28,7 +29,7 @@ from learnlab.interfaces import (
 )
 from learnlab.losses import CrossEntropy, PerPosition, correct, over_positions
 from learnlab.moved import keep_old_names
-from learnlab.problems.blocks import block_rows, over_blocks
+from learnlab.problems.blocks import BLOCK, block_rows, over_blocks
 from learnlab.problems.predictor import Predictor
 
 
@@ -36,9 +37,20 @@ class OnExamples(Labelled):
     data: Splits
     schema: Schema
     criterion: Loss
+    sparse_batches: bool = False  # whether a batch of sparse inputs stays so, or is made dense
 
     @abstractmethod
     def fitted(self, params: Params) -> Fitted: ...
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether the scores are an affine function of the inputs, or as cheap to hold for a whole split."""
+        return False
+
+    @property
+    def is_sparse_linear(self) -> bool:
+        """Then `batch(None)` has a `SparseMatrix`, and a pass over it costs only its entries."""
+        return self.sparse_batches and self.is_linear and self.micro_batches == 1
 
     @property
     def size(self) -> int:
@@ -53,7 +65,10 @@ class OnExamples(Labelled):
 
     def split_scores(self, params: Params, split: str) -> Array:
         predictor, examples, count = self.predictor(params), getattr(self.data, split), self.sizes[split]
-        blocks = over_blocks(lambda rows: (None, predictor(self._take(examples, rows).x)), count)[1]
+        most = self._block_rows(examples)
+        blocks = over_blocks(lambda rows: (None, predictor(self._take(examples, rows).x)), count, most=most)[
+            1
+        ]
         return blocks.reshape(-1, *blocks.shape[2:])[:count]
 
     def batch(self, rows: Array | None) -> Batch:
@@ -102,16 +117,20 @@ class OnExamples(Labelled):
     def total(self, function: Callable[[Batch], Any], split: Split, among: range | None = None) -> Any:
         """Sum over a split, or `among` its rows, the pytree that `function` gives for each example."""
         count, stride = (len(among), among.step) if among else (len(split.y), 1)
+        if self.is_sparse_linear and count == len(split.y):
+            return jax.tree.map(lambda values: values.sum(axis=0), function(self._take(split, None)))
 
         def block_total(rows: Array) -> tuple[None, Any]:
             values = function(self._take(split, stride * jnp.minimum(rows, count - 1)))
             return None, jax.tree.map(lambda value: jnp.sum(value.T, axis=-1, where=rows < count).T, values)
 
-        blocks = over_blocks(block_total, count, most=block_rows(self.schema))[1]
+        blocks = over_blocks(block_total, count, most=self._block_rows(split))[1]
         return jax.tree.map(lambda totals: totals.sum(axis=0), blocks)
 
     def _take(self, split: Split, rows: Array | None) -> Batch:
         dtype = storage_dtype(self.precision)
+        if isinstance(split.x, SparseMatrix):
+            return self._take_sparse(split, rows)
         if rows is None:
             (x, y), rows = split, jnp.arange(len(split.y))
         else:
@@ -119,6 +138,23 @@ class OnExamples(Labelled):
         if rows.ndim == 1 and BATCH_AXIS in jax.sharding.get_abstract_mesh().axis_names:
             x = jax.lax.with_sharding_constraint(x, jax.P(BATCH_AXIS))
         return Batch(raw_inputs(x, dtype), y, rows)
+
+    def _take_sparse(self, split: Split, rows: Array | None) -> Batch:
+        dtype, every = storage_dtype(self.precision), jnp.arange(len(split.y))
+        if rows is None and self.is_sparse_linear:
+            return Batch(split.x.astype(dtype), split.y, every)
+        rows = every if rows is None else rows
+        x = split.x.take(rows).astype(dtype)
+        if BATCH_AXIS in jax.sharding.get_abstract_mesh().axis_names:
+            x = jax.lax.with_sharding_constraint(x, jax.P(BATCH_AXIS))
+        return Batch(
+            x if self.sparse_batches else x.dense(), jnp.take(split.y, rows, axis=0, mode="clip"), rows
+        )
+
+    def _block_rows(self, split: Split) -> int:
+        if self.sparse_batches:
+            return max(1, min(BLOCK, BLOCK_ENTRIES // (SEGMENT * split.x.longest)))
+        return block_rows(self.schema)
 
     def _predictor(self, fitted: Fitted) -> Predictor:
         normalizer = self.data.normalizer

@@ -68,6 +68,9 @@ TRAINED_MODEL = _of_risk("the loss as a function of the parameters", lambda prob
 SEPARATE_EXAMPLES = _of_risk("each example to have a loss of its own", _tied_examples)
 FIXED_LOSSES = _of_risk("each example to have a fixed loss", _varying_loss)
 ONLY_L2 = _of_risk("no regularizer but l2", _other_penalty)
+ONLY_L1_AND_L2 = _of_risk(
+    "no regularizer but l1 and l2", lambda problem: _other_penalty(problem.without_l1())
+)
 POSITIVE_L2 = _of_risk("a positive l2 penalty", _no_l2)
 NO_REGULARIZER = _of_risk("no regularizer", _any_regularizer)
 SQUARED_OR_LOGISTIC = _of_risk("a smooth loss, loss=squared or loss=logistic", _rough_loss)

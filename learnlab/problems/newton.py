@@ -1,6 +1,7 @@
 """The optimum of a linear model under a smooth loss and an l2 penalty, with a certificate."""
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterator
 
 import jax
@@ -20,7 +21,7 @@ def solve(problem: EmpiricalRisk, design: Design, convexity: float) -> np.ndarra
 
     Strong convexity gives the certificate: P(w) - P* <= |grad P(w)|^2 / (2 mu).
     """
-    x, y, weight = design.matrix, problem.data.train.y, float(problem.l2)
+    y, weight = problem.data.train.y, float(problem.l2)
     shape = design.shape[1], problem.network.schema.outputs
 
     def risk(scores: jax.Array) -> jax.Array:
@@ -30,9 +31,16 @@ def solve(problem: EmpiricalRisk, design: Design, convexity: float) -> np.ndarra
     bend = jax.jit(lambda scores, change: jax.jvp(jax.grad(risk), (scores,), (change,))[1])
 
     def evaluate(w: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
-        scores = x @ w
+        scores = design.times(w)
         value, derivative = slope(scores)
-        return float(value) + weight / 2 * np.sum(w**2), (np.asarray(derivative).T @ x).T + weight * w, scores
+        return (
+            float(value) + weight / 2 * np.sum(w**2),
+            design.transposed_times(np.asarray(derivative)) + weight * w,
+            scores,
+        )
+
+    def curved(scores: np.ndarray, v: np.ndarray) -> np.ndarray:
+        return design.transposed_times(np.asarray(bend(scores, design.times(v)))) + weight * v
 
     def operator(function: Callable[[np.ndarray], np.ndarray]) -> iterative.LinearOperator:
         size = shape[0] * shape[1]
@@ -55,7 +63,7 @@ def solve(problem: EmpiricalRisk, design: Design, convexity: float) -> np.ndarra
         for _ in range(NEWTON_STEPS):
             if np.sum(gradient**2) / (2 * convexity) <= TOLERANCE * start:
                 break
-            hessian = operator(lambda v, at=scores: (np.asarray(bend(at, x @ v)).T @ x).T + weight * v)  # type: ignore[misc]
+            hessian = operator(functools.partial(curved, scores))
             step = iterative.cg(hessian, -gradient.ravel(), rtol=1e-2, maxiter=200, M=preconditioner)[
                 0
             ].reshape(shape)

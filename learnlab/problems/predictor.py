@@ -1,14 +1,17 @@
 """A trained model as a deterministic function of raw inputs."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from jax import Array
 
 from learnlab.data.normalization import Normalizer
+from learnlab.data.sparse import SparseMatrix, SparseRows
 from learnlab.errors import Refusal
-from learnlab.interfaces import Fitted, Precision, Schema
+from learnlab.interfaces import Fitted, Precision, Schema, storage_dtype
 from learnlab.losses import predicted
+from learnlab.problems.blocks import BLOCK, block_rows
 from learnlab.settings import Component
 
 
@@ -20,6 +23,8 @@ class Predictor(Component):
 
     def __call__(self, x: Array) -> Array:
         """Scores of shape (examples, outputs). Images are in [0, 1]."""
+        if isinstance(x, SparseRows) and not self.fitted.takes_sparse:
+            return self(x.dense())
         return self.fitted(self.normalizer(x))
 
     def answers(self, scores: np.ndarray) -> np.ndarray:
@@ -44,3 +49,16 @@ class Predictor(Component):
         return self.fitted.arrays() | {
             "normalizer": {"mean": self.normalizer.mean, "scale": self.normalizer.scale}
         }
+
+
+def sparse_scores(apply: Callable[[Any], Array], predictor: Predictor, x: SparseMatrix) -> np.ndarray:
+    """On the host. `apply` is the predictor, compiled."""
+    dtype, scores = storage_dtype(predictor.precision), None
+    for rows, block in x.padded_blocks(
+        BLOCK if predictor.fitted.takes_sparse else block_rows(predictor.schema)
+    ):
+        found = np.asarray(apply(block.astype(dtype)))
+        scores = np.empty((len(x), *found.shape[1:]), found.dtype) if scores is None else scores
+        scores[rows] = found
+    assert scores is not None
+    return scores

@@ -48,6 +48,10 @@ class EmpiricalRisk(OnExamples):
     def parts(self) -> tuple[Declaring, ...]:
         return (*self.regularizers, self.network.model)
 
+    @property
+    def is_linear(self) -> bool:
+        return type(self.network.model) is Linear
+
     def init(self, key: Array) -> Params:
         params = self.network.init(key)
         return params | {name: own for name, own in (self.start or {}).items() if name in params}

@@ -1,7 +1,7 @@
 """The penalty weight * |w|_1 on all parameters, biases included.
 
-Optimizers follow its subgradient, so parameters come close to zero and seldom equal it. For exact zeros,
-use l1_ball.
+sdca, saga, svrg and fista take it by its proximal map, which gives exact zeros. Other optimizers follow its
+subgradient, so parameters come close to zero and seldom equal it.
 """
 
 import jax
@@ -20,3 +20,6 @@ class L1(Regularizer):
     def penalty(self, params: Params) -> Scalar:
         # JAX gives abs a slope of 1 at zero, which would push every zero downwards. This has 0 there.
         return self.weight * sum(jnp.sum(leaf * jnp.sign(leaf)) for leaf in jax.tree.leaves(params))
+
+    def as_l1(self) -> Scalar | None:
+        return self.weight if type(self) is L1 else None

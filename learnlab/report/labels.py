@@ -3,6 +3,7 @@
 _WORDS = {"train": "training", "val": "validation", "auc": "AUC", "f1": "F1"}
 _METRICS = {
     "gradient_noise": "gradient noise scale",
+    "nonzeros": "weights that are not zero",
     "gap": "gap to the optimum",
     "grad_evals": "gradient evaluations",
     "lyapunov": "Lyapunov function",

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from learnlab.data.sparse import SparseMatrix
 from learnlab.losses import Squared
 from learnlab.problems.examples import OnExamples
 from learnlab.problems.risk import EmpiricalRisk
@@ -42,6 +43,7 @@ def large_data(job: Job) -> str:
         return (
             f"The targets reach {most:.3g}: {'set dataset.scale_target=true' if can_scale else 'scale them'}."
         )
+    x = x.values if isinstance(x, SparseMatrix) else x
     if not isinstance(x, np.ndarray) or x.dtype.kind != "f":  # pixels, or streamed
         return ""
     most = float(max(x.max(), -x.min()))

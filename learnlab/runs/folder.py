@@ -29,7 +29,9 @@ FORMAT = 1
 Record = dict[str, Any]
 
 _RECORDED = {"status": str, "step": int, "metrics": dict}  # what every reader of a record relies on
-_EDITABLE = ("dataset.path", "dataset.test_path", "train.epochs", "train.steps")  # in a stored config
+# In a stored config:
+_EDITABLE: tuple[str, ...] = ("train.epochs", "train.steps", "dataset.max_gb")
+_EDITABLE += tuple(f"dataset.{key}" for key in ("path", "test_path", "labels_path", "test_labels_path"))
 # A record from before `has_encoding` has an inputs.json if its dataset is one of these.
 _ENCODING = tuple(f"learnlab.data.{module}." for module in ("tabular", "text", "libsvm", "npz"))
 

@@ -15,12 +15,13 @@ from learnlab.config.trust import require_trust, restoring_import_path
 from learnlab.data.dataset import Encoding
 from learnlab.data.inputs import Inputs, new_inputs, restore_encoding
 from learnlab.data.normalization import raw_inputs
+from learnlab.data.sparse import SparseMatrix
 from learnlab.engine.device import computing_in
 from learnlab.errors import Damage, Refusal
 from learnlab.files import absolute
 from learnlab.interfaces import storage_dtype
 from learnlab.problems.blocks import block_rows, host_blocks
-from learnlab.problems.predictor import Predictor
+from learnlab.problems.predictor import Predictor, sparse_scores
 from learnlab.runs import checkpoints
 from learnlab.runs.folder import RunFolder
 from learnlab.runs.restoring import restore_predictor
@@ -77,23 +78,38 @@ class Run:
     def inputs(self, x: Any, **options: Any) -> Inputs:
         """Raw inputs, encoded as the training data was.
 
-        `x` is an array, a DataFrame, a list of messages or of image files, or the path of a file or a
-        folder. `options` are the keys with which `learnlab predict` reads a file, such as `encoding`.
+        `x` is an array, a SciPy sparse matrix, a DataFrame, a list of messages or of image files, or the
+        path of a file or a folder. `options` are the keys with which `learnlab predict` reads a file, such as
+        `encoding`.
         """
+        found = self.encoded(x, **options)
+        return found._replace(x=np.asarray(found.x))
+
+    def encoded(self, x: Any, **options: Any) -> Inputs:
+        """Like `inputs`, but rows that are sparse stay so."""
         return new_inputs(x, self.predictor.schema, self.encoding, **options)
 
     def scores(self, x: Any, **options: Any) -> np.ndarray:
         """The model's outputs, with a row an example, for anything that `inputs` takes."""
-        scores = self._outputs(self.inputs(x, **options).x)
+        scores = self._outputs(self.encoded(x, **options).x)
         return self._in_users_units(scores) if self.encoding and self.encoding.scores_too else scores
 
     def predict(self, x: Any, **options: Any) -> np.ndarray:
         """One label of the user's own, or one value, for each raw input."""
-        answers = self.predictor.answers(self._outputs(self.inputs(x, **options).x))
+        answers = self.predictor.answers(self._outputs(self.encoded(x, **options).x))
         return self._in_users_units(answers) if self.predictor.schema.task == "regression" else answers
 
-    def _outputs(self, x: np.ndarray) -> np.ndarray:
+    def _sparse_outputs(self, x: SparseMatrix) -> np.ndarray:
+        if self.encoding and (offsets := self.encoding.offsets):
+            x = x.minus(np.bincount(list(offsets), list(offsets.values()), x.width))
+        with np.errstate(over="ignore"), computing_in(self.predictor.precision):
+            x = x.with_values(x.values / (self.predictor.schema.divisor or 1))
+            return sparse_scores(self._apply, self.predictor, x)
+
+    def _outputs(self, x: Any) -> np.ndarray:
         predictor = self.predictor
+        if isinstance(x, SparseMatrix):
+            return self._sparse_outputs(x)
         if self.encoding and (offsets := self.encoding.offsets):
             x = x.astype(np.float64)
             x[..., list(offsets)] -= list(offsets.values())

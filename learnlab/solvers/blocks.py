@@ -51,3 +51,14 @@ class Blocks:
         return optax.tree.scale(
             1 / self.size, self.sweep(lambda *parts: (function(*parts), None), *beside)[0]
         )
+
+
+class OneBlock(Blocks):
+    """A sparse matrix, whose products need no blocks."""
+
+    def __init__(self, matrix: Any) -> None:
+        self.matrix, self.size, self._shape = matrix, len(matrix), (1, len(matrix))
+
+    def sweep(self, function: Callable[..., tuple[Any, Any]], *beside: Array) -> tuple[Any, Any]:
+        total, rows = function(self.matrix, *(array[0] for array in beside))
+        return total, jax.tree.map(lambda leaf: leaf[None], rows)

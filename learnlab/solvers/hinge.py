@@ -2,8 +2,10 @@
 
 It is ADMM on the split z = Phi w + b: a ridge regression, whose matrix is diagonalized once, alternates with
 the hinge's proximal step. The multipliers are dual variables, so it stops on a duality gap.
+On a sparse matrix the regression is solved roughly, from the last solution. The gap holds all the same.
 """
 
+import functools
 from typing import Any, NamedTuple
 
 import jax
@@ -12,10 +14,11 @@ from jax import Array
 
 from learnlab.errors import Refusal
 from learnlab.interfaces import Loss, Scalar, Schema
-from learnlab.solvers.blocks import Blocks
+from learnlab.solvers.blocks import Blocks, OneBlock
 from learnlab.solvers.iterations import Announcer
 
 RELAXATION = 1.6
+INNER_STEPS = 8  # of conjugate gradients, in each iteration on a sparse matrix
 
 
 class OneVsRest(Loss):
@@ -65,9 +68,12 @@ def separate(
         return features @ features.T
 
     y = rows.cut(y)
-    centre = rows.mean(lambda block: block.sum(axis=0))
-    spectrum, vectors = jnp.linalg.eigh(rows.mean(centred_gram, y))
-    spectrum = jnp.maximum(spectrum, 0)[:, None]
+    centre = rows.mean(lambda block, y: (jnp.abs(y[:, :1]).T @ block)[0], y)
+    if isinstance(rows, OneBlock):
+        ridge, features = functools.partial(_by_conjugate_gradients, rows.matrix, centre), len(centre)
+    else:
+        spectrum, vectors = jnp.linalg.eigh(rows.mean(centred_gram, y))
+        ridge, features = functools.partial(_by_eigenvectors, jnp.maximum(spectrum, 0), vectors), len(vectors)
     announcer = Announcer("duality_gap", tolerance, iterations, rows.size * len(centre))
 
     def centred(pull: Array) -> Array:
@@ -77,7 +83,7 @@ def separate(
         announcer.announce(state.done, state.gap.max())
         rho = state.rho
         pull = state.pull_z + state.pull_alpha / rho
-        w = vectors @ (vectors.T @ centred(pull) / (spectrum + lam / rho))
+        w = ridge(centred(pull), lam / rho, state.w)
         weights = w if basis is None else basis @ w
         b = pull[-1] - centre @ weights
 
@@ -111,7 +117,43 @@ def separate(
     ones = jnp.ones(y.shape[-1], y.dtype)
     pull = jnp.zeros((len(centre) + 1, len(ones)), y.dtype)
     start = _Iterate(
-        jnp.int32(0), 0 * spectrum * ones, 0 * ones, jnp.inf * ones, ones, 0 * y, 0 * y, pull, pull
+        jnp.int32(0),
+        jnp.zeros((features, 1), y.dtype) * ones,
+        0 * ones,
+        jnp.inf * ones,
+        ones,
+        0 * y,
+        0 * y,
+        pull,
+        pull,
     )
     end = jax.lax.while_loop(lambda s: (s.done < iterations) & (s.gap.max() > tolerance), iterate, start)
     return Separator(end.w, end.b, {"iterations": end.done, "duality_gap": end.gap.max()})
+
+
+def _by_eigenvectors(spectrum: Array, vectors: Array, right: Array, shift: Array, start: Array) -> Array:
+    """Solve (the features' covariance + shift) w = right, for each column."""
+    return vectors @ (vectors.T @ right / (spectrum[:, None] + shift))
+
+
+def _by_conjugate_gradients(x: Any, centre: Array, right: Array, shift: Array, start: Array) -> Array:
+    """Likewise, with the diagonal as the preconditioner."""
+    entries, means = getattr(x, "unshifted", x), jnp.full((1, len(x)), 1 / len(x), right.dtype)
+    variances = means @ entries.with_values(entries.values**2) - (means @ entries) ** 2
+    diagonal = jnp.maximum(variances.T, 0) + shift
+
+    def bent(w: Array) -> Array:
+        return ((x @ w - centre @ w).T @ x).T / len(x) + shift * w
+
+    def ratio(top: Array, bottom: Array) -> Array:
+        return jnp.where(bottom > 0, top / bottom, 0)
+
+    def step(_: int, state: tuple[Array, Array, Array, Array]) -> tuple[Array, Array, Array, Array]:
+        w, residual, direction, before = state
+        size = jnp.sum(residual**2 / diagonal, axis=0)
+        direction = residual / diagonal + ratio(size, before) * direction
+        curved = bent(direction)
+        length = ratio(size, jnp.sum(direction * curved, axis=0))
+        return w + length * direction, residual - length * curved, direction, size
+
+    return jax.lax.fori_loop(0, INNER_STEPS, step, (start, right - bent(start), 0 * start, 0 * shift))[0]

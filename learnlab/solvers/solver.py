@@ -14,6 +14,7 @@ from jax import Array
 
 from learnlab.contracts.needs import ONE_TARGET, REAL_INPUTS
 from learnlab.data.dataset import Data, Use
+from learnlab.data.sparse import flat, is_sparse
 from learnlab.errors import Refusal
 from learnlab.interfaces import (
     Batch,
@@ -74,6 +75,10 @@ class Solver(Declaring, ABC):
     def criterion(self, schema: Schema) -> Loss:
         return Squared()
 
+    def takes_sparse(self) -> bool:
+        """Whether `fit` and the fitted model multiply by sparse inputs. If not, `inputs` makes them dense."""
+        return False
+
     def losses(self, problem: "Fitting", fitted: Any, x: Array, y: Array, scores: Array) -> Array:
         """One loss an example, from normalized inputs."""
         return problem.criterion(scores, y)
@@ -95,6 +100,7 @@ class Solver(Declaring, ABC):
             regularizers=regularizers,
             precision=precision,
             facts=Facts(),
+            sparse_batches=is_sparse(splits.train.x) and self.takes_sparse(),
         )
         if self.penalty == "required" and not problem.l2:
             raise Refusal("This model needs a positive regularizer.l2.weight.")
@@ -111,13 +117,16 @@ class Fitting(OnExamples):
         return (*self.regularizers, self.solver)
 
     @property
+    def is_linear(self) -> bool:
+        return self.solver.takes_sparse()
+
+    @property
     def dtype(self) -> Any:
         return storage_dtype(self.precision)
 
     def inputs(self, rows: Array | None = None) -> Array:
         """Normalized training inputs, one flat row each."""
-        x = self.data.normalizer(self.batch(rows).x)
-        return x.reshape(len(x), -1)
+        return flat(self.data.normalizer(self.batch(rows).x))
 
     def targets(self) -> Array:
         """One column for each output: the values, the signs, or one-hot classes."""
@@ -137,7 +146,7 @@ class Fitting(OnExamples):
         return self.solver.fitted(params.params)
 
     def evaluation_losses(self, predictor: Predictor, batch: Batch, scores: Array) -> Array:
-        x = predictor.normalizer(batch.x).reshape(len(scores), -1)
+        x = flat(predictor.normalizer(batch.x))
         return self.solver.losses(self, predictor.fitted, x, batch.y, scores)
 
     def penalty(self, params: Solution) -> Scalar:

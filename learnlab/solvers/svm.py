@@ -1,6 +1,7 @@
 """The linear SVM: mean hinge + (weight/2) |w|^2, with an unpenalized bias, one class against the rest.
 
-scikit-learn's C is 1 / (weight n). It needs features^2 memory, and one pass an iteration.
+scikit-learn's C is 1 / (weight n). On dense rows it needs features^2 memory, and one pass an iteration. On
+sparse ones it needs no square matrix, and several passes an iteration.
 """
 
 import math
@@ -9,10 +10,11 @@ from typing import Self
 import jax.numpy as jnp
 from jax import Array
 
+from learnlab.data.sparse import flat
 from learnlab.errors import Refusal
 from learnlab.interfaces import Fitted, Loss, Params, Schema
 from learnlab.settings import Count, Positive
-from learnlab.solvers.blocks import Blocks
+from learnlab.solvers.blocks import Blocks, OneBlock
 from learnlab.solvers.hinge import OneVsRest, separate, signs
 from learnlab.solvers.solver import Fitting, Solution, Solver
 
@@ -21,7 +23,11 @@ MAX_FEATURES = 12_000
 
 class Affine(Fitted):
     def __call__(self, x: Array) -> Array:
-        return x.reshape(len(x), -1) @ self.params["weights"] + self.params["offsets"]
+        return flat(x) @ self.params["weights"] + self.params["offsets"]
+
+    @property
+    def takes_sparse(self) -> bool:
+        return True
 
     def norms(self) -> Array:
         return jnp.linalg.norm(self.params["weights"], axis=0)
@@ -43,16 +49,24 @@ class Svm(Solver):
     def criterion(self, schema: Schema) -> Loss:
         return OneVsRest().prepare(schema)
 
+    def takes_sparse(self) -> bool:
+        return type(self) is Svm
+
     def prepare(self, problem: Fitting) -> Self:
-        if (features := math.prod(problem.schema.shape)) > MAX_FEATURES:
+        if (features := math.prod(problem.schema.shape)) > MAX_FEATURES and not problem.sparse_batches:
             raise Refusal(
-                f"model=svm takes up to {MAX_FEATURES:,} features, and the data has {features:,}. "
-                "Use model=kernel_svm model.kernel=linear, or model=linear loss=hinge."
+                f"model=svm takes up to {MAX_FEATURES:,} dense features, and the data has {features:,}. "
+                "Use dataset.sparse=true, model=kernel_svm model.kernel=linear, or model=linear "
+                "loss=hinge."
             )
         return self
 
     def fit(self, problem: Fitting, key: Array) -> Solution:
-        rows = Blocks(problem.size, problem.inputs, keep=True)
+        rows = (
+            OneBlock(problem.inputs())
+            if problem.sparse_batches
+            else Blocks(problem.size, problem.inputs, keep=True)
+        )
         y = signs(problem.data.train.y, problem.schema.outputs).astype(problem.dtype)
         w, b, report = separate(rows, None, y, problem.l2, self.tolerance, self.iterations)
         return Solution({"weights": w, "offsets": b}, report["iterations"] + 2, jnp.sum(w**2), report)

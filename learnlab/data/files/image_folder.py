@@ -45,7 +45,9 @@ class ImageFolder(UserFiles):
                 f"{len(files):,} images of shape {shape}",
                 "lower dataset.size, set train.stream=true",
             )
-            sources[0][1].require_room((4 if deep else 1) * len(files) * math.prod(shape), what, remedy)
+            sources[0][1].require_room_for_arrays(
+                (4 if deep else 1) * len(files) * math.prod(shape), what, remedy
+            )
         stored = self.labelled(
             [
                 _records(list(each), shape, deep) if stream else read_images(list(each), shape, deep)[0]

@@ -2,6 +2,8 @@
 
 import io
 import logging
+import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, ClassVar, Literal, NamedTuple
 
@@ -12,19 +14,22 @@ from learnlab.data.files.numerals import LARGEST
 from learnlab.data.files.user import UserFiles
 from learnlab.data.normalization import Normalization
 from learnlab.data.reading import Reading, shown
+from learnlab.data.sparse import SparseMatrix, Sparsity, is_sparse_better, stored_bytes
 from learnlab.errors import Refusal
 from learnlab.settings import Auto, Count
 
 log = logging.getLogger(__name__)
 
 LARGE_INPUT = 10  # the usual files are scaled to at most 1
+BLOCK_CHARACTERS = 2**23
+_SEVERAL_LABELS = re.compile(r"\d+(,\d+)+(\s|$)")
 
 
 class _File(NamedTuple):
     path: Path
     x: Any  # a sparse matrix, whose columns are the indices as written
     y: np.ndarray
-    lines: list[int]
+    lines: np.ndarray
 
     def where(self, entry: int) -> str:
         """The place of the matrix's nth stored value."""
@@ -44,17 +49,19 @@ class Indices(Encoding):
     def defaults(self) -> dict[str, Any]:
         return {"encoding": self.encoding}
 
-    def __call__(self, raw: Any) -> np.ndarray:
-        return raw.toarray()
+    def __call__(self, raw: Any) -> Any:
+        return raw if self.sparse else raw.toarray()
 
-    def new_inputs(self, source: Any, reading: Reading) -> np.ndarray:
+    def new_inputs(self, source: Any, reading: Reading) -> Any:
         if not isinstance(source, Path):
             return source
         x = self.fitted(_read(source, reading))
-        reading.require_room(8 * x.shape[0] * self.width, f"{source}: {x.shape[0]:,} rows")
+        if not self.sparse:
+            reading.require_room(8 * x.shape[0] * self.width, f"{source}: {x.shape[0]:,} rows")
         return self(x)
 
     def fitted(self, file: _File) -> Any:
+        """The file's matrix, changed in place to have these columns."""
         for entry in np.flatnonzero(file.x.indices < self.first_index)[:1]:
             raise Refusal(
                 f"{file.where(entry)}, has the index 0, and the training data counts from 1. If that also "
@@ -66,15 +73,17 @@ class Indices(Encoding):
                 "%s: passing over %d values, the first here, whose index is beyond the training file's %d.",
                 *(file.where(beyond[0]), len(beyond), end - 1),
             )
-        x = file.x.copy()
+        x = file.x
         x.resize((x.shape[0], end))
-        return x[:, self.first_index :]
+        x.indices -= self.first_index
+        return type(x)((x.data, x.indices, x.indptr), (x.shape[0], self.width))
 
 
 class Libsvm(UserFiles):
     encoding: str = "utf-8"
     first_index: Literal[0, 1] | Auto = "auto"
-    max_index: Count = 100_000
+    max_index: Count = 10_000_000
+    sparse: Sparsity = False
     normalize: Normalization = "none"
 
     def read(self) -> Stored:
@@ -90,44 +99,82 @@ class Libsvm(UserFiles):
         if not len(used):
             raise Refusal(f"{files[0].path} has labels and no index:value pairs.")
         first = min(1, int(used.min())) if self.first_index == "auto" else self.first_index
-        indices = Indices(first_index=first, width=int(used.max()) + 1 - first, encoding=self.encoding)
+        width, rows, entries = (
+            int(used.max()) + 1 - first,
+            *np.sum([(len(f.y), f.x.nnz) for f in files], axis=0),
+        )
+        is_sparse = is_sparse_better(self.sparse, self.rules, rows, width, entries)
+        indices = Indices(first_index=first, width=width, encoding=self.encoding, sparse=is_sparse or None)
         xs = [indices.fitted(file) for file in files]
         if all(np.array_equal(x.data, x.data.astype(np.float32)) for x in xs):
             xs = [x.astype(np.float32) for x in xs]  # half the memory, at no loss
-        rows = sum(x.shape[0] for x in xs)
-        sources[0][1].require_room(
-            xs[0].dtype.itemsize * rows * indices.width,
-            f"{files[0].path}: {rows:,} dense rows of {indices.width:,} features",
+        size, form = xs[0].dtype.itemsize, "sparse" if is_sparse else "dense"
+        sources[0][1].require_room_for_arrays(
+            stored_bytes(rows, entries, size) if is_sparse else size * rows * width,
+            f"{files[0].path}: {rows:,} {form} rows of {width:,} features",
+            "" if is_sparse else "set dataset.sparse=true",
         )
-        if self.normalize == "none" and (most := abs(xs[0]).max()) > LARGE_INPUT:
+        if self.normalize == "none" and (most := max(xs[0].data.max(), -xs[0].data.min())) > LARGE_INPUT:
             log.warning(
                 "%s: the features are not scaled: they reach %g, and training may stall or diverge. Set "
                 "dataset.normalize=standard.",
                 *(files[0].path, most),
             )
+        xs = [SparseMatrix.of(x) for x in xs] if is_sparse else xs
         return self.labelled(xs, [f.y for f in files], [str(f.path) for f in files], lambda train: indices)
 
 
 def _read(path: Path, reading: Reading) -> _File:
-    lines = {}
-    for number, line in enumerate(reading.text(path).split("\n"), 1):
-        if fields := line.partition("#")[0].split():
-            unlabelled = reading.role == "predict" and ":" in fields[0]
-            lines[number] = " ".join(["0"] * unlabelled + fields)
-    if not lines:
+    from scipy import sparse
+
+    xs, ys, numbers, entries = [], [], [], 0
+    for lines in _blocks(path, reading):
+        x, y = _parsed(path, lines)
+        xs.append(sparse.csr_array((x.data, x.indices.astype(np.int32), x.indptr.astype(np.int32)), x.shape))
+        ys.append(y)
+        numbers.append(np.array(list(lines)))
+        entries += x.nnz + len(y)
+        reading.require_room(2 * 12 * entries, f"The start of {path}")  # joining the blocks copies them
+    if not xs:
         raise Refusal(f"{path} is empty.")
+    width = max(x.shape[1] for x in xs)
+    for x in xs:
+        x.resize((x.shape[0], width))
+    return _File(path, sparse.vstack(xs, "csr"), np.concatenate(ys), np.concatenate(numbers))
+
+
+def _blocks(path: Path, reading: Reading) -> Iterator[dict[int, str]]:
+    """The lines that hold an example, by their numbers, a few megabytes at a time."""
+    lines, size = {}, 0
+    for number, line in enumerate(reading.lines(path), 1):
+        if text := line.partition("#")[0].strip():
+            text = text if text.isascii() else " ".join(text.split())
+            unlabelled = reading.role == "predict" and ":" in text.split(maxsplit=1)[0]
+            lines[number], size = "0 " * unlabelled + text, size + len(text) + 100
+        if size > BLOCK_CHARACTERS:
+            yield lines
+            lines, size = {}, 0
+    if lines:
+        yield lines
+
+
+def _parsed(path: Path, lines: dict[int, str]) -> tuple[Any, np.ndarray]:
     numbers, texts = list(lines), list(lines.values())
-    parsed = _parse(texts)
-    if isinstance(parsed, str):
-        low, high = 0, len(texts)  # the parser names no line, so find the first bad one by halving
-        while high - low > 1:
-            middle = (low + high) // 2
-            low, high = (low, middle) if isinstance(_parse(texts[low:middle]), str) else (middle, high)
+    if not isinstance(parsed := _parse(texts), str):
+        return parsed
+    for number in (number for number, text in lines.items() if _SEVERAL_LABELS.match(text)):
         raise Refusal(
-            f"{path}, line {numbers[low]}: {shown(texts[low])} cannot be read: {_parse([texts[low]])}. "
-            "A line is one numeric label, then index:value pairs with rising indices."
+            f"{path} is a multi-label file: line {number} has the labels {shown(lines[number].split()[0])}. "
+            "learnlab takes one label an example, and a point for a decimal mark. Make a file for each label."
         )
-    return _File(path, *parsed, numbers)
+    low, high = 0, len(texts)  # the parser names no line, so find the first bad one by halving
+    while high - low > 1:
+        middle = (low + high) // 2
+        low, high = (low, middle) if isinstance(_parse(texts[low:middle]), str) else (middle, high)
+    raise Refusal(
+        f"{path}, line {numbers[low]}: {shown(texts[low])} cannot be read: {_parse([texts[low]])}. "
+        "A line is one numeric label, then index:value pairs with rising indices."
+    )
 
 
 def _parse(lines: list[str]) -> tuple[Any, np.ndarray] | str:

@@ -1,4 +1,4 @@
-"""`dataset=npz`: arrays that NumPy saved."""
+"""`dataset=npz`: arrays that NumPy saved, or a sparse matrix that SciPy did."""
 
 import logging
 import math
@@ -14,11 +14,13 @@ from learnlab.data.dataset import Encoding, Stored
 from learnlab.data.files.numerals import LARGEST
 from learnlab.data.files.user import UserFiles
 from learnlab.data.reading import Reading, listed
+from learnlab.data.sparse import SparseMatrix, is_sparse, stored_bytes
 from learnlab.errors import Refusal
 
 log = logging.getLogger(__name__)
 
-Arrays = dict[str, np.ndarray]
+Arrays = dict[str, Any]  # a sparse matrix is among them as x
+_OF_SCIPY = ("format", "shape", "data", "indices", "indptr", "row", "col", "coords", "offsets", "_is_array")
 
 
 class NamedArray(Encoding):
@@ -37,10 +39,13 @@ class NamedArray(Encoding):
 class Npz(UserFiles):
     input: str | None = None
     target: str | None = None
+    labels_path: str | None = None
+    test_labels_path: str | None = None
 
     def read(self) -> Stored:
         sources = self.sources()
         files = [(path, read_arrays(path, reading)) for path, reading in sources]
+        self._add_labels(files, sources[0][1])
         if self._use == "unlabelled" and self.target is None and not _find(files[0][1], ["y", "y_train"]):
             xs = [
                 _inputs(read_inputs(path, reading, self.input or "x"), str(path)) for path, reading in sources
@@ -66,6 +71,23 @@ class Npz(UserFiles):
         stored = self.labelled(xs, ys, labels, lambda train: NamedArray(input=picked[0][2]))
         return stored._replace(pixel_max=pixel_max)
 
+    def _add_labels(self, files: list[tuple[Path, Arrays]], reading: Reading) -> None:
+        if self.test_labels_path and len(files) < 2:
+            raise Refusal("dataset.test_labels_path applies to dataset.test_path, which is not set.")
+        for (path, arrays), key in zip(files, ("labels_path", "test_labels_path"), strict=False):
+            if name := getattr(self, key):
+                if not Path(name).expanduser().is_file():
+                    raise Refusal(f"dataset.{key}={name} is not a file.")
+                found = read_arrays(Path(name).expanduser(), reading)
+                if len(found) != 1:
+                    raise Refusal(f"dataset.{key}={name} must hold one array, and holds {listed(found)}.")
+                (arrays[self.target or "y"],) = found.values()
+            elif list(arrays) == ["x"] and is_sparse(arrays["x"]) and self._use != "unlabelled":
+                raise Refusal(
+                    f"{path} holds a matrix and no labels. Save those with numpy.save, and give "
+                    f"dataset.{key}."
+                )
+
     def _pick(self, path: Path, arrays: Arrays, split: str) -> tuple[Path, Arrays, str, str]:
         names = []
         for key, given, letter in (("input", self.input, "x"), ("target", self.target, "y")):
@@ -83,10 +105,15 @@ def read_arrays(path: Path, reading: Reading) -> Arrays:
     """The arrays of an .npz file, or the one array of an .npy file, as x."""
     try:
         if not zipfile.is_zipfile(path):
-            reading.require_room(path.stat().st_size, f"Reading {path}")
+            reading.require_room_for_arrays(path.stat().st_size, f"Reading {path}")
             return {"x": np.array(np.lib.format.open_memmap(path, mode="r"))}
         with np.load(path, allow_pickle=False) as content:
-            reading.require_room(sum(e.file_size for e in content.zip.infolist()), f"Reading {path}")
+            reading.require_room_for_arrays(
+                sum(e.file_size for e in content.zip.infolist()), f"Reading {path}"
+            )
+            if {"format", "shape", "data"} <= content.keys():
+                others = {name: np.asarray(content[name]) for name in content if name not in _OF_SCIPY}
+                return {"x": _sparse_matrix(path, content["shape"], reading)} | others
             return {name: np.asarray(content[name]) for name in content}
     except Refusal:
         raise
@@ -97,7 +124,27 @@ def read_arrays(path: Path, reading: Reading) -> Arrays:
         ) from error
 
 
-def read_inputs(path: Path, reading: Reading, name: str = "x") -> np.ndarray:
+def _sparse_matrix(path: Path, shape: np.ndarray, reading: Reading) -> SparseMatrix:
+    from scipy import sparse
+
+    if shape.shape != (2,) or not shape.all():
+        raise Refusal(
+            f"{path} holds a sparse array of shape {tuple(shape.tolist())}. It needs a row an example."
+        )
+    what = f"{path}: {shape[0]:,} rows of {shape[1]:,} features"
+    reading.require_room_for_arrays(stored_bytes(int(shape[0]), 0, 8) + 8 * int(shape[1]), what)
+    try:
+        matrix = sparse.load_npz(path)  # which never unpickles
+        if hasattr(matrix, "check_format"):
+            matrix.check_format(full_check=True)
+    except (ValueError, KeyError, TypeError, NotImplementedError) as error:
+        raise Refusal(f"{path} is not a sound sparse matrix: {str(error).rstrip('.')}.") from error
+    if matrix.dtype.kind not in "biuf":
+        raise Refusal(f"{path} holds {matrix.dtype}, and inputs must be real numbers.")
+    return SparseMatrix.of(matrix)
+
+
+def read_inputs(path: Path, reading: Reading, name: str = "x") -> Any:
     arrays = read_arrays(path, reading)
     found = _find(arrays, ["x", "x_test", name]) or (next(iter(arrays)) if len(arrays) == 1 else None)
     if found is None:
@@ -112,7 +159,12 @@ def _find(arrays: Arrays, wanted: Sequence[str]) -> str | None:
     return next(filter(None, (names.get(name) or names.get(name.lower()) for name in wanted)), None)
 
 
-def _inputs(x: np.ndarray, what: str) -> np.ndarray:
+def _inputs(x: Any, what: str) -> Any:
+    if isinstance(x, SparseMatrix):
+        if not max(x.values.max(), -x.values.min()) <= LARGEST:
+            row = x.owners[np.argmin((np.abs(x.values) <= LARGEST).all(axis=1))]
+            raise Refusal(f"{what}: the example at index {row} has a missing, infinite or too large value.")
+        return x
     if x.dtype.kind not in "biuf" or not 1 <= x.ndim <= 4 or not x.size:
         raise Refusal(
             f"{what} (dataset.input) holds {x.dtype} in the shape {x.shape}. It must hold numbers: "
@@ -149,6 +201,10 @@ def _in_units(xs: list[np.ndarray], source: str, reading: Reading) -> tuple[list
     def are_bytes(x: np.ndarray) -> bool:
         return x.dtype == np.uint8 or (x.min() >= 0 and 1 < x.max() <= 255 and np.array_equal(x, np.round(x)))
 
+    if any(map(is_sparse, xs)):
+        if not all(map(is_sparse, xs)):
+            raise Refusal(f"{source}: only one of the training and test inputs is sparse. Save both alike.")
+        return xs, None
     is_image = xs[0].ndim == 4
     if is_image and len({are_bytes(x) for x in xs}) > 1:
         raise Refusal(
@@ -159,6 +215,8 @@ def _in_units(xs: list[np.ndarray], source: str, reading: Reading) -> tuple[list
             log.warning("%s: taking the whole numbers for pixels from 0 to 255.", source)
         return [x.astype(np.uint8, copy=False) for x in xs], 255
     dtype = np.result_type(np.float32, *xs)
-    reading.require_room(dtype.itemsize * sum(math.prod(x.shape) for x in xs), f"{source} as {dtype}")
+    reading.require_room_for_arrays(
+        dtype.itemsize * sum(math.prod(x.shape) for x in xs), f"{source} as {dtype}"
+    )
     in_range = is_image and xs[0].min() >= 0 and xs[0].max() <= 1
     return [x.astype(dtype, copy=False) for x in xs], 255 if in_range else None

@@ -2,6 +2,7 @@
 
 import functools
 import logging
+import math
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -17,6 +18,7 @@ from learnlab.data.files.layout import TARGET_NAMES
 from learnlab.data.files.table import TextTable
 from learnlab.data.files.user import UserTables, warn_of_filling
 from learnlab.data.reading import DateOrder, Decimal, Missing, Names, Reading, as_tuple, folded, listed
+from learnlab.data.sparse import Sparsity, is_sparse_better, stored_bytes
 from learnlab.errors import Refusal
 
 log = logging.getLogger(__name__)
@@ -52,9 +54,11 @@ class Columns(Encoding):
     def _widths(self) -> list[int]:
         return [len(self.categories[name]) if name in self.categories else 1 for name in self.inputs]
 
-    def __call__(self, raw: TextTable) -> np.ndarray:
+    def __call__(self, raw: TextTable) -> Any:
         width = sum(self._widths)
-        raw.reading.require_room(
+        if self.sparse:
+            return self._sparse_rows(raw)
+        raw.reading.require_room_for_arrays(
             8 * len(raw) * width,
             f"{raw.source}: {len(raw):,} rows of {width:,} features",
             "" if raw.reading.role == "predict" else "put columns of many categories in dataset.ignore",
@@ -69,7 +73,26 @@ class Columns(Encoding):
                 x[codes >= 0, start + codes[codes >= 0]] = 1
         return x
 
-    def new_inputs(self, source: Any, reading: Reading) -> np.ndarray:
+    def _sparse_rows(self, raw: TextTable) -> Any:
+        from scipy.sparse import csr_array
+
+        shape = len(raw), len(self.inputs)
+        size = stored_bytes(len(raw), math.prod(shape), 8)
+        raw.reading.require_room_for_arrays(size, f"{raw.source}: {len(raw):,} sparse rows")
+        columns, values = np.tile(np.cumsum([0, *self._widths[:-1]]), (len(raw), 1)), np.empty(shape)
+        for place, name in enumerate(self.inputs):
+            if name in self.categories:
+                codes = self._codes(raw, name)
+                columns[:, place] += np.maximum(codes, 0)
+                values[:, place] = codes >= 0
+            else:
+                numbers = raw.numbers(name)
+                values[:, place] = np.where(np.isnan(numbers), self.means[name], numbers)
+        kept = values != 0
+        ends = np.concatenate([[0], np.cumsum(kept.sum(axis=1))])
+        return csr_array((values[kept], columns[kept], ends), (len(raw), sum(self._widths)))
+
+    def new_inputs(self, source: Any, reading: Reading) -> Any:
         with all_causes():
             if isinstance(source, Path):
                 known = {value for values in self.categories.values() for value in values}
@@ -112,6 +135,7 @@ class Csv(UserTables):
     columns: Names | None = None
     ignore: Names = ()
     categorical: Names = ()
+    sparse: Sparsity = False
 
     @all_causes()
     def read(self) -> Stored:
@@ -134,13 +158,17 @@ class Csv(UserTables):
         tables = [self.complete_rows(each, target, numeric) for each in tables]
 
         def fit(train: TextTable) -> Columns:
+            categories = {name: _categories(train, name) for name in inputs if not numeric[name]}
+            width = len(inputs) - len(categories) + sum(map(len, categories.values()))
+            is_sparse = is_sparse_better(self.sparse, self.rules, len(train), width, len(train) * len(inputs))
             return Columns(
                 columns=table.names,
                 named=table.named,
                 target=target,
                 inputs=inputs,
                 means=_means(train, [name for name in inputs if numeric[name]]),
-                categories={name: _categories(train, name) for name in inputs if not numeric[name]},
+                categories=categories,
+                sparse=is_sparse or None,
                 encoding=self.encoding,
                 decimal=decimal,
                 missing=self.missing,

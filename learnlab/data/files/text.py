@@ -2,7 +2,10 @@
 
 import csv
 import dataclasses
+import functools
+import itertools
 import logging
+import math
 import re
 import unicodedata
 from collections import Counter
@@ -21,12 +24,13 @@ from learnlab.data.files.table import TextTable
 from learnlab.data.files.user import UserTables
 from learnlab.data.normalization import Normalization
 from learnlab.data.reading import Reading, folded, format_suffix
+from learnlab.data.sparse import Sparsity, is_sparse_better, stored_bytes
 from learnlab.errors import Refusal
 from learnlab.settings import Count
 
 log = logging.getLogger(__name__)
 
-Features = Literal["presence", "counts"]
+Features = Literal["presence", "counts", "tfidf"]
 MESSAGE_NAMES = ("text", "message")
 # Chinese and Japanese have no spaces, so each character counts as a word. \w lacks the vowel signs of
 # Indic scripts, and would cut their words apart.
@@ -38,8 +42,14 @@ def words(message: str) -> list[str]:
     return _WORD.findall(unicodedata.normalize("NFKC", message).casefold())
 
 
+def terms(message: str, pairs: bool) -> list[str]:
+    """Its words and, with `pairs`, each two neighbours with a space between them."""
+    found = words(message)
+    return found + [" ".join(pair) for pair in itertools.pairwise(found)] if pairs else found
+
+
 class Vocabulary(Encoding):
-    """One feature a word. Other words are passed over."""
+    """One feature a word, or a pair of words. Others are passed over."""
 
     kind: ClassVar[str] = "text"
     options: ClassVar[tuple[str, ...]] = ("encoding", "separator", "quotes", "header", "skip_lines")
@@ -51,14 +61,16 @@ class Vocabulary(Encoding):
     features: Features
     encoding: str
     words: tuple[str, ...]
+    word_pairs: bool | None = None
+    idf: tuple[float, ...] | None = None  # of each word, for tfidf
 
     def defaults(self) -> dict[str, Any]:
         return {"encoding": self.encoding}
 
-    def __call__(self, raw: TextTable) -> np.ndarray:
+    def __call__(self, raw: TextTable) -> Any:
         return self._vectors(raw.column(self.input).tolist(), raw.reading)
 
-    def new_inputs(self, source: Any, reading: Reading) -> np.ndarray:
+    def new_inputs(self, source: Any, reading: Reading) -> Any:
         if isinstance(source, Path):
             messages = self._read(source, reading)
         elif isinstance(source, pd.DataFrame):
@@ -71,20 +83,27 @@ class Vocabulary(Encoding):
         if not messages:
             raise Refusal("The inputs hold no examples.")
         x = self._vectors(messages, reading)
-        if blank := np.count_nonzero(~x.any(axis=1)):
-            log.warning("%d of %d messages hold no word that the model knows.", blank, len(x))
+        if blank := np.count_nonzero(x.sum(axis=1) == 0):
+            log.warning("%d of %d messages hold no word that the model knows.", blank, len(messages))
         return x
 
-    def _vectors(self, messages: Sequence[str], reading: Reading) -> np.ndarray:
+    def _vectors(self, messages: Sequence[str], reading: Reading) -> Any:
         from sklearn.feature_extraction.text import CountVectorizer
+        from sklearn.preprocessing import normalize
 
-        reading.require_room(
-            4 * len(messages) * len(self.words), f"{len(messages):,} messages of {len(self.words):,} features"
-        )
-        vectorizer = CountVectorizer(
-            analyzer=words, vocabulary=self.words, binary=self.features == "presence", dtype=np.float32
-        )
-        return vectorizer.transform(messages).toarray()
+        if not self.sparse:
+            what = f"{len(messages):,} messages of {len(self.words):,} features"
+            reading.require_room(4 * len(messages) * len(self.words), what)
+        x = CountVectorizer(
+            analyzer=functools.partial(terms, pairs=bool(self.word_pairs)),
+            vocabulary=self.words,
+            binary=self.features == "presence",
+            dtype=np.float32,
+        ).transform(messages)
+        if self.idf:
+            x.data *= np.array(self.idf, np.float32)[x.indices]
+            x = normalize(x, copy=False)
+        return x if self.sparse else x.toarray()
 
     def _read(self, path: Path, reading: Reading) -> list[str]:
         """The messages of a table or, in a file that shows no sign of being one, of the lines."""
@@ -136,7 +155,9 @@ def _is_rectangle(lines: list[str]) -> bool:
 class Text(UserTables):
     input: str | None = None
     features: Features = "presence"
+    word_pairs: bool = False
     vocabulary: Count = 10_000
+    sparse: Sparsity = False
     normalize: Normalization = "none"
 
     @all_causes()
@@ -158,7 +179,9 @@ class Text(UserTables):
         ]
 
         def fit(train: TextTable) -> Vocabulary:
-            counts = Counter(word for text in train.column(message) for word in set(words(text)))
+            counts = Counter(
+                word for text in train.column(message) for word in set(terms(text, self.word_pairs))
+            )
             kept = sorted(counts, key=lambda word: (-counts[word], word))[: self.vocabulary]
             if not kept:
                 raise Refusal(f"{table.source}, column {message!r}, holds no words. Check dataset.input.")
@@ -166,12 +189,15 @@ class Text(UserTables):
                 log.warning(
                     "Keeping the commonest %d of %d words (dataset.vocabulary).", len(kept), len(counts)
                 )
-            total = sum(map(len, tables))
-            reading.require_room(
-                4 * total * len(kept),
+            total, kept = sum(map(len, tables)), sorted(kept)
+            entries = sum(counts[word] for word in kept) * total // len(train)
+            is_sparse = is_sparse_better(self.sparse, self.rules, total, len(kept), entries)
+            reading.require_room_for_arrays(
+                stored_bytes(total, entries, 4) if is_sparse else 4 * total * len(kept),
                 f"{table.source}: {total:,} messages of {len(kept):,} features",
-                "lower dataset.vocabulary",
+                "lower dataset.vocabulary" if is_sparse else "set dataset.sparse=true",
             )
+            idf = (1 + math.log((1 + len(train)) / (1 + counts[word])) for word in kept)
             return Vocabulary(
                 columns=table.names,
                 named=table.named,
@@ -179,7 +205,10 @@ class Text(UserTables):
                 labels=tuple(sorted(set(train.column(target)))[:1000]),
                 features=self.features,
                 encoding=self.encoding,
-                words=tuple(sorted(kept)),
+                words=tuple(kept),
+                word_pairs=self.word_pairs or None,
+                idf=tuple(round(weight, 6) for weight in idf) if self.features == "tfidf" else None,
+                sparse=is_sparse or None,
             )
 
         return self.labelled_tables(tables, target, numeric[target], fit)

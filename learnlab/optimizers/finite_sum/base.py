@@ -2,11 +2,14 @@
 
     P(w) = (1/n) sum_i phi_i(w) + (lam/2) |w - centre|^2
 
-The centre is zero, except inside Catalyst.
+The centre is zero, except inside Catalyst. A proximal method also takes l1 |w|_1.
+
+With `sampling=importance`, example i is drawn with probability p_i = (1 + L_i / mean(L)) / (2 n), and its
+correction is divided by n p_i. The steps then depend on mean(L), where they did on max(L).
 """
 
 from abc import abstractmethod
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import jax
@@ -15,6 +18,7 @@ import numpy as np
 import optax
 from jax import Array
 
+from learnlab.errors import Refusal
 from learnlab.interfaces import (
     Batch,
     Budget,
@@ -30,11 +34,14 @@ from learnlab.interfaces import (
     Unused,
     known,
 )
-from learnlab.problems.needs import FINITE_SUM
+from learnlab.optimizers.proximal import l1_columns
+from learnlab.problems.design import design_of
+from learnlab.problems.needs import FINITE_SUM, ONLY_L1_AND_L2, ONLY_L2
 from learnlab.problems.risk import EmpiricalRisk
 from learnlab.settings import PositiveOrAuto
 
 Sampling = Literal["shuffle", "independent"]
+WeightedSampling = Literal["shuffle", "independent", "importance"]
 
 UNUSED_SAMPLING = Unused(
     ("optimizer.sampling",),
@@ -59,7 +66,7 @@ class Constants(NamedTuple):
     batch_smoothness: float  # L_b = q L_max + (1 - q) L_f, a heuristic of Gazagnadou, Gower and Salmon
     example_smoothness: float  # L_max
     q: float
-    batches: float  # n / b
+    batches: float  # n / b; with importance, one over the least probability
 
 
 class VarianceReduced(Optimizer[EmpiricalRisk]):
@@ -69,9 +76,14 @@ class VarianceReduced(Optimizer[EmpiricalRisk]):
     unused_settings = (UNUSED_SAMPLING,)
 
     lr: PositiveOrAuto
-    sampling: Sampling
+    sampling: WeightedSampling
     log_variance: bool
     _batch_size: int = 0
+    _weights: Any = None  # with importance, 1 / (n p_i) for each example
+
+    @classmethod
+    def declared(cls, name: Literal["requires", "unused_settings"]) -> list[Any]:
+        return [ONLY_L1_AND_L2 if one is ONLY_L2 and cls.proximal else one for one in super().declared(name)]
 
     @abstractmethod
     def safe_rate(self, constants: Constants, lam: float) -> float: ...
@@ -98,9 +110,37 @@ class VarianceReduced(Optimizer[EmpiricalRisk]):
     def configured(self, problem: EmpiricalRisk, budget: Budget, lam: float) -> Self:
         """Ready for a penalty of weight `lam`."""
         method = replace(self, _batch_size=budget.batch_size or problem.size)
+        if self.sampling == "importance":
+            return method._by_importance(problem, lam)
         if self.lr != "auto":
             return method
         return replace(method, lr=self.safe_rate(constants(problem, budget, "optimizer.lr"), lam))
+
+    def weighted(self, batch: Batch, terms: Any) -> Any:
+        """The batch's terms, each divided by n times the probability with which it was drawn."""
+        return terms if self._weights is None else optax.tree.scale(self._weights[batch.rows[0]], terms)
+
+    def _by_importance(self, problem: EmpiricalRisk, lam: float) -> Self:
+        curvature = problem.criterion.curvature
+        if (
+            not (self.proximal and problem.is_linear and curvature and self._batch_size == 1)
+            or self.log_variance
+        ):
+            raise Refusal(
+                "optimizer.sampling=importance needs sdca, saga or svrg, model=linear, a smooth loss and "
+                "train.batch_size=1, without optimizer.log_variance."
+            )
+        smoothness = curvature[1] * design_of(problem).squared_lengths()
+        weights = 2 / (1 + smoothness / (smoothness.mean() or 1))
+        greatest = float(np.max(weights * smoothness))
+        found = Constants(greatest, greatest, 1.0, problem.size * float(weights.max()))
+        return replace(
+            self, _weights=weights, lr=self.safe_rate(found, lam) if self.lr == "auto" else self.lr
+        )
+
+    def recast(self, cls: type[Any]) -> Any:
+        """The same settings, in another class."""
+        return cls(**{field.name: getattr(self, field.name) for field in fields(self)})
 
     def init(self, problem: EmpiricalRisk, params: Params, key: Array) -> State:
         return self.start(problem, params)
@@ -114,14 +154,22 @@ class VarianceReduced(Optimizer[EmpiricalRisk]):
     def draw(self, rng: np.random.RandomState, size: int, batch_size: int) -> np.ndarray:
         if self.sampling == "shuffle":
             return super().draw(rng, size, batch_size)
+        if self.sampling == "importance":
+            chances = 1 / self._weights
+            return rng.permutation(
+                np.repeat(np.arange(size), rng.multinomial(size, chances / chances.sum()))
+            )[:, None]
         return independent_batches(rng, size, batch_size)
 
     def measure(self, problem: EmpiricalRisk, state: State) -> Metrics:
-        return {"variance": self.variance(problem, state, self._batch_size)} if self.log_variance else {}
+        found = l1_columns(problem, self.params(state))
+        return found | (
+            {"variance": self.variance(problem, state, self._batch_size)} if self.log_variance else {}
+        )
 
     def variance(self, problem: EmpiricalRisk, state: State, batch_size: int | None) -> Scalar:
         """E |v - grad P|^2 for the direction v of the next step, exactly, over all possible batches."""
-        return self._moments(problem, state, batch_size)[0]
+        return jnp.nan if self._weights is not None else self._moments(problem, state, batch_size)[0]
 
     def unit_rows(self, problem: EmpiricalRisk) -> int:
         """How many examples are always drawn together."""
@@ -140,7 +188,7 @@ class VarianceReduced(Optimizer[EmpiricalRisk]):
             spread += optax.tree.norm(change, squared=True) * i / (i + 1)
             return optax.tree.add_scale(mean, 1 / (i + 1.0), change), spread
 
-        zeros = optax.tree.zeros_like(state.w)
+        zeros = optax.tree.zeros_like(self.params(state))
         mean, spread = jax.lax.fori_loop(0, units, add, (zeros, optax.tree.sum(zeros)))
         drawn = 1 if rows > 1 else batch_size or problem.size
         return spread / units * sampling_factor(units, drawn), optax.tree.norm(mean, squared=True)

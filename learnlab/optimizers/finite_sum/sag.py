@@ -6,16 +6,24 @@ v is biased. Batches must be drawn independently: with shuffled epochs SAG can d
 is scikit-learn's, 16 times the one that has a proof. One gradient a step.
 """
 
-from typing import Literal
+from typing import Literal, Self
 
-from learnlab.interfaces import Scalar, State
+from learnlab.interfaces import Budget, Scalar, Schedule, State
 from learnlab.optimizers.finite_sum.base import Constants
-from learnlab.optimizers.finite_sum.saga import Saga
+from learnlab.optimizers.finite_sum.saga import LazySaga, Saga
+from learnlab.optimizers.sparse.lazy import can_be_lazy
 from learnlab.problems.risk import EmpiricalRisk
 
 
 class Sag(Saga):
+    proximal = False  # it has no proof of convergence under an l1 penalty
+
     sampling: Literal["independent"]
+
+    def prepare(self, problem: EmpiricalRisk, budget: Budget, schedule: Schedule) -> Self:
+        method = super().prepare(problem, budget, schedule)
+        is_lazy = type(self) is Sag and budget.batch_size and can_be_lazy(problem, method.lr)
+        return method.recast(LazySag) if is_lazy else method
 
     def safe_rate(self, constants: Constants, lam: float) -> float:
         return 1 / (constants.example_smoothness + lam)
@@ -28,3 +36,9 @@ class Sag(Saga):
         spread, squared_mean = self._moments(problem, state, batch_size)
         share = self.share(problem)
         return share**2 * spread + (1 - share) ** 2 * squared_mean
+
+
+class LazySag(LazySaga, Sag):
+    """The same steps on a sparse linear model, each at the cost of its rows' entries."""
+
+    proximal = False

@@ -3,15 +3,20 @@
     v = mean(T) + mean_B (g_i(w) - T_i) + lam w;      w <- w - lr v;      T_i <- g_i(w)
 
 v is unbiased. The automatic step is that of Gazagnadou, Gower and Salmon. One gradient a step.
+Under an l1 penalty, each step ends by shrinking w by lr l1.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 import optax
+from jax import Array
 
-from learnlab.interfaces import Batch, Info, Params
+from learnlab.interfaces import Batch, Budget, Info, Params, Schedule, Tick
 from learnlab.optimizers.finite_sum.base import Constants, Ridge
 from learnlab.optimizers.finite_sum.tables import GradientTable, Tabled
+from learnlab.optimizers.proximal import after_l1
+from learnlab.optimizers.sparse.lazy import Drifting, can_be_lazy
+from learnlab.optimizers.sparse.rows import Rows
 from learnlab.problems.risk import EmpiricalRisk
 
 
@@ -22,6 +27,13 @@ class SagaState(NamedTuple):
 
 
 class Saga(Tabled):
+    proximal = True
+
+    def prepare(self, problem: EmpiricalRisk, budget: Budget, schedule: Schedule) -> Self:
+        method = super().prepare(problem, budget, schedule)
+        is_lazy = type(self) is Saga and budget.batch_size and can_be_lazy(problem, method.lr)
+        return method.recast(LazySaga) if is_lazy else method
+
     def safe_rate(self, constants: Constants, lam: float) -> float:
         smoothness, example, q, batches = constants
         return 1 / (4 * max(smoothness + lam, q * (example + lam) + lam * batches / 4))
@@ -39,11 +51,41 @@ class Saga(Tabled):
         visit = self.visit(problem, state.table, state.w, batch)
         change = visit.mean(optax.tree.sub(visit.fresh, visit.stored))
         v = optax.tree.add(state.average, ridge.gradient(state.w))
-        v = optax.tree.add_scale(v, self.correction_weight(problem), change)
+        v = optax.tree.add_scale(v, self.correction_weight(problem), self.weighted(batch, change))
         average = optax.tree.add_scale(state.average, self.share(problem), change)
-        w = optax.tree.add_scale(state.w, -self.lr, v)
+        w = after_l1(problem, optax.tree.add_scale(state.w, -self.lr, v), self.lr)
         return SagaState(w, visit.store(visit.fresh), average), Info(visit.loss, self.lr)
 
     def correction(self, problem: EmpiricalRisk, state: SagaState, batch: Batch) -> Params:
         visit = self.visit(problem, state.table, state.w, batch)
         return visit.mean(optax.tree.sub(visit.fresh, visit.stored))
+
+
+class LazySagaState(NamedTuple):
+    weights: Drifting  # with mean(T)
+    table: GradientTable
+
+
+class LazySaga(Saga):
+    """The same steps on a sparse linear model, each at the cost of its rows' entries."""
+
+    def init(self, problem: EmpiricalRisk, params: Params, key: Array) -> LazySagaState:
+        w, table, average = self.start(problem, params)
+        return LazySagaState(Drifting.of(problem, self.lr, w, average), table)
+
+    def step(
+        self, problem: EmpiricalRisk, state: LazySagaState, batch: Batch, tick: Tick
+    ) -> tuple[LazySagaState, Info]:
+        rows, (stored, store) = Rows(problem, batch), state.table.read(batch.rows)
+        weights, scores = state.weights.read(rows)
+        loss, fresh = rows.residuals(scores)
+        change = (fresh - stored) / len(fresh)
+        direction = self.correction_weight(problem) * self.weighted(batch, change)
+        weights = weights.stepped(rows, direction, self.share(problem) * change)
+        return LazySagaState(weights, store(fresh)), Info(loss, self.lr)
+
+    def params(self, state: LazySagaState) -> Params:
+        return state.weights.weights()
+
+    def correction(self, problem: EmpiricalRisk, state: Any, batch: Batch) -> Params:
+        return super().correction(problem, SagaState(self.params(state), state.table, None), batch)

@@ -3,17 +3,20 @@
     v = mean_B (g_i(w) - g_i(s)) + mean_all g_i(s) + lam w;      w <- w - lr v
 
 Two gradients a step and one pass a snapshot, so three epochs a round. It keeps no table.
+Under an l1 penalty, each step ends by shrinking w by lr l1 (Xiao and Zhang).
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 import jax
 import optax
 from jax import Array
 
-from learnlab.interfaces import Batch, Budget, Info, Params, Scalar
+from learnlab.interfaces import Batch, Budget, Info, Params, Scalar, Schedule, Tick
 from learnlab.optimizers.finite_sum.base import Constants, Ridge, VarianceReduced, summed_loss
-from learnlab.problems.blocks import over_blocks
+from learnlab.optimizers.proximal import after_l1, mean_loss_and_gradient
+from learnlab.optimizers.sparse.lazy import Drifting, can_be_lazy
+from learnlab.optimizers.sparse.rows import Rows
 from learnlab.problems.risk import EmpiricalRisk
 
 
@@ -24,6 +27,13 @@ class SvrgState(NamedTuple):
 
 
 class Svrg(VarianceReduced):
+    proximal = True
+
+    def prepare(self, problem: EmpiricalRisk, budget: Budget, schedule: Schedule) -> Self:
+        method = super().prepare(problem, budget, schedule)
+        is_lazy = type(self) is Svrg and budget.batch_size and can_be_lazy(problem, method.lr)
+        return method.recast(LazySvrg) if is_lazy else method
+
     def safe_rate(self, constants: Constants, lam: float) -> float:
         return 1 / (6 * (constants.batch_smoothness + lam))
 
@@ -34,22 +44,51 @@ class Svrg(VarianceReduced):
         return budget.steps_per_epoch
 
     def refresh(self, problem: EmpiricalRisk, state: SvrgState, key: Array) -> tuple[SvrgState, Scalar]:
-        def term(rows: Array) -> tuple[Params, None]:
-            return _gradient(problem, state.w, problem.batch(rows), problem.size), None
-
-        average, _ = over_blocks(term, problem.size, start=optax.tree.zeros_like(state.w))
-        return SvrgState(state.w, state.w, average), 1.0
+        return SvrgState(state.w, state.w, mean_loss_and_gradient(problem, state.w)[1]), 1.0
 
     def move(
         self, problem: EmpiricalRisk, ridge: Ridge, state: SvrgState, batch: Batch
     ) -> tuple[SvrgState, Info]:
         loss = problem.criterion(problem.scores(state.w, batch.x), batch.y).mean()
-        v = optax.tree.add(self.correction(problem, state, batch), state.average, ridge.gradient(state.w))
-        return state._replace(w=optax.tree.add_scale(state.w, -self.lr, v)), Info(loss, self.lr, gradients=2)
+        correction = self.weighted(batch, self.correction(problem, state, batch))
+        v = optax.tree.add(correction, state.average, ridge.gradient(state.w))
+        w = after_l1(problem, optax.tree.add_scale(state.w, -self.lr, v), self.lr)
+        return state._replace(w=w), Info(loss, self.lr, gradients=2)
 
     def correction(self, problem: EmpiricalRisk, state: SvrgState, batch: Batch) -> Params:
         now, then = (_gradient(problem, at, batch, len(batch.y)) for at in (state.w, state.snapshot))
         return optax.tree.sub(now, then)
+
+
+class LazySvrgState(NamedTuple):
+    weights: Drifting  # with the mean loss's gradient at the snapshot
+    snapshot: Params
+
+
+class LazySvrg(Svrg):
+    """The same steps on a sparse linear model, each at the cost of its rows' entries."""
+
+    def init(self, problem: EmpiricalRisk, params: Params, key: Array) -> LazySvrgState:
+        return LazySvrgState(Drifting.of(problem, self.lr, params, optax.tree.zeros_like(params)), params)
+
+    def refresh(self, problem: EmpiricalRisk, state: Any, key: Array) -> tuple[Any, Scalar]:
+        w = self.params(state)
+        return LazySvrgState(Drifting.of(problem, self.lr, w, mean_loss_and_gradient(problem, w)[1]), w), 1.0
+
+    def step(
+        self, problem: EmpiricalRisk, state: LazySvrgState, batch: Batch, tick: Tick
+    ) -> tuple[LazySvrgState, Info]:
+        rows = Rows(problem, batch)
+        weights, scores = state.weights.read(rows)
+        (loss, now), (_, then) = rows.residuals(scores), rows.residuals(rows.scores(state.snapshot["output"]))
+        direction = self.weighted(batch, (now - then) / len(now))
+        return state._replace(weights=weights.stepped(rows, direction, 0 * direction)), Info(loss, self.lr, 2)
+
+    def params(self, state: LazySvrgState) -> Params:
+        return state.weights.weights()
+
+    def correction(self, problem: EmpiricalRisk, state: Any, batch: Batch) -> Params:
+        return super().correction(problem, SvrgState(self.params(state), state.snapshot, None), batch)
 
 
 def _gradient(problem: EmpiricalRisk, w: Params, batch: Batch, count: int) -> Params:

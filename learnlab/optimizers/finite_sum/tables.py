@@ -39,6 +39,12 @@ class GradientTable(NamedTuple):
 
         return jax.tree.map(put, self.entries, self.held)
 
+    def read(self, terms: Array) -> tuple[Entries, Callable[[Entries], "GradientTable"]]:
+        """These terms' entries, and the function that stores new ones."""
+        entries = self.settled()
+        stored = jax.tree.map(lambda column: jnp.take(column, terms, axis=0, mode="clip"), entries)
+        return stored, lambda new: GradientTable(entries, terms.astype(jnp.int32), new)
+
 
 class Visit(NamedTuple):
     """A batch's terms: their gradients now and their entries, both in the table's form."""
@@ -101,11 +107,8 @@ class Tabled(VarianceReduced):
         else:
             terms = batch.rows
             loss, fresh, mean = self._residuals(problem, w, batch)
-        entries = table.settled()
-        stored = jax.tree.map(lambda column: jnp.take(column, terms, axis=0, mode="clip"), entries)
-        return Visit(
-            loss, fresh, stored, mean, lambda new: GradientTable(entries, terms.astype(jnp.int32), new)
-        )
+        stored, store = table.read(terms)
+        return Visit(loss, fresh, stored, mean, store)
 
     def _residuals(self, problem: EmpiricalRisk, w: Params, batch: Batch) -> tuple[Array, Entries, Any]:
         scores, pull_back = jax.vjp(lambda w: problem.scores(w, batch.x), w)

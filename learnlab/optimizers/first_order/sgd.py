@@ -12,6 +12,8 @@ import optax
 from learnlab.interfaces import Budget, Metrics, Problem, Scalar, Schedule
 from learnlab.optimizers import guarantees
 from learnlab.optimizers.adapter import Adapter, AdapterState
+from learnlab.optimizers.sparse.lazy import can_be_lazy
+from learnlab.optimizers.sparse.sgd import LazySgd
 from learnlab.schedules import Constant, StronglyConvex
 from learnlab.settings import Fraction
 from learnlab.theory import rates
@@ -27,7 +29,8 @@ class Sgd(Adapter):
     def prepare(self, problem: Problem, budget: Budget, schedule: Schedule) -> Any:
         method = super().prepare(problem, budget, schedule)
         if not self.lyapunov:
-            return method
+            is_lazy = type(self) is Sgd and budget.batch_size and can_be_lazy(problem, method.lr)
+            return LazySgd(lr=method.lr) if is_lazy and not problem.other_than_l2() else method
         guarantees.require_smooth_convex(problem, method.lr)
         known = guarantees.constants(problem)
         if isinstance(schedule, Constant) and known.noise == 0:

@@ -1,0 +1,83 @@
+"""A batch's rows in a linear model, read a segment at a time."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from learnlab.interfaces import Batch, Problem
+from learnlab.problems.risk import EmpiricalRisk
+
+Layer = dict[str, Array]  # `kernel` has a row for each feature, and `bias`, if there is one, is such a row
+
+
+def has_sparse_steps(problem: Problem) -> bool:
+    """Standardized inputs are not sparse, and clipping needs a whole gradient."""
+    is_sparse = isinstance(problem, EmpiricalRisk) and problem.is_sparse_linear
+    return is_sparse and problem.data.normalizer.kind != "standard" and not problem.shapes_gradient
+
+
+class Rows:
+    def __init__(self, problem: EmpiricalRisk, batch: Batch) -> None:
+        self._x, self._problem, self._y = problem.data.train.x, problem, batch.y
+        self._first, self._end = (_at(self._x.starts, batch.rows + offset) for offset in (0, 1))
+        self._scale: Any = 1
+        if problem.data.normalizer.kind == "unit_norm":
+            zeros = jnp.zeros((len(batch.y), 1), self._x.dtype)
+            squares = self._fold(
+                lambda sums, _, values: sums + jnp.sum(values**2, axis=1, keepdims=True), zeros
+            )
+            self._scale = 1 / jnp.sqrt(jnp.where(squares > 0, squares, 1))
+
+    def scores(self, layer: Layer, weights: Callable[[Array], Array] = lambda rows: rows) -> Array:
+        """`weights` gives the model's own from some rows of the layer."""
+
+        def add(sums: Array, columns: Array, values: Array) -> Array:
+            return sums + jnp.sum(values[..., None] * weights(_at(layer["kernel"], columns)), axis=1)
+
+        sums = self._fold(add, jnp.zeros((len(self._y), self._problem.schema.outputs), self._x.dtype))
+        return self._scale * sums + (weights(layer["bias"]) if "bias" in layer else 0)
+
+    def residuals(self, scores: Array) -> tuple[Array, Array]:
+        """The mean loss, and each example's derivative in its scores."""
+        total, slopes = jax.value_and_grad(lambda f: self._problem.criterion(f, self._y).sum())(scores)
+        return total / len(scores), slopes
+
+    def added(self, layer: Layer, factors: Array) -> Layer:
+        """The layer plus the sum of each example's inputs times its row of `factors`."""
+        scaled = (self._scale * factors)[:, None]
+
+        def add(kernel: Array, columns: Array, values: Array) -> Array:
+            return kernel.at[columns].add(values[..., None] * scaled, **_IN_BOUNDS)
+
+        bias = {"bias": layer["bias"] + factors.sum(axis=0)} if "bias" in layer else {}
+        return {"kernel": self._fold(add, layer["kernel"])} | bias
+
+    def changed(self, layer: Layer, change: Callable[[Array], Array]) -> Layer:
+        """With `change` applied to the rows that the batch reads. Applying it twice must do no more."""
+
+        def put(kernel: Array, columns: Array, _: Array) -> Array:
+            return kernel.at[columns].set(change(_at(kernel, columns)), **_IN_BOUNDS)
+
+        bias = {"bias": change(layer["bias"])} if "bias" in layer else {}
+        return {"kernel": self._fold(put, layer["kernel"])} | bias
+
+    def _fold(self, function: Callable[[Any, Array, Array], Any], start: Any) -> Any:
+        """Call it with the columns and values of every row's first segment, then its second, and so on."""
+
+        def one(number: Array, carried: Any) -> Any:
+            segments = jnp.where(
+                self._first + number < self._end, self._first + number, len(self._x.owners) - 1
+            )
+            return function(carried, _at(self._x.columns, segments), _at(self._x.values, segments))
+
+        return jax.lax.fori_loop(0, jnp.max(self._end - self._first), one, start)
+
+
+_IN_BOUNDS: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
+
+
+def _at(array: Array, rows: Array) -> Array:
+    return array.at[rows].get(**_IN_BOUNDS)
