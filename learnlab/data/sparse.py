@@ -39,7 +39,7 @@ def is_sparse_better(choice: Sparsity, rules: Literal[1, 2], rows: int, width: i
     """`auto` is true where sparse rows take under half of what dense ones do."""
     if choice != "auto":
         return choice
-    return rules > 1 and 2 * stored_bytes(rows, entries, 4) < 4 * rows * width
+    return rules > 1 and bool(2 * stored_bytes(rows, entries, 4) < 4 * rows * width)
 
 
 class _Entries:

@@ -116,7 +116,9 @@ def test_a_step_computes_nothing_as_wide_as_the_features(name):
 def test_the_lasso_and_the_elastic_net_are_scikit_learns(train, name, l2):
     (x, y), l1 = write_rows(classes=0), 0.004
     line = f"{LINE} optimizer={name} {NET} regularizer.l2.weight={l2} model.bias=false dataset.sparse=true"
-    run = train(f"{line} train.epochs=400" + " train.batch_size=1" * (name != "fista"))
+    run = train(
+        f"{line} train.epochs={1500 if name == 'svrg' else 400}" + " train.batch_size=1" * (name != "fista")
+    )
     w = (
         ElasticNet(l1 + l2, l1_ratio=l1 / (l1 + l2), fit_intercept=False, tol=1e-13, max_iter=10**5)
         .fit(x, y)
@@ -204,7 +206,7 @@ def test_a_kill_and_a_comparison(train):
         process.kill()
     assert process.returncode == -signal.SIGKILL
     assert_identical(learnlab.resume("killed", quiet=True), train(line))
-    line = f"compare optimizers=[sgd,sdca,saga,svrg] {LINE} {L2} train.batch_size=1"
+    line = f"compare optimizers=[sgd,sdca,saga,svrg] {LINE} regularizer=l2 train.batch_size=1"
     line += " metric=objective budget=2 seeds=2"
     for choice in ("true", "false"):
         assert command(f"{line} dataset.sparse={choice} hydra.run.dir=is_{choice}").returncode == 0

@@ -12,6 +12,8 @@ from learnlab.problems.risk import EmpiricalRisk
 
 Layer = dict[str, Array]  # `kernel` has a row for each feature, and `bias`, if there is one, is such a row
 
+_IN_BOUNDS: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
+
 
 def has_sparse_steps(problem: Problem) -> bool:
     """Standardized inputs are not sparse, and clipping needs a whole gradient."""
@@ -50,7 +52,7 @@ class Rows:
         scaled = (self._scale * factors)[:, None]
 
         def add(kernel: Array, columns: Array, values: Array) -> Array:
-            return kernel.at[columns].add(values[..., None] * scaled, **_IN_BOUNDS)
+            return _written(kernel, columns, values[..., None] * scaled, adds=True)
 
         bias = {"bias": layer["bias"] + factors.sum(axis=0)} if "bias" in layer else {}
         return {"kernel": self._fold(add, layer["kernel"])} | bias
@@ -59,7 +61,7 @@ class Rows:
         """With `change` applied to the rows that the batch reads. Applying it twice must do no more."""
 
         def put(kernel: Array, columns: Array, _: Array) -> Array:
-            return kernel.at[columns].set(change(_at(kernel, columns)), **_IN_BOUNDS)
+            return _written(kernel, columns, change(_at(kernel, columns)), adds=False)
 
         bias = {"bias": change(layer["bias"])} if "bias" in layer else {}
         return {"kernel": self._fold(put, layer["kernel"])} | bias
@@ -76,8 +78,33 @@ class Rows:
         return jax.lax.fori_loop(0, jnp.max(self._end - self._first), one, start)
 
 
-_IN_BOUNDS: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
+# A CPU compiles a small loop as one kernel, which for one example is some ten times as fast. It does not if
+# the
+# loop has a gather or a scatter, so there the rows of an array are read and written in turn.
+def _is_in_turn(rows: Array) -> bool:
+    return len(rows) == 1 and jax.default_backend() == "cpu"
 
 
 def _at(array: Array, rows: Array) -> Array:
-    return array.at[rows].get(**_IN_BOUNDS)
+    if not _is_in_turn(rows):
+        return array.at[rows].get(**_IN_BOUNDS)
+    picked = jnp.concatenate([_one(array, row) for row in rows.ravel()])
+    return picked.reshape(*rows.shape, *array.shape[1:])
+
+
+def _written(kernel: Array, columns: Array, rows: Array, adds: bool) -> Array:
+    """With these rows added, or put in place."""
+    if not _is_in_turn(columns):
+        place = kernel.at[columns]
+        return place.add(rows, **_IN_BOUNDS) if adds else place.set(rows, **_IN_BOUNDS)
+
+    def write(number: Array, kernel: Array) -> Array:
+        column, row = _one(columns[0], number)[0], _one(rows[0], number)
+        row = row + _one(kernel, column) if adds else row
+        return jax.lax.dynamic_update_slice_in_dim(kernel, row, column, 0, allow_negative_indices=False)
+
+    return jax.lax.fori_loop(0, columns.shape[1], write, kernel)
+
+
+def _one(array: Array, row: Array) -> Array:
+    return jax.lax.dynamic_slice_in_dim(array, row, 1, allow_negative_indices=False)
