@@ -37,6 +37,11 @@ class Info(NamedTuple):
     gradients: int | Array = 1  # gradients of the batch that the step evaluated
 
 
+# Takes the state as NumPy arrays of its own, and each step's rows. Its `Info` has sums, and the last step
+# size.
+HostSteps = Callable[[State, np.ndarray], tuple[State, Info]]
+
+
 class Optimizer(Declaring, ABC, Generic[P]):
     """A method that steps. It calls the problem for the gradients it wants, and never scores itself.
 
@@ -92,6 +97,10 @@ class Optimizer(Declaring, ABC, Generic[P]):
     def draw(self, rng: np.random.RandomState, size: int, batch_size: int) -> np.ndarray:
         """On the host: one epoch's rows, of shape (size // batch_size, batch_size). By default a shuffle."""
         return rng.permutation(size)[: size - size % batch_size].reshape(-1, batch_size)
+
+    def host_steps(self, problem: P) -> HostSteps | None:
+        """A quicker way for a CPU to take many steps, outside JAX. It must agree with `step` to rounding."""
+        return None
 
     def period(self, budget: Budget) -> int | None:
         """The steps in a round. `refresh` runs before each round and `review` after it; never, for None."""

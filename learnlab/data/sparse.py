@@ -5,7 +5,8 @@ Both multiply with dense matrices by `@`, at a cost in proportion to what they s
 
 import dataclasses
 import hashlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, ClassVar, Literal, Self
 
 import jax
@@ -129,14 +130,15 @@ class SparseMatrix(_Entries):
             matrix.sum_duplicates()
         lengths = np.diff(matrix.indptr)
         made = cls._empty(-(-lengths // SEGMENT), matrix.shape[1], np.promote_types(matrix.dtype, np.float32))
-        for first in range(0, len(lengths), _ROWS_AT_ONCE):
+
+        def fill(first: int) -> None:
             last = min(first + _ROWS_AT_ONCE, len(lengths))
             places = _ranges(SEGMENT * made.starts[first:last], lengths[first:last])
             entries = slice(matrix.indptr[first], matrix.indptr[last])
-            made.columns.ravel()[places], made.values.ravel()[places] = (
-                matrix.indices[entries],
-                matrix.data[entries],
-            )
+            made.columns.ravel()[places] = matrix.indices[entries]
+            made.values.ravel()[places] = matrix.data[entries]
+
+        _in_threads(fill, range(0, len(lengths), _ROWS_AT_ONCE))
         return made
 
     @classmethod
@@ -147,7 +149,9 @@ class SparseMatrix(_Entries):
         starts = np.concatenate([[0], np.cumsum(counts)]).astype(np.int32)
         owners = np.append(np.repeat(np.arange(len(counts)), counts), len(counts) - 1).astype(np.int32)
         longest = int(counts.max(initial=1))
-        return cls(np.zeros(shape, np.int32), np.zeros(shape, dtype), starts, owners, int(width), longest)
+        return cls(
+            _aligned_zeros(shape, np.int32), _aligned_zeros(shape, dtype), starts, owners, int(width), longest
+        )
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -185,8 +189,8 @@ class SparseMatrix(_Entries):
             )
         counts = np.diff(self.starts)[rows]
         made, segments = self._empty(counts, self.width, self.dtype), _ranges(self.starts[rows], counts)
-        np.take(self.columns, segments, axis=0, out=made.columns[:-1], mode="clip")
-        np.take(self.values, segments, axis=0, out=made.values[:-1], mode="clip")
+        pairs = (self.values, made.values[:-1]), (self.columns, made.columns[:-1])
+        _in_threads(lambda pair: np.take(pair[0], segments, axis=0, out=pair[1], mode="clip"), pairs)
         return made
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
@@ -220,10 +224,10 @@ class SparseMatrix(_Entries):
                 yield rows, self._padded(np, rows, length)
 
     def checksum(self) -> str:
-        digest = hashlib.sha256()
-        for array in (self.starts, self.columns, self.values):
-            digest.update(array.data)
-        return digest.hexdigest()
+        parts = *np.array_split(self.values, 2), *np.array_split(self.columns, 2), self.starts
+        return hashlib.sha256(
+            b"".join(_in_threads(lambda part: hashlib.sha256(part).digest(), parts))
+        ).hexdigest()
 
     def records(self) -> Records:
         """For streaming, which makes each batch dense."""
@@ -273,6 +277,19 @@ def is_scipy(x: Any) -> bool:
 def flat(x: Any) -> Any:
     """With one axis for all of an example's inputs."""
     return x if is_sparse(x) else x.reshape(len(x), -1)
+
+
+def _in_threads(function: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
+    with ThreadPoolExecutor(2) as pool:
+        return list(pool.map(function, items))
+
+
+def _aligned_zeros(shape: tuple[int, int], dtype: Any) -> np.ndarray:
+    """On a CPU, JAX shares an array that begins at a multiple of 64 bytes, and copies any other."""
+    size = shape[0] * shape[1] * np.dtype(dtype).itemsize
+    room = np.zeros(size + 64, np.uint8)
+    first = -room.ctypes.data % 64
+    return room[first : first + size].view(dtype).reshape(shape)
 
 
 def _ranges(firsts: np.ndarray, counts: np.ndarray) -> np.ndarray:

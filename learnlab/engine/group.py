@@ -17,6 +17,7 @@ from learnlab.engine.batches import Batches
 from learnlab.engine.best import Best, improved, parted
 from learnlab.engine.chunks import CHUNK_SECONDS, chunk_length
 from learnlab.engine.functions import Tally
+from learnlab.engine.host_steps import host_steps, train_on_host
 from learnlab.engine.measuring import Measurement, Measurer, measurement, reported
 from learnlab.engine.program import program
 from learnlab.engine.sharding import ONE_DEVICE, Placement, place
@@ -57,6 +58,7 @@ class TrialGroup:
         self.loss = np.full(len(trials), np.nan)  # each trial's mean over the latest chunk
         with self._timing("compile"), _compiling[hash(lead.signature) % len(_compiling)]:
             self._program = program(lead.signature, len(trials), self._period is not None, placement)
+            self._host_steps = host_steps(trials, placement)
             traced = [np.stack(values) for values in zip(*(t.traced for t in trials), strict=True)]
             self._traced = place(traced, placement.by_trial)
         # Not a method: a cycle of references would keep the devices' memory until the next collection.
@@ -108,9 +110,7 @@ class TrialGroup:
         self._tell("take_steps", count)
         with self._timing("train"):
             self._between_rounds("refresh")
-            self._state, tally = self._program.train(
-                self._arrays, self._traced, self._state, rows, self.step, count
-            )
+            self._state, tally = self._train(rows, count)
             self._accounts.step += count
             self._receive()
             self._sent = _Sent(tally, count)
@@ -166,6 +166,11 @@ class TrialGroup:
             with self._timing("train"):
                 self._receive()
         return self._accounts.position(slot)
+
+    def _train(self, rows: Any, count: int) -> tuple[Any, Tally]:
+        if self._host_steps:
+            return train_on_host(self._host_steps, self._state, rows[:, :count])
+        return self._program.train(self._arrays, self._traced, self._state, rows, self.step, count)
 
     def _until_stop(self) -> int:
         """The steps to the next evaluation, fixed checkpoint, end of a round or end of the run."""

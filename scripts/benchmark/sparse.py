@@ -7,10 +7,12 @@ processes that load a million rows, and then an epoch at 100,000 and at a millio
 import argparse
 import functools
 import json
+import multiprocessing
 import sys
 import tempfile
 import warnings
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -28,10 +30,10 @@ LINE += " train.optimum=false"
 # For each problem: its l2 and l1 weights times n, and learnlab's methods with the epochs to run.
 PROBLEMS = {
     "l2 1/n": (1, 0, {"sdca": 10, "saga": 13}),
-    "l2 1/(100 n)": (0.01, 0, {"catalyst": 70}),
-    "l1 1/n": (0, 1, {"saga": 30, "fista": 500}),
+    "l2 1/(100 n)": (0.01, 0, {"catalyst": 50}),
+    "l1 1/n": (0, 1, {"saga": 25, "fista": 400}),
 }
-MOST_EPOCHS = {"LIBLINEAR": 200, "Cyanure": 100, "scikit-learn": 30}
+MOST_EPOCHS = {"LIBLINEAR": 300, "Cyanure": 100, "scikit-learn": 30}
 LIBLINEAR = """
 import sys, numpy as np
 from scipy import sparse
@@ -71,12 +73,9 @@ def peers(l2: float, l1: float, size: int) -> dict[str, tuple[Callable[..., Any]
     options = {"penalty": "l1" if l1 else "l2", "duality_gap_interval": 1000, "verbose": False}
     cyanure = functools.partial(Classifier, loss="logistic", lambda_1=l1 or l2, **options, **shared)
     is_easy = l2 * size == 1
-    found = {"LIBLINEAR primal": (functools.partial(sklearn, solver="liblinear"), 8)}
-    if l2:
-        found["LIBLINEAR dual"] = (
-            functools.partial(sklearn, solver="liblinear", dual=True),
-            9 if is_easy else 60,
-        )
+    # Its dual solver takes only l2, and is then several times as fast as its primal one.
+    liblinear = functools.partial(sklearn, solver="liblinear", dual=not l1)
+    found = {"LIBLINEAR": (liblinear, 9 if is_easy or l1 else 100)}
     for solver in ("miso",) if is_easy else ("catalyst-miso", "qning-miso"):
         found[f"Cyanure {solver}"] = functools.partial(cyanure, solver=solver), 15 if is_easy else 40
     return found | {"scikit-learn saga": (functools.partial(sklearn, solver="saga"), 14 if is_easy else 30)}
@@ -118,19 +117,34 @@ def run(words: list[str], rows: int, epochs: int) -> tuple[Any, dict[str, Any]]:
         return cost, json.loads(Path(place, "run.json").read_text())
 
 
+def apart(function: Callable[..., Any], *arguments: Any) -> Any:
+    """In another process. A child's peak memory counts its parent's, so this one must stay small."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def write_million(folder: Path, features: int, entries: int) -> list[str]:
+    return written(folder, *generate(10**6, features, entries))
+
+
+def stored_objective(folder: Path, l2: float) -> float:
+    return objective(
+        sparse.load_npz(folder / "x.npz"), np.load(folder / "y.npy"), np.load(folder / "w.npy"), l2, 0
+    )
+
+
 def million(folder: Path, epochs: int, iterations: int) -> None:
-    x, y = generate(10**6, 47_236, 63)
-    data, l2 = written(folder, x, y), 1 / len(y)
+    data, l2, y = apart(write_million, folder, 47_236, 63), 1e-6, np.load(folder / "y.npy")
     optimum = run([*data, *method("sdca", 14, l2, 0)], len(y), 14)[1]["metrics"]["objective"]
     ours, record = run([*data, *method("sdca", epochs, l2, 0)], len(y), epochs)
     theirs = timed([sys.executable, "-c", LIBLINEAR, folder, iterations])
-    values = record["metrics"]["objective"], objective(x, y, np.load(folder / "w.npy"), l2, 0)
+    values = record["metrics"]["objective"], apart(stored_objective, folder, l2)
     print("\n| a million rows | whole process, s | peak GB | gap |\n" + "|---" * 4 + "|")
     for name, cost, value in zip(("learnlab sdca", "LIBLINEAR dual"), (ours, theirs), values, strict=True):
         print(f"| {name} | {cost.seconds:.1f} | {cost.peak_gb:.1f} | {value - optimum:.0e} |", flush=True)
     print("\n| features | method | an epoch, s | peak GB |\n" + "|---" * 4 + "|")
     for features in (10**5, 10**6):
-        data = written(folder, *generate(10**6, features, 60))
+        data = apart(write_million, folder, features, 60)
         for name in ("sdca", "saga"):
             cost, record = run([*data, *method(name, 1, l2, 0)], 10**6, 1)
             print(
@@ -143,7 +157,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="+", choices=["solvers", "million"])
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--epochs", type=int, default=8, help="of SDCA, on the million")
+    parser.add_argument("--epochs", type=int, default=7, help="of SDCA, on the million")
     parser.add_argument("--iterations", type=int, default=9, help="of LIBLINEAR, on the million")
     options = parser.parse_args()
     fuse_small_loops()  # as the command does

@@ -14,6 +14,7 @@ from sklearn.linear_model import ElasticNet, LogisticRegression
 from support import LEARNLAB, assert_identical, command, flat, trial_of
 
 import learnlab
+from learnlab.engine import group
 from learnlab.engine.device import computing_in
 from learnlab.engine.functions import Functions
 from learnlab.engine.profile import _equations, profile
@@ -91,6 +92,28 @@ def test_sparse_steps_are_the_dense_ones(train, classes, line):
     assert np.array_equal(flat(one.params) == 0, flat(other.params) == 0)
     found, expected = (run.metrics.drop(columns="seconds") for run in (one, other))
     np.testing.assert_allclose(found, expected, rtol=1e-7, atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("classes", "line"),
+    [
+        (2, f"optimizer=sdca {NET} dataset.normalize=unit_norm"),
+        pytest.param(0, f"optimizer=sdca {L2} optimizer.sampling=importance model.bias=false", marks=slow),
+        pytest.param(2, f"optimizer=catalyst {L2} regularizer.l2.weight=1e-4", marks=slow),
+    ],
+)
+def test_the_compiled_kernel_takes_the_steps_of_the_jax_form(train, monkeypatch, classes, line):
+    pytest.importorskip("numba")
+    write_rows(classes)
+    line = f"{LINE} {line} dataset.sparse=true train.batch_size=1 train.eval_every=70"
+    trial = trial_of(line)
+    assert trial.parts.optimizer.host_steps(trial.problem)
+    compiled = train(f"{line} train.steps=450")
+    assert_identical(learnlab.resume(train(f"{line} train.steps=222").path, steps=450, quiet=True), compiled)
+    monkeypatch.setattr(group, "host_steps", lambda *_: None)
+    expected = train(f"{line} train.steps=450")
+    np.testing.assert_allclose(flat(compiled.params), flat(expected.params), atol=1e-12)
+    assert compiled.metrics["grad_evals"].equals(expected.metrics["grad_evals"])
 
 
 @pytest.mark.parametrize("name", ["sgd", "sdca", "saga", "sag", "svrg", "adam"])

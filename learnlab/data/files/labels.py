@@ -58,7 +58,8 @@ def lacks_label(labels: set[str]) -> set[str]:
 
 def class_labels(splits: Sequence[np.ndarray], sources: Sequence[str]) -> list[np.ndarray]:
     """The training file's labels and any test file's, as integers where that loses nothing, else as text."""
-    spelled = [[str(int(v) if isinstance(v, bool) else v) for v in y.tolist()] for y in splits]
+    distinct, places = zip(*(np.unique(y, return_inverse=True) for y in splits), strict=True)
+    spelled = [[str(int(v) if isinstance(v, bool) else v) for v in y.tolist()] for y in distinct]
     if all(_WHOLE.fullmatch(name) for name in set(spelled[0])):
         spelled = [[str(int(float(v))) if _WHOLE.fullmatch(v) else v for v in y] for y in spelled]
         dtype: type = np.int64
@@ -77,7 +78,7 @@ def class_labels(splits: Sequence[np.ndarray], sources: Sequence[str]) -> list[n
                 f"The training classes are {listed(classes)}."
             )
     warn_of_twins(classes, sources[0])
-    return [np.array(y, object).astype(dtype) for y in spelled]
+    return [np.array(y, object).astype(dtype)[own] for y, own in zip(spelled, places, strict=True)]
 
 
 def warn_of_twins(names: Iterable[str], what: str) -> None:

@@ -19,6 +19,7 @@ import numpy as np
 import optax
 from jax import Array
 
+from learnlab.contracts.optimizer import HostSteps
 from learnlab.interfaces import Batch, Budget, Info, Optimizer, Params, Scalar, Schedule, State, Tick
 from learnlab.optimizers.finite_sum.base import UNUSED_SAMPLING, Ridge, Sampling, constants
 from learnlab.optimizers.finite_sum.sag import Sag
@@ -79,6 +80,18 @@ class Catalyst(Optimizer[EmpiricalRisk]):
         ridge = Ridge(weight, optax.tree.scale(self.kappa / weight, state.y))
         inner, info = self._method.move(problem, ridge, state.inner, batch)
         return state._replace(inner=inner), info
+
+    def host_steps(self, problem: EmpiricalRisk) -> HostSteps | None:
+        if type(self) is not Catalyst or self.inner != "sdca":
+            return None
+        if (inner_steps := self._method.host_steps(problem, problem.l2 + self.kappa)) is None:
+            return None
+
+        def take(state: CatalystState, rows: np.ndarray) -> tuple[CatalystState, Info]:
+            inner, info = inner_steps(state.inner, rows)
+            return state._replace(inner=inner), info
+
+        return take
 
     def period(self, budget: Budget) -> int:
         return budget.steps_per_epoch

@@ -9,14 +9,19 @@ Under an l1 penalty, the model is that w shrunk by l1 / lam. On sparse rows, v_i
 i.
 """
 
+import importlib.util
 from typing import NamedTuple, Self
 
 import jax.numpy as jnp
+import numpy as np
 import optax
 from jax import Array
 
+from learnlab.contracts.optimizer import HostSteps
+from learnlab.data.sparse import SEGMENT
 from learnlab.errors import Refusal
-from learnlab.interfaces import Batch, Budget, Info, Params, Scalar
+from learnlab.interfaces import Batch, Budget, Info, Params, Scalar, storage_dtype
+from learnlab.losses import Logistic, Squared
 from learnlab.optimizers.finite_sum.base import Constants, Ridge
 from learnlab.optimizers.finite_sum.tables import GradientTable, Tabled
 from learnlab.optimizers.proximal import shrunk
@@ -72,6 +77,34 @@ class Sdca(Tabled):
     def correction(self, problem: EmpiricalRisk, state: SdcaState, batch: Batch) -> Params:
         visit = self.visit(problem, state.alpha, self.params(state), batch)
         return visit.mean(optax.tree.add(visit.fresh, visit.stored))
+
+    def host_steps(self, problem: EmpiricalRisk, ridge_weight: float | None = None) -> HostSteps | None:
+        """With the extra `fast`: one example a step of a sparse linear model, with one output."""
+        is_plain = type(self) is Sdca and self._batch_size == problem.schema.outputs == 1
+        is_known = has_sparse_steps(problem) and type(problem.criterion) in (Logistic, Squared)
+        if not (is_plain and is_known and importlib.util.find_spec("numba")):
+            return None
+        from learnlab.optimizers.sparse.sdca_kernel import steps
+
+        (x, y), dtype = problem.data.train, storage_dtype(problem.precision)
+        entries = x.columns.ravel().view(np.uint32), x.values.ravel(), SEGMENT * x.starts
+        data = *entries, y.astype(dtype), np.empty(0) if self._weights is None else self._weights
+        beta = self.lr * (ridge_weight or problem.l2) / self.share(problem)
+        kinds = type(problem.criterion) is Logistic, problem.data.normalizer.kind == "unit_norm"
+
+        def take(state: SdcaState, rows: np.ndarray) -> tuple[SdcaState, Info]:
+            layer, (alpha, term, held) = state.w["output"], state.alpha
+            alpha[term] = held
+            changed = layer["kernel"].ravel(), layer.get("bias", np.empty(0, dtype)), alpha.ravel()
+            settings = float(self.lr), float(beta), float(state.threshold or 0), *kinds
+            loss = steps(*data, rows.ravel(), *changed, settings)
+            return state._replace(alpha=GradientTable(alpha, rows[-1], alpha[rows[-1]])), Info(
+                loss, self.lr, len(rows)
+            )
+
+        # With no rows, so that it is compiled before the training is timed.
+        steps(*data, np.empty(0, np.int32), *np.empty((3, 0), dtype), (0.0, 0.0, 0.0, *kinds))
+        return take
 
     def _sparse_move(
         self, rows: Rows, beta: Scalar, state: SdcaState, batch: Batch
