@@ -31,7 +31,7 @@ LINE += " train.optimum=false"
 PROBLEMS = {
     "l2 1/n": (1, 0, {"sdca": 10, "saga": 13}),
     "l2 1/(100 n)": (0.01, 0, {"catalyst": 50}),
-    "l1 1/n": (0, 1, {"saga": 25, "fista": 400}),
+    "l1 10/n": (0, 10, {"saga": 16, "fista": 200}),
 }
 MOST_EPOCHS = {"LIBLINEAR": 300, "Cyanure": 100, "scikit-learn": 30}
 LIBLINEAR = """
@@ -77,8 +77,10 @@ def peers(l2: float, l1: float, size: int) -> dict[str, tuple[Callable[..., Any]
     liblinear = functools.partial(sklearn, solver="liblinear", dual=not l1)
     found = {"LIBLINEAR": (liblinear, 9 if is_easy or l1 else 100)}
     for solver in ("miso",) if is_easy else ("catalyst-miso", "qning-miso"):
-        found[f"Cyanure {solver}"] = functools.partial(cyanure, solver=solver), 15 if is_easy else 40
-    return found | {"scikit-learn saga": (functools.partial(sklearn, solver="saga"), 14 if is_easy else 30)}
+        found[f"Cyanure {solver}"] = functools.partial(cyanure, solver=solver), 15 if is_easy or l1 else 40
+    return found | {
+        "scikit-learn saga": (functools.partial(sklearn, solver="saga"), 14 if is_easy or l1 else 30)
+    }
 
 
 def solvers(folder: Path, label: str, x: Any, y: np.ndarray, repeats: int) -> None:
@@ -91,10 +93,12 @@ def solvers(folder: Path, label: str, x: Any, y: np.ndarray, repeats: int) -> No
                 histories.setdefault(name, []).append(
                     learnlab.train([*words, f"hydra.run.dir={place}"], quiet=True).metrics
                 )
-    # Each row gives a certified lower bound on the optimum.
-    optimum = max(
-        (h["objective"] - h["duality_gap" if l1 else "gap"]).max() for own in histories.values() for h in own
-    )
+    every = [history for own in histories.values() for history in own]
+    if l1:  # no certified optimum is known, so this is the least that any solver finds
+        long_fit = peers(l2, l1, len(y))["LIBLINEAR"][0](max_iter=40, tol=1e-10).fit(x, y)
+        optimum = min(objective(x, y, long_fit.coef_[0], l2, l1), *(h["objective"].min() for h in every))
+    else:
+        optimum = (every[0]["objective"] - every[0]["gap"]).iloc[0]
     for name, own in histories.items():
         ends = [h[(h["objective"] - optimum <= GAP) | (h.index == h.index[-1])].iloc[0] for h in own]
         left = max(end["objective"] - optimum for end in ends)
@@ -156,6 +160,7 @@ def million(folder: Path, epochs: int, iterations: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="+", choices=["solvers", "million"])
+    parser.add_argument("--only", default="", help="the problems whose names hold this, such as l1")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--epochs", type=int, default=7, help="of SDCA, on the million")
     parser.add_argument("--iterations", type=int, default=9, help="of LIBLINEAR, on the million")
@@ -166,7 +171,7 @@ def main() -> None:
         if "solvers" in options.parts:
             print("| penalty | solver | seconds, median (range) | epochs | |\n" + "|---" * 5 + "|")
             problem = generate(100_000, 47_236, 63)
-            for label in PROBLEMS:
+            for label in filter(lambda label: options.only in label, PROBLEMS):
                 solvers(Path(name), label, *problem, options.repeats)
         if "million" in options.parts:
             million(Path(name), options.epochs, options.iterations)
