@@ -99,10 +99,8 @@ class Libsvm(UserFiles):
         if not len(used):
             raise Refusal(f"{files[0].path} has labels and no index:value pairs.")
         first = min(1, int(used.min())) if self.first_index == "auto" else self.first_index
-        width, rows, entries = (
-            int(used.max()) + 1 - first,
-            *np.sum([(len(f.y), f.x.nnz) for f in files], axis=0),
-        )
+        width, rows = int(used.max()) + 1 - first, sum(len(file.y) for file in files)
+        entries = sum(file.x.nnz for file in files)
         is_sparse = is_sparse_better(self.sparse, self.rules, rows, width, entries)
         indices = Indices(first_index=first, width=width, encoding=self.encoding, sparse=is_sparse or None)
         xs = [indices.fitted(file) for file in files]

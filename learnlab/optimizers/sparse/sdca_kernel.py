@@ -16,8 +16,7 @@ AHEAD = 6  # steps between asking memory for a row and using it
 LINE = 8  # numbers, at the least, in a line of the processor's cache
 
 
-@intrinsic
-def _prefetch(typing: Any, array: Any, index: Any) -> Any:
+def _prefetching(typing: Any, array: Any, index: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
         address, whole = (
@@ -31,8 +30,10 @@ def _prefetch(typing: Any, array: Any, index: Any) -> Any:
     return numba.void(array, index), emit
 
 
-@numba.njit(nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
-def steps(
+_prefetch: Any = intrinsic(_prefetching)  # takes an array and an index
+
+
+def _steps(
     columns: np.ndarray,
     values: np.ndarray,
     starts: np.ndarray,
@@ -83,3 +84,6 @@ def steps(
         if len(bias):
             bias[0] -= lr * v
     return total
+
+
+steps: Any = numba.njit(_steps, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
