@@ -13,7 +13,6 @@ import yaml
 
 from learnlab.config.overrides import typed_keys
 from learnlab.config.plain import Config, Request, YamlLoader, difference, leaves
-from learnlab.config.presets import drop_preset_leftovers, settle_options
 from learnlab.files import CONF
 from learnlab.moved import present_target
 
@@ -37,6 +36,9 @@ _FIRST = {
 
 def settled(config: Config, overrides: Sequence[str], in_comparison: bool = False) -> Config:
     """In a comparison every method gets the plain model and 30 epochs, and is scored at the end."""
+    # It imports JAX, which must wait until hydra.job.env_set has been applied.
+    from learnlab.config.presets import drop_preset_leftovers, settle_options
+
     config, typed = {key: copy.copy(node) for key, node in config.items()}, typed_keys(overrides)
     settle_options(config, overrides)
     if not in_comparison:  # a comparison does the same with overrides, which its commands show

@@ -76,7 +76,7 @@ def test_slow_convolutions_step_outside_the_loop_on_a_cpu_with_the_same_result(t
     monkeypatch.setattr(convolution, "_with_quick_derivatives", convolution._plain)  # as in a user's model
     line = "model=cnn model.channels=[4] model.hidden=[] dataset.limit=64 train.batch_size=16 train.steps=6"
     runs = []
-    for is_cpu, compiled in ((True, "jit(train_step)"), (False, "jit(train_steps)")):
+    for is_cpu, compiled in ((True, "jit(train_step)"), (False, "jit(train_block)")):
         monkeypatch.setattr(device, "is_cpu", lambda is_cpu=is_cpu: is_cpu)
         program.cache_clear()
         profile.cache_clear()

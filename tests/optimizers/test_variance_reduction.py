@@ -259,7 +259,7 @@ def test_catalyst_is_stable_where_the_curvature_is_always_at_its_bound(train):
         ("optimizer=catalyst model=linear regularizer=l2 regularizer.l2.weight=0", "needs a positive l2"),
         ("optimizer=saga model=resnet model.blocks=1 model.channels=[2]", "batch norm"),
         ("optimizer=sdca model=linear regularizer=[l2,augment]", "Augment changes it"),
-        ("optimizer=saga model=linear regularizer=l1", "no regularizer but l2"),
+        ("optimizer=sag model=linear regularizer=l1", "no regularizer but l2"),
         ("optimizer=svrg dataset=quadratic", "has no examples"),
         ("optimizer=svrg", "optimizer.lr=auto needs"),
         ("optimizer=sag model=linear optimizer.sampling=shuffle", "independent"),

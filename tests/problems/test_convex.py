@@ -8,7 +8,7 @@ from learnlab.data.dataset import Dataset, Split, Stored
 from learnlab.errors import Refusal
 from learnlab.losses import Logistic
 from learnlab.models.linear import Linear
-from learnlab.problems import convex
+from learnlab.problems import convex, design, newton
 from learnlab.problems.risk import empirical_risk
 from learnlab.regularizers.l2 import L2
 
@@ -41,7 +41,7 @@ def test_the_golden_logistic_optimum():
 @pytest.mark.parametrize("gram_features", [2048, 8], ids=["with X'X", "without"])
 def test_softmax_optimum_agrees_with_scikit_learn(monkeypatch, tmp_path, gram_features):
     monkeypatch.setenv("LEARNLAB_CACHE_DIR", str(tmp_path))
-    monkeypatch.setattr(convex, "GRAM_FEATURES", gram_features)
+    monkeypatch.setattr(design, "GRAM_FEATURES", gram_features)
     line = "model=linear model.bias=false dataset.normalize=none regularizer=l2 regularizer.l2.weight=0.01"
     problem = trial_of(line).problem
     x, y = problem.data.train.x.reshape(problem.size, -1).astype(float), problem.data.train.y
@@ -51,7 +51,7 @@ def test_softmax_optimum_agrees_with_scikit_learn(monkeypatch, tmp_path, gram_fe
     assert problem.facts.smoothness == pytest.approx(np.linalg.norm(x, 2) ** 2 / len(y) / 2 + 0.01)
     np.testing.assert_allclose(flat(problem.facts.minimizer), peer.coef_.T.ravel(), atol=1e-6)
 
-    monkeypatch.setattr(convex, "_solve", None)  # the second time comes from the cache
+    monkeypatch.setattr(newton, "solve", None)  # the second time comes from the cache
     assert trial_of(line).problem.facts.optimum == problem.facts.optimum
 
 

@@ -14,7 +14,8 @@ from learnlab.errors import Refusal
 
 @pytest.fixture(autouse=True)
 def own_modules(monkeypatch):
-    monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.setattr(sys, "path", [place for place in sys.path if not place.endswith("tutorial")])
+    sys.modules.pop("sarah", None)
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
     yield
     sys.modules.pop("sarah", None)

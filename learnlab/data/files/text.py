@@ -195,7 +195,7 @@ class Text(UserTables):
             reading.require_room_for_arrays(
                 stored_bytes(total, entries, 4) if is_sparse else 4 * total * len(kept),
                 f"{table.source}: {total:,} messages of {len(kept):,} features",
-                "lower dataset.vocabulary" if is_sparse else "set dataset.sparse=true",
+                "lower dataset.vocabulary" + ("" if is_sparse else ", or set dataset.sparse=true"),
             )
             idf = (1 + math.log((1 + len(train)) / (1 + counts[word])) for word in kept)
             return Vocabulary(

@@ -1,7 +1,7 @@
-"""AdEMAMix (Pagliardini, Ablin and Grangier): AdamW whose numerator adds `alpha` times a slow average.
+"""AdEMAMix (Pagliardini, Ablin and Grangier): AdamW whose numerator adds a slow average.
 
-As in the paper, alpha rises linearly from 0 over `ramp` steps, and the slow average's half-life from that of
-b1 to that of b3. One gradient a step; three buffers.
+As in the paper, that average's weight (its alpha) rises linearly from 0 to `slow_weight` over `ramp` steps,
+and its half-life from that of b1 to that of b3. One gradient a step; three buffers.
 """
 
 from dataclasses import replace
@@ -23,7 +23,7 @@ Decay = Annotated[float, pydantic.Field(gt=0, lt=1)]
 class Ademamix(AdamW):
     b1: Decay
     b3: Decay
-    alpha: NonNegative
+    slow_weight: NonNegative
     ramp: PositiveOrAuto
 
     def prepare(self, problem: Problem, budget: Budget, schedule: Schedule) -> Self:
@@ -41,7 +41,7 @@ class Ademamix(AdamW):
             self.b1,
             self.b2,
             b3=slow_decay,
-            alpha=lambda count: self.alpha * share(count),
+            alpha=lambda count: self.slow_weight * share(count),
             eps=self.eps,
             weight_decay=self.weight_decay,
             mask=decay_mask(self.spare_vectors),
