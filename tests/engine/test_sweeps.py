@@ -68,7 +68,7 @@ def test_a_finite_blow_up_is_divergence_only_at_the_end(train):
 def test_an_accelerator_takes_pieces_that_fit_its_memory(train, monkeypatch):
     monkeypatch.setattr(device, "is_cpu", lambda: False)
     sizes = []
-    for size in (2**30, 10**6):
+    for size in (2**30, 6 * 10**5):
         monkeypatch.setattr(memory, "memory_bytes", lambda size=size: size)
         sizes.append(train(f"-m {SMALL} train.steps=2 seed=range(8)")[0].record["group_size"])
     assert sizes[0] == 8 > sizes[1] > 1

@@ -13,7 +13,7 @@ PENALIZED = f"{OWN} dataset.limit=64 dataset.positive=[0,1,2] regularizer=l2"
     "method", ["model=linear optimizer=sdca", "model=polynomial optimizer=geco", "model=svm"]
 )
 def test_a_penalty_that_only_reports_an_l2_weight_is_refused(name, method):
-    with pytest.raises(Refusal, match="no regularizer but (l1 and )?l2"):
+    with pytest.raises(Refusal, match=r"no regularizer but (l1 and )?l2"):
         trial_of(f"{PENALIZED} {method} regularizer.l2._target_=own_parts.{name}")
 
 

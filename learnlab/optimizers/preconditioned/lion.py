@@ -1,4 +1,5 @@
-"""Lion (Chen et al.): w <- w - lr (sign(b1 m + (1 - b1) g) + weight_decay w); then m <- b2 m + (1 - b2) g.
+"""Lion (Chen et al.): w <- w - lr (sign(interpolation m + (1 - interpolation) g) + weight_decay w); then m <-
+beta m + (1 - beta) g.
 
 Every coordinate moves by lr, so it wants a smaller rate than Adam. One gradient a step; one buffer.
 """
@@ -15,11 +16,11 @@ class Lion(Adapter):
     unused_settings = (UNUSED_SPARING,)
 
     lr: Positive
-    b1: Fraction
-    b2: Fraction
+    interpolation: Fraction
+    beta: Fraction
     weight_decay: NonNegative
     spare_vectors: bool
 
     def transformation(self, lr: Scalar) -> optax.GradientTransformation:
         mask = decay_mask(self.spare_vectors)
-        return optax.lion(lr, self.b1, self.b2, weight_decay=self.weight_decay, mask=mask)
+        return optax.lion(lr, self.interpolation, self.beta, weight_decay=self.weight_decay, mask=mask)
