@@ -6,6 +6,7 @@ defaults:
   - schedule: constant
   - regularizer: none
   - monitor: null
+  - posterior: null
   - loss: auto
   - model: mlp
   - dataset: digits

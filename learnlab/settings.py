@@ -24,7 +24,7 @@ Auto = Literal["auto"]
 ANNOTATIONS = ("_target_", "search", "check")
 
 # Keys that a built-in option gained later. A user's option may take its keys for a class without them.
-LATER_KEYS = {"spare_vectors": False, "matrices": "auto"}
+LATER_KEYS = {"spare_vectors": False, "matrices": "auto", "first_kernel": None, "shrink": None}
 
 if typing.TYPE_CHECKING:
     # `prepare` turns "auto" into a number before any arithmetic, which a type checker cannot follow.

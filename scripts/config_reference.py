@@ -26,6 +26,7 @@ GROUPS = (
     "regularizer",
     "loss",
     "monitor",
+    "posterior",
     "analysis",
     "experiment",
     "workload",

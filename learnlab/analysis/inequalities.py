@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy
 
 STEPS_PER_DOUBLING = 4  # of the grids over which the margin bound pays its union bound
 GRID = np.arange(-160, 161)  # the part of the infinite grid that is searched
@@ -67,3 +68,27 @@ def margin_bounds(margins: np.ndarray, capacity: Capacity, delta: float) -> Marg
 def share(j: Any, k: Any) -> Any:
     """Adds up to 1 over all whole j and all k >= 0."""
     return 2 / (3 * (abs(j) + 1) * (abs(j) + 2)) / ((k + 1) * (k + 2))
+
+
+def kl_upper(observed: float, limit: float) -> float:
+    """The greatest p with kl(observed || p) <= limit, for the KL of two coins. It errs upward."""
+    low, high = observed, 1.0
+    for _ in range(60):
+        middle = (low + high) / 2
+        divergence = scipy.special.rel_entr([observed, 1 - observed], [middle, 1 - middle]).sum()
+        low, high = (middle, high) if divergence <= limit else (low, middle)
+    return high
+
+
+def bernstein_upper(values: np.ndarray, delta: float) -> float:
+    """Above the expectation of these independent values in [0, 1], by Maurer and Pontil's empirical bound."""
+    count, log = len(values), np.log(2 / delta)
+    return min(
+        1.0,
+        float(values.mean() + np.sqrt(2 * values.var(ddof=1) * log / count) + 7 * log / (3 * (count - 1))),
+    )
+
+
+def pac_bayes(error: float, kl: float, count: int, delta: float) -> float:
+    """Above a randomized predictor's expected error, given that on `count` >= 8 examples (Maurer)."""
+    return kl_upper(error, (kl + np.log(2 * np.sqrt(count) / delta)) / count)

@@ -122,11 +122,7 @@ class Pgd(Attack):
 
             return begin(x if key is None else jax.vmap(draw)(x, rows))
 
-        # On the CPU, XLA runs a convolution's gradient several times slower inside a loop than outside.
-        trial = subject.job.trial
-        stepwise = (
-            is_cpu() and isinstance(trial.problem, EmpiricalRisk) and profile(trial.signature).slow_in_loops
-        )
+        stepwise = is_slow_in_loops(subject)
 
         def steps(predictor: Predictor, eps: Array, x: Array, y: Array, aim: Aim, search: Search) -> Search:
             def step(_: Any, search: Search) -> Search:
@@ -150,6 +146,12 @@ class Pgd(Attack):
             return finish(search, y)
 
         return run
+
+
+def is_slow_in_loops(subject: Subject) -> bool:
+    """On the CPU, XLA runs a convolution's gradient several times slower inside a loop than outside."""
+    trial = subject.job.trial
+    return is_cpu() and isinstance(trial.problem, EmpiricalRisk) and profile(trial.signature).slow_in_loops
 
 
 def _overlapped(work: Callable[[np.ndarray], Search], parts: list[np.ndarray]) -> Iterator[Search]:

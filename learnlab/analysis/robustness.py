@@ -24,6 +24,7 @@ class Attacked(NamedTuple):
     x: np.ndarray  # the worst input found for each example
     flat: np.ndarray  # whether its gradient vanished on the way
     gradients: int  # input gradients spent
+    by: np.ndarray | None = None  # for an ensemble: the attack that broke each example, or ""
 
 
 # Attacks the examples at some rows of a split, with some eps.
@@ -46,6 +47,12 @@ class Attack(Analysis):
         """What the summary should add about the attack."""
         return {}
 
+    def verdict(
+        self, summary: dict[str, Any], broken_by: np.ndarray
+    ) -> tuple[dict[str, Any], tuple[str, ...]]:
+        """For an ensemble: more of the summary, and warnings, from the attack that broke each example."""
+        return {}, ()
+
     def __call__(self, subject: Subject) -> Findings:
         require_raw_units("analysis.eps", self.eps, self.norm, subject.schema)
         x, y = subject.split(self.split, self.limit)
@@ -56,7 +63,7 @@ class Attack(Analysis):
         radii = np.linspace(0, self.eps, self.points + 1)
         accuracy, gradients = np.full(len(radii), right.mean()), 0
         # From eps downwards: an example that withstood one radius is not attacked again at a smaller one.
-        rows = np.flatnonzero(right)
+        rows, broken_by = np.flatnonzero(right), None
         for point in range(self.points, 0, -1):
             if not len(rows):
                 break
@@ -65,6 +72,9 @@ class Attack(Analysis):
             answer = subject.scores(Split(attacked.x, y[rows]))  # afresh, not the attack's own account
             if point == self.points:
                 found[rows], scores[rows], flat[rows] = attacked.x, answer, attacked.flat
+                if attacked.by is not None:
+                    broken_by = np.where(right, "", "clean").astype(object)
+                    broken_by[rows] = np.where(correct(answer, y[rows]), "", attacked.by)
             gradients += attacked.gradients
             rows = rows[~np.asarray(correct(answer, y[rows]))]
             accuracy[point] = (right.sum() - len(rows)) / len(y)
@@ -96,7 +106,11 @@ class Attack(Analysis):
             "attack may have missed errors, and robust_accuracy may be far too high."
         )
         pictures = self._pictures(subject, summary, table, split.x, found)
-        return Findings(summary, table, pictures, (warning,) if stuck else ())
+        warnings = (warning,) if stuck else ()
+        if broken_by is None:
+            return Findings(summary, table, pictures, warnings)
+        counts, more = self.verdict(summary, broken_by)
+        return Findings(summary | counts, table.assign(broken_by=broken_by), pictures, (*warnings, *more))
 
     def _distance(self, origin: np.ndarray, x: np.ndarray) -> np.ndarray:
         order = np.inf if self.norm == "linf" else 2

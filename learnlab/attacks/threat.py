@@ -29,7 +29,7 @@ class Threat(NamedTuple):
     def project(self, origin: Array, x: Array) -> Array:
         """The nearest point of the ball's intersection with the range."""
         if self.norm == "linf":
-            return self._clip(jnp.clip(x, origin - self.eps, origin + self.eps))
+            return self.clip(jnp.clip(x, origin - self.eps, origin + self.eps))
         # It is clip(origin + t move) for the greatest t <= 1 that stays in the ball. Shrinking first and
         # clipping afterwards would leave part of eps unspent. The squared length is concave and piecewise
         # linear in t^2, so Newton's method rises to the answer, and each of its iterates is feasible.
@@ -42,7 +42,7 @@ class Threat(NamedTuple):
             left = jnp.maximum(self.eps**2 - total(jnp.where(free, 0, room)), 0)
             slope = total(jnp.where(free, squares, 0))
             scale = jnp.where(slope > left, left / jnp.where(slope > 0, slope, 1), 1)
-        return self._clip(origin + jnp.sqrt(scale) * move)
+        return self.clip(origin + jnp.sqrt(scale) * move)
 
     def draw(self, origin: Array, key: Array) -> Array:
         """A uniform point of each ball, clipped to the range."""
@@ -53,9 +53,10 @@ class Threat(NamedTuple):
             unit = steepest(jax.random.normal(first, origin.shape, origin.dtype), "l2")
             radius = jax.random.uniform(second, total(origin).shape, origin.dtype)
             unit *= radius ** (1 / math.prod(origin.shape[1:]))
-        return self._clip(origin + self.eps * unit)
+        return self.clip(origin + self.eps * unit)
 
-    def _clip(self, x: Array) -> Array:
+    def clip(self, x: Array) -> Array:
+        """To the inputs' range."""
         return jnp.clip(x, 0, 1) if self.boxed else x
 
 

@@ -14,6 +14,7 @@ from learnlab.interfaces import Loss, Model, Optimizer, Oracle, Problem, Regular
 from learnlab.losses import Squared
 from learnlab.models.linear import Linear
 from learnlab.problems.convex import convex_facts
+from learnlab.problems.posterior import Gaussian, PosteriorRisk
 from learnlab.problems.risk import empirical_risk
 from learnlab.problems.streamed import StreamedRisk
 from learnlab.solvers.solver import Solver
@@ -54,6 +55,7 @@ class Trained(NamedTuple):
     model: Model
     loss: Loss
     optimizer: Optimizer
+    posterior: Gaussian | None = None
 
     def problem(
         self, regularizers: tuple[Regularizer, ...], train: Train, load: Load
@@ -63,6 +65,12 @@ class Trained(NamedTuple):
         risk = empirical_risk(
             data, self.model, self.loss, regularizers, train.precision, train.running_statistics
         )
+        if self.posterior:
+            if train.stream or train.init_from or train.average or train.optimum is True:
+                raise Refusal(
+                    "posterior=gaussian goes with none of train.stream, init_from, average and optimum."
+                )
+            return PosteriorRisk.of(risk, self.posterior, data.encoding), data
         if train.stream:
             return StreamedRisk.of(risk), data
         takers = (

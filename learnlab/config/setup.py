@@ -9,6 +9,7 @@ from learnlab.config.train import Train
 from learnlab.data.dataset import Dataset
 from learnlab.errors import Refusal
 from learnlab.interfaces import Loss, Model, Monitor, Optimizer, Oracle, Regularizer, Schedule
+from learnlab.problems.posterior import Gaussian
 from learnlab.schedules import Constant
 from learnlab.settings import Component, Seed, build, construct
 from learnlab.solvers.solver import Fit, Solver
@@ -24,6 +25,7 @@ class _Top(Component):
     schedule: Any = None
     regularizer: dict[str, Any] | None = None
     monitor: dict[str, Any] | None = None
+    posterior: Any = None
 
 
 class Setup(NamedTuple):
@@ -46,6 +48,10 @@ def parse(config: Config) -> Setup:
     if train.epochs is None and train.steps is None:
         raise Refusal("Set train.epochs or train.steps.")
     objective, optimizer = _objective_and_optimizer(top, train)
+    if top.posterior:
+        if not isinstance(objective, Trained):
+            raise Refusal("posterior=gaussian needs a model that an optimizer trains.")
+        objective = objective._replace(posterior=build(Gaussian, top.posterior, "posterior"))
     schedule = build(Schedule, top.schedule, "schedule")
     regularizers = tuple(
         sorted(_several(Regularizer, top.regularizer, "regularizer"), key=lambda one: one.stage)

@@ -20,7 +20,9 @@ class Cnn(Mlp):
     requires = (IMAGES,)
     unused_settings = (
         Unused(
-            ("model.kernel", "model.pool"), "the model has no convolution", lambda self, *_: not self.channels
+            ("model.kernel", "model.first_kernel", "model.pool"),
+            "the model has no convolution",
+            lambda self, *_: not self.channels,
         ),
     )
 
@@ -28,6 +30,8 @@ class Cnn(Mlp):
     channels: tuple[Count, ...]
     kernel: Count
     pool: Literal["average", "max"]
+    first_kernel: Count | None = None
+    shrink: Count | None = None
 
     def module(self, schema: Schema, rngs: nnx.Rngs) -> nnx.Module:
         return _Module(self, schema, rngs)
@@ -36,21 +40,31 @@ class Cnn(Mlp):
 class _Module(nnx.Module):
     def __init__(self, model: Cnn, schema: Schema, rngs: nnx.Rngs) -> None:
         height, width, colours = schema.shape
+        self.shrink = model.shrink or 1
+        height, width = height // self.shrink, width // self.shrink
         depth, channels = len(model.channels), [colours, *model.channels]
         if min(height, width) >> depth == 0:
             raise Refusal(
                 f"model.channels has {depth} layers, too many to halve a {height}x{width} image at each."
             )
         self.activation, self.pool = model.activation, model.pool
+        sizes = itertools.chain([model.first_kernel or model.kernel], itertools.repeat(model.kernel))
         self.convolutions = nnx.List(
-            convolution(fan_in, fan_out, model.kernel, kernel_init=normal(model.init_scale), rngs=rngs)
-            for fan_in, fan_out in itertools.pairwise(channels)
+            convolution(fan_in, fan_out, size, kernel_init=normal(model.init_scale), rngs=rngs)
+            for (fan_in, fan_out), size in zip(itertools.pairwise(channels), sizes, strict=False)
         )
         self.head = MlpModule(
             model, (height >> depth) * (width >> depth) * channels[-1], schema.outputs, rngs
         )
 
     def __call__(self, x: Array, hidden: Hidden) -> Array:
+        if (side := self.shrink) > 1:
+            rows, columns = x.shape[1] // side, x.shape[2] // side
+            x = (
+                x[:, : rows * side, : columns * side]
+                .reshape(len(x), rows, side, columns, side, -1)
+                .mean(axis=(2, 4))
+            )
         for layer in self.convolutions:
             x = ACTIVATIONS[self.activation](layer(x))
             # As a reshape: on the CPU, the gradient of a pooling window is much slower.

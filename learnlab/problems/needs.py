@@ -21,6 +21,8 @@ def _of_risk(what: str, lack: Callable[[EmpiricalRisk], str | None]) -> Need:
 
 def _varying_loss(problem: EmpiricalRisk) -> str | None:
     behaviour = problem.network.graph.behaviour
+    if problem.draws_weights:
+        return "posterior=gaussian draws new weights at each step. Choose another optimizer."
     if behaviour.is_random:
         return "the model draws random numbers in training, as dropout does. Choose a model that does not."
     if behaviour.changes_state:

@@ -52,6 +52,11 @@ class EmpiricalRisk(OnExamples):
     def is_linear(self) -> bool:
         return type(self.network.model) is Linear
 
+    @property
+    def draws_weights(self) -> bool:
+        """Whether each step has another random network."""
+        return False
+
     def init(self, key: Array) -> Params:
         params = self.network.init(key)
         return params | {name: own for name, own in (self.start or {}).items() if name in params}

@@ -21,7 +21,9 @@ from learnlab.engine.profile import profile
 from learnlab.engine.trial import Parts, Trial
 from learnlab.errors import Refusal
 from learnlab.interfaces import Budget, Context, Labelled, Problem
+from learnlab.optimizers.for_posterior import ForPosterior
 from learnlab.problems.curvature import batch_curvature
+from learnlab.problems.posterior import PosteriorRisk
 from learnlab.problems.risk import EmpiricalRisk, is_validated_network
 from learnlab.runs.monitoring import watch_of
 from learnlab.runs.starting import started_from
@@ -43,9 +45,11 @@ class Job(NamedTuple):
 
     def resolved(self) -> dict[str, Any]:
         """The number that each `auto` of the optimizer and the schedule came to, and a limited rate."""
-        config, rate = self.request.config, getattr(self.trial.parts.optimizer, "lr", None)
+        optimizer = self.trial.parts.optimizer
+        optimizer = optimizer.inner if isinstance(optimizer, ForPosterior) else optimizer
+        config, rate = self.request.config, getattr(optimizer, "lr", None)
         is_limited = config["train"].get("limit_lr") and rate != (config.get("optimizer") or {}).get("lr")
-        parts = {"optimizer": self.trial.parts.optimizer, "schedule": self.trial.parts.schedule}
+        parts = {"optimizer": optimizer, "schedule": self.trial.parts.schedule}
         return {
             f"{group}.{field.name}": getattr(part, field.name)
             for group, part in parts.items()
@@ -100,6 +104,8 @@ def _trial(setup: Setup, problem: Problem, data: Data | None) -> Trial:
     setup.optimizer.check_needs(name, Context(schema, problem, budget))
     schedule = setup.schedule.prepare(problem, budget)
     optimizer = setup.optimizer.prepare(problem, budget, schedule)
+    if isinstance(problem, PosteriorRisk):
+        optimizer = ForPosterior.of(optimizer, problem, budget)
     if train.limit_lr is True and data and isinstance(problem, EmpiricalRisk) and not train.stream:
         optimizer = optimizer.stable_at(lambda: _curvature(problem, data, budget.batch_size))
     if train.stream and (budget.batch_size is None or optimizer.period(budget)):

@@ -80,6 +80,9 @@ class Own(Model):
             "sequential": lambda: nnx.Sequential(
                 lambda x: x.reshape(len(x), -1), first, nnx.Dropout(self.rate), nnx.Linear(8, 10, rngs=rngs)
             ),
+            "rounding": lambda: nnx.Sequential(
+                lambda x: jnp.round(16 * x.reshape(len(x), -1)) / 16, first, nnx.Linear(8, 10, rngs=rngs)
+            ),
             "narrow": lambda: nnx.Sequential(lambda x: x.reshape(len(x), -1), first),
         }[self.kind]()
 
