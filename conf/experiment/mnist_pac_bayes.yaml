@@ -16,8 +16,12 @@ model:
   channels: [16, 32]
   pool: max
   hidden: []
+posterior:
+  deviation: 0.4
+  spread: 9.0
 optimizer:
-  lr: 0.03
+  lr: 0.04
 train:
-  epochs: 10
+  epochs: 70
+  eval_every: 4680
   eval_examples: 5000

@@ -21,5 +21,5 @@ posterior:
 optimizer:
   lr: 0.05
 train:
-  epochs: 5
+  epochs: 7
   eval_examples: 5000

@@ -11,6 +11,7 @@ weight_decay: 0.01
 spare_vectors: false  # whether weight decay leaves biases and the gains of norms alone
 search:
   lr: {low: 1.0e-4, high: 0.1}
+  b1: {low: 0.5, high: 0.98, scale: complement}
   b3: {low: 0.98, high: 0.9999, scale: complement}
   slow_weight: {low: 1.0, high: 10.0}
   weight_decay: {low: 1.0e-3, high: 1.0}

@@ -63,19 +63,19 @@ class Autoattack(Attack):
             worst, margin = runs.x[rows], np.full(len(rows), np.inf)
             flat, by, gradients = np.zeros(len(rows), bool), np.full(len(rows), "", object), 0
 
-            def keep(name: str, alive: np.ndarray, x: np.ndarray, found: np.ndarray) -> None:
+            def keep(name: str, alive: np.ndarray, x: Any, found: Any) -> None:
                 lower = found < margin[alive]
                 worst[alive[lower]], margin[alive[lower]] = x[lower], found[lower]
                 by[alive[found <= 0]] = name
 
             for number, rivals in enumerate([wrong, *targets]):
                 if len(alive := np.flatnonzero(margin >= 0)):
-                    search = runs.apgd(rows[alive], eps, Aim(rivals, number == 0), number)
+                    search = runs.run_apgd(rows[alive], eps, Aim(rivals, number == 0), number)
                     keep(ATTACKS[number > 0], alive, search.worst, search.margin)
                     flat[alive] |= search.flat
                     gradients += (self.steps + 1) * len(alive)
             if self.queries and len(alive := np.flatnonzero(margin >= 0)):
-                keep("square", alive, *runs.square(rows[alive], eps))
+                keep("square", alive, *runs.run_square(rows[alive], eps))
             return Attacked(worst.reshape(-1, *subject.schema.shape), flat, gradients, by)
 
         return attack
@@ -103,7 +103,7 @@ class _Runs:
         self._apgd_start, self._square_start = jax.jit(self._start_apgd), jax.jit(self._start_square)
         self._apgd, self._square = (bound(steps, subject.predictor) for steps in (self._ascend, self._query))
 
-    def apgd(self, rows: np.ndarray, eps: float, aim: Aim, number: int) -> Search:
+    def run_apgd(self, rows: np.ndarray, eps: float, aim: Aim, number: int) -> Search:
         def run(own: np.ndarray) -> Search:
             x, y, radius = jax.device_put((self.x[own], self._y[own], self._subject.dtype.type(eps)))
             state, toward = (
@@ -116,7 +116,7 @@ class _Runs:
 
         return self._in_blocks(run, rows)
 
-    def square(self, rows: np.ndarray, eps: float) -> square.Square:
+    def run_square(self, rows: np.ndarray, eps: float) -> square.Square:
         radius, total = self._subject.dtype.type(eps), self._settings.queries
         found = self._in_blocks(lambda own: self._square_start(radius, self.x[own], own), rows)
 

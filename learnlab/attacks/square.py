@@ -6,7 +6,7 @@ line.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -63,6 +63,7 @@ class Grid(NamedTuple):
 def start(grid: Grid, threat: Threat, origin: Array, keys: Array) -> Square:
     """Random vertical stripes for linf, and tiles of random sign for l2. `keys` has one for each example."""
     rows, columns, channels = grid.places
+    shape: Any
     if threat.norm == "linf":
         cells, count, shape = columns, grid.width, 1.0
     else:

@@ -20,7 +20,7 @@ import optax
 from jax import Array
 
 from learnlab.errors import Refusal
-from learnlab.interfaces import Batch, Metrics, Params, Scalar
+from learnlab.interfaces import Batch, Metrics, Params, Probe, Scalar
 from learnlab.models.network import FittedNetwork
 from learnlab.problems.predictor import Predictor
 from learnlab.problems.risk import EmpiricalRisk
@@ -37,6 +37,7 @@ class Gaussian(Component):
     deviation: Positive  # at the start, as a multiple of the size of each array's first weights
     prior_examples: Fraction  # the share of the training examples from which the prior's centre is learnt
     prior_steps: Fraction  # the share of the steps that are spent on that
+    spread: Positive | None = None  # the root mean square to which a batch's scores are scaled for the loss
 
 
 class Frame(NamedTuple):
@@ -139,6 +140,19 @@ class PosteriorRisk(EmpiricalRisk):
         own, others = jax.random.split(key)
         return super().losses(self.draw(params, own), batch, others)
 
+    def _probe(self, params: Params, key: Array) -> Probe:
+        model = super()._probe(params, key)
+        return model._replace(
+            losses=lambda batch: self.criterion.blended(self._rescaled(model.scores(batch.x)), batch)
+        )
+
+    def _rescaled(self, scores: Array) -> Array:
+        """To the batch's spread of `posterior.spread`, which changes no prediction."""
+        if self.posterior.spread is None:
+            return scores
+        centred = scores - scores.mean(axis=1, keepdims=True) if scores.shape[1] > 1 else scores
+        return scores * self.posterior.spread * jax.lax.rsqrt(jnp.mean(centred**2) + 1e-12)
+
     def loss(self, params: Params, batch: Batch, key: Array) -> Array:
         losses = self.losses(params, batch, key)
         return jnp.where(
@@ -156,7 +170,9 @@ class PosteriorRisk(EmpiricalRisk):
         """`objective` is the bound on the stand-in, as one fixed draw estimates it."""
         drawn, rows = self.drawn(params, jax.random.key(0)), self.measured_rows("train")
         total = self.total(
-            lambda batch: _errors(self.criterion(drawn(batch.x), batch.y)), self.data.train, rows
+            lambda batch: _errors(self.criterion(self._rescaled(drawn(batch.x)), batch.y)),
+            self.data.train,
+            rows,
         )
         objective = self._bound(params, total / len(rows)) + self.penalty(params)
         return super().measure(params) | {"objective": objective, "kl": self.kl(params)}

@@ -10,7 +10,8 @@ from learnlab.analysis.inequalities import bernstein_upper, kl_upper, pac_bayes
 from learnlab.analysis.subject import Subject
 from learnlab.errors import Refusal
 
-LINE = "posterior=gaussian dataset=halfspaces dataset.count=1 dataset.dim=4 dataset.rows=400 dataset.validation=0"
+LINE = "posterior=gaussian dataset=halfspaces dataset.count=1 dataset.dim=4 dataset.rows=400"
+LINE += " dataset.validation=0"
 LINE += (
     " dataset.normalize=none model=linear optimizer=adam optimizer.lr=0.1 train.batch_size=50 train.steps=400"
 )

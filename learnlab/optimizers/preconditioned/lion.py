@@ -1,5 +1,7 @@
-"""Lion (Chen et al.): w <- w - lr (sign(interpolation m + (1 - interpolation) g) + weight_decay w); then m <-
-beta m + (1 - beta) g.
+"""Lion (Chen et al.).
+
+    w <- w - lr (sign(interpolation m + (1 - interpolation) g) + weight_decay w)
+    m <- beta m + (1 - beta) g
 
 Every coordinate moves by lr, so it wants a smaller rate than Adam. One gradient a step; one buffer.
 """
