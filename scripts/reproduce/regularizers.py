@@ -13,13 +13,13 @@ import learnlab
 NAMES = (
     "none,l2,l1,l1_ball,dropout,augment,cutout,mixup,noise,bishop,input_gradient,total_variation,adversarial"
 )
-COMPARISON = [
-    f"regularizers=[{NAMES}]",
-    "+methods.adversarial.regularizer.adversarial.eps=0.1",  # the attack's own, which clean accuracy would shrink
-    *"dataset=mnist dataset.limit=5000 optimizer=momentum optimizer.beta=0.9 train.epochs=12".split(),
-    *"optimizer.search.lr.low=0.02 optimizer.search.lr.high=0.3 schedule.warmup_fraction=0.1".split(),
-    *"budget=6 seeds=3 reference=none".split(),
-]
+# Adversarial training keeps the attack's eps, which tuning on clean accuracy would shrink.
+COMPARISON = (
+    f"regularizers=[{NAMES}] +methods.adversarial.regularizer.adversarial.eps=0.1 "
+    "dataset=mnist dataset.limit=5000 optimizer=momentum optimizer.beta=0.9 train.epochs=12 "
+    "optimizer.search.lr.low=0.02 optimizer.search.lr.high=0.3 schedule.warmup_fraction=0.1 "
+    "budget=6 seeds=3 reference=none"
+)
 ATTACK = "analysis=pgd analysis.eps=0.1 analysis.limit=1000 analysis.points=1"
 
 
@@ -27,7 +27,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--folder", type=Path, default=Path("outputs/regularizers"))
     folder = parser.parse_args().folder
-    table = learnlab.compare([*COMPARISON, f"hydra.run.dir={folder}"])
+    table = learnlab.compare([*COMPARISON.split(), f"hydra.run.dir={folder}"])
     attacked = learnlab.evaluate(folder, ATTACK.split(), quiet=True).groupby("method")["robust_accuracy"]
     robust = pd.DataFrame({"low": attacked.min(), "mean": attacked.mean(), "high": attacked.max()})
     print(
