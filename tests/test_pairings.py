@@ -33,6 +33,7 @@ from support import options
 
 import learnlab
 from learnlab.api import evaluating
+from learnlab.config.file_defaults import settled
 from learnlab.config.plain import Request
 from learnlab.config.train import Train
 from learnlab.data.builtin.official import OfficialDataset
@@ -53,11 +54,14 @@ SMALL_ANALYSIS = {
     "steps": 2,
     "step": 0.05,  # so short that where a run starts matters
     "sign_steps": 2,
+    "queries": 20,
     "sign_examples": 16,
 }
 LAUNCHING = ("per_job",)  # only a launcher reads it; see cli/test_launchers.py
 # These act only on data that calls for them; see data/test_tables.py and data/test_first_command.py.
 WHERE_NEEDED = ("no_label", "date_order", "rules", "scale_target", "limit_lr")
+FROM_THE_HUB = ("tokenizer", "pretrained")  # any other value would be looked for there
+OF_NETWORKS = [name for name in options("analysis") if name != "pac_bayes"]  # see analysis/test_pac_bayes.py
 NO_ANALYSIS = {("dataset", "quadratic"), ("model", "kmeans"), ("model", "pca")}  # they predict no labels
 
 
@@ -132,7 +136,7 @@ def settings(words, groups):
         found |= {
             f"{prefix}.{n}": alternatives(cls, n, node[n])
             for n in names
-            if n not in ANNOTATIONS + LAUNCHING + WHERE_NEEDED
+            if n not in ANNOTATIONS + LAUNCHING + WHERE_NEEDED + FROM_THE_HUB
         }
     return found
 
@@ -326,7 +330,7 @@ def analyse(train, monkeypatch):
     def trained(words):
         config, overrides = compose(words)
         run = train(" ".join(overrides))
-        assert OmegaConf.to_container(run.config) == config, words
+        assert OmegaConf.to_container(run.config) == settled(config, overrides), words
         assert run.status == "finished", words
         return run
 
@@ -359,13 +363,13 @@ def test_every_analysis_runs_or_is_refused_with_every_option(design, analyse):
     while waiting:
         row = max(design.rows, key=lambda row: len(row.choices & waiting))
         waiting -= row.choices
-        run(row, options("analysis"))
-    for choice, name in itertools.product(everything, options("analysis")):
+        run(row, OF_NETWORKS)
+    for choice, name in itertools.product(everything, OF_NETWORKS):
         if (choice, name) not in done:
             run(design.row({choice}), [name])
-    assert {name for _, name in done} == set(options("analysis"))
+    assert {name for _, name in done} == set(OF_NETWORKS)
     assert {choice for choice, _ in done} >= set(everything) - NO_ANALYSIS
-    refused = set(itertools.product(everything, options("analysis"))) - done
+    refused = set(itertools.product(everything, OF_NETWORKS)) - done
     assert {group for (group, _), _ in refused} <= {"dataset", "model"}  # never how the model was trained
 
 
@@ -379,7 +383,7 @@ def test_no_setting_of_an_analysis_is_silent(samples, analyse, line):
     def findings(evaluation):
         return {k: v for k, v in evaluation.summary.items() if k != "settings"}, evaluation.examples.to_csv()
 
-    for name in options("analysis"):
+    for name in OF_NETWORKS:
         if not (base := analyse(words, name)):
             continue
         cls = pydoc.locate(option("analysis", name)[0]["analysis"]["_target_"])
@@ -394,4 +398,6 @@ def test_no_setting_of_an_analysis_is_silent(samples, analyse, line):
                 for result in results
             ):
                 silent.append(f"{name} {key}")
-    assert silent == []
+    # The Square attack changes a result only where the gradients miss something; see
+    # analysis/test_autoattack.py.
+    assert set(silent) <= {"autoattack queries", "autoattack seed"}

@@ -108,7 +108,7 @@ class Libsvm(UserFiles):
             xs = [x.astype(np.float32) for x in xs]  # half the memory, at no loss
         size, form = xs[0].dtype.itemsize, "sparse" if is_sparse else "dense"
         sources[0][1].require_room_for_arrays(
-            stored_bytes(rows, entries, size) if is_sparse else size * rows * width,
+            stored_bytes(rows, entries, size) + 8 * width if is_sparse else size * rows * width,
             f"{files[0].path}: {rows:,} {form} rows of {width:,} features",
             "" if is_sparse else "set dataset.sparse=true",
         )
