@@ -57,7 +57,7 @@ def test_products_of_normalized_rows_are_those_of_dense_ones(kind):
     [
         "model=linear optimizer=adam dataset.normalize=standard regularizer=l2",
         "model.hidden=[8] train.batch_size=8",
-        "model.hidden=[8] train.batch_size=8 regularizer=noise",
+        pytest.param("model.hidden=[8] train.batch_size=8 regularizer=noise", marks=pytest.mark.slow),
         "model=naive_bayes model.kind=gaussian",
         pytest.param("model=naive_bayes model.kind=bernoulli", marks=pytest.mark.slow),
         pytest.param("model=naive_bayes model.kind=bernoulli model.threshold=-1", marks=pytest.mark.slow),
@@ -111,6 +111,7 @@ def test_a_file_is_read_in_blocks_of_any_width(file, monkeypatch):
         trial_of(file)
 
 
+@pytest.mark.slow
 def test_categories_stay_sparse_beside_numbers_far_from_zero(train):
     rng = np.random.RandomState(0)
     table = pd.DataFrame(

@@ -127,6 +127,7 @@ def test_a_recent_gpu_gets_fused_attention_in_bfloat16(monkeypatch):
     assert not (is_fused("7.5", "bfloat16") or is_fused("9.0", "float32") or is_fused("gfx90a", "bfloat16"))
 
 
+@pytest.mark.slow
 def test_pretrained_weights_give_a_plain_gpt2s_scores_and_the_run_outlives_them(train, pretrained):
     line = "dataset=corpus dataset.path=text.txt dataset.context=8 model.pretrained=gpt train.steps=1"
     run = train(f"{line} optimizer=sgd optimizer.lr=1e-30 train.batch_size=2")

@@ -115,7 +115,7 @@ def test_refusals(line, message):
         trial_of(line)
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_a_comparison_is_tuned_on_auc_and_turns_its_monitor_on():
     line = "model=linear dataset.positive=[8] dataset.limit=256 train.epochs=1 metric=auc budget=2 seeds=2"
     table = learnlab.compare([*line.split(), "optimizers=[sgd,adam]", "hydra.run.dir=out"], quiet=True)

@@ -202,7 +202,7 @@ def test_refusals(line, message):
         trial_of(f"{LINE} {line}")
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_a_sweep_resumes_runs_side_by_side_and_draws_the_path(train):
     write_rows()
     line = f"-m {LINE} dataset.sparse=true optimizer=saga regularizer=l1 regularizer.l1.weight=0.001,0.01,0.1"

@@ -261,6 +261,7 @@ def test_predict_writes_a_column_for_each_component(train):
     ],
     ids=["sms", "a9a"],
 )
+@pytest.mark.slow
 def test_real_data(train, line, least):
     line = line.format(os.environ.get("LEARNLAB_DATA_DIR"))
     if not Path(line.rpartition("=")[2]).exists():

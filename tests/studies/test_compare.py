@@ -152,7 +152,7 @@ def test_a_data_file_that_changes_between_stages_is_caught(monkeypatch):
     assert learnlab.resume("study", quiet=True)["verdict"][0] == "best"
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_the_calibration_script_finds_the_worse_methods_and_few_false_alarms(tmp_path):
     script = runpy.run_path(Path(__file__).parents[2] / "scripts/calibration.py")
     workloads = {"quadratic": ["dataset=quadratic", "dataset.noise=0.1", "train.steps=30"]}
