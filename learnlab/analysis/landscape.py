@@ -97,7 +97,7 @@ def nonconvexity(values: np.ndarray) -> tuple[float, float]:
 
 def _surveyor(subject: Subject, split: Split) -> Any:
     """F on a grid. Batch norm keeps the statistics of the saved model."""
-    problem = subject.problem
+    problem = subject.risk("landscape")
 
     def total(predictor: Any, directions: Any, s: Array, t: Array, batch: Batch, real: Array) -> Array:
         params = jax.tree.map(lambda w, a, b: w + s * a + t * b, predictor.fitted.params, *directions)

@@ -21,6 +21,7 @@ from learnlab.interfaces import Context, State, storage_dtype
 from learnlab.memory import require_host_memory
 from learnlab.problems.examples import OnExamples
 from learnlab.problems.needs import TRAINED_MODEL
+from learnlab.problems.posterior import PosteriorRisk
 from learnlab.problems.predictor import sparse_scores
 from learnlab.problems.risk import EmpiricalRisk
 from learnlab.runs.folder import RunFolder
@@ -68,6 +69,8 @@ class Subject:
     def risk(self, analysis: str) -> EmpiricalRisk:
         """The problem, for an analysis that moves or differentiates the parameters."""
         require([TRAINED_MODEL], f"analysis={analysis}", Context(self.schema, self.problem))
+        if isinstance(self.problem, PosteriorRisk):
+            return self.problem.of_one_network()
         return cast(EmpiricalRisk, self.problem)
 
     def train_state(self) -> TrainState:

@@ -189,6 +189,10 @@ class PosteriorRisk(EmpiricalRisk):
         log_deviation = jax.tree.map(lambda leaf: jnp.full_like(leaf, jnp.log(deviation)), mean)
         return {"mean": mean, "log_deviation": log_deviation, "tilt": jnp.zeros((), optax.tree.dtype(mean))}
 
+    def of_one_network(self) -> EmpiricalRisk:
+        """The plain problem, whose parameters are weights."""
+        return EmpiricalRisk(**{field.name: getattr(self, field.name) for field in fields(EmpiricalRisk)})
+
     def in_frame(self, frame: Frame) -> "PosteriorRisk":
         return replace(self, frame=frame)
 

@@ -105,6 +105,8 @@ def _trial(setup: Setup, problem: Problem, data: Data | None) -> Trial:
     schedule = setup.schedule.prepare(problem, budget)
     optimizer = setup.optimizer.prepare(problem, budget, schedule)
     if isinstance(problem, PosteriorRisk):
+        if any(monitor.fills("measure") for monitor in setup.monitors):
+            raise Refusal("With posterior=gaussian, only monitors of predictions apply, such as auc and f1.")
         optimizer = ForPosterior.of(optimizer, problem, budget)
     if train.limit_lr is True and data and isinstance(problem, EmpiricalRisk) and not train.stream:
         optimizer = optimizer.stable_at(lambda: _curvature(problem, data, budget.batch_size))

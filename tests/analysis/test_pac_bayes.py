@@ -66,6 +66,14 @@ def test_the_certificate_of_a_linear_model_is_that_of_its_closed_forms(trained, 
     np.testing.assert_allclose(flat(run.params), mean, rtol=1e-6)
 
 
+@pytest.mark.slow
+def test_the_other_analyses_see_the_mean_network(trained, evaluate):
+    run = trained(f"{LINE} regularizer=l2 monitor=auc")
+    for line in ("landscape analysis.points=5", "gradient_variance", "bound", "fgsm", "implicit_regularizer"):
+        assert evaluate(run, f"analysis={line}").values
+    assert evaluate(run).summary["accuracy"] == run.results["test_accuracy"]
+
+
 def test_random_labels_are_certified_no_better_than_chance(train, evaluate):
     summary = evaluate(train(f"{LINE} dataset.random_labels=true"), CERTIFY).summary
     assert summary["bound"] >= 0.5 and summary["vacuous"]
@@ -101,6 +109,7 @@ def test_the_evidence_never_reaches_a_learnt_prior(train, evaluate):
         ("posterior.prior_examples=0.5", "both"),
         ("optimizer=saga", "draws new weights"),
         ("train.average=0.9", "none of"),
+        ("monitor=norms", "monitors of predictions"),
     ],
 )
 def test_what_would_spoil_a_certificate_is_refused(line, message):
