@@ -99,13 +99,13 @@ class PacBayes(Analysis):
             "test_error": "test error",
             "holdout_bound": "hold-out bound",
             "bound": "PAC-Bayes bound",
-            "rademacher_bound": "Rademacher bound (mean network)",
+            "rademacher_bound": "Rademacher, of the mean",
         }
         bars = {label: summary[name] for name, label in labels.items() if summary[name] is not None}
         table = subject.table(
             train, scores, is_evidence=np.arange(problem.size) >= problem.size - problem.unseen
         )
-        picture = Bars(f"The randomized predictor, delta = {self.delta:g}", "error", bars)
+        picture = Bars(f"delta = {self.delta:g}", "the randomized predictor's error", bars)
         warnings = ("The bound promises no more than guessing does.",) if summary["vacuous"] else ()
         return Findings(summary, table, {"pac_bayes": [picture]}, warnings)
 
