@@ -1,15 +1,18 @@
 # Every key of `train` applies to all the methods.
 defaults:
   - train
-  - override schedule: cosine  # for the optimizers that follow one: acc_sgd's own steps decay too
   - _self_
+  - suite: null
+  - override schedule: cosine  # for the optimizers that follow one: acc_sgd's own steps decay too
 
 optimizers: null  # as in [acc_sgd,momentum,adam]
 regularizers: null  # as in [none,l2,[l2,mixup]]; given both lists, every pair is a method
 methods: {}  # one method's own keys, as in +methods.adam.optimizer.search.lr.high=0.1
 workloads: null  # options of the group `workload`, as in [digits_mlp,least_squares]
 plan: null  # a YAML file that gives methods and workloads, each a name and a list of overrides
-reference: null  # the method that differences are from; by default the leader
+suite: null  # an option of the group `suite`: workloads, and baselines whose results may be stored
+retrain: false  # whether to train a suite's baselines here, even where their results are stored
+reference: null  # the method that differences are from; by default the leader, or the one method added to a suite
 seeds: 5  # repeats, each with its own tuning and then a fresh seed
 budget: 16  # candidates in each tuning
 tuning: auto  # each, or once for all repeats; auto is what the folder has, or else each

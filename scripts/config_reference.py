@@ -30,6 +30,7 @@ GROUPS = (
     "analysis",
     "experiment",
     "workload",
+    "suite",
 )
 SHARED = {f"dataset.{field.name}": field.default for field in dataclasses.fields(Dataset)}
 BOUNDS = {"exclusiveMinimum": ">", "minimum": "≥", "exclusiveMaximum": "<", "maximum": "≤"}
@@ -53,7 +54,7 @@ def page() -> str:
         parts.append(f"## {group}\n")
         for path in sorted((CONF / group).glob("*.yaml")):
             prefix = "" if "@package _global_" in path.read_text(encoding="utf-8") else f"{group}."
-            keys = "" if group in ("experiment", "workload") else table(path, prefix)
+            keys = "" if group in ("experiment", "workload", "suite") else table(path, prefix)
             parts.append(f"### `{group}={path.stem}`\n\n{cell(description(path))}\n{keys and chr(10)}{keys}")
     return "\n".join(parts)
 

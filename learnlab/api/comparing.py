@@ -24,9 +24,10 @@ from learnlab.files import absolute
 from learnlab.runs.folder import locked
 from learnlab.runs.sweep import Sweeps
 from learnlab.runs.training import Work, waiting
+from learnlab.runs.unused import warn_of
 from learnlab.settings import construct
 from learnlab.studies.comparison import Comparison
-from learnlab.studies.definitions import KEYS, Keys, methods_of, read_keys, workloads_of
+from learnlab.studies.definitions import KEYS, Keys, baselines_of, methods_of, read_keys, workloads_of
 from learnlab.studies.folder import ComparisonFolder
 from learnlab.studies.growth import fitted_to
 from learnlab.studies.halving import rungs
@@ -72,7 +73,9 @@ def complete(comparison: Comparison, runner: Runner) -> pd.DataFrame:
 
     with locked(folder.path), runner.resumable(folder.path, [method.config for method in plan.methods]):
         folder.write_plan(plan)
-        say(announcement(plan, comparison.trials))
+        if (stored := comparison.reuse.results) and stored.path != folder.stored:
+            stored.copy_to(folder.stored)
+        say(announcement(comparison))
         tables = comparison.run(train)
         folder.write_tables(tables)
     if not runner.quiet:
@@ -89,8 +92,13 @@ def _plan(config: DictConfig, folder: ComparisonFolder) -> Plan:
     for group in ("optimizer", "regularizer"):
         if getattr(keys, f"{group}s") and group in typed_keys(arguments.overrides):
             raise Refusal(f"Give {group}s=[...] or {group}=NAME, not both.")
-    settings = _settings(keys, stored)
     methods, workloads = methods_of(keys, from_file), workloads_of(keys, arguments)
+    suite, own = config.hydra.runtime.choices.get("suite"), methods.keys() - baselines_of(keys).keys()
+    if suite and len(own) == 1 and keys.reference is None and "reference" not in typed:
+        keys = replace(keys, reference=own.pop())
+    if keys.retrain and not suite:
+        warn_of("retrain", "there is no suite")
+    settings = _settings(keys, stored)
     for old in stored.workloads if stored else ():
         if old.name in workloads and follows_first_rules(old.methods[0].config):
             workloads[old.name] = replace(
@@ -116,6 +124,8 @@ def _plan(config: DictConfig, folder: ComparisonFolder) -> Plan:
             WorkloadComposer(arguments, schedule, name, definition, keys).workload(methods, settings)
             for name, definition in workloads.items()
         ],
+        suite=suite,
+        retrain=keys.retrain,
     )
 
 

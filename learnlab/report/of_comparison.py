@@ -13,6 +13,7 @@ from learnlab.report import remarks
 from learnlab.report.bands import band
 from learnlab.report.commands import command, train_command
 from learnlab.report.comparison_tables import overall_table, verdicts_table, workloads_table
+from learnlab.report.of_stored import StoredBaseline
 from learnlab.report.of_sweep import MAX_KEYS, SweepResult
 from learnlab.report.precision import SCORE_PRECISION, Precision
 from learnlab.report.reading import DAMAGE, Found, StoredTrial, explain, tally
@@ -21,14 +22,18 @@ from learnlab.report.section import UNTIMED, Chart, Section
 from learnlab.report.style import Palette
 from learnlab.report.tables import Table, file_name
 from learnlab.runs.sweep import SweepFolder
-from learnlab.studies.folder import ComparisonFolder, Tables
+from learnlab.studies.folder import ComparisonFolder, Tables, stored_methods
 from learnlab.studies.measure import MONITORED, Measure
 from learnlab.studies.plan import Workload
 from learnlab.studies.profiles import ratios
+from learnlab.studies.stored import StoredResults
 
 # What tuning saw, for each choice of `metric` that differs from a sweep's own order.
 _SELECTING = {"loss": ("val_loss", "objective"), "objective": ("objective",), "gap": ("gap",)}
 _SELECTING |= {metric: (f"val_{metric}", "val_loss") for metric in MONITORED}
+_NO_SECONDS = (
+    "Stored results have no seconds. To time the baselines on this machine, compare with retrain=true."
+)
 BRIEF_SECONDS = 0.5
 _BRIEF = (
     f" Some targets were reached in under {BRIEF_SECONDS:g} s, where a timing is largely overhead and noise."
@@ -51,8 +56,11 @@ class ComparisonResult(Result):
         self.trials = [trial for workload in plan.workloads for trial in self._trials_of(workload)]
         self._tables: Tables | None = None
         self._verdicts: dict[str, Table] = {}
+        self._stored: dict[str, dict[str, StoredBaseline]] = {w.name: {} for w in plan.workloads}
+        self._provenance = ""
         try:
             if tables := folder.tables():
+                self._read_stored(folder, tables)
                 self._verdicts = {w.name: self._verdicts_of(w, tables.comparison) for w in plan.workloads}
             self._tables, self._state = tables, "finished" if tables else "unfinished"
         except DAMAGE as error:
@@ -61,13 +69,16 @@ class ComparisonResult(Result):
 
     @property
     def status(self) -> str:
-        return f"{self._state} (trials: {tally(self.trials) or 'none yet'})"
+        untrained = "all stored" if self._provenance else "none yet"
+        return f"{self._state} (trials: {tally(self.trials) or untrained})"
 
     def sections(self, palette: Palette) -> list[Section]:
         palette.add(self._plan.extent.methods)
         sections = [self.section(palette)]
         for workload in self._plan.workloads if len(self._plan.workloads) > 1 else ():
-            status = tally(self._trials_of(workload)) or "not started"
+            status = tally(self._trials_of(workload)) or (
+                "stored" if self._stored[workload.name] else "not started"
+            )
             title = f"{self.found.name}: {workload.name}"
             section = Section(title, "workload", status, palette=palette, folder=file_name(workload.name))
             self._fill_workload(section, workload)
@@ -81,6 +92,8 @@ class ComparisonResult(Result):
             "tuning": f"{search}, {'in each repeat' if settings.tuning == 'each' else 'once'}",
             "confirmation": f"{settings.seeds} fresh seeds",
         }
+        if self._provenance:
+            section.facts["stored results"] = self._provenance
         for fault in self._faults:
             section.add_damage(fault)
         if self._tables is None:
@@ -96,27 +109,31 @@ class ComparisonResult(Result):
         settings, repeats = self._plan.settings, tables.repeats
         section.tables += [workloads_table(tables.comparison, tables.overall), overall_table(tables.overall)]
         section.facts |= {"intervals": remarks.on_intervals(settings), "score": remarks.SCORE}
+        if self._plan.suite and settings.reference:
+            section.remarks.append(remarks.on_rank(tables.overall, settings))
         for row in tables.overall.to_dict("records"):
             if text := remarks.on_power(row, SCORE_PRECISION, settings):
                 section.remarks.append(f"{row['method']}: {text}")
         caption = "Performance profiles, over all the workloads and repeats."
+        untimed = _NO_SECONDS if self._provenance else UNTIMED
         for cost in ("grad_evals", "seconds"):
             own = ratios(repeats, f"{cost}_to_target")
             draw = functools.partial(figures.draw_profiles, ratios=own, cost=cost, palette=section.palette)
             is_brief = cost == "seconds" and repeats["seconds_to_target"].min() < BRIEF_SECONDS
             chart = Chart(f"profile-{cost}", caption + (_BRIEF if is_brief else ""), draw)
             is_honest = cost != "seconds" or repeats["timed"].all()
-            section.charts.append(chart if is_honest else chart._replace(caption=UNTIMED, draw=None))
+            section.charts.append(chart if is_honest else chart._replace(caption=untimed, draw=None))
 
     def _fill_workload(self, section: Section, workload: Workload) -> None:
         palette = section.palette
         if verdicts := self._verdicts.get(workload.name):
             self._add_verdicts(section, workload, verdicts)
         section.add_bands(
-            [band(name, sweep.trials, palette[name]) for name, sweep in self._final[workload.name].items()],
+            [band(name, trials, palette[name]) for name, trials in self._confirming(workload).items()],
             "The chosen settings on the fresh seeds. Lines are means; bands run from the lowest seed to the "
             "highest.",
             "grad_evals",
+            _NO_SECONDS if self._stored[workload.name] else UNTIMED,
         )
         if verdicts:
             self._add_tuning(section, workload, Measure.reported_as(verdicts.frame["metric"].iloc[0]))
@@ -152,6 +169,8 @@ class ComparisonResult(Result):
             for name, sweep in self._tuning[workload.name].items()
             for trial in sweep.trials
         ]
+        for name, stored in self._stored[workload.name].items():
+            rows += [dict.fromkeys(keys) | row | {"method": name} for row in stored.tuning_rows(measure)]
         if not keys or not rows:
             return
         looks: dict[str, Any] = {"measure": measure, "palette": section.palette}
@@ -177,7 +196,7 @@ class ComparisonResult(Result):
             )
 
     def _verdicts_of(self, workload: Workload, table: pd.DataFrame) -> Table:
-        rows, final = table[table["workload"] == workload.name], self._final[workload.name]
+        rows, final = table[table["workload"] == workload.name], self._confirming(workload)
         if sorted(rows["method"]) != sorted(method.name for method in workload.methods):
             raise ValueError("its methods are not those of comparison.json")
         commands = [
@@ -185,6 +204,26 @@ class ComparisonResult(Result):
             for name, settings in zip(rows["method"], rows["settings"], strict=True)
         ]
         return verdicts_table(rows.assign(command=commands))
+
+    def _read_stored(self, folder: ComparisonFolder, tables: Tables) -> None:
+        plan, repeats = self._plan, tables.repeats
+        if repeats is None or not any(stored_methods(repeats, name) for name in plan.extent.workloads):
+            return
+        stored = StoredResults(folder.stored)
+        for workload, method in plan.entries():
+            if method.name in stored_methods(repeats, workload.name):
+                self._stored[workload.name][method.name] = StoredBaseline(
+                    stored, plan, workload, method, repeats
+                )
+        names = ", ".join(dict.fromkeys(name for own in self._stored.values() for name in own))
+        self._provenance = f"Of {names}. {remarks.on_provenance(stored)}"
+
+    def _confirming(self, workload: Workload) -> dict[str, list[StoredTrial]]:
+        """Each method's confirming runs: the stored ones, and those trained here."""
+        found = {name: list(stored.confirming) for name, stored in self._stored[workload.name].items()}
+        for name, sweep in self._final[workload.name].items():
+            found.setdefault(name, []).extend(sweep.trials)
+        return found
 
     def _trials_of(self, workload: Workload) -> list[StoredTrial]:
         sweeps = (*self._final[workload.name].values(), *self._tuning[workload.name].values())
@@ -209,10 +248,10 @@ class ComparisonResult(Result):
         return sweeps
 
 
-def _command(final: SweepResult, settings: str) -> str:
+def _command(final: list[StoredTrial], settings: str) -> str:
     """That of the confirming runs which have these settings."""
     chosen = set(settings.split())
-    runs = [t.request for t in final.trials if chosen <= set(" ".join(t.request.overrides).split())]
+    runs = [t.request for t in final if chosen <= set(" ".join(t.request.overrides).split())]
     return train_command(runs) if runs else ""
 
 

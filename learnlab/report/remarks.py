@@ -13,6 +13,7 @@ from learnlab.studies.measure import Measure
 from learnlab.studies.plan import Method, Settings, Workload
 from learnlab.studies.profiles import MAX_RATIO
 from learnlab.studies.statistics import MAX_REPEATS, POWER, TIE
+from learnlab.studies.stored import StoredResults
 
 COST_TOLERANCE = 0.1  # how far a method's cost may be from the allowance without a warning
 Row = dict[Any, Any]  # of comparison.csv or overall.csv. Format 1 lacks the later columns.
@@ -43,6 +44,30 @@ def on_intervals(settings: Settings) -> str:
         f"{100 * settings.level:g}% intervals over {settings.seeds} seeds. {paired} Each method was tuned "
         "once, so a verdict is about its chosen settings: another tuning may give another."
     )
+
+
+def on_provenance(stored: StoredResults) -> str:
+    made = stored.provenance
+    return f"They were made on {made.hardware}, with JAX {made.versions.get('jax')}."
+
+
+def on_rank(table: pd.DataFrame, settings: Settings) -> str:
+    """Where the reference stands in a table of verdicts, which has the best method first."""
+    names = list(table["method"])
+    by = "overall score" if "score" in table else metric_label(table["metric"].iloc[0])
+    sentences = [
+        f"By {by}, {settings.reference} ranks {1 + names.index(settings.reference)} of {len(names)}."
+    ]
+    groups = {
+        "better": "Detectably better",
+        TIE: "Not told apart",
+        "worse": "Detectably worse",
+        "diverged": "Diverged",
+    }
+    for verdict, label in groups.items():
+        if methods := list(table["method"][table["verdict"] == verdict]):
+            sentences.append(f"{label}: {', '.join(methods)}.")
+    return " ".join(sentences)
 
 
 def on_cost(rows: pd.DataFrame) -> str:

@@ -45,7 +45,9 @@ class Section:
     palette: Palette = dataclasses.field(default_factory=Palette)  # one for a whole report
     folder: str = ""  # of its files, inside that of the section which it is a part of
 
-    def add_bands(self, bands: Sequence[Band | None], caption: str, x: str = "step") -> None:
+    def add_bands(
+        self, bands: Sequence[Band | None], caption: str, x: str = "step", why_untimed: str = UNTIMED
+    ) -> None:
         """The main columns against each axis, and the remaining ones against `x`."""
         if not (drawn := [band for band in bands if band]):
             return
@@ -54,9 +56,9 @@ class Section:
             draw = functools.partial(draw_bands, bands=drawn, x=axis)
             chart = Chart(f"curves-{axis}", caption, draw, axis)
             if axis == "seconds" and len(untimed) == len(drawn):
-                chart = chart._replace(caption=UNTIMED, draw=None)
+                chart = chart._replace(caption=why_untimed, draw=None)
             elif axis == "seconds" and untimed:
-                chart = chart._replace(caption=f"{caption} Left out: {'; '.join(untimed)}. {UNTIMED}")
+                chart = chart._replace(caption=f"{caption} Left out: {'; '.join(untimed)}. {why_untimed}")
             self.charts.append(chart)
         if others := band_columns(drawn)[1]:
             draw = functools.partial(draw_bands, bands=drawn, x=x, names=others)

@@ -1,4 +1,4 @@
-"""The methods and workloads that `compare` is given by keys or a plan file: each a name and overrides."""
+"""A comparison's methods and workloads, from keys, a plan file or a suite: each a name and overrides."""
 
 import dataclasses
 import re
@@ -26,6 +26,8 @@ class Keys(Component):
     methods: dict[Any, Any]
     workloads: list[str] | dict[Any, Any] | None
     plan: str | None
+    suite: dict[Any, Any] | None  # the option's content, which is a plan
+    retrain: bool
     reference: str | None
     tuning: Literal["auto", "each", "once"]
     budget: Count
@@ -55,31 +57,43 @@ class WorkloadDefinition(Component):
 
 
 def read_keys(given: dict[str, Any], typed: set[str]) -> tuple[Keys, dict[Any, Any]]:
-    """The keys, in which what was `typed` wins over the plan file; and the methods that the file defines."""
+    """The keys, and the methods that the plan file defines.
+
+    What was `typed` wins over the plan file, and that over the suite.
+    """
     keys = construct(Keys, given, "")
+    if keys.suite is not None:
+        content = _checked_plan(keys.suite, "the suite")
+        given = given | {key: value for key, value in content.items() if key not in {*typed, "methods"}}
     if keys.plan is None:
-        return keys, {}
-    content = _read_plan_file(keys.plan)
+        return construct(Keys, given, ""), {}
+    content = _checked_plan(_read_plan_file(keys.plan), keys.plan)
     methods = content.pop("methods", None) or {}
-    if not isinstance(methods, Mapping):
-        raise Refusal(f"methods in {keys.plan} must give each name its overrides, as in A: [optimizer=adam].")
     merged = given | {key: value for key, value in content.items() if key not in typed}
     if "workloads" in typed:
         merged["workloads"] = _named(content.get("workloads")) | _named(keys.workloads)
     return construct(Keys, merged, ""), dict(methods)
 
 
+def baselines_of(keys: Keys) -> dict[str, list[str]]:
+    """The suite's methods, each with its overrides."""
+    nodes = (keys.suite or {}).get("methods") or {}
+    return {_name(name, "methods"): _overrides(node, f"methods.{name}") for name, node in nodes.items()}
+
+
 def methods_of(keys: Keys, from_file: dict[Any, Any]) -> dict[str, MethodDefinition]:
+    """The suite's come first. A method that is defined under a baseline's name takes its place."""
     listed = {name: node for name, node in keys.methods.items() if not isinstance(node, Mapping)}
+    baselines = baselines_of(keys)
     defined = [
         *(
             (_name(name, "methods"), _overrides(node, f"methods.{name}"))
             for name, node in (*from_file.items(), *listed.items())
         ),
-        *_selections(keys),
+        *((name, overrides) for name, overrides in _selections(keys) if name not in baselines),
     ]
-    methods = {name: MethodDefinition(overrides, []) for name, overrides in defined}
-    if len(methods) < max(2, len(defined)):
+    methods = {name: MethodDefinition(overrides, []) for name, overrides in (*baselines.items(), *defined)}
+    if len(methods) < 2 or len(dict(defined)) < len(defined):
         raise Refusal(
             "Name two or more different methods, each once: as in 'optimizers=[acc_sgd,adam]' or "
             "'regularizers=[none,l2]', or in a file given as plan=FILE."
@@ -145,9 +159,15 @@ def _read_plan_file(name: str) -> dict[Any, Any]:
         ) from error
     if not isinstance(content, dict):
         raise Refusal(f"plan={name} must have keys, such as methods and workloads.")
-    allowed = [key for key in KEYS if key not in ("plan", "trust")]
+    return content
+
+
+def _checked_plan(content: dict[Any, Any], name: str) -> dict[Any, Any]:
+    allowed = [key for key in KEYS if key not in ("plan", "suite", "trust")]
     if unknown := [str(key) for key in content if key not in allowed]:
         raise Refusal(f"In {name}, {unknown_key(unknown[0], allowed)}")
+    if not isinstance(content.get("methods") or {}, Mapping):
+        raise Refusal(f"methods in {name} must give each name its overrides, as in A: [optimizer=adam].")
     return content
 
 

@@ -4,6 +4,7 @@ A pilot run measures what a step costs in gradient evaluations, which sets how m
 """
 
 import itertools
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,19 +14,21 @@ from learnlab.config.objectives import Load
 from learnlab.config.plain import Request, identity
 from learnlab.engine.trial import Trial
 from learnlab.errors import Refusal
-from learnlab.runs.folder import RunFolder
 from learnlab.runs.jobs import Job, make_jobs
 from learnlab.runs.sweep import SweepFolder
 from learnlab.studies.folder import ComparisonFolder
+from learnlab.studies.halving import rungs
 from learnlab.studies.plan import Method, Plan, Workload
+from learnlab.studies.results import RunResult, result_in
 from learnlab.studies.search import Candidate, Range
+from learnlab.studies.stored import lookup_key, own_values
 
 CURVE_POINTS = 10  # evaluations in a confirming run, unless train.eval_every is set
 SHORT_EVAL_EXAMPLES = 256
 
 
 class Entry:
-    """Making one checks every candidate's config and reads the data."""
+    """Making one checks every candidate's config and reads the data. `stored` runs need no training."""
 
     def __init__(
         self,
@@ -34,8 +37,9 @@ class Entry:
         workload: Workload,
         method: Method,
         load: Load,
+        stored: Mapping[str, RunResult],
     ) -> None:
-        self.workload, self.method = workload, method
+        self.workload, self.method, self._stored = workload, method, stored
         self.tuning, self.final = folder.tuning(workload, method), folder.final(workload, method)
         self._plan, self._folder = plan, folder
         self._candidates = {repr(c): c for search in method.candidates for c in search}
@@ -51,12 +55,21 @@ class Entry:
         self._pilots = {} if method.own_length else self._planned_pilots(load)
         self._paces: dict[Path, float] = {}  # the steps that the allowance pays for, by pilot
 
+    def is_stored(self, request: Request) -> bool:
+        return self._stored_result(request) is not None
+
+    def result(self, request: Request) -> RunResult:
+        return self._stored_result(request) or result_in(request.path)
+
     def pilot_requests(self) -> list[Request]:
         return [request for request, _ in self._pilots.values()]
 
     def sweep_of(self, divisor: int) -> SweepFolder:
         """Where the tuning runs go whose length is divided by this."""
         return self.tuning if divisor == 1 else self._folder.short_runs(self.workload, self.method, divisor)
+
+    def tuning_sweeps(self) -> list[SweepFolder]:
+        return [self.sweep_of(rung.divisor) for rung in rungs(self._plan.settings)]
 
     def tuning_requests(self, searches: list[list[Candidate]], divisor: int = 1) -> list[Request]:
         """After the pilots: a run for each search, candidate and tuning seed, in that order."""
@@ -66,7 +79,7 @@ class Entry:
             for candidate in candidates
             for seed in self._plan.settings.search_seeds(search)
         ]
-        return self.sweep_of(divisor).place(wanted)
+        return self._placed(wanted, self.sweep_of(divisor))
 
     @property
     def can_be_shortened(self) -> bool:
@@ -93,7 +106,15 @@ class Entry:
             every = self._period(candidate, is_tuning=False)
             seed = settings.confirming_seed(repeat)
             wanted.append(self._request(candidate, seed, {"train.eval_every": every} | alone))
-        return self.final.place(wanted)
+        return self._placed(wanted, self.final)
+
+    def _stored_result(self, request: Request) -> RunResult | None:
+        return self._stored.get(lookup_key(own_values(self.method, request.config))) if self._stored else None
+
+    def _placed(self, wanted: list[Request], sweep: SweepFolder) -> list[Request]:
+        """A stored run gets no folder."""
+        placed = iter(sweep.place([request for request in wanted if not self.is_stored(request)]))
+        return [request if self.is_stored(request) else next(placed) for request in wanted]
 
     def _tuning_keys(self, candidate: Candidate, divisor: int) -> dict[str, Any]:
         every, trial = self._period(candidate, is_tuning=True), self._trials[repr(candidate)]
@@ -163,7 +184,7 @@ class Entry:
             return trial.budget.steps
         request, pilot = self._pilots[repr(self._piloted_as(candidate))]
         if request.path not in self._paces:
-            taken, spent = RunFolder(request.path).history()[["step", "grad_evals"]].to_numpy().T
+            taken, spent = self.result(request).history()[["step", "grad_evals"]].to_numpy().T
             beyond = allowed * taken[-1] / max(1, spent[-1])  # for a pilot that diverged before spending it
             self._paces[request.path] = np.interp(allowed, spent, taken, right=beyond)
         steps = int(self._paces[request.path] * _batch_cost(pilot) / _batch_cost(trial) + 1e-6)

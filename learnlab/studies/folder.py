@@ -24,6 +24,7 @@ _TEXT_COLUMNS = (
     "widen",
     "undersampled",
 )
+_DECIDING = ("settings", "workloads", "suite", "retrain")  # the parts of a plan on which the tables depend
 
 
 class Tables(NamedTuple):
@@ -35,10 +36,18 @@ class Tables(NamedTuple):
     overall: pd.DataFrame | None  # a row for each method, if there are several workloads
 
 
+def stored_methods(repeats: pd.DataFrame, workload: str) -> set[str]:
+    """Those with a confirming run on this workload that came from a suite's stored results."""
+    if "stored_run" not in repeats:
+        return set()
+    return set(repeats["method"][(repeats["workload"] == workload) & repeats["stored_run"].notna()])
+
+
 class ComparisonFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._plan = path / "comparison.json"
+        self.stored = path / "stored"  # a copy of its suite's stored results
 
     def exists(self) -> bool:
         """Whether a comparison has begun here, even if it has lost its plan since."""
@@ -60,7 +69,7 @@ class ComparisonFolder:
     def write_plan(self, plan: Plan) -> None:
         """Tables that another plan gave are removed first. The runs stay, and give them again."""
         stored = self.plan() if self.exists() else None
-        if stored and (stored.settings, stored.workloads) != (plan.settings, plan.workloads):
+        if stored and any(getattr(stored, key) != getattr(plan, key) for key in _DECIDING):
             for name in Tables._fields:
                 self._table(name).unlink(missing_ok=True)
         elif stored and (stored.overrides, stored.config_dir) == (plan.overrides, plan.config_dir):

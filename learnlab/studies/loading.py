@@ -24,13 +24,18 @@ def load(path: str | os.PathLike[str], *, trust: bool = False) -> Any:
 
 
 def runs_in(path: Path) -> dict[Path, dict[str, Any]] | None:
-    """A sweep's trials or a comparison's confirming runs, each with what sets it apart. None for a run."""
+    """A sweep's trials or a comparison's confirming runs, each with what sets it apart. None for a run.
+
+    A suite's stored runs have no folders, and are not among them.
+    """
     if (comparison := ComparisonFolder(path)).exists():
         _finished(comparison)
+        plan = comparison.plan()
         return {
             request.path: {"workload": workload.name, "method": method.name, "seed": request.config["seed"]}
-            for workload, method in comparison.plan().entries()
-            for request in comparison.final(workload, method).requests()
+            for workload, method in plan.entries()
+            if (final := comparison.final(workload, method)).exists() or plan.suite is None
+            for request in final.requests()
         }
     if isinstance(sweep := open_folder(path), SweepFolder):
         requests = sweep.requests()

@@ -192,7 +192,9 @@ class WorkloadComposer:
                 and "." in key_of(word)
                 and key_of(word) not in known
             ):
-                raise Refusal(f"{key_of(word)} is not a setting of any of the methods.")
+                if word not in self._definition.overrides:
+                    raise Refusal(f"{key_of(word)} is not a setting of any of the methods.")
+                warn_of(key_of(word), f"{self._name} sets it, and none of the methods has it")
 
     def _options(self, words: list[str]) -> Config:
         """The config that the choices of options give, before any value is set."""

@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 
 from learnlab.config.overrides import spelled
-from learnlab.config.plain import is_setting, leaves
+from learnlab.config.plain import Request, is_setting, leaves
 from learnlab.engine.group import TrialGroup
-from learnlab.runs.folder import RunFolder
-from learnlab.runs.jobs import Job
+from learnlab.runs.jobs import make_jobs, reload_data
 from learnlab.studies.folder import Tables
 from learnlab.studies.measure import Measure, is_of_classes
 from learnlab.studies.plan import Method, Plan, Settings, Workload
 from learnlab.studies.profiles import overall_table
+from learnlab.studies.results import RunResult
 from learnlab.studies.search import Candidate
 from learnlab.studies.statistics import paired_table
 from learnlab.studies.tuning import Tuned
@@ -30,17 +30,15 @@ _FIRST_COLUMNS = [
 class Confirmed:
     """A confirming run. One that diverged scores what its untrained model does, on the same split."""
 
-    def __init__(self, job: Job, measure: Measure) -> None:
-        folder = RunFolder(job.request.path)
-        self.request, self.history, self._measure = job.request, folder.history(), measure
-        record = folder.record()
-        self.ran_alone_on = record["environment"]["device"] if record["group_size"] == 1 else None
-        final = record["metrics"]
+    def __init__(self, request: Request, result: RunResult, measure: Measure) -> None:
+        self.request, self.history, self._measure = request, result.history(), measure
+        self.ran_alone_on, self.stored_run, final = result.ran_alone_on, result.stored_run, result.metrics
         self.diverged = final.get(measure.selecting) is None or final.get(measure.reporting) is None
         if self.diverged:
             final = self.history.iloc[0].to_dict()
         if measure.reporting not in final:
-            untrained = TrialGroup([job.trial], job.trial.arrays())
+            trial = make_jobs([request], reload_data)[0].trial
+            untrained = TrialGroup([trial], trial.arrays())
             untrained.start()
             final |= untrained.test()[0]
         self.score, self.validation = float(final[measure.reporting]), float(final[measure.selecting])
@@ -71,7 +69,9 @@ def tables(plan: Plan, measures: dict[str, Measure], outcomes: list[Outcome], ro
         verdicts.append(_verdicts(own, measure, settings, target))
         repeats += _repeats(own, settings, target, root)
         budgets += [row for outcome in own for row in _budgets(outcome)]
-    by_repeat = pd.DataFrame(repeats)
+    by_repeat = pd.DataFrame(repeats).astype({"stored_run": "Int64"})
+    if plan.suite is None:
+        by_repeat = by_repeat.drop(columns="stored_run")
     overall = overall_table(by_repeat, settings) if several else None
     return Tables(pd.concat(verdicts, ignore_index=True), by_repeat, pd.DataFrame(budgets), overall)
 
@@ -170,7 +170,8 @@ def _repeats(outcomes: list[Outcome], settings: Settings, target: float, root: P
             "seconds_to_target": run.cost(target, "seconds") if is_timed else math.nan,
             "timed": is_timed,
             "settings": _listed(outcome.tuned.chosen[settings.search_of(repeat)]),
-            "run": run.request.path.relative_to(root).as_posix(),
+            "run": run.request.path.relative_to(root).as_posix() if run.stored_run is None else "",
+            "stored_run": run.stored_run,
         }
         for outcome in outcomes
         for repeat, run in enumerate(outcome.runs)

@@ -3,14 +3,14 @@
 Nothing here reads a test metric.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy
 
-from learnlab.runs.folder import RunFolder
 from learnlab.studies.measure import Measure
 from learnlab.studies.plan import Method, Settings
+from learnlab.studies.results import RunResult
 from learnlab.studies.search import Candidate, Range, at_edge
 
 TREND_LEVEL = 0.01  # the chance of seeing a trend at an end of a range where there is none
@@ -37,7 +37,7 @@ class Tuned:
         self._tie_break = "val_loss" if settings.tuning == "each" and measure.sign > 0 else measure.selecting
         self._searches = [[Tried(c, 0, np.nan, (np.inf,)) for c in search] for search in method.candidates]
 
-    def add(self, searches: list[list[Candidate]], runs: list[RunFolder], divisor: int) -> None:
+    def add(self, searches: list[list[Candidate]], runs: list[RunResult], divisor: int) -> None:
         """`runs` has one for each search, candidate and tuning seed, in that order."""
         remaining, seeds = iter(runs), range(self._settings.tuning_seeds)
         for held, candidates in zip(self._searches, searches, strict=False):
@@ -112,8 +112,8 @@ class Tuned:
                     keys.append(key)
         return keys
 
-    def _tried(self, candidate: Candidate, runs: list[RunFolder], divisor: int) -> Tried:
-        finals = [run.record()["metrics"] for run in runs]
+    def _tried(self, candidate: Candidate, runs: list[RunResult], divisor: int) -> Tried:
+        finals: list[Any] = [run.metrics for run in runs]
         scores = [final.get(self._measure.selecting) for final in finals]
         diverged = scores.count(None)
         for number in (number for number, score in enumerate(scores) if score is None):

@@ -7,13 +7,15 @@ import pandas as pd
 from learnlab.report import remarks
 from learnlab.report.labels import metric_label
 from learnlab.report.precision import SCORE_PRECISION, Precision, has_ratios, ratio_text
-from learnlab.studies.folder import Tables
+from learnlab.studies.comparison import Comparison
+from learnlab.studies.folder import Tables, stored_methods
 from learnlab.studies.measure import Measure
 from learnlab.studies.plan import UNNAMED, Plan, Settings, Workload
 from learnlab.terminal.closing import print_table
 
 
-def announcement(plan: Plan, trials: int) -> str:
+def announcement(comparison: Comparison) -> str:
+    plan, trials, stored = comparison.plan, comparison.trials, comparison.stored_entries
     settings, (first, *others) = plan.settings, plan.workloads
     size = (
         f"on {len(plan.workloads)} workloads"
@@ -26,26 +28,35 @@ def announcement(plan: Plan, trials: int) -> str:
         if settings.tuning == "each"
         else f"{search}, and the chosen one on {settings.seeds} fresh seeds"
     )
-    return f"{trials} trials {size}. For each of {len(first.methods)} methods: a pilot, then {protocol}."
+    lines = [f"{trials} trials {size}. For each of {len(first.methods)} methods: a pilot, then {protocol}."]
+    if stored and comparison.reuse.results:
+        names = ", ".join(dict.fromkeys(entry.method.name for entry in stored))
+        lines.append(
+            f"Stored results stand in for {names}. {remarks.on_provenance(comparison.reuse.results)}"
+        )
+    return "\n".join([*lines, *comparison.reuse.explanations()])
 
 
 def print_comparison(tables: Tables, plan: Plan, path: Path) -> None:
-    assert tables.budgets is not None
+    assert tables.budgets is not None and tables.repeats is not None
     for workload in plan.workloads:
         if workload.name != UNNAMED:
             print(f"\nWorkload {workload.name}")
         rows, budgets = (t[t["workload"] == workload.name] for t in (tables.comparison, tables.budgets))
-        _print_workload(rows, budgets, workload, plan.settings)
+        _print_workload(rows, budgets, workload, plan.settings, stored_methods(tables.repeats, workload.name))
     if tables.overall is not None:
         print("\nOverall")
         _print_overall(tables.comparison, tables.overall, plan)
     print(remarks.on_intervals(plan.settings))
+    if plan.suite and plan.settings.reference:
+        print(remarks.on_rank(tables.comparison if tables.overall is None else tables.overall, plan.settings))
     print(f"Comparison folder: {path}")
 
 
 def _print_workload(
-    rows: pd.DataFrame, budgets: pd.DataFrame, workload: Workload, settings: Settings
+    rows: pd.DataFrame, budgets: pd.DataFrame, workload: Workload, settings: Settings, stored: set[str]
 ) -> None:
+    """Of the `stored` methods, only the warnings follow the table."""
     precision, metric = Precision.of_verdicts(rows), rows["metric"].iloc[0]
     cells = [
         [
@@ -65,15 +76,16 @@ def _print_workload(
     selecting = metric_label(Measure.reported_as(metric).selecting)
     for row in rows.to_dict("records"):
         tuned = "Tuned, in the median repeat" if settings.tuning == "each" else "Tuned"
-        lines = [
+        details = [
             f"{tuned}: {row['settings']}" if row["settings"] else "Tuned: nothing",
             f"Fixed: {row['fixed']}",
             _expected(budgets[budgets["method"] == row["method"]], selecting, precision),
             f"Runs that diverged in tuning: {row['tuning_diverged']}" if row["tuning_diverged"] else "",
             remarks.on_power(row, precision, settings),
-            *(f"Warning: {text}" for text in remarks.warnings(row, workload, settings)),
         ]
-        print("\n  ".join([row["method"], *filter(None, lines)]))
+        warnings = [f"Warning: {text}" for text in remarks.warnings(row, workload, settings)]
+        if lines := (warnings if row["method"] in stored else [*filter(None, details), *warnings]):
+            print("\n  ".join([row["method"], *lines]))
 
 
 def _expected(rows: pd.DataFrame, name: str, precision: Precision) -> str:

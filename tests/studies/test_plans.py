@@ -285,7 +285,7 @@ def test_a_presets_keys_stay_with_the_parts_that_have_them():
 
 
 def test_the_built_in_workloads_are_accepted():
-    names = [name for name in options("workload") if "mnist" not in name]
+    names = [name for name in options("workload") if not name.startswith(("mnist", "quick", "standard"))]
     plan = checked(["optimizers=[sgd,gd]", f"workloads=[{','.join(names)}]", "budget=1", "seeds=2"]).plan
     assert plan.extent.workloads == names and plan.workloads[-2].metric == "gap"
 

@@ -144,7 +144,7 @@ def tuned(best_lr, budget, seeds, rng):
     space = {"lr": Range(low=1e-3, high=1.0), "idle": Range(low=1.0, high=2.0)}
     drawn = [candidates(space, budget, int(rng.integers(2**30))) for _ in range(seeds)]
     losses = [np.log10(c["lr"] / best_lr) ** 2 + rng.normal(0, 0.02) for search in drawn for c in search]
-    runs = [SimpleNamespace(record=lambda loss=loss: {"metrics": {"gap": loss}}) for loss in losses]
+    runs = [SimpleNamespace(metrics={"gap": loss}) for loss in losses]
     method = SimpleNamespace(dimensions=space, candidates=drawn)
     found = Tuned(method, settings_of(budget, seeds), Measure("gap", "gap"))
     found.add(drawn, runs, divisor=1)

@@ -1,0 +1,13 @@
+# Logistic regression on the digits, of condition number 16,000, for 1,920 steps.
+overrides:
+  - dataset=digits
+  - dataset.limit=1280
+  - model=linear
+  - regularizer=l2
+  - regularizer.l2.weight=0.001
+  - ++optimizer.weight_decay=0  # it would lead away from this objective's optimum
+  - train.batch_size=64
+  - train.epochs=96
+  - train.eval_every=96
+metric: gap
+target: null

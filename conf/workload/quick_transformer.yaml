@@ -1,0 +1,17 @@
+# A one-layer transformer on 164,000 characters of Tiny Shakespeare, for 960 steps.
+overrides:
+  - dataset=tiny_shakespeare
+  - dataset.context=16
+  - dataset.limit=10240
+  - dataset.validation=0.008
+  - dataset.test=0.008
+  - model.layers=1
+  - model.heads=2
+  - model.width=32
+  - schedule.warmup_fraction=0.05
+  - train.batch_size=32
+  - train.epochs=3
+  - train.eval_every=48
+  - train.eval_examples=64
+metric: loss
+target: null

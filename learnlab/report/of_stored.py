@@ -1,0 +1,55 @@
+"""A suite's stored runs, in the forms that a comparison's report draws."""
+
+import dataclasses
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from learnlab.config.plain import leaves
+from learnlab.report.reading import Outcome, StoredTrial
+from learnlab.studies.measure import Measure
+from learnlab.studies.plan import Method, Plan, Workload
+from learnlab.studies.stored import StoredResults, StoredRun
+
+
+@dataclasses.dataclass
+class _FolderlessTrial(StoredTrial):
+    curve: pd.DataFrame = dataclasses.field(default_factory=pd.DataFrame)
+
+    def history(self) -> pd.DataFrame:
+        """It has no seconds, and so is never drawn against them."""
+        return self.curve.astype(float).set_axis(self.curve["step"].to_numpy())
+
+
+class StoredBaseline:
+    """The stored runs that a finished comparison took for one method on one workload."""
+
+    def __init__(
+        self, stored: StoredResults, plan: Plan, workload: Workload, method: Method, repeats: pd.DataFrame
+    ) -> None:
+        self._plan, self._method, self._runs = plan, method, stored.runs_of(workload.name, method.name)
+        numbers = set(repeats["stored_run"].dropna())
+        diverged = set(repeats["stored_run"][repeats["diverged"]].dropna())
+        self.confirming = [
+            self._trial(run, run.result.stored_run in diverged)
+            for run in self._runs
+            if run.result.stored_run in numbers
+        ]
+
+    def tuning_rows(self, measure: Measure) -> list[dict[str, Any]]:
+        """The settings and score of each stored run that tried one of the plan's candidates."""
+        rows, usual = [], dict(leaves(self._method.config))
+        for run in (run for run in self._runs if run.stage == "tuning"):
+            candidate = {key: run.values.get(key, usual[key]) for key in self._method.space}
+            if any(candidate in search for search in self._method.candidates):
+                score = run.result.metrics.get(measure.selecting)
+                rows.append(candidate | {"score": score, "diverged": score is None})
+        return rows
+
+    def _trial(self, run: StoredRun, diverged: bool) -> StoredTrial:
+        request = self._method.request(Path(), run.values, self._plan.config_dir)
+        outcome = Outcome(status="diverged" if diverged else "finished")
+        return _FolderlessTrial(
+            f"stored run {run.result.stored_run}", request, outcome, curve=run.result.history()
+        )

@@ -1,0 +1,122 @@
+"""Probes: runs of a few steps, whose scores show whether a method or a workload still computes what it did.
+
+A config cannot show that, since the code behind it may change, here or in a library. A checksum of the code
+would, but it would also change with every comment. Probes are compared within a tolerance, because
+processors round differently.
+"""
+
+import dataclasses
+from pathlib import Path
+
+import jax.numpy as jnp
+import numpy as np
+from flax import nnx
+from jax import Array
+
+from learnlab.config.objectives import Load
+from learnlab.config.plain import Request, identity
+from learnlab.data.dataset import Dataset, Split, Stored
+from learnlab.engine.compilation_cache import compilation_cache
+from learnlab.engine.group import TrialGroup
+from learnlab.interfaces import Model, Schema
+from learnlab.runs.jobs import Job, make_jobs
+from learnlab.studies.plan import Method
+from learnlab.studies.search import Candidate
+
+TOLERANCE = 2e-5  # relative. Rounding moves the probes of suite=quick by less than 1e-6.
+_SCORES = ("grad_evals", "objective", "gap", "val_loss", "test_loss")
+_TOKENS, _CLASSES = 4, 5
+
+
+class ToyData(Dataset):
+    """Pairs of tokens with random labels."""
+
+    def read(self) -> Stored:
+        rng = np.random.RandomState(0)
+        return Stored(
+            Split(rng.randint(_TOKENS, size=(64, 2)), rng.randint(_CLASSES, size=64)), vocabulary=_TOKENS
+        )
+
+
+class ToyModel(Model):
+    """Has each kind of array that methods treat apart: an embedding, a kernel, a vector, an output layer."""
+
+    def module(self, schema: Schema, rngs: nnx.Rngs) -> nnx.Module:
+        return _ToyModule(rngs)
+
+
+class _ToyModule(nnx.Module):
+    def __init__(self, rngs: nnx.Rngs) -> None:
+        # Each matrix is within one of square. With a factor of lower rank, rounding would steer SOAP.
+        rng = np.random.RandomState(1)
+
+        def drawn(*shape: int) -> Array:
+            return jnp.asarray(rng.standard_normal(shape) / 2, jnp.float32)
+
+        self.embed = nnx.Embed(_TOKENS, 3, embedding_init=lambda key, shape, dtype: drawn(*shape), rngs=rngs)
+        self.kernel, self.bias = nnx.Param(drawn(2, 3, 5)), nnx.Param(drawn(5))
+        self.output = nnx.Param(drawn(5, _CLASSES))
+
+    def __call__(self, tokens: Array) -> Array:
+        hidden = jnp.einsum("npc,pch->nh", self.embed(tokens), self.kernel[...]) + self.bias[...]
+        return jnp.tanh(hidden) @ self.output[...]
+
+
+class Probes:
+    """Runs each probe once, however many baselines share it."""
+
+    def __init__(self, load: Load) -> None:
+        self._load, self._found = load, dict[str, tuple[Job, list[float]]]()
+
+    def of_workload(self, method: Method) -> tuple[Job, list[float]]:
+        """Plain SGD on the data, model, loss and regularizers of this method's config."""
+        plain = {
+            "optimizer": {"_target_": "learnlab.optimizers.first_order.sgd.Sgd", "lr": 0.05},
+            "schedule": {"_target_": "learnlab.schedules.Constant"},
+            "train": method.config["train"] | {"steps": 8, "eval_every": 8, "limit_lr": False},
+        }
+        return self._run(Request(Path(), method.config | plain, []))
+
+    def of_method(self, method: Method, settings: Candidate) -> list[float]:
+        """The method's optimizer and schedule on a toy problem, for long enough that its steps decay."""
+        batch_size = "full" if method.config["train"]["batch_size"] == "full" else 16
+        toy = {
+            "dataset": {"_target_": f"{__name__}.ToyData", "validation": 0.0, "test": 0.0},
+            "model": {"_target_": f"{__name__}.ToyModel"},
+            "loss": {"_target_": "learnlab.losses.Automatic"},
+            "regularizer": {},
+            "train": method.config["train"]
+            | {"epochs": None, "batch_size": batch_size, "eval_examples": None},
+        }
+        values = settings | {"train.steps": 120, "train.eval_every": 24}
+        return self._run(
+            dataclasses.replace(method, config=method.config | toy).request(Path(), values, None)
+        )[1]
+
+    @compilation_cache()
+    def _run(self, request: Request) -> tuple[Job, list[float]]:
+        if (key := identity(request.config)) not in self._found:
+            job = make_jobs([request], self._load)[0]
+            group = TrialGroup([job.trial], job.trial.arrays())
+            group.start()
+            evaluations = []
+            while not group.finished:
+                group.advance()
+                if group.step % job.trial.eval_every == 0:
+                    evaluations.append(group.evaluate()[0].row)
+            evaluations += group.test()
+            self._found[key] = (
+                job,
+                [float(found[name]) for found in evaluations for name in _SCORES if name in found],
+            )
+        return self._found[key]
+
+
+def probe_settings(method: Method) -> Candidate:
+    """The middle of each range, at which a setting such as weight decay has an effect."""
+    spans = method.dimensions.items()
+    return {key: span.value(0.5) for key, span in spans if key.startswith(("optimizer.", "schedule."))}
+
+
+def agree(stored: list[float], found: list[float]) -> bool:
+    return len(stored) == len(found) and np.allclose(found, stored, rtol=TOLERANCE, atol=0)

@@ -1,0 +1,23 @@
+"""What a comparison needs of a finished run, whether it lies in a folder or in a suite's stored results."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from learnlab.runs.folder import RunFolder
+
+
+class RunResult(NamedTuple):
+    metrics: dict[str, Any]  # the final ones. A run that diverged lacks them, or has None.
+    history: Callable[[], pd.DataFrame]  # as in metrics.csv
+    ran_alone_on: str | None = None  # the kind of device, if its seconds are its own
+    stored_run: int | None = None  # its number in the stored results
+
+
+def result_in(path: Path) -> RunResult:
+    folder = RunFolder(path)
+    record = folder.record()
+    device = record["environment"]["device"] if record["group_size"] == 1 else None
+    return RunResult(record["metrics"], folder.history, device)
