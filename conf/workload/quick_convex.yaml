@@ -1,10 +1,10 @@
-# Logistic regression on the digits, of condition number 16,000, for 1,920 steps.
+# Logistic regression on the digits, of condition number 5,400, for 1,920 steps.
 overrides:
   - dataset=digits
   - dataset.limit=1280
   - model=linear
   - regularizer=l2
-  - regularizer.l2.weight=0.001
+  - regularizer.l2.weight=0.003
   - ++optimizer.weight_decay=0  # it would lead away from this objective's optimum
   - train.batch_size=64
   - train.epochs=96

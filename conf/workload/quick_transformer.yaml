@@ -3,8 +3,8 @@ overrides:
   - dataset=tiny_shakespeare
   - dataset.context=16
   - dataset.limit=10240
-  - dataset.validation=0.008
-  - dataset.test=0.008
+  - dataset.validation=0.012
+  - dataset.test=0.04  # a shorter end is one scene, whose speakers' names make the loss erratic
   - model.layers=1
   - model.heads=2
   - model.width=32
