@@ -86,7 +86,7 @@ def complete(comparison: Comparison, runner: Runner) -> pd.DataFrame:
 def _plan(config: DictConfig, folder: ComparisonFolder) -> Plan:
     stored, arguments = folder.plan() if folder.exists() else None, arguments_of(config)
     typed = set(map(group_of, arguments.overrides))
-    keys, from_file = read_keys(plain(config, only=KEYS), typed)
+    keys, from_file = read_keys(plain(config, only=[key for key in KEYS if key in config]), typed)
     if stored and stored.config_dir and not arguments.user_conf:
         arguments = _with_remembered_options(arguments, stored.config_dir, folder.path, keys.trust)
     for group in ("optimizer", "regularizer"):

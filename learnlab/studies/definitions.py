@@ -13,7 +13,7 @@ from learnlab.config.arguments import Arguments
 from learnlab.config.overrides import mended, spelled
 from learnlab.config.plain import leaves
 from learnlab.errors import Refusal, suggest, unknown_key
-from learnlab.files import absolute
+from learnlab.files import CONF, absolute
 from learnlab.settings import Auto, Component, Count, Seed, construct
 from learnlab.studies.plan import UNNAMED, Metric
 
@@ -59,8 +59,11 @@ class WorkloadDefinition(Component):
 def read_keys(given: dict[str, Any], typed: set[str]) -> tuple[Keys, dict[Any, Any]]:
     """The keys, and the methods that the plan file defines.
 
-    What was `typed` wins over the plan file, and that over the suite.
+    What was `typed` wins over the plan file, and that over the suite. A config of the user's own may be
+    older than some keys, which then have their usual values.
     """
+    usual = yaml.safe_load((CONF / "compare.yaml").read_text(encoding="utf-8"))
+    given = {key: value for key, value in usual.items() if key in KEYS} | given
     keys = construct(Keys, given, "")
     if keys.suite is not None:
         content = _checked_plan(keys.suite, "the suite")

@@ -107,7 +107,7 @@ class Plan(Component):
     workloads: list[Workload]
     first_format: int = FORMAT  # in which its folder was begun
     finished: Extent | None = None  # of the last plan that was finished in its folder, before this one
-    suite: Annotated[str, pydantic.Field(pattern=r"^\w[\w.+-]*$")] | None = None
+    suite: str | None = None
     retrain: bool = False  # whether the suite's stored results are left unused
 
     def entries(self) -> Iterator[tuple[Workload, Method]]:

@@ -78,7 +78,7 @@ class WorkloadComposer:
             "schedule": {"_target_": "learnlab.schedules.Constant"},
             "regularizer": {},
         }
-        parts["train"] = self._plain_run["train"] | {"limit_lr": False}
+        parts["train"] = self._plain_run["train"] | {"limit_lr": False, "optimum": False}
         trial = make_jobs([Request(Path(), self._plain_run | parts, [])], reload_data)[0].trial
         batch = trial.budget.batch_size or trial.problem.size or 1
         if not self._keys.grad_evals:

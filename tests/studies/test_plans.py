@@ -9,13 +9,13 @@ from pathlib import Path
 import pandas as pd
 import pytest
 import yaml
-from hydra.types import RunMode
 from support import LEARNLAB, contents, options
 
 import learnlab
 from learnlab.cli import compare as comparing
 from learnlab.config.arguments import parse_arguments
 from learnlab.errors import Refusal
+from learnlab.files import CONF
 from learnlab.report import remarks
 from learnlab.report.building import write_report
 from learnlab.report.style import COLOURS
@@ -47,7 +47,7 @@ def compare(*args):
 def checked(overrides):
     """The comparison, with nothing trained."""
     arguments = parse_arguments(overrides)
-    return comparing.preflight(arguments.loader().load_configuration("compare", overrides, RunMode.RUN))
+    return comparing.preflight(arguments.compose("compare", arguments.overrides))
 
 
 def runs(folder):
@@ -282,6 +282,31 @@ def test_a_presets_keys_stay_with_the_parts_that_have_them():
     assert adamw.shares == momentum.shares == {"schedule.warmup": 0.5} and free.shares == {
         "optimizer.warmup": 0.5
     }
+
+
+def test_a_config_that_is_older_than_some_keys_is_accepted():
+    own = yaml.safe_load((CONF / "compare.yaml").read_text())
+    released = (
+        "optimizers",
+        "regularizers",
+        "budget",
+        "seeds",
+        "metric",
+        "level",
+        "target",
+        "methods",
+        "hydra",
+    )
+    Path("compare.yaml").write_text(
+        yaml.dump({"defaults": ["train", "_self_"]} | {k: own[k] for k in released})
+    )
+    plan = checked(["optimizers=[sgd,gd]", "dataset=quadratic", "budget=1", "--config-dir", "."]).plan
+    assert (plan.settings.tuning, plan.suite) == ("each", None)
+
+
+def test_an_optimum_that_is_asked_for_is_that_of_the_penalized_problem():
+    line = "optimizers=[sgd,gd] model=linear dataset.limit=64 regularizer=l2 train.optimum=true metric=gap budget=1"
+    assert checked(line.split()).measures["default"].reporting == "gap"
 
 
 def test_the_built_in_workloads_are_accepted():
