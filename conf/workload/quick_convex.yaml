@@ -10,4 +10,4 @@ overrides:
   - train.epochs=96
   - train.eval_every=96
 metric: gap
-target: null
+target: 3.0e-5

@@ -12,4 +12,4 @@ overrides:
   - train.eval_every=45
   - train.eval_examples=256
 metric: loss
-target: null
+target: 0.14

@@ -13,4 +13,4 @@ overrides:
   - train.eval_every=90
   - train.eval_examples=256
 metric: loss
-target: null
+target: 0.005

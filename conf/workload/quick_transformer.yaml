@@ -14,4 +14,4 @@ overrides:
   - train.eval_every=48
   - train.eval_examples=64
 metric: loss
-target: null
+target: 2.38

@@ -305,7 +305,7 @@ def test_a_config_that_is_older_than_some_keys_is_accepted():
 
 
 def test_an_optimum_that_is_asked_for_is_that_of_the_penalized_problem():
-    line = "optimizers=[sgd,gd] model=linear dataset.limit=64 regularizer=l2 train.optimum=true metric=gap budget=1"
+    line = "optimizers=[sgd,gd] model=linear dataset.limit=64 regularizer=l2 train.optimum=true metric=gap"
     assert checked(line.split()).measures["default"].reporting == "gap"
 
 
