@@ -20,6 +20,9 @@ from learnlab.studies.search import Candidate
 from learnlab.studies.statistics import paired_table
 from learnlab.studies.tuning import Tuned
 
+# Another machine's rounding can move all of a method's scores one way. So beside stored results, a ratio is
+# taken to vary by this share at least.
+OTHER_MACHINE = 0.002
 _FIRST_COLUMNS = [
     *("method", "mean", "ci_low", "ci_high", "difference", "difference_low", "difference_high", "verdict"),
     *("metric", "settings", "grad_evals", "target", "grad_evals_to_target", "diverged", "tuning_diverged"),
@@ -98,8 +101,10 @@ def _verdicts(outcomes: list[Outcome], measure: Measure, settings: Settings, tar
     is_share, is_repeated = is_of_classes(measure.reporting), settings.tuning == "each"
     by_ratio = is_repeated and not is_share and bool((scores > 0).all(axis=None))
     resolution = measure.resolution if is_repeated else 0.0
+    has_stored = any(run.stored_run is not None for outcome in outcomes for run in outcome.runs)
+    rounding = OTHER_MACHINE if has_stored else 0.0
     table = paired_table(
-        scores, measure.sign > 0, settings.level, settings.reference, diverged, resolution, by_ratio
+        scores, measure.sign > 0, settings.level, settings.reference, diverged, resolution, by_ratio, rounding
     )
     if is_share or by_ratio:
         table[["ci_low", "ci_high"]] = table[["ci_low", "ci_high"]].clip(0, 1 if is_share else None)

@@ -68,6 +68,7 @@ def paired_table(
     diverged: Collection[str] = (),
     resolution: float = 0.0,
     by_ratio: bool = False,
+    least_log_deviation: float = 0.0,
 ) -> pd.DataFrame:
     """`scores` has a column a method and a row a repeat. Returns a row a method, the best mean first.
 
@@ -78,6 +79,7 @@ def paired_table(
 
     A method that `diverged` comes after all that did not, and never leads or is better. Scores that move in
     steps of `resolution` can agree by luck, so a difference is taken to vary at least as two roundings do.
+    The logarithm of a ratio is taken to vary by `least_log_deviation` at least.
     """
     sign = 1 if higher_is_better else -1
     means = (sign * scores.mean(skipna=False)).fillna(-np.inf)
@@ -90,7 +92,7 @@ def paired_table(
     for method in order:
         own = Estimate.of(scores[method], 1 - level)
         if by_ratio:
-            paired = _by_ratio(scores[method], against, alpha)
+            paired = _by_ratio(scores[method], against, alpha, 0.0 if method == base else least_log_deviation)
         else:
             paired = _by_difference(scores[method], against, alpha, 0.0 if method == base else resolution)
         worst, best = sorted((sign * paired.difference_low, sign * paired.difference_high))
@@ -115,13 +117,14 @@ def _by_difference(own: pd.Series, base: pd.Series, alpha: float, resolution: fl
     return Paired(found.mean, *found.interval, found.detectable(found.size), found.more_to_settle())
 
 
-def _by_ratio(own: pd.Series, base: pd.Series, alpha: float) -> Paired:
+def _by_ratio(own: pd.Series, base: pd.Series, alpha: float, least_deviation: float) -> Paired:
     """Luck in tuning multiplies a loss, so that a method 30 times worse can hide in its own spread.
 
     The ratio is the geometric mean of the repeats'. Its interval is put in the metric's units at the
     geometric mean of `base`, and stretched if need be to hold the difference of the ordinary means.
     """
-    found, unit = Estimate.of(np.log(own / base), alpha), np.exp(np.log(base.to_numpy()).mean())
+    found = Estimate.of(np.log(own / base), alpha, least_deviation)
+    unit = np.exp(np.log(base.to_numpy()).mean())
     with np.errstate(over="ignore"):
         ratio, low, high, detectable = np.exp([found.mean, *found.interval, found.detectable(found.size)])
     difference = (own - base).mean(skipna=False)

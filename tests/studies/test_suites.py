@@ -124,6 +124,8 @@ def test_stored_results_give_the_tables_of_their_runs(tiny, made):
     assert list(table["verdict"][table["method"] == "adamw"]) == [TIE, TIE]
     scores = repeats.pivot(index=["workload", "repeat"], columns="method", values="score")
     np.testing.assert_allclose(scores["mine"], scores["adamw"], rtol=1e-4)
+    copy = table[(table["method"] == "adamw") & (table["workload"] == "teacher")].iloc[0]
+    assert copy["ratio_low"] < 0.999 < 1.001 < copy["ratio_high"]  # a steady error of rounding is no verdict
     assert not repeats["timed"].any() and repeats["seconds_to_target"].isna().all()
 
 
@@ -250,6 +252,15 @@ def test_retrained_baselines_lie_within_the_stored_spread(workload):
         spread = np.log([run.result.metrics[metric] for run in finished])
         print(workload, method.name, np.exp([found, spread[0], spread.min(), spread.max()]))
         assert abs(found - spread[0]) <= 2 * spread.std(ddof=1), method.name
+
+
+@pytest.mark.slow
+@needs("mnist", "tiny_shakespeare")
+def test_the_quick_suites_ranges_and_targets_suit_its_baselines():
+    table = learnlab.compare(["suite=quick", "seeds=10", "hydra.run.dir=ranked"], quiet=True)
+    assert trained_in("ranked") == set() and set(table["at_edge"]) == set(table["undersampled"]) == {""}
+    shares = (table["grad_evals_to_target"] / table["grad_evals"]).groupby(table["workload"])
+    assert shares.count().between(5, 8).all() and shares.median().between(0.5, 0.95).all()
 
 
 @pytest.mark.slow
