@@ -18,7 +18,7 @@ COMMANDS = {
     "resume": "Continue a run, a sweep or a comparison: run=DIR",
     "eval": "Analyse a trained model: run=DIR analysis=NAME",
     "predict": "Apply a trained model: run=DIR input=FILE output=FILE.csv",
-    "compare": "Tune methods equally, and say whether they differ: optimizers=[A,B], suite=quick or plan=FILE",
+    "compare": "Tune methods equally, and say whether they differ: optimizers=[A,B], suite=NAME, plan=FILE",
     "report": "Draw a run, a sweep, a comparison or all outputs as one page: run=DIR",
     "check": "Run the contract suite on a method: optimizer=NAME",
     "list": "Show every option of every group",
