@@ -13,6 +13,7 @@ import yaml
 
 from learnlab.analysis.interface import Analysis, Findings
 from learnlab.analysis.subject import Subject
+from learnlab.config.user_code import code_checksums
 from learnlab.engine.compilation_cache import compilation_cache
 from learnlab.engine.device import computing_in
 from learnlab.errors import Refusal
@@ -84,7 +85,9 @@ def reserve(analysis: Analysis, folder: Path, output: Path | None) -> Path:
 
 def _request(analysis: Analysis, run: Path) -> dict[str, Any]:
     settings = dataclasses.asdict(analysis)
-    return _plain({"format": FORMAT, "analysis": analysis.name, "settings": settings, "run": str(run)})
+    request = {"format": FORMAT, "analysis": analysis.name, "settings": settings, "run": str(run)}
+    code = code_checksums({"_target_": f"{type(analysis).__module__}.{type(analysis).__name__}"})
+    return _plain(request | ({"code": code} if code else {}))
 
 
 def _idle(subject: Subject, analysis: Analysis) -> list[str]:

@@ -35,6 +35,8 @@ class Subject:
     def __init__(self, run: Run, trust: bool) -> None:
         self._request = RunFolder(run.path).request()
         require_trust(self._request.config, run.path, trust, self._request.config_dir)
+        # The optimizer's code matters only to its state, so a run can be analysed while that is edited.
+        run.require_same_code(*self._request.config.keys() - {"optimizer", "schedule", "monitor"})
         self.run = run
         self.predictor = run.predictor
         self.schema = self.predictor.schema
@@ -54,8 +56,6 @@ class Subject:
                 f"{self.run.path} was trained on other data than its config gives now: the checksum in "
                 "run.json differs. Put the original files back, or train again."
             )
-        if job.code_checksums != stored["code_checksum"]:
-            self.warnings.append("The code that the run names outside learnlab has changed since training.")
         return job
 
     @property
@@ -75,6 +75,7 @@ class Subject:
 
     def train_state(self) -> TrainState:
         """That of the model which the run kept."""
+        self.run.require_same_code("optimizer", "schedule")
         latest, best = parted(self.run.checkpoint.state)
         is_best = best and self.run.results.get("kept_step", best.step) == best.step
         return restored_state(

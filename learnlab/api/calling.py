@@ -6,13 +6,13 @@ from collections.abc import Iterator, Sequence
 from learnlab.cache.limit import trimming_the_cache
 from learnlab.config.arguments import Arguments, parse_arguments
 from learnlab.config.composing import restoring_hydra_config
-from learnlab.config.trust import restoring_import_path
+from learnlab.config.trust import importing_user_code
 from learnlab.errors import Refusal
 
 
 @contextlib.contextmanager
 def library_call() -> Iterator[None]:
-    with restoring_hydra_config(), restoring_import_path(), trimming_the_cache():
+    with restoring_hydra_config(), importing_user_code(), trimming_the_cache():
         yield
 
 

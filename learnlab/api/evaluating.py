@@ -15,6 +15,7 @@ from learnlab.api.calling import arguments_from, library_call
 from learnlab.config.composing import plain
 from learnlab.config.explain import explained
 from learnlab.config.overrides import typed_keys
+from learnlab.config.user_code import code_checksums
 from learnlab.errors import Refusal
 from learnlab.files import absolute, write_table
 from learnlab.report.findings import draw
@@ -65,6 +66,7 @@ def evaluate(
 
 def evaluate_folder(config: dict[str, Any], quiet: bool) -> Evaluation | pd.DataFrame:
     settings = construct(_Settings, config, "")
+    code_checksums(config)  # notes the version of a user's analysis, before it is imported
     analysis = build(Analysis, settings.analysis, "analysis")
     folder, output = absolute(settings.run), absolute(settings.output) if settings.output else None
     if (runs := runs_in(folder)) is None:

@@ -98,8 +98,10 @@ def _run_hydra(command: str, words: list[str]) -> None:
     from learnlab.config.arguments import parse_arguments
     from learnlab.config.explain import explained
     from learnlab.config.hydra_private import without_mode
+    from learnlab.config.user_code import forget_edited_modules
     from learnlab.files import CONF
 
+    forget_edited_modules()
     arguments = parse_arguments(words)
     if arguments.multirun and command != "train":
         raise Refusal(f"-m applies to `learnlab train`, not to `learnlab {command}`.")

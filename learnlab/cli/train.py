@@ -15,6 +15,7 @@ from learnlab.config.file_defaults import settled
 from learnlab.config.plain import Request
 from learnlab.files import absolute
 from learnlab.runs.folder import RunFolder
+from learnlab.runs.sweep import SweepFolder
 from learnlab.runs.training import Work, prepare
 
 
@@ -31,6 +32,7 @@ def task(config: DictConfig) -> float:
         work = prepare([Request(path, settled(plain(config), overrides), overrides, config_dir)])
     runner, request = Runner(config=hydra_config(), here=True), work.jobs[0].request
     if hydra.mode == RunMode.MULTIRUN:
+        SweepFolder(absolute(hydra.sweep.dir)).require_one_version(work.jobs[0])
         with runner.resumable(request.path, [request.config]):
             runner.train(work, request.path)
         return score(RunFolder(request.path))

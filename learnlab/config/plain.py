@@ -16,6 +16,8 @@ YamlDumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
 
 MAX_TRIALS = 20_000
 
+_COMPONENT_PACKAGES = "data losses models monitors optimizers problems regularizers schedules solvers"
+
 # These decide where and when the work is done, and change a result by rounding at most.
 _LOGISTICS = {"train.checkpoint_every", "train.width", "train.shard", "train.per_job", "train.deterministic"}
 _LOGISTICS |= {"dataset.max_gb", "dataset.max_index"}
@@ -44,6 +46,12 @@ def leaves(node: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
             yield from leaves(value, f"{prefix}{name}.")
         else:
             yield f"{prefix}{name}", value
+
+
+def foreign_targets(config: Config) -> list[str]:
+    """The classes that a config names outside learnlab's component packages."""
+    own = tuple(f"learnlab.{package}." for package in _COMPONENT_PACKAGES.split())
+    return [str(v) for key, v in leaves(config) if key.endswith("_target_") and not str(v).startswith(own)]
 
 
 def length_of(config: Config) -> str:

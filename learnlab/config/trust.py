@@ -1,34 +1,15 @@
 """The code that a config names outside learnlab: whether it may be imported, and from where."""
 
 import contextlib
-import hashlib
-import importlib
-import inspect
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from learnlab.config.plain import Config, leaves
+from learnlab.config.plain import Config, foreign_targets
+from learnlab.config.user_code import forget_edited_modules, forget_modules_in
 from learnlab.errors import Refusal
 
-_COMPONENT_PACKAGES = (
-    "data",
-    "losses",
-    "models",
-    "monitors",
-    "optimizers",
-    "problems",
-    "regularizers",
-    "schedules",
-    "solvers",
-)
 _added_paths: set[str] = set()  # to sys.path
-
-
-def foreign_targets(config: Config) -> list[str]:
-    """The classes that a config names outside learnlab's component packages."""
-    own = tuple(f"learnlab.{package}." for package in _COMPONENT_PACKAGES)
-    return [str(v) for key, v in leaves(config) if key.endswith("_target_") and not str(v).startswith(own)]
 
 
 def require_trust(config: Config, folder: Path, trust: bool, config_dir: str | None = None) -> None:
@@ -49,27 +30,19 @@ def require_trust(config: Config, folder: Path, trust: bool, config_dir: str | N
 
 def allow_imports_from(config_dir: str | None) -> None:
     if config_dir and config_dir not in sys.path:
+        # An earlier command's folder may have had modules of the same names.
+        for earlier in _added_paths - {config_dir, *sys.path}:
+            forget_modules_in(Path(earlier))
         sys.path.append(config_dir)
         _added_paths.add(config_dir)
 
 
 @contextlib.contextmanager
-def restoring_import_path() -> Iterator[None]:
-    """Undo what `allow_imports_from` does in the enclosed code. The modules imported meanwhile stay."""
+def importing_user_code() -> Iterator[None]:
+    """Enclose a command, which gets the user's modules as they are now. The import path is then put back."""
+    forget_edited_modules()
     before = set(sys.path)
     try:
         yield
     finally:
         sys.path[:] = [place for place in sys.path if place in before or place not in _added_paths]
-
-
-def code_checksums(config: Config) -> dict[str, str]:
-    """The SHA-256 of each user-supplied module. Call it after `parse`, which imports them."""
-    checksums = {}
-    for target in foreign_targets(config):
-        module = importlib.import_module(target.rpartition(".")[0])
-        try:
-            checksums[target] = hashlib.sha256(inspect.getsource(module).encode()).hexdigest()
-        except (OSError, TypeError):
-            checksums[target] = "no source file"  # as in a notebook
-    return checksums

@@ -5,7 +5,7 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from learnlab.config.trust import foreign_targets
+from learnlab.config.plain import foreign_targets
 from learnlab.report.analyses import Analysed, analysis_folders, read_analysis
 from learnlab.report.axes import AXES
 from learnlab.report.bands import Band

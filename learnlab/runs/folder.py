@@ -14,6 +14,7 @@ import filelock
 import yaml
 
 from learnlab.config.plain import Config, Request, YamlDumper, YamlLoader, difference, leaves
+from learnlab.config.user_code import other_code
 from learnlab.errors import Damage, Refusal
 from learnlab.files import read_json, require_writable, sync, write_json, write_text
 from learnlab.runs import checkpoints
@@ -96,11 +97,11 @@ class RunFolder:
             )
         if not self.exists():
             return require_unused(self.path)
-        checksums = self.origin().get("checksums", job.checksums)
-        for what, earlier, found in zip(("data", "code"), checksums, job.checksums, strict=True):
-            if earlier != found:
-                what = "code or starting weights" if what == "code" and "train.init_from" in found else what
-                raise Refusal(f"{self.path} was made with other {what} than this. Choose another folder.")
+        data, code = self.origin().get("checksums", job.checksums)
+        if changed := job.changed_code(code):
+            raise other_code(self.path, changed)
+        if data != job.data_checksum:
+            raise Refusal(f"{self.path} was made with other data than this. Choose another folder.")
 
     def origin(self) -> checkpoints.Origin:
         """How the run has been trained so far, by its record or else by a checkpoint. Empty if it has not."""

@@ -9,10 +9,10 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from learnlab.config.objectives import Load, Solved
-from learnlab.config.plain import Request
+from learnlab.config.plain import Request, foreign_targets
 from learnlab.config.setup import Setup, parse
 from learnlab.config.train import Train
-from learnlab.config.trust import code_checksums
+from learnlab.config.user_code import changed_code, code_checksums
 from learnlab.data.dataset import Data, Dataset
 from learnlab.data.records import refuse_whole_split
 from learnlab.engine.compilation_cache import compilation_cache
@@ -29,6 +29,8 @@ from learnlab.runs.monitoring import watch_of
 from learnlab.runs.starting import started_from
 from learnlab.runs.unused import warn_of_unused_settings
 
+INIT_FROM = "train.init_from"  # the name of the starting weights among a job's code checksums
+
 
 class Job(NamedTuple):
     request: Request
@@ -42,6 +44,12 @@ class Job(NamedTuple):
     def checksums(self) -> list[Any]:
         """Of the data and of the user's code: what a config names without holding it."""
         return [self.data_checksum, self.code_checksums]
+
+    def changed_code(self, stored: dict[str, str]) -> str | None:
+        """Name the files, or the starting weights, that differ from a run's `stored` code checksums."""
+        if stored.get(INIT_FROM) != self.code_checksums.get(INIT_FROM):
+            return "the starting weights in train.init_from"
+        return None if stored == self.code_checksums else changed_code(stored, self.request.config)
 
     def resolved(self) -> dict[str, Any]:
         """The number that each `auto` of the optimizer and the schedule came to, and a limited rate."""
@@ -76,15 +84,15 @@ def reload_data(dataset: Dataset, stream: bool) -> Data:
 @compilation_cache()
 def make_jobs(requests: Sequence[Request], load: Load | None = None, warn: bool = False) -> list[Job]:
     """`warn` names the settings that have no effect. It is for requests that the user has just made."""
+    versions = code_versions(requests)  # before `parse` imports that code
     setups = [parse(request.config) for request in requests]  # all of them, before the slower loading
     load = load or functools.cache(load_data)
     jobs = []
-    for request, setup in zip(requests, setups, strict=True):
+    for request, setup, code in zip(requests, setups, versions, strict=True):
         began = time.perf_counter()
         problem, data = setup.objective.problem(setup.regularizers, setup.train, load)
-        code = code_checksums(request.config)
         if setup.train.init_from is not None:
-            problem, code["train.init_from"] = started_from(setup.train.init_from, problem, data)
+            problem, code[INIT_FROM] = started_from(setup.train.init_from, problem, data)
         trial = _trial(setup, problem, data)
         checksum, encoding = (data.checksum, data.encoding) if data else (None, None)
         seconds = time.perf_counter() - began
@@ -94,6 +102,14 @@ def make_jobs(requests: Sequence[Request], load: Load | None = None, warn: bool 
             [(j.request.config, j.request.overrides, s, j.trial) for j, s in zip(jobs, setups, strict=True)]
         )
     return jobs
+
+
+def code_versions(requests: Sequence[Request]) -> list[dict[str, str]]:
+    """Each request's code checksums, read once for all that name the same classes."""
+    targets = [tuple(foreign_targets(request.config)) for request in requests]
+    distinct = dict(zip(targets, requests, strict=True))
+    checksums = {own: code_checksums(request.config) for own, request in distinct.items()}
+    return [dict(checksums[own]) for own in targets]
 
 
 def _trial(setup: Setup, problem: Problem, data: Data | None) -> Trial:

@@ -11,7 +11,8 @@ from flax import traverse_util
 from omegaconf import DictConfig, OmegaConf
 
 from learnlab.config.plain import literal
-from learnlab.config.trust import require_trust, restoring_import_path
+from learnlab.config.trust import require_trust, importing_user_code
+from learnlab.config.user_code import changed_code, other_code
 from learnlab.data.dataset import Encoding
 from learnlab.data.inputs import Inputs, new_inputs, restore_encoding
 from learnlab.data.normalization import raw_inputs
@@ -24,7 +25,7 @@ from learnlab.problems.blocks import block_rows, host_blocks
 from learnlab.problems.predictor import Predictor, sparse_scores
 from learnlab.runs import checkpoints
 from learnlab.runs.folder import RunFolder
-from learnlab.runs.restoring import restore_predictor
+from learnlab.runs.restoring import restore_predictor, wraps_its_model
 from learnlab.runs.sweep import SweepFolder
 
 
@@ -65,7 +66,7 @@ class Run:
         return traverse_util.unflatten_dict(self.checkpoint.model, sep="/")["params"]
 
     @functools.cached_property
-    @restoring_import_path()
+    @importing_user_code()
     def predictor(self) -> Predictor:
         """The model as a JAX function from raw inputs to scores."""
         if "schema" not in self.record["problem"]:
@@ -73,7 +74,16 @@ class Run:
         # Where it is trusted, an optimizer of the user's is imported too: it may wrap the model.
         needed = self._config if self._trust else {"model": self._config["model"]}
         require_trust(needed, self.path, self._trust, self.record.get("config_dir"))
+        self.require_same_code("model")
+        if self._trust and wraps_its_model(self._config):
+            self.require_same_code("optimizer")
         return restore_predictor(self._config, self.record, self.checkpoint.model, self._trust)
+
+    def require_same_code(self, *groups: str) -> None:
+        """Refuse if the user's code that these config groups reach has changed since training."""
+        config = {group: self._config.get(group) for group in groups}
+        if changed := changed_code(self.record["environment"]["code_checksum"], config):
+            raise other_code(self.path, changed)
 
     def inputs(self, x: Any, **options: Any) -> Inputs:
         """Raw inputs, encoded as the training data was.

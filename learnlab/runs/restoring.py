@@ -6,7 +6,8 @@ import jax
 from flax import traverse_util
 
 from learnlab.config.plain import Config
-from learnlab.config.trust import foreign_targets
+from learnlab.config.plain import foreign_targets
+from learnlab.config.user_code import code_checksums
 from learnlab.data.normalization import Normalizer
 from learnlab.engine.arrays import Named, rebuilt
 from learnlab.engine.device import computing_in
@@ -14,7 +15,7 @@ from learnlab.interfaces import Fitted, Model, Optimizer, Precision, Schema, sto
 from learnlab.models.network import FittedNetwork, make_network
 from learnlab.problems.predictor import Predictor
 from learnlab.runs.folder import Record
-from learnlab.settings import build, construct
+from learnlab.settings import build, construct, locate
 from learnlab.solvers.solver import Solver
 
 
@@ -39,6 +40,14 @@ def restore_predictor(config: Config, record: Record, arrays: Named, trust: bool
     return Predictor(
         fitted=replace(blank, **restored), normalizer=normalizer, schema=schema, precision=precision
     )
+
+
+def wraps_its_model(config: Config) -> bool:
+    """Whether the optimizer is the user's, and is part of what predicts, as an ensemble's is."""
+    node = config.get("optimizer")
+    if not node or not code_checksums(node):
+        return False
+    return locate(Optimizer, node, "optimizer").wrap is not Optimizer.wrap
 
 
 def _blank_network(model: Model, schema: Schema, precision: Precision) -> Fitted:

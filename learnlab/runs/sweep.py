@@ -10,9 +10,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from learnlab.config.file_defaults import continuing
 from learnlab.config.overrides import key_of, split
 from learnlab.config.plain import Request, difference, identity, leaves, length_of
+from learnlab.config.user_code import other_code
 from learnlab.errors import Damage, Refusal
 from learnlab.files import write_json, write_table
 from learnlab.runs.folder import FORMAT, Record, RunFolder, is_table_of, read_versioned, require_unused
+from learnlab.runs.jobs import INIT_FROM, Job
 
 if TYPE_CHECKING:  # a single run does without it
     import pandas as pd
@@ -97,6 +99,14 @@ class SweepFolder:
                 changed or f"it has {len(held)} trials in folders of its own, and this has {len(requests)}"
             )
             raise Refusal(f"{self.path} holds another sweep: {reason}. Choose another folder.")
+
+    def require_one_version(self, job: Job) -> None:
+        """For a trial in a process of its own: refuse it if an earlier trial ran other code."""
+        for path in self.path.glob("*/run.json") if job.code_checksums else ():
+            stored = RunFolder(path.parent).origin().get("checksums", job.checksums)[1]
+            shared = stored.keys() & job.code_checksums.keys() - {INIT_FROM}
+            if changed := sorted(name for name in shared if stored[name] != job.code_checksums[name]):
+                raise other_code(path.parent, ", ".join(changed))
 
     def place(self, wanted: Sequence[Request]) -> list[Request]:
         """Give each trial the folder that already has its config, or else the next number. Writes nothing.

@@ -14,7 +14,7 @@ from learnlab.engine.planner import Piece, lanes, plan
 from learnlab.errors import Interrupted, Refusal
 from learnlab.runs import checkpoints
 from learnlab.runs.folder import RunFolder, locked, require_free
-from learnlab.runs.jobs import Job, make_jobs
+from learnlab.runs.jobs import Job, code_versions, make_jobs
 from learnlab.runs.loop import Loop, Progress
 from learnlab.runs.placing import GroupPlacer
 from learnlab.runs.recorder import Recorder
@@ -47,6 +47,8 @@ def prepare(
 def prepare_jobs(jobs: list[Job], replaces: Sequence[Request] | None = None) -> Work:
     """Check the memory and the folders."""
     work = Work(jobs, plan([job.trial for job in jobs]), replaces or [job.request for job in jobs])
+    # Planning traced the steps, and so ran any import inside a function. This refuses an edit made till now.
+    code_versions([job.request for job in jobs])
     for job, held in zip(jobs, work.replaces, strict=True):
         RunFolder(job.request.path).check(job, held.config)
         require_free(job.request.path)

@@ -6,6 +6,7 @@ results have. So starting, resuming, growing and reusing are one thing.
 
 import functools
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from learnlab.config.plain import Request
 from learnlab.config.setup import parse
@@ -129,19 +130,19 @@ class Comparison:
         first = [self.folder.pilot(entry.workload, entry.method), RunFolder(entry.tuning.path / "0")]
         for run in filter(RunFolder.exists, first):
             checksums = run.origin().get("checksums", entry.jobs[0].checksums)
-            _require_same(entry, checksums, f"since {run.path} was trained", "Choose another folder.")
+            _require_same(entry, checksums, f"since {run.path} was trained", "Put it back, or choose another folder.")
 
     def _jobs(self) -> list[tuple[Entry, Job]]:
         return [(entry, job) for entry in self.entries for job in entry.jobs]
 
 
-def _require_same(entry: Entry, checksums: list[object], when: str, remedy: str) -> None:
+def _require_same(entry: Entry, checksums: list[Any], when: str, remedy: str) -> None:
     (data, code), first = checksums, entry.jobs[0]
+    if changed := first.changed_code(code):
+        raise Refusal(f"The code of {entry.method.name} has changed {when}: {changed}. {remedy}")
     if data != first.data_checksum:
         name = "" if entry.workload.name == UNNAMED else f" of {entry.workload.name}"
         raise Refusal(f"The data{name} has changed {when}, and runs on other data cannot be ranked. {remedy}")
-    if code != first.code_checksums:
-        raise Refusal(f"The code of {entry.method.name} has changed {when}. {remedy}")
 
 
 keep_old_names(__name__)

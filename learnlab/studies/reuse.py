@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from learnlab.config.objectives import Load
-from learnlab.config.plain import difference, is_setting, leaves
-from learnlab.config.trust import code_checksums
+from learnlab.config.plain import Config, difference, is_setting, leaves
+from learnlab.config.user_code import changed_code, code_checksums
 from learnlab.errors import Damage
 from learnlab.files import CONF
 from learnlab.runs.jobs import Job
@@ -74,6 +74,7 @@ class Reuse:
         assert self.results
         there, here = self.results.protocol, self._plan.settings
         pairs = {key: (getattr(there, key), getattr(here, key)) for key in _PROTOCOL}
+        pairs["seed"] = there.first_seed, here.first_seed
         pairs["grad_evals"] = baseline.grad_evals, workload.grad_evals
         if here.seeds > there.seeds:
             pairs["seeds"] = there.seeds, here.seeds
@@ -110,20 +111,25 @@ def described(workload: Workload, method: Method, probes: Probes) -> Baseline:
 
 def why_stale(baseline: Baseline, workload: Workload, method: Method, probes: Probes) -> str | None:
     """The first thing that has changed since `baseline` was described. None if its runs still hold."""
-    if changed := difference(baseline.config, method.config):
+    if changed := difference(*map(_without_rules, (baseline.config, method.config))):
         return changed[:200]
     if baseline.metric != workload.metric:
         return f"metric is {baseline.metric} there and {workload.metric} here"
     job, workload_probe = probes.of_workload(method)
     if baseline.data_checksum != _portable_checksum(job):
         return "the data differs"
-    if baseline.code_checksums != code_checksums(method.config):
-        return "your code has changed"
+    if changed := changed_code(baseline.code_checksums, method.config):
+        return f"your code has changed, in {changed}"
     if not agree(baseline.workload_probe, workload_probe):
         return "a few steps of SGD on the workload give other scores, so its code or a library has changed"
     if not agree(baseline.method_probe, probes.of_method(method, baseline.probe_settings)):
         return "the method gives other scores on a toy problem, so its code or a library has changed"
     return None
+
+
+def _without_rules(config: Config) -> Config:
+    """The data's checksum says whether other rules of reading made a difference."""
+    return {key: value for key, value in leaves(config) if key != "dataset.rules"}
 
 
 def _portable_checksum(job: Job) -> str | None:

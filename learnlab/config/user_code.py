@@ -1,0 +1,135 @@
+"""The version of the user's code that a config reaches, and whether a stored result was made with it.
+
+The checksums must describe the code that really runs. So a module that was edited since this process imported
+it is imported again by the next command, and an edit during a command is refused.
+"""
+
+import hashlib
+import importlib
+import inspect
+import sys
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+import psutil
+
+from learnlab.config.plain import Config, foreign_targets
+from learnlab.config.sources import Source, reached_sources, read_source, source_path
+from learnlab.errors import Refusal
+
+_imported: dict[str, Source] = {}  # the version of each module that this process has, or will import
+_live: dict[str, tuple[str, set[str]]] = {}  # by target: what `live_checksum` gave in this command
+_compiled_live: dict[str, str] = {}  # by target: the checksum that any cached programs were compiled for
+
+
+def code_checksums(config: Config) -> dict[str, str]:
+    """A checksum for each file of the user's that the config's classes reach. It imports no file."""
+    checksums = {}
+    for target in foreign_targets(config):
+        module = target.rpartition(".")[0]
+        if _is_live(module):
+            checksums[f"class {target}"], imports = _live_version(target)
+            sources = reached_sources(imports)
+        else:
+            sources = reached_sources([module], own_package=module.partition(".")[0])
+        _pin(sources)
+        checksums |= {source.name: source.checksum for source in sources.values()}
+    return dict(sorted(checksums.items()))
+
+
+def changed_code(stored: Mapping[str, str], config: Config) -> str | None:
+    """Name the files that `config` reaches and that differ from the `stored` checksums. None if none does."""
+    if first_format := [target for target in foreign_targets(config) if target in stored]:
+        code_checksums(config)  # which drops any module that is out of date
+        changed = [_file_name(target) for target in first_format if stored[target] != _text_checksum(target)]
+    else:
+        changed = [name for name, checksum in code_checksums(config).items() if stored.get(name) != checksum]
+    return ", ".join(dict.fromkeys(changed)) or None
+
+
+def other_code(run: Path, changed: str) -> Refusal:
+    """The refusal to use a run with the code that `changed_code` named."""
+    return Refusal(
+        f"{run} was made with other code than this: {changed} changed since. Put the earlier version back, "
+        "or train again in another folder."
+    )
+
+
+def forget_edited_modules() -> None:
+    """At the start of a command: have the modules that were edited imported again."""
+    _live.clear()
+    _forget(lambda name, old: not old.path.is_file() or read_source(name, old.path).checksum != old.checksum)
+
+
+def forget_modules_in(folder: Path) -> None:
+    _forget(lambda name, source: source.path == folder / source.name)
+
+
+def _forget(is_stale: Callable[[str, Source], bool]) -> None:
+    """Drop the stale modules' whole packages from `sys.modules`, and those that import them."""
+    while packages := {_package(name) for name, source in _imported.items() if is_stale(name, source)}:
+        for name in [name for name in (*sys.modules, *_imported) if _package(name) in packages]:
+            sys.modules.pop(name, None)
+            _imported.pop(name, None)
+        importlib.invalidate_caches()
+
+        def is_stale(name: str, source: Source, dropped: set[str] = packages) -> bool:
+            return not dropped.isdisjoint(map(_package, source.imports))
+
+
+def _pin(sources: dict[str, Source]) -> None:
+    for name, source in sources.items():
+        if _imported.get(name, source).checksum != source.checksum:
+            raise Refusal(f"{source.name} changed while the command ran. Put it back, and resume.")
+    if not (new := {name: source for name, source in sources.items() if name not in _imported}):
+        return
+    # The caller may have imported one of them, and edited it afterwards.
+    began = psutil.Process().create_time()
+    doubtful = {name for name, source in new.items() if name in sys.modules and _changed_at(source) > began}
+    _imported.update(sources)
+    _forget(lambda name, source: name in doubtful)
+    _imported.update(sources)
+
+
+def _changed_at(source: Source) -> float:
+    return source.path.stat().st_mtime
+
+
+def _is_live(module: str) -> bool:
+    """Whether a module cannot be imported again: it is the running script, or has no file."""
+    return module in sys.modules and (module == "__main__" or source_path(module) is None)
+
+
+def _live_version(target: str) -> tuple[str, set[str]]:
+    from learnlab.config.live_objects import live_checksum
+    from learnlab.engine.profile import evaluation_bytes, profile
+    from learnlab.engine.program import program
+    from learnlab.models.network import make_network
+
+    module, _, name = target.rpartition(".")
+    if target not in _live:
+        _live[target] = live_checksum(getattr(sys.modules[module], name, object))
+        if _compiled_live.get(target, _live[target][0]) != _live[target][0]:
+            # These are keyed by the class, which stays the same when a global that it reads changes.
+            for cache in (make_network, profile, evaluation_bytes, program):
+                cache.cache_clear()
+        _compiled_live[target] = _live[target][0]
+    return _live[target]
+
+
+def _text_checksum(target: str) -> str:
+    """What version 0.1 recorded for a class: the SHA-256 of its own module's text."""
+    try:
+        text = inspect.getsource(importlib.import_module(target.rpartition(".")[0]))
+    except (ImportError, OSError, TypeError):
+        return "no source file"
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def _file_name(target: str) -> str:
+    path = source_path(target.rpartition(".")[0])
+    return path.name if path else target
+
+
+def _package(module: str) -> str:
+    return module.partition(".")[0]
