@@ -18,7 +18,7 @@ budget: 16  # candidates in each tuning
 tuning: auto  # each, or once for all repeats; auto is what the folder has, or else each
 tuning_seeds: auto  # for each candidate; auto is what the folder has, or else 1, or 2 with tuning=once
 halving: false  # whether to try the candidates in short runs first, and go on with the best quarter
-metric: auto  # accuracy, auc, f1, loss, objective or gap
+metric: auto  # accuracy, auc, f1, loss, bits_per_byte, objective or gap
 level: 0.95  # of the intervals
 target: null  # the validation score whose cost is measured: a number, or {WORKLOAD: number}
 grad_evals: null  # for each run; by default what plain SGD spends in train.epochs

@@ -25,6 +25,7 @@ from learnlab.runs.jobs import make_jobs
 from learnlab.stopping import SIGNALS
 
 SMALL = "model.hidden=[16] dataset.limit=256 train.batch_size=32"
+TINY_MODEL = "model.layers=1 model.width=16 model.heads=2 dataset.context=16"
 OWN = f"--config-dir {Path(__file__).parent / 'own'}"
 TUTORIAL = Path(__file__).parents[1] / "docs/tutorial"
 LEARNLAB = [sys.executable, "-m", "learnlab"]
@@ -123,3 +124,12 @@ def write_tokenizer(path, **more):
         "model": model,
     }
     Path(path).write_text(json.dumps(parts | more))
+
+
+def write_words(path):
+    """Sentences of 60 invented words, on which a tiny model soon beats the letters' frequencies."""
+    rng = np.random.RandomState(0)
+    words = ["".join(rng.choice(list("abcdefghijklmnopqrstuvwxyz"), rng.randint(2, 8))) for _ in range(60)]
+    text = "".join(" ".join(rng.choice(words, 8)) + ".\n" for _ in range(300))
+    Path(path).write_text(text)
+    return text

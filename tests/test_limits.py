@@ -20,6 +20,7 @@ BIG = 2 * 10**9
 TALL = "dataset=halfspaces dataset.dim=4 dataset.rows=200000"
 WIDE = "dataset=halfspaces dataset.rows=40 dataset.test_rows=4 dataset.dim=20000"
 BINARY = "dataset.positive=[0] train.steps=256"
+TEXT = "dataset=corpus dataset.path=long.txt"
 
 CASES = {
     f"train -m seed=range(0,{BIG})": "more than 20,000 trials",
@@ -35,6 +36,8 @@ CASES = {
     "train model=resnet model.blocks=1000000": "3,000,000 blocks, and the limit is 1,000",
     "train model.hidden=[30000,30000]": "optimizer's state need 14.4 GB, and the device has 4.0 GB",
     f"train {TALL} model.hidden=[50000] train.batch_size=full": "A training step needs",
+    f"train {TEXT} dataset.context=16384": "A training step needs at least",
+    f"train {TEXT} dataset.context=4096": "A training step needs at least",
     "train optimizer=selfieboost train.steps=100000000 optimizer.round_steps=100000000": "state need",
     "train optimizer=saga optimizer.lr=0.1 train.batch_size=1 model.hidden=[999,999]": "The table of 1,294",
     "train optimizer=geco model=polynomial model.width=20000 dataset.positive=[0]": "limit is 16,384",
@@ -84,10 +87,11 @@ for line in json.load(sys.stdin):
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the cap")
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_each_limit_is_refused_under_a_memory_cap():
     with Path("huge.csv").open("wb") as file:
         file.truncate(BIG)  # a hole, which takes no room on the disk
+    Path("long.txt").write_text("to be or not " * 30_000)
     Path("sparse").write_text(f"1 1:1\n-1 {BIG}:1\n")
     for name in "ab":
         Path("images", name).mkdir(parents=True)

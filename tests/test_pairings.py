@@ -40,6 +40,7 @@ from learnlab.data.builtin.official import OfficialDataset
 from learnlab.data.builtin.shakespeare import TinyShakespeare
 from learnlab.data.builtin.tfds import Prepared
 from learnlab.data.dataset import Dataset, Split, Stored
+from learnlab.data.tokens.reading import Text
 from learnlab.errors import Refusal
 from learnlab.runs.jobs import make_jobs
 from learnlab.settings import ANNOTATIONS
@@ -77,7 +78,7 @@ def samples(tmp_path_factory):
             patch.setattr(cls, "read", lambda self: stored)
         patch.setattr(Dataset, "load", functools.cache(Dataset.load))
         folder = tmp_path_factory.mktemp("samples")
-        patch.setattr(TinyShakespeare, "sources", lambda self: ([folder / "text.csv"], "utf-8"))
+        patch.setattr(TinyShakespeare, "text", lambda self: Text([folder / "text.csv"]))
         yield write_samples(folder)
 
 

@@ -1,20 +1,24 @@
 # @package _global_
-# Your text file, or a folder of them, for a language model: dataset.path.
+# Your text, JSON Lines or Parquet file, or a folder of them, for a language model: dataset.path.
 defaults:
   - override /model: transformer
   - override /optimizer: adamw
   - _self_
 dataset:
   _target_: learnlab.data.tokens.corpus.Corpus
-  path: ???
+  path: ???  # in a folder, files with names such as valid.txt and test.txt are those splits
+  val_path: null  # a file or a folder for validation, in place of the share below
+  test_path: null
+  field: text  # that holds a document in JSON Lines or Parquet; null reads every file as plain text
   pattern: '*'  # which files of a folder to read, such as *.txt
   encoding: utf-8
   context: 64  # the tokens in a window
   stride: null  # tokens from one training window to the next; by default the context. Lower it for many epochs
-  tokenizer: auto  # characters, bytes, a tokenizer.json or a hub name; auto is model.pretrained's, or else characters
+  tokenizer: auto  # characters, bytes, a tokenizer.json or a hub name; auto is that of the starting weights, or else characters
   validation: 0.05
   test: 0.05
   limit: null
+  rules: 2  # 1 reads files as version 0.1 did
 train:
   epochs: 1
   batch_size: 16

@@ -8,10 +8,11 @@ dataset:
   _target_: learnlab.data.builtin.shakespeare.TinyShakespeare
   context: 64  # the tokens in a window
   stride: null  # tokens from one training window to the next; by default the context. Lower it for many epochs
-  tokenizer: auto  # characters, bytes, a tokenizer.json or a hub name; auto is model.pretrained's, or else characters
+  tokenizer: auto  # characters, bytes, a tokenizer.json or a hub name; auto is that of the starting weights, or else characters
   validation: 0.05
   test: 0.05
   limit: null
+  rules: 2  # 1 cuts the splits by tokens, as version 0.1 did
 train:
   epochs: 1
   batch_size: 16

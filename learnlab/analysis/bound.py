@@ -136,15 +136,13 @@ def _warnings(subject: Subject, summary: dict[str, Any], covered: Family | None)
     warnings = []
     if not covered:
         warnings.append(
-            "The margin bound covers linear models, kernel machines and fully connected ReLU networks. "
-            "For this model `bound` is the trivial 1."
+            "The margin bound covers linear models, fully connected ReLU networks, and kernel machines that "
+            "were trained with dataset.normalize=none or unit_norm. For this model `bound` is the trivial 1."
         )
     elif summary["vacuous"]:
         warnings.append("The bound is vacuous: it is above 1, which no error exceeds.")
     elif summary["bound"] >= 1 - 1 / len(subject.schema.classes):
         warnings.append("The bound promises no more than guessing does.")
-    if covered and covered.caveat:
-        warnings.append(covered.caveat)
     if summary["test_error"] is None:
         warnings.append("The run has no test split, so there is no holdout_bound.")
     return tuple(warnings)

@@ -50,7 +50,6 @@ class Family(NamedTuple):
     name: str
     capacity: Capacity
     assumptions: list[str]
-    caveat: str | None = None  # an assumption that this run is known to break
 
 
 def family(subject: Subject) -> Family | None:
@@ -64,17 +63,13 @@ def family(subject: Subject) -> Family | None:
         return Capacity(_norm(norm), scale * math.sqrt(trace), _norm(offset), scale * math.sqrt(count))
 
     if isinstance(fitted, KernelMachine):
+        if predictor.normalizer.kind == "standard":  # the kernel, and so the class, depends on the sample
+            return None
         trace = _trace(subject, lambda model, x: model.fitted.diagonal(model.normalizer(x)))
-        caveat = (
-            "The kernel acts on inputs standardized with the training data's own moments, so the class "
-            "depends on the sample and the bound is not rigorous. For one that is, train with "
-            "dataset.normalize=none or unit_norm."
-        )
         return Family(
             "kernel",
             flat(fitted.norms(), fitted.offsets(), trace),
             ["For bound, the kernel and the inputs' scaling were fixed without the training data."],
-            caveat if predictor.normalizer.kind == "standard" else None,
         )
     if (layers := _layers(predictor)) is None:
         return None

@@ -10,6 +10,7 @@ only one.
 
 import math
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -66,6 +67,7 @@ class PacBayes(Analysis):
             raise Refusal("This checkpoint is from before the prior was learnt. Resume the run first.")
         if problem.unseen < FEWEST_EXAMPLES:
             raise Refusal(f"The bound needs {FEWEST_EXAMPLES} examples that the prior did not see.")
+        _require_blind_prior(subject, problem, params)
         trials = max(_trials_beside(subject.run.path), 1 if self.trials == "auto" else self.trials)
         delta, (kl, log_priors) = self.delta / trials, _kl(problem, params)
         errors = self._errors(
@@ -140,6 +142,24 @@ class PacBayes(Analysis):
                     return np.asarray(counts(start))
 
             return np.concatenate(list(pool.map(count, range(0, draws, DRAWS_AT_ONCE))))[:draws] / examples
+
+
+def _require_blind_prior(subject: Subject, problem: PosteriorRisk, params: Params) -> None:
+    """Refuse a run of version 0.1 whose regularizer read the mean of all rows, the evidence among them."""
+    saved, blind = subject.predictor.normalizer, problem.data.normalizer
+    if not problem.learns_prior or np.allclose(saved.mean, blind.mean, rtol=1e-6, atol=0):
+        return
+
+    def losses(shift: float) -> np.ndarray:
+        data = problem.data._replace(normalizer=replace(blind, mean=blind.mean + shift))
+        own = replace(problem, data=data)
+        return np.asarray(own.losses(params, own.batch(jnp.arange(min(64, own.size))), seed_key(0)))
+
+    if not np.allclose(losses(0.0), losses(1.0), rtol=1e-4):
+        raise Refusal(
+            "This run's prior has seen the evidence, through the inputs' mean that its regularizer reads, so "
+            "it cannot be certified. Train it again."
+        )
 
 
 def _kl(problem: PosteriorRisk, params: Params) -> tuple[float, float]:

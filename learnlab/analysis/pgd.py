@@ -86,7 +86,7 @@ class Pgd(Attack):
 
         def attack(rows: np.ndarray, eps: float) -> Attacked:
             worst, margin = split.x[rows].reshape(len(rows), -1), np.full(len(rows), np.inf)
-            flat, gradients = np.zeros(len(rows), bool), 0
+            flat, gradients = np.ones(len(rows), bool), 0
             for number, run in enumerate(self._runs(outputs)):
                 alive = np.flatnonzero(margin >= 0)
                 gradients += self.steps * len(alive)
@@ -95,7 +95,7 @@ class Pgd(Attack):
                 for own, search in zip(parts, _overlapped(work, [rows[own] for own in parts]), strict=True):
                     lower = search.margin < margin[own]
                     worst[own[lower]], margin[own[lower]] = search.worst[lower], search.margin[lower]
-                    flat[own] |= search.flat
+                    flat[own] &= search.flat
             return Attacked(worst.reshape(-1, *subject.schema.shape), flat, gradients)
 
         return attack

@@ -13,11 +13,13 @@ from learnlab.analysis.subject import SplitName, Subject
 from learnlab.attacks.threat import Norm, is_boxed, require_raw_units
 from learnlab.data.dataset import Split
 from learnlab.data.normalization import raw_inputs
+from learnlab.errors import Refusal
 from learnlab.losses import correct, margins
 from learnlab.problems.blocks import BLOCK
 from learnlab.settings import Count, NonNegative
 
 SHEET_EXAMPLES = 10
+MOST_VANISHED = 0.02  # the share of the examples that may count as robust though their gradient vanished
 
 
 class Attacked(NamedTuple):
@@ -101,10 +103,15 @@ class Attack(Analysis):
             **self.details(subject),
             "curve": {"eps": radii, "accuracy": accuracy},
         }
-        warning = (
-            f"The gradient vanished for {stuck} of the {robust.sum()} examples that count as robust, so the "
-            "attack may have missed errors, and robust_accuracy may be far too high."
+        vanished = (
+            f"The gradient vanished for {stuck} of the {robust.sum()} examples that withstood the attack"
         )
+        if self.eps and broken_by is None and stuck > MOST_VANISHED * len(y):
+            raise Refusal(
+                f"{vanished}, so analysis={self.name} cannot measure this model's robustness. Use "
+                "analysis=autoattack, whose Square attack takes no gradient."
+            )
+        warning = f"{vanished}, so the gradient attacks may have missed errors among them."
         pictures = self._pictures(subject, summary, table, split.x, found)
         warnings = (warning,) if stuck else ()
         if broken_by is None:

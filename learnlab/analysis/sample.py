@@ -1,7 +1,7 @@
 """Text that a language model writes, a token at a time, from the last `context` tokens."""
 
 import unicodedata
-from typing import Annotated, Any, ClassVar, cast
+from typing import Annotated, Any, ClassVar
 
 import jax.numpy as jnp
 import numpy as np
@@ -39,7 +39,9 @@ class Sample(Analysis):
     seed: Seed
 
     def __call__(self, subject: Subject) -> Findings:
-        tokenizer, context = cast(Tokenizer, subject.run.encoding), subject.schema.shape[0]
+        tokenizer, context = subject.run.encoding, subject.schema.shape[0]
+        if not isinstance(tokenizer, Tokenizer):
+            raise Refusal("analysis=sample needs a tokenizer, and this run's dataset gave only token ids.")
         prompt = self._encoded_prompt(tokenizer)
 
         def scores_at(predictor: Predictor, window: Array, place: Array) -> Array:
@@ -57,7 +59,9 @@ class Sample(Analysis):
         return Findings(summary, pd.DataFrame({"text": texts}), {})
 
     def _encoded_prompt(self, tokenizer: Tokenizer) -> list[Any]:
-        """An empty one stands for the start of a line."""
+        """An empty one stands for the start of a document, or of a line."""
+        if not self.prompt and tokenizer.end_of_document is not None:
+            return [tokenizer.end_of_document]
         start = "\n" if "\n" in (tokenizer.alphabet or "\n") else tokenizer.decode([0])
         ids = tokenizer(unicodedata.normalize("NFC", self.prompt) or start).tolist()
         if not ids:

@@ -29,6 +29,7 @@ from learnlab.runs.jobs import Job, make_jobs, reload_data
 from learnlab.runs.loading import Run
 
 SplitName = Literal["train", "val", "test"]
+SORTED = 2.0  # a Kolmogorov-Smirnov statistic that under 1 in 1,000 shuffled splits exceed
 
 
 class Subject:
@@ -87,12 +88,13 @@ class Subject:
         return self.train_state().optimizer
 
     def split(self, name: SplitName, limit: int | None = None, sparse: bool = False) -> Split:
-        """The first `limit` examples of a split, on the host. Sparse rows are made dense, unless `sparse`."""
+        """Up to `limit` examples of a split, on the host. Sparse rows are made dense, unless `sparse`."""
         whole = getattr(self.data, name)
         if whole is None:
             others = " or ".join(other for other in ("val", "test", "train") if getattr(self.data, other))
             raise Refusal(f"This run has no {name} split. Set analysis.split to {others}.")
-        part = Split(whole.x[:limit], whole.y[:limit])
+        rows = self._sampled_rows(whole.y, limit)
+        part = Split(whole.x[rows], whole.y[rows])
         if isinstance(part.x, Records) or (isinstance(part.x, SparseMatrix) and not sparse):
             records = part.x.records() if isinstance(part.x, SparseMatrix) else part.x
             needed = 4 * math.prod(records.shape) * records.dtype.itemsize
@@ -100,15 +102,20 @@ class Subject:
                 needed, f"Reading the {name} split as dense rows needs", "Lower analysis.limit."
             )
             part = Split(records.read(np.arange(len(part.y))), part.y)
-        if self.schema.classes:
-            labels, counts = np.unique(whole.y, return_counts=True)
-            due = labels[counts * len(part.y) >= 10 * len(whole.y)]  # chance hardly ever leaves these out
-            if not np.isin(due, part.y).all():
-                self.warnings.append(
-                    f"The first {limit} examples of the {name} split lack some of its classes, so it seems "
-                    "to be sorted. Use analysis.limit=null."
-                )
         return part
+
+    def _sampled_rows(self, y: np.ndarray, limit: int | None) -> slice | np.ndarray:
+        """The first ones; or evenly spaced ones, where the split is sorted by its targets."""
+        if not limit or limit >= len(y):
+            return slice(None)
+        # A sample's targets are compared with the split's at some thresholds. Chance hardly ever differs so.
+        thresholds = np.unique(np.quantile(y, np.linspace(0.05, 0.95, 19), method="lower"))
+        first, whole = (
+            np.searchsorted(np.sort(own), thresholds, "right") / len(own) for own in (y[:limit], y)
+        )
+        if np.abs(first - whole).max() * math.sqrt(limit) < SORTED:
+            return slice(limit)
+        return np.arange(limit) * len(y) // limit
 
     def scores(self, split: Split) -> Any:
         if isinstance(split.x, SparseMatrix):

@@ -124,7 +124,7 @@ def _obstacle(run: RunFolder, analysis: Analysis) -> str | None:
         return "has not finished"
     record = run.record()
     if record["status"] != "finished":
-        return "diverged" if record["status"] == "diverged" else "has not finished"
+        return record["status"] if record["status"] in ("diverged", "collapsed") else "has not finished"
     if (schema := record["problem"].get("schema")) is None:
         return "has no model"
     return None if schema["task"] in analysis.tasks else f"has the task {schema['task']}"

@@ -13,8 +13,7 @@ from learnlab.config.arguments import arguments_of
 from learnlab.config.composing import choice
 from learnlab.config.job_settings import LOCAL_LAUNCHERS
 from learnlab.config.overrides import key_of, typed_keys
-from learnlab.config.plain import Config, Request
-from learnlab.config.plain import foreign_targets
+from learnlab.config.plain import Config, Request, foreign_targets
 from learnlab.engine.allotment import unused_gpu
 from learnlab.errors import Damage
 from learnlab.report.drawing import drawing_curves

@@ -1,6 +1,7 @@
 """What the `grid` sweeper and the `batch` launcher do."""
 
 import contextlib
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,8 +14,10 @@ from learnlab.config.job_settings import Caller, JobCallbacks, completed
 from learnlab.config.plain import Request
 from learnlab.files import absolute
 from learnlab.runs.folder import RunFolder
-from learnlab.runs.sweep import SweepFolder
+from learnlab.runs.sweep import SweepFolder, ranking_metric
 from learnlab.runs.training import Around, prepare
+
+TIE_BREAK = 1e-9  # the most weight that the validation loss has beside an accuracy
 
 
 def sweep_grid(
@@ -50,7 +53,7 @@ def launch_batch(
             [(folder, [*earlier, *requests])],
             _callbacks(hydra, config, requests, first),
         )
-    return [completed(request, score(RunFolder(request.path))) for request in requests]
+    return [completed(request, score(RunFolder(request.path), config.hydra.sweeper)) for request in requests]
 
 
 def _callbacks(hydra: Caller | None, config: DictConfig, requests: Sequence[Request], first: int) -> Around:
@@ -58,7 +61,9 @@ def _callbacks(hydra: Caller | None, config: DictConfig, requests: Sequence[Requ
     if hydra is None or set(config.hydra.callbacks) <= {"learnlab"}:
         return contextlib.nullcontext
     numbers = {request.path: number for number, request in enumerate(requests, first)}
-    return JobCallbacks(*hydra, config, numbers, lambda path: score(RunFolder(path))).around
+    return JobCallbacks(
+        *hydra, config, numbers, lambda path: score(RunFolder(path), config.hydra.sweeper)
+    ).around
 
 
 def close_other_sweep(config: DictConfig) -> None:
@@ -71,8 +76,23 @@ def close_other_sweep(config: DictConfig) -> None:
     Runner().close_sweep(folder)
 
 
-def score(folder: RunFolder) -> float:
-    """What a searching sweeper minimizes: the validation loss, or the objective where there is none."""
-    metrics = folder.record()["metrics"]
-    value = metrics.get("val_loss", metrics.get("objective"))
-    return float("inf") if value is None else value
+def score(folder: RunFolder, sweeper: DictConfig) -> float:
+    """What a trial tells its sweeper: a number that puts the trials in the order of the sweep's own ranking.
+
+    It is the ranking metric, which for an accuracy is minimized as the error and for a loss is maximized as
+    its negative. A trial that failed has the worst score.
+    """
+    record, maximizes = folder.record(), _maximizes(sweeper)
+    metrics = record["metrics"] if record["status"] == "finished" else {}
+    name = ranking_metric(metrics)
+    if (value := metrics.get(name)) is None:
+        return -math.inf if maximizes else math.inf
+    if name != "val_accuracy":
+        return -value if maximizes else value
+    value -= TIE_BREAK * math.atan(metrics["val_loss"] if metrics["val_loss"] is not None else math.inf)
+    return value if maximizes else 1 - value
+
+
+def _maximizes(sweeper: DictConfig) -> bool:
+    """By the key that Optuna's sweeper has for it."""
+    return "maximize" in str(sweeper.get("direction", "")).lower()

@@ -23,8 +23,8 @@ def task(config: DictConfig) -> None:
 
 def conclude(verdicts: pd.DataFrame) -> None:
     """A comparison with nothing to rank exits with 1."""
-    if verdicts["diverged"].all():
-        print("learnlab: every method diverged, so there is no leader.", file=sys.stderr)
+    if verdicts["failed"].all():
+        print("learnlab: every method diverged or collapsed, so there is no leader.", file=sys.stderr)
         sys.exit(1)
 
 

@@ -48,7 +48,7 @@ class Preflight(Callback):
                 set_environment(shared_environment(config))
 
     def on_multirun_end(self, config: DictConfig, **kwargs: Any) -> None:
-        importlib.import_module("learnlab.api.sweeping").close_other_sweep(config)
+        importlib.import_module("learnlab.cli.train").after_sweep(config)
 
 
 def _share_gpus_with_jobs(config: DictConfig) -> None:

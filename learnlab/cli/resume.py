@@ -9,7 +9,6 @@ from learnlab.api.runner import Runner
 from learnlab.cli import compare, train
 from learnlab.config.composing import hydra_config, plain
 from learnlab.files import absolute
-from learnlab.runs.folder import RunFolder
 from learnlab.settings import Component, construct
 from learnlab.studies.folder import ComparisonFolder
 from learnlab.studies.loading import load
@@ -25,7 +24,7 @@ def task(config: DictConfig) -> None:
     settings = construct(_Settings, plain(config), "")
     length = construct(Length, settings.train, "train")
     folder = continue_folder(absolute(settings.run), length, settings.trust, Runner(config=hydra_config()))
-    if isinstance(folder, RunFolder):
-        train.conclude(folder)
     if isinstance(folder, ComparisonFolder):
         compare.conclude(load(folder.path))
+    else:
+        train.conclude(folder)

@@ -21,7 +21,10 @@ from learnlab.errors import Refusal
 from learnlab.files import absolute
 
 _PATHS = (
-    *(("dataset", key) for key in ("path", "test_path", "labels_path", "test_labels_path", "tokenizer")),
+    *(
+        ("dataset", key)
+        for key in ("path", "val_path", "test_path", "labels_path", "test_labels_path", "tokenizer")
+    ),
     ("model", "pretrained"),
     ("train", "init_from"),
 )

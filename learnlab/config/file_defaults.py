@@ -22,6 +22,7 @@ SETTLED = ("model.linear_start", "train.limit_lr")  # their `auto` becomes true,
 _MLP = "learnlab.models.mlp.Mlp"
 _CSV = "learnlab.data.files.tabular.Csv"
 _NPZ = "learnlab.data.files.npz.Npz"
+_TEXTS = ("learnlab.data.tokens.", "learnlab.data.builtin.shakespeare.")
 _ACC_SGD = "learnlab.optimizers.accelerated.acc_sgd.AccSgd"
 _CHOICES = {"model", "optimizer", "regularizer", "loss", "experiment"}
 # Each default that the second rules brought, and what the first have in its place.
@@ -65,8 +66,8 @@ def settled(config: Config, overrides: Sequence[str], in_comparison: bool = Fals
 
 
 def follows_first_rules(config: Config) -> bool:
-    """Whether this is a stored config on a user's file, from before the key dataset.rules."""
-    is_file = _class(config, "dataset").startswith("learnlab.data.files.")
+    """Whether this is a stored config on a user's file or a text, from before the key dataset.rules."""
+    is_file = _class(config, "dataset").startswith(("learnlab.data.files.", *_TEXTS))
     return is_file and "rules" not in _node(config, "dataset")
 
 

@@ -34,7 +34,11 @@ class _Walk:
             return sorted(ascii(self.describe(item)) for item in value)
         if isinstance(value, types.ModuleType) and not self._is_own(value.__name__):
             return value.__name__
-        if hasattr(type(value), "__array__") and hasattr(value, "dtype") and isinstance(value.dtype, np.dtype):
+        if (
+            hasattr(type(value), "__array__")
+            and hasattr(value, "dtype")
+            and isinstance(value.dtype, np.dtype)
+        ):
             return hashlib.sha256(np.asarray(value).tobytes()).hexdigest()
         if id(value) in self._seen:
             return "cycle"

@@ -3,6 +3,7 @@
 import importlib.util
 from collections.abc import Callable
 from dataclasses import replace
+from pathlib import Path
 from typing import NamedTuple
 
 from learnlab.config.train import Train
@@ -10,6 +11,7 @@ from learnlab.data.dataset import Data, Dataset, Use
 from learnlab.data.records import refuse_whole_split
 from learnlab.data.sparse import is_sparse
 from learnlab.errors import Refusal
+from learnlab.files import read_json
 from learnlab.interfaces import Loss, Model, Optimizer, Oracle, Problem, Regularizer
 from learnlab.losses import Squared
 from learnlab.models.linear import Linear
@@ -61,6 +63,8 @@ class Trained(NamedTuple):
         self, regularizers: tuple[Regularizer, ...], train: Train, load: Load
     ) -> tuple[Problem, Data | None]:
         dataset = self.dataset.for_use(self._use()).for_tokenizer(self.model.own_tokenizer())
+        if train.init_from and (saved := Path(train.init_from, "inputs.json")).is_file():
+            dataset = dataset.for_encoding(read_json(saved))
         data = _loaded(dataset, train, load)
         risk = empirical_risk(
             data, self.model, self.loss, regularizers, train.precision, train.running_statistics

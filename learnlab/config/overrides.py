@@ -16,7 +16,7 @@ from learnlab.files import without_interpolation
 
 # Their values are the user's own columns and classes, in any script.
 _NAMING_KEYS = {
-    f"dataset.{key}" for key in ("target", "input", "columns", "ignore", "categorical", "positive")
+    f"dataset.{key}" for key in ("target", "input", "columns", "ignore", "categorical", "positive", "field")
 }
 
 

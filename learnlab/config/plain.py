@@ -27,6 +27,8 @@ _AS_IF_ABSENT = {
     ("train.keep", "last"),
     ("optimizer.matrices", "auto"),
     ("dataset.sparse", "auto"),
+    ("dataset.field", "text"),
+    ("dataset.infer_next_token", True),
 }
 
 

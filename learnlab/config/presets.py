@@ -6,7 +6,9 @@ from collections.abc import Sequence
 import yaml
 
 from learnlab.config.overrides import key_of, split
-from learnlab.config.plain import Config, YamlLoader
+from learnlab.config.plain import Config, YamlLoader, foreign_targets
+from learnlab.config.user_code import code_checksums
+from learnlab.data.dataset import Dataset
 from learnlab.files import CONF
 from learnlab.interfaces import Optimizer
 from learnlab.models import gpt2
@@ -24,6 +26,10 @@ def settle_options(config: Config, overrides: Sequence[str]) -> None:
     if _is(model, Transformer) and isinstance(source := config["model"].get("pretrained"), str):
         shape = gpt2.shape_of(source)._asdict()
         config["model"] |= {name: size for name, size in shape.items() if f"model.{name}" not in typed}
+    if _names_a_class(dataset := config.get("dataset")) and foreign_targets({"dataset": dataset}):
+        code_checksums({"dataset": dataset})  # notes its version, before it is imported
+        if issubclass(locate(Component, dataset, "dataset"), Dataset):
+            config["dataset"].setdefault("infer_next_token", True)
     if _is(optimizer, ByName) and config["optimizer"].get("lr") == "auto":
         name = str(config["optimizer"].get("name"))
         config["optimizer"] |= {"lr": usual_rate(name)} if name in factories() else {}

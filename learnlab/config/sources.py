@@ -69,8 +69,8 @@ def is_users(package: str) -> bool:
     """Whether a top-level module is neither Python's, nor learnlab, nor a library installed from an index."""
     if package == "learnlab" or not (spec := _spec(package)):
         return False
-    places = list(spec.submodule_search_locations or ()) or [spec.origin] * spec.has_location
-    roots = [Path(str(place)).parent for place in places]
+    places = spec.submodule_search_locations or ([str(spec.origin)] if spec.has_location else [])
+    roots = [Path(place).parent for place in places]
     return any((local := _local_installs(root)) is None or package in local for root in roots)
 
 

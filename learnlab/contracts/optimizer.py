@@ -1,5 +1,6 @@
 """The contract of an optimizer."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, ClassVar, Generic, NamedTuple, Self
@@ -83,6 +84,10 @@ class Optimizer(Declaring, ABC, Generic[P]):
     def stable_at(self, curvature: Callable[[], float]) -> Self:
         """For `train.limit_lr`: with a rate that does not diverge on a batch of this greatest curvature."""
         return self
+
+    def max_lr(self, problem: P) -> float:
+        """Once prepared: the greatest learning rate that it accepts. `compare` searches no higher."""
+        return math.inf
 
     @abstractmethod
     def init(self, problem: P, params: Params, key: Array) -> State: ...

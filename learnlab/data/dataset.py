@@ -14,7 +14,7 @@ from learnlab.data.normalization import Normalization, Normalizer, fit_normalize
 from learnlab.data.reading import Reading
 from learnlab.data.records import Records
 from learnlab.data.sparse import SparseMatrix, is_scipy
-from learnlab.data.targets import encode_targets
+from learnlab.data.targets import encode_targets, follows_inputs, token_targets
 from learnlab.errors import Refusal
 from learnlab.interfaces import Declaring, Schema, has_target
 from learnlab.settings import Component, Count, Fraction, Seed
@@ -83,6 +83,7 @@ class Stored(NamedTuple):
     fit: Callable[[Any], Encoding] | None = None
     scale_target: bool = False  # whether the encoding also standardizes a regression target
     vocabulary: int | None = None  # if `x` holds token ids: their number
+    next_token: bool = False  # whether `y` holds token ids too: each is the one that follows its input
 
 
 class Splits(NamedTuple):
@@ -107,6 +108,13 @@ def sizes(splits: Splits) -> dict[str, int]:
     return {name: len(split.y) for name, split in named.items() if split is not None}
 
 
+class TextSize(NamedTuple):
+    """What lets the losses of different tokenizers be compared."""
+
+    checksum: str  # of the text and its splits, whatever the tokenizer
+    bytes_per_token: dict[str, float]  # in each split
+
+
 class Data(NamedTuple):
     splits: Splits
     schema: Schema
@@ -114,6 +122,7 @@ class Data(NamedTuple):
     encoding: dict[str, Any] | None = None  # as JSON: how the user's raw inputs became `x`
     indicators: np.ndarray | None = None  # see Encoding
     memory: dict[Any, Any] | None = None  # of `remembered`
+    text: TextSize | None = None
 
     def remembered(self, key: Hashable, compute: Callable[[], T]) -> T:
         """What is found from this data, found once for all the trials that share it."""
@@ -147,6 +156,9 @@ class Dataset(Declaring, ABC):
     limit: Count | None = None
     positive: tuple[int | str, ...] | int | str | None = None
     normalize: Normalization = "standard"
+    # Whether targets that are the inputs one place on are taken as next tokens. Composing a config sets it
+    # for a user's dataset, so a stored run from before that keeps its classes.
+    infer_next_token: bool = False
 
     @abstractmethod
     def read(self) -> Stored: ...
@@ -159,6 +171,10 @@ class Dataset(Declaring, ABC):
         """This dataset, as it is to be loaded for a model that brings this tokenizer."""
         return self
 
+    def for_encoding(self, saved: dict[str, Any]) -> Self:
+        """This dataset, as it is to be loaded for weights that were trained with this inputs.json."""
+        return self
+
     def open(self) -> Stored:
         """What `read` gives, for streaming. A dataset that may outgrow memory gives its inputs as Records."""
         return self.read()
@@ -169,7 +185,11 @@ class Dataset(Declaring, ABC):
             stored = stored._replace(train=Split(stored.train.x.tocsr(), stored.train.y))
         given = [split for split in (stored.train, stored.test) if split is not None]
         is_regression = (stored.task if self.task == "auto" else self.task) == "regression"
-        task, classes, y = encode_targets([split.y for split in given], is_regression, self.positive)
+        next_token = stored.next_token or self._infers_next_token(stored, is_regression)
+        if next_token:
+            task, classes, y = token_targets([split.y for split in given], stored.vocabulary)
+        else:
+            task, classes, y = encode_targets([split.y for split in given], is_regression, self.positive)
         _require_paired(given)
         count, positions = len(stored.train.y), y.shape[1] if y.ndim == 2 else None
         parts = self._split(Split(stored.train.x, y[:count]), stored.test and Split(stored.test.x, y[count:]))
@@ -205,6 +225,7 @@ class Dataset(Declaring, ABC):
             vocabulary=stored.vocabulary,
             positions=positions,
             divisor=255 if is_divided else None,
+            next_token=next_token or None,
         )
         saved = encoding.saved() if encoding else None
         digest = hashlib.sha256(json.dumps([classes, schema.shape, saved]).encode())
@@ -225,6 +246,11 @@ class Dataset(Declaring, ABC):
         return Data(
             splits, schema, digest.hexdigest(), saved, encoding.indicators() if encoding else None, {}
         )
+
+    def _infers_next_token(self, stored: Stored, is_regression: bool) -> bool:
+        if not self.infer_next_token or not stored.vocabulary or is_regression or self.positive is not None:
+            return False
+        return follows_inputs(*stored.train, stored.vocabulary)
 
     def _split(self, pool: Split, test: Split | None) -> tuple[Split, Split | None, Split | None]:
         # RandomState, unlike Generator, is promised to give the same stream in every NumPy release.

@@ -26,7 +26,22 @@ MAX_GB = 4.0
 COPIES = 4
 LONGEST_LINE = 2**26
 PARSING_COST = 12  # bytes of Python objects for each byte of a text file, roughly
-OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+
+
+def _open_zstd(path: Path, mode: str = "rb", **text: Any) -> Any:
+    import pyarrow
+
+    file = io.BufferedReader(pyarrow.input_stream(path, compression="zstd"))
+    return io.TextIOWrapper(file, **text) if "t" in mode else file
+
+
+OPENERS: dict[str, Any] = {
+    ".gz": gzip.open,
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
+    ".zst": _open_zstd,
+    ".zstd": _open_zstd,
+}
 
 
 class Reading(Component):

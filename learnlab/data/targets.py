@@ -1,6 +1,6 @@
 """From a dataset's own labels or values to the targets that a loss takes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -20,6 +20,43 @@ class Targets(NamedTuple):
 
 def encode_targets(splits: Sequence[Any], is_regression: bool, positive: Any) -> Targets:
     """Each split's targets are an array, masked or not, with a row an example. The result joins them."""
+    if is_regression and positive is not None:
+        raise Refusal("dataset.positive names classes, and the task is regression.")
+    if is_regression:
+        return _encoded(splits, lambda values: Targets("regression", (), values.astype(np.float64)))
+    return _encoded(splits, lambda labels: _classes(labels, positive))
+
+
+def token_targets(splits: Sequence[Any], vocabulary: int | None) -> Targets:
+    """Like `encode_targets`, for a language model. Every id is a class, whether or not it occurs."""
+    if not vocabulary:
+        raise Refusal("A dataset with next_token=True must also give `vocabulary`, the number of token ids.")
+
+    def checked(ids: np.ndarray) -> Targets:
+        if not _are_token_ids(ids, vocabulary):
+            raise Refusal(f"With next_token=True, each target must be a token id from 0 to {vocabulary - 1}.")
+        return Targets("multiclass", (), ids.astype(np.int32))
+
+    return _encoded(splits, checked)
+
+
+def follows_inputs(x: Any, y: Any, vocabulary: int) -> bool:
+    """Whether each target that is not masked is the input at the next position."""
+    if np.shape(y)[1:2] in ((), (1,)) or getattr(x, "shape", None) != np.shape(y):
+        return False
+    rows = np.arange(min(len(y), 1024))
+    x, y = x.read(rows) if isinstance(x, Records) else x[rows], np.ma.asarray(y)[rows]
+    return _are_token_ids(y.compressed(), vocabulary) and bool((y[:, :-1] == x[:, 1:]).all())
+
+
+def _are_token_ids(values: np.ndarray, vocabulary: int) -> bool:
+    return values.dtype.kind in "iuf" and bool(
+        np.all((values >= 0) & (values < vocabulary) & (values % 1 == 0))
+    )
+
+
+def _encoded(splits: Sequence[Any], encode: Callable[[np.ndarray], Targets]) -> Targets:
+    """`encode` is given the targets that are not masked."""
     shapes = [np.shape(y) for y in splits]
     if not 1 <= len(shapes[0]) <= 2 or any(shape[1:] != shapes[0][1:] for shape in shapes):
         raise Refusal(
@@ -31,12 +68,8 @@ def encode_targets(splits: Sequence[Any], is_regression: bool, positive: Any) ->
     labels, counted = joined.compressed(), ~np.ma.getmaskarray(joined)
     if joined.ndim == 1 and not counted.all():
         raise Refusal("Some examples have their one target masked. Leave them out of the dataset.")
-    if is_regression and positive is not None:
-        raise Refusal("dataset.positive names classes, and the task is regression.")
-    found = (
-        Targets("regression", (), labels.astype(np.float64)) if is_regression else _classes(labels, positive)
-    )
-    y = np.full(joined.shape, np.nan if is_regression else NO_CLASS, found.y.dtype)
+    found = encode(labels)
+    y = np.full(joined.shape, np.nan if found.task == "regression" else NO_CLASS, found.y.dtype)
     y[counted] = found.y
     return found._replace(y=y)
 

@@ -10,7 +10,7 @@ import jax
 from learnlab import memory
 from learnlab.engine import device, hosts
 from learnlab.engine.profile import evaluation_bytes, profile
-from learnlab.engine.program import program
+from learnlab.engine.program import STEP_REMEDY, program
 from learnlab.engine.sharding import ONE_DEVICE, Placement, Shard
 from learnlab.engine.trial import Trial
 from learnlab.errors import Refusal
@@ -97,6 +97,12 @@ def _most_on_a_device(trial: Trial, waiting: int, placement: Placement) -> int:
         costs.data_bytes + 2 * asked * costs.state_bytes,  # a checkpoint copies the state
         "The data, the model and the optimizer's state need",
         "Lower the model's size, dataset.limit or train.width, or set train.stream=true.",
+    )
+    sharers = placement.devices if placement.shard == "batch" else 1
+    memory.require_memory(
+        costs.data_bytes + asked * (costs.state_bytes + costs.least_step_bytes // sharers),
+        "A training step needs at least",
+        STEP_REMEDY,
     )
     if trial.signature.example:
         evaluation_bytes(trial.signature)  # tracing refuses a method whose own metrics need all the data

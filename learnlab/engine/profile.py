@@ -5,13 +5,15 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import jax
-from jax.extend.core import jaxprs_in_params
+import numpy as np
+from jax.extend.core import Var, jaxprs_in_params
 
 from learnlab.contracts.gradients import SHAPING
 from learnlab.engine.device import computing_in
 from learnlab.engine.functions import Functions
 from learnlab.engine.trial import Signature
 
+_REARRANGING = ("reshape", "transpose", "squeeze", "broadcast_in_dim", "convert_element_type")
 _QUICK_ORDER = jax.lax.conv_dimension_numbers((1,) * 4, (1,) * 4, ("NHWC", "HWIO", "NHWC"))
 
 
@@ -20,6 +22,7 @@ class Profile(NamedTuple):
     data_bytes: int
     state_bytes: int
     step_bytes: int  # of all a step's intermediate values; fusion and reuse make the true need smaller
+    least_step_bytes: int  # see `_least_bytes`
     convolves: bool
     # XLA's CPU backend puts a convolution's axes in its quick order only outside loops. Inside one, any
     # other order is 8 to 23 times slower.
@@ -45,6 +48,7 @@ def profile(signature: Signature) -> Profile:
         data_bytes=_bytes(signature.arrays),
         state_bytes=_bytes(arguments[2]),
         step_bytes=_intermediate_bytes(step),
+        least_step_bytes=_least_bytes(step),
         convolves=bool(orders),
         slow_in_loops=bool(orders - {_QUICK_ORDER}),
         shapes_gradient=any(SHAPING in str(e.source_info.name_stack) for e in _equations(step)),
@@ -63,6 +67,32 @@ def evaluation_bytes(signature: Signature) -> int:
 
 def _intermediate_bytes(jaxpr: Any) -> int:
     return _bytes([variable.aval for equation in _equations(jaxpr) for variable in equation.outvars])
+
+
+def _least_bytes(jaxpr: Any) -> int:
+    """An underestimate of a step's memory: the most that it holds at once of the values that fusion keeps.
+
+    Those are the operands and results of matrix multiplications, such as attention's logits, and the
+    exponentials that a softmax saves for its gradient.
+    """
+    sources: dict[Any, Any] = {}  # of the values that only rearrange another, and so may share its memory
+    first, last, inner = dict[Any, int](), dict[Any, int](), 0
+    for number, equation in enumerate(jaxpr.eqns):
+        name, inner = (
+            equation.primitive.name,
+            max([inner, *map(_least_bytes, jaxprs_in_params(equation.params))]),
+        )
+        operands = [sources.get(value, value) for value in equation.invars if isinstance(value, Var)]
+        if name in _REARRANGING and operands:
+            sources[equation.outvars[0]] = operands[0]
+        for value in {"dot_general": (*operands, *equation.outvars), "exp": equation.outvars}.get(name, ()):
+            first.setdefault(value, number)
+        last |= dict.fromkeys((*operands, *equation.outvars), number)
+    changes = np.zeros(len(jaxpr.eqns) + 1, object)
+    for value in first.keys() - {*jaxpr.invars, *jaxpr.constvars}:
+        changes[first[value]] += _bytes(value.aval)
+        changes[last[value] + 1] -= _bytes(value.aval)
+    return max(inner, changes.cumsum().max())
 
 
 def _equations(jaxpr: Any) -> Iterator[Any]:

@@ -19,6 +19,11 @@ from learnlab.engine.trial import Signature
 from learnlab.engine.watching import WatchFunctions
 from learnlab.interfaces import Labelled
 
+STEP_REMEDY = (
+    "Lower train.batch_size, train.width, the model's size or a text's dataset.context, or raise "
+    "train.accumulate."
+)
+
 
 class Program:
     """Every argument but the data and the step numbers, and every result, has a leading trial axis."""
@@ -76,11 +81,7 @@ class Program:
                     for split in sorted(parts.problem.sizes.keys() - {"train"}):
                         add(getattr(watching, f"{split}_scores"), self.state, to_host=True)
         self.compiled = {name: future.result() for name, future in pending.items()}
-        memory.require_memory(
-            self.peak_bytes("train"),
-            "A training step needs",
-            "Lower train.batch_size, train.width or the model's size.",
-        )
+        memory.require_memory(self.peak_bytes("train"), "A training step needs", STEP_REMEDY)
 
     def peak_bytes(self, *functions: str) -> int:
         """The most that any of these holds on a device, with its arguments, as the compiler planned it."""

@@ -13,6 +13,7 @@ from learnlab.memory import require_host_memory
 from learnlab.models.transformer_layers import EPSILON
 
 KEY = "model.pretrained"
+MOST_PADDING = 1024  # rows that round an embedding up, as from 50,257 tokens to 50,304
 # The settings in config.json that change the mathematics, each as this model has it.
 _FORM = {
     "activation_function": "gelu_new",
@@ -43,7 +44,7 @@ def shape_of(source: str) -> Shape:
 
 
 def weights(source: str, shape: Shape, schema: Schema) -> Params:
-    """Of the positions, those beyond the data's context are left out."""
+    """The positions beyond the data's context are left out, and so are the rows that pad the vocabulary."""
     if not schema.next_token:
         raise Refusal(f"{KEY} is a language model. Train it on dataset=corpus or tiny_shakespeare.")
     for name, given, held in zip(shape._fields, shape, shape_of(source), strict=True):
@@ -68,7 +69,7 @@ def weights(source: str, shape: Shape, schema: Schema) -> Params:
         return {"kernel": array(f"{name}.weight", inputs, outputs), "bias": array(f"{name}.bias", outputs)}
 
     tokens, positions = array("wte.weight", None, width), array("wpe.weight", None, width)
-    if len(tokens) != schema.vocabulary:
+    if not 0 <= len(tokens) - schema.outputs <= MOST_PADDING:
         raise Refusal(
             f"{KEY}={source} knows {len(tokens):,} tokens, and dataset.tokenizer gives "
             f"{schema.vocabulary:,}. The tokenizer must be the model's own, as with dataset.tokenizer=auto."
@@ -86,7 +87,10 @@ def weights(source: str, shape: Shape, schema: Schema) -> Params:
         }
         for number in range(shape.layers)
     }
-    embeddings = {"inputs": {"embedding": tokens}, "positions": {"embedding": positions[: schema.shape[0]]}}
+    embeddings = {
+        "inputs": {"embedding": tokens[: schema.outputs]},
+        "positions": {"embedding": positions[: schema.shape[0]]},
+    }
     return embeddings | {"blocks": blocks, "norm": norm("ln_f")}
 
 

@@ -5,7 +5,6 @@ from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from flax import nnx
 from jax import Array
 
@@ -81,7 +80,7 @@ def attention(q: Array, k: Array, v: Array, causal: bool) -> Array:
     q, k, v = (part.swapaxes(1, 2) for part in (q, k, v))
     logits = (q @ k.mT).astype(jnp.promote_types(q.dtype, "float32")) / math.sqrt(q.shape[-1])
     if causal:
-        logits = jnp.where(np.tri(q.shape[2], dtype=bool), logits, -jnp.inf)
+        logits = jnp.where(jnp.tri(q.shape[2], dtype=bool), logits, -jnp.inf)
     return (jax.nn.softmax(logits).astype(v.dtype) @ v).swapaxes(1, 2)
 
 

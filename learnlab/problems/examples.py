@@ -38,6 +38,7 @@ class OnExamples(Labelled):
     schema: Schema
     criterion: Loss
     sparse_batches: bool = False  # whether a batch of sparse inputs stays so, or is made dense
+    bytes_per_token: Any = None  # of a text: see TextSize
 
     @abstractmethod
     def fitted(self, params: Params) -> Fitted: ...
@@ -90,10 +91,14 @@ class OnExamples(Labelled):
         return {**self._score(self.predictor(params), self.data.test, "test")}
 
     def derived(self, metrics: dict[str, float]) -> dict[str, float]:
-        if not self.schema.next_token or type(getattr(self.criterion, "inner", None)) is not CrossEntropy:
+        loss = getattr(self.criterion, "inner", self.criterion)
+        if not self.schema.next_token or type(loss) is not CrossEntropy:
             return {}
         losses = {split: metrics[f"{split}_loss"] for split in self.sizes if f"{split}_loss" in metrics}
-        return {f"{split}_perplexity": math.exp(min(loss, 700)) for split, loss in losses.items()}
+        derived = {f"{split}_perplexity": math.exp(min(loss, 700)) for split, loss in losses.items()}
+        for split, loss in losses.items() if self.bytes_per_token else ():
+            derived[f"{split}_bits_per_byte"] = loss / math.log(2) / self.bytes_per_token[split]
+        return derived
 
     def validation_margin(self, fall: np.ndarray, loss: np.ndarray) -> np.ndarray:
         """Two standard errors of the mean change in the examples' losses, to second order in the scores.

@@ -19,6 +19,8 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
+from learnlab.data.dataset import Split
+from learnlab.data.normalization import fit_normalizer
 from learnlab.errors import Refusal
 from learnlab.interfaces import Batch, Metrics, Params, Probe, Scalar
 from learnlab.models.network import FittedNetwork
@@ -67,6 +69,9 @@ class PosteriorRisk(EmpiricalRisk):
                 "A learnt prior needs some of both posterior.prior_examples and posterior.prior_steps."
             )
         own = {field.name: getattr(risk, field.name) for field in fields(risk)}
+        if seen:  # regularizers such as dropout read the inputs' mean, which must not carry the evidence
+            normalizer = fit_normalizer(risk.data.normalizer.kind, risk.data.train.x[:seen])
+            own["data"] = risk.data._replace(normalizer=normalizer)
         return cls(**own, posterior=posterior, unseen=risk.size - seen)
 
     @property
@@ -126,6 +131,13 @@ class PosteriorRisk(EmpiricalRisk):
 
     def examples(self, split: str, rows: Array) -> Batch:
         return self._take(getattr(self.data, split), rows)
+
+    def _take(self, split: Split, rows: Array | None) -> Batch:
+        """While the prior is learnt, an optimizer that asks for other training rows gets the prior's."""
+        if self.learns_prior and self.frame is not None and split is self.data.train:
+            rows = jnp.arange(self.size) if rows is None else rows
+            rows = jnp.where(self.frame.is_first_stage, rows % (self.size - self.unseen), rows)
+        return super()._take(split, rows)
 
     def kl(self, params: Params) -> Array:
         def of_array(mean: Array, log_deviation: Array) -> Array:

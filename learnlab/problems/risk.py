@@ -176,6 +176,7 @@ def empirical_risk(
         regularizers=tuple(regularizer.prepare(data.schema) for regularizer in regularizers),
         precision=precision,
         facts=Facts(),
+        bytes_per_token=data.text.bytes_per_token if data.text else None,
         start=_start(data, model) or None,
     )
 

@@ -10,6 +10,7 @@ from matplotlib.ticker import PercentFormatter
 from learnlab.report.axes import finite, legend_below, mark_diverged, tick, y_axis
 from learnlab.report.labels import key_label, metric_label
 from learnlab.report.precision import has_ratios
+from learnlab.report.remarks import failure_word
 from learnlab.report.style import Canvas, Palette, literal, wants_log_scale
 from learnlab.studies.measure import Measure
 from learnlab.studies.profiles import MAX_RATIO
@@ -27,8 +28,8 @@ def draw_differences(canvas: Canvas, rows: pd.DataFrame, base: str, palette: Pal
         metric_label(metric) + ", %" * is_share: ["mean", "ci_low", "ci_high"],
         against: [paired, f"{paired}_low", f"{paired}_high"],
     }
-    # What a diverged method scores would squeeze the others into a sliver.
-    shown = rows[[name for names in columns.values() for name in names]].where(rows["diverged"] == 0)
+    # What a failed run scores would squeeze the others into a sliver.
+    shown = rows[[name for names in columns.values() for name in names]].where(rows["failed"] == 0)
     colours, places = [palette[name].colour for name in rows["method"]], np.arange(len(rows))
     with canvas(2) as (first, second):
         for ax, (label, names) in zip((first, second), columns.items(), strict=True):
@@ -39,7 +40,7 @@ def draw_differences(canvas: Canvas, rows: pd.DataFrame, base: str, palette: Pal
             ax.locator_params(axis="x", nbins=5)
             if by_ratio and wants_log_scale(centre if ax is first else [*low, *high]):
                 ax.set_xscale("log")
-        marks = np.where(rows["diverged"], " (diverged)", "")
+        marks = [f" ({failure_word(row)})" if row["failed"] else "" for row in rows.to_dict("records")]
         first.set_yticks(
             places, [tick(name) + mark for name, mark in zip(rows["method"], marks, strict=True)]
         )

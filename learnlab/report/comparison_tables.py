@@ -6,7 +6,7 @@ import pandas as pd
 
 from learnlab.report.labels import key_label, metric_label
 from learnlab.report.precision import SCORE_PRECISION, Precision, has_ratios, ratio_text
-from learnlab.report.remarks import Row
+from learnlab.report.remarks import Row, failure_word, verdict_text
 from learnlab.report.tables import Cell, Table, escape
 
 _MEAN = ("mean", "ci_low", "ci_high")
@@ -17,7 +17,7 @@ _SCORE = ("score", "score_low", "score_high")
 def verdicts_table(rows: pd.DataFrame) -> Table:
     """For one workload's rows of comparison.csv. Under each method stand its chosen settings."""
     metric, precision, records = rows["metric"].iloc[0], Precision.of_verdicts(rows), rows.to_dict("records")
-    leads = [place == 0 and not row["diverged"] for place, row in enumerate(records)]
+    leads = [place == 0 and not row["failed"] for place, row in enumerate(records)]
     paper = pd.DataFrame(
         {
             "Method": [_text(row["method"], bold) for row, bold in zip(records, leads, strict=True)],
@@ -25,7 +25,7 @@ def verdicts_table(rows: pd.DataFrame) -> Table:
                 _estimate(row, _MEAN, precision, b) for row, b in zip(records, leads, strict=True)
             ],
             "Ratio" if has_ratios(rows) else "Difference": [_difference(row, precision) for row in records],
-            "Verdict": [_verdict(row) for row in records],
+            "Verdict": [verdict_text(row) for row in records],
             "Gradients\nto target": [_cost(row["grad_evals_to_target"]) for row in records],
         }
     )
@@ -41,11 +41,11 @@ def workloads_table(verdicts: pd.DataFrame, overall: pd.DataFrame) -> Table:
         precision, cells = Precision.of_verdicts(rows), {}
         for place, row in enumerate(rows.to_dict("records")):
             cell = _estimate(row, _MEAN, precision, bold=place == 0)
-            cells[row["method"]] = Cell("diverged") if row["diverged"] else cell
+            cells[row["method"]] = Cell(failure_word(row)) if row["failed"] else cell
         columns[f"{name}\n{_heading(rows['metric'].iloc[0]).lower()}"] = [cells[method] for method in methods]
-    records, diverged = overall.to_dict("records"), set(verdicts["method"][verdicts["diverged"] > 0])
+    records, failed = overall.to_dict("records"), set(verdicts["method"][verdicts["failed"] > 0])
     leads = [
-        place == 0 and row["score"] > 0 and row["method"] not in diverged for place, row in enumerate(records)
+        place == 0 and row["score"] > 0 and row["method"] not in failed for place, row in enumerate(records)
     ]
     paper = pd.DataFrame(
         {"Method": [_text(name, bold) for name, bold in zip(methods, leads, strict=True)]}
@@ -98,13 +98,6 @@ def _difference(row: Row, precision: Precision) -> Cell:
     if pd.notna(row.get("ratio")):
         return Cell(ratio_text(row), row["ratio"])
     return _estimate(row, _DIFFERENCE, precision, signed=True)
-
-
-def _verdict(row: Row) -> str:
-    if not row["diverged"]:
-        return row["verdict"]
-    count = f"{row['diverged']} diverged"
-    return count if row["verdict"] == "diverged" else f"{row['verdict']} ({count})"
 
 
 def _cost(cost: float) -> Cell:

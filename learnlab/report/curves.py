@@ -21,7 +21,8 @@ if TYPE_CHECKING:  # it would import JAX, which the process that draws a run doe
 MAX_NAMED_PARTS = 6
 _POSITION = ("step", "epoch", "grad_evals", "seconds")
 _USUAL = ("train_loss", "val_loss", "val_accuracy", "train_accuracy", "objective", "gap", "step_size")
-_UNDRAWN = ("train_perplexity", "val_perplexity")  # the loss's curve again
+# The loss's curve again:
+_UNDRAWN = ("train_perplexity", "val_perplexity", "train_bits_per_byte", "val_bits_per_byte")
 # Each is drawn with the column that it bounds.
 _BOUNDS = {"lyapunov": "bound", "gap": "gap_bound", "sharpness": "two_over_lr"}
 _BOUND_LABELS = {"sharpness": "2 / lr"}

@@ -156,7 +156,7 @@ class ComparisonResult(Result):
             ]
             if text := remarks.on_power(row, Precision.of_verdicts(rows), settings):
                 section.remarks.append(f"{row['method']}: {text}")
-        if not rows["diverged"].all():
+        if not rows["failed"].all():
             base = settings.reference or rows["method"].iloc[0]
             draw = functools.partial(figures.draw_differences, rows=rows, base=base, palette=section.palette)
             section.charts.append(Chart("differences", remarks.on_intervals(settings), draw))

@@ -31,8 +31,7 @@ class RunResult(Result):
             section.facts["step"] = f"{outcome.step:,} of {outcome.steps:,}"
         if trial.seconds is not None:
             section.facts["training"] = f"{trial.seconds:.3g} s"
-        if outcome.warning:
-            section.notes.append(outcome.warning)
+        section.notes += filter(None, (outcome.cause, outcome.warning))
         if outcome.metrics:
             section.tables.append(Table("metrics", "Final metrics", pd.DataFrame([outcome.metrics])))
         if (history := trial.history()) is None:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from learnlab.config.plain import leaves
 from learnlab.report.reading import Outcome, StoredTrial
+from learnlab.report.remarks import failure_word
 from learnlab.studies.measure import Measure
 from learnlab.studies.plan import Method, Plan, Workload
 from learnlab.studies.stored import StoredResults, StoredRun
@@ -29,12 +30,12 @@ class StoredBaseline:
         self, stored: StoredResults, plan: Plan, workload: Workload, method: Method, repeats: pd.DataFrame
     ) -> None:
         self._plan, self._method, self._runs = plan, method, stored.runs_of(workload.name, method.name)
-        numbers = set(repeats["stored_run"].dropna())
-        diverged = set(repeats["stored_run"][repeats["diverged"]].dropna())
+        rows = repeats.dropna(subset="stored_run").to_dict("records")
+        statuses = {row["stored_run"]: failure_word(row) or "finished" for row in rows}
         self.confirming = [
-            self._trial(run, run.result.stored_run in diverged)
+            self._trial(run, statuses[run.result.stored_run])
             for run in self._runs
-            if run.result.stored_run in numbers
+            if run.result.stored_run in statuses
         ]
 
     def tuning_rows(self, measure: Measure) -> list[dict[str, Any]]:
@@ -47,9 +48,9 @@ class StoredBaseline:
                 rows.append(candidate | {"score": score, "diverged": score is None})
         return rows
 
-    def _trial(self, run: StoredRun, diverged: bool) -> StoredTrial:
+    def _trial(self, run: StoredRun, status: Any) -> StoredTrial:
         request = self._method.request(Path(), run.values, self._plan.config_dir)
-        outcome = Outcome(status="diverged" if diverged else "finished")
+        outcome = Outcome(status=status)
         return _FolderlessTrial(
             f"stored run {run.result.stored_run}", request, outcome, curve=run.result.history()
         )

@@ -21,13 +21,14 @@ from learnlab.runs.sweep import Summary, SweepFolder, length_warnings, swept_set
 MAX_BANDS = len(COLOURS)
 MAX_KEYS = 6
 MAX_CHOICES = 24  # of a key whose values are not numbers
-_TESTS = ("test_accuracy", "test_loss")
+_TESTS = ("test_accuracy", "test_loss", "test_bits_per_byte")
 
 
 class SweepResult(Result):
     def __init__(self, found: Found, names: tuple[str, ...] = LISTED + _TESTS) -> None:
         """`names` are the metrics to read."""
         super().__init__(found)
+        names = (*names, "val_perplexity")  # which marks a language model
         requests = [checked(request) for request in SweepFolder(found.path).requests()]
         if not requests:
             raise Refusal(f"{found.path / 'sweep.json'} lists no trials.")
@@ -56,9 +57,8 @@ class SweepResult(Result):
         self._seeds: dict[int, list[StoredTrial]] = defaultdict(list)
         for setting, trial in zip(self._setting_of, self.trials, strict=True):
             self._seeds[setting].append(trial)
-        # With a seed that did not finish, a setting has no mean: its other seeds were the lucky ones.
         self._metrics = metrics.groupby(self._setting_of)
-        self._means = self._metrics.mean(skipna=False)
+        self._means = self.summary.seed_means()
         self._ranking = self._ranked(self._means)
         scored = Summary(self._means, []).ranked()
         self._winner = scored.index[0] if len(scored) else None

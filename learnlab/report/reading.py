@@ -34,7 +34,15 @@ class Outcome(pydantic.BaseModel):
     """The part of run.json that a report shows."""
 
     status: Literal[
-        "running", "finished", "diverged", "interrupted", "failed", "damaged", "not started", "other length"
+        "running",
+        "finished",
+        "collapsed",
+        "diverged",
+        "interrupted",
+        "failed",
+        "damaged",
+        "not started",
+        "other length",
     ]
     step: int = 0
     steps: int = 0
@@ -43,6 +51,7 @@ class Outcome(pydantic.BaseModel):
     group_size: int = 0
     environment: dict[str, Any] = {}
     error: str = ""
+    cause: str = ""
     warning: str = ""
 
 

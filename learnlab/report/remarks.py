@@ -12,7 +12,7 @@ from learnlab.report.precision import Precision
 from learnlab.studies.measure import Measure
 from learnlab.studies.plan import Method, Settings, Workload
 from learnlab.studies.profiles import MAX_RATIO
-from learnlab.studies.statistics import MAX_REPEATS, POWER, TIE
+from learnlab.studies.statistics import MAX_REPEATS, POWER, REFERENCE_FAILED, TIE
 from learnlab.studies.stored import StoredResults
 
 COST_TOLERANCE = 0.1  # how far a method's cost may be from the allowance without a warning
@@ -62,7 +62,9 @@ def on_rank(table: pd.DataFrame, settings: Settings) -> str:
         "better": "Detectably better",
         TIE: "Not told apart",
         "worse": "Detectably worse",
+        REFERENCE_FAILED: f"Not ranked against it, since a run of {settings.reference} failed",
         "diverged": "Diverged",
+        "collapsed": "Collapsed",
     }
     for verdict, label in groups.items():
         if methods := list(table["method"][table["verdict"] == verdict]):
@@ -70,10 +72,23 @@ def on_rank(table: pd.DataFrame, settings: Settings) -> str:
     return " ".join(sentences)
 
 
+def verdict_text(row: Row) -> str:
+    """A row's verdict, with the count of its runs that diverged or collapsed."""
+    counts = ", ".join(f"{row[kind]} {kind}" for kind in ("diverged", "collapsed") if row[kind])
+    if not counts:
+        return row["verdict"]
+    return counts if row["verdict"] in ("diverged", "collapsed") else f"{row['verdict']} ({counts})"
+
+
+def failure_word(row: Row) -> str:
+    """How a row's runs failed. Empty if none did."""
+    return next((kind for kind in ("diverged", "collapsed") if row.get(kind)), "")
+
+
 def on_cost(rows: pd.DataFrame) -> str:
     metric, target = rows["metric"].iloc[0], rows["target"].iloc[0]
     if pd.isna(target):
-        return "Every method diverged, so there is no leader and no target."
+        return "Every method diverged or collapsed, so there is no leader and no target."
     value = f"{target:.2%}" if metric.endswith("accuracy") else f"{target:.4g}"
     name = metric_label(Measure.reported_as(metric).selecting)
     return f"Cost is the median of the gradient evaluations until the {name} reaches {value}."
@@ -103,6 +118,11 @@ def warnings(row: Row, workload: Workload, settings: Settings) -> Iterator[str]:
         yield (
             f"It diverged in {row['diverged']} of {settings.seeds} confirming runs, so it cannot lead. "
             "Each of those scores what its untrained model does."
+        )
+    if row["collapsed"]:
+        yield (
+            f"It collapsed in {row['collapsed']} of {settings.seeds} confirming runs, so it cannot lead. "
+            "Each of those ended no better than the trivial predictor."
         )
     if "widen" not in row and row["at_edge"]:
         yield f"The chosen {_listing(row['at_edge'])} lies at the edge of the values tried."

@@ -10,7 +10,7 @@ from learnlab.report.section import Section
 from learnlab.report.style import Palette
 
 # A folder's overview lists these, and no test metric, so that sorting it cannot select on test data.
-LISTED = ("val_accuracy", "val_loss", "gap", "objective")
+LISTED = ("val_accuracy", "val_loss", "val_bits_per_byte", "gap", "objective")
 
 
 class Result(ABC):

@@ -1,108 +1,79 @@
-"""A finished run's errors in the user's units, and whether it beats the trivial predictor.
+"""The verdict on a run that reached its end: whether it collapsed, and if not, whether its model is of use.
 
-That predictor answers the training split's mean, or its commonest class, whatever the input.
+A run has collapsed if it is no better than the trivial predictor on the training examples because training
+went wrong: its objective had been lower, or its network gives one output for any input. A run that was merely
+short, or whose inputs say nothing of the target, has finished.
 """
 
-import math
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-import numpy as np
-
-from learnlab.losses import CrossEntropy, Logistic, Squared
+from learnlab.losses import Squared
 from learnlab.problems.examples import OnExamples
-from learnlab.runs.divergence import large_data
+from learnlab.runs.divergence import USELESS_GROWTH, has_grown, large_data
 from learnlab.runs.jobs import Job
+from learnlab.runs.trivial import Trivial, regression_errors
 
-LEAST_GAIN = 0.01  # the share of the trivial predictor's squared error that a regression must explain
+RELAPSE = 0.05  # the share by which an earlier objective must be lower; less may be noise
 RARE_CLASSES = (
     "Its loss is lower, so its scores do tell the classes apart; but the others are too rare to be the "
     "likeliest answer. Use `Run.scores` with a threshold of your own."
 )
 
-Targets = dict[str, np.ndarray]  # by split
-
 
 class Assessment(NamedTuple):
-    metrics: dict[str, float]  # RMSE and R² on each split, for regression
-    trivial: dict[str, float]  # the trivial predictor's accuracy, or its RMSE and R², on each split
-    warning: str  # empty if the model is better
+    status: str  # finished, collapsed or diverged
+    cause: str = ""  # of a collapse
+    warning: str = ""  # of a finished run whose model is no better than the trivial predictor on new data
 
 
-def assess(job: Job, metrics: dict[str, float], start: float) -> Assessment:
-    """`metrics` are the run's final ones, and `start` is its objective before any step."""
-    problem = job.trial.problem
-    if not isinstance(problem, OnExamples) or problem.schema.positions:
-        return Assessment({}, {}, "")
-    ys = {name: split.y for name in ("train", "val", "test") if (split := getattr(problem.data, name))}
-    groups = ["train"], [name for name in ys if name != "train"] or ["train"]
-    is_informed = False
-    if problem.schema.classifies:
-        own, trivial = dict[str, float](), _commonest(ys)
-        has_log_loss = type(problem.criterion) in (CrossEntropy, Logistic)
-        is_informed = has_log_loss and _has_lower_log_loss(metrics, ys, groups[1])
-        fits, generalizes = (
-            _is_more_accurate(metrics, trivial, ys, splits, is_informed) for splits in groups
-        )
-    elif problem.schema.task == "regression" and type(problem.criterion) is Squared:
-        errors = {name: 2 * metrics[f"{name}_loss"] / job.trial.loss_scale for name in ys}
-        constant = {name: float(np.mean((y - ys["train"].mean()) ** 2)) for name, y in ys.items()}
+def assess(
+    job: Job, metrics: dict[str, float], objectives: Sequence[float], is_constant: Callable[[], bool]
+) -> Assessment:
+    """Judge the final model by its `metrics`, and the `objectives` of the evaluations that led to it."""
+    if (trivial := job.trivial()) is None:
+        return Assessment("finished")
+    useless = f"The model is no better than always answering {trivial.answer}."
+    fits, objective, least = trivial.is_beaten(metrics), metrics["objective"], min(objectives)
+    if not fits and job.request.config.get("optimizer"):
+        if has_grown(job, objective, objectives[0], USELESS_GROWTH):
+            return Assessment("diverged")
+        if objective - least > RELAPSE * abs(objective):
+            rise = f"Its objective rose from {least:.4g} to {objective:.4g}."
+            return Assessment("collapsed", f"{useless} {rise} {_collapse_remedy(job)}")
+        if is_constant():
+            constant = "Its output does not depend on its input."
+            return Assessment("collapsed", f"{useless} {constant} {_collapse_remedy(job)}")
+    advice = _advice(job, trivial, metrics, fits)
+    return Assessment("finished", warning=advice and f"{useless} {advice}")
+
+
+def errors_in_users_units(job: Job, metrics: dict[str, float]) -> dict[str, float]:
+    """RMSE and R² on each split, for regression under the squared loss."""
+    problem, errors = job.trial.problem, dict[str, float]()
+    if isinstance(problem, OnExamples) and problem.schema.task == "regression":
         unit = (job.encoding or {}).get("target_scale", 1.0)
-        own, trivial = (_rmse_and_r2(squares, ys, unit) for squares in (errors, constant))
-        fits, generalizes = (
-            _pooled(errors, ys, splits) < (1 - LEAST_GAIN) * _pooled(constant, ys, splits)
-            for splits in groups
-        )
-    else:
-        return Assessment({}, {}, "")
-    if generalizes:
-        return Assessment(own, trivial, "")
-    answer = "the commonest class" if problem.schema.classifies else "the mean"
-    cause = RARE_CLASSES if is_informed else _likely_cause(job, metrics["objective"], start, fits)
-    return Assessment(own, trivial, f"The model is no better than always answering {answer}. {cause}")
+        for name in problem.sizes if type(problem.criterion) is Squared else ():
+            square = 2 * metrics[f"{name}_loss"] / job.trial.loss_scale
+            errors |= regression_errors(name, square, float(problem.split_targets(name).var()), unit)
+    return errors
 
 
-def _commonest(ys: Targets) -> dict[str, float]:
-    classes, counts = np.unique(ys["train"], return_counts=True)
-    return {f"{name}_accuracy": float(np.mean(y == classes[counts.argmax()])) for name, y in ys.items()}
-
-
-def _has_lower_log_loss(metrics: dict[str, float], ys: Targets, splits: list[str]) -> bool:
-    """By a twentieth, than that of answering each class's share of these splits."""
-    counts = np.unique(np.concatenate([ys[name] for name in splits]), return_counts=True)[1]
-    shares = counts / counts.sum()
-    return _pooled({name: metrics[f"{name}_loss"] for name in ys}, ys, splits) < -0.95 * shares @ np.log(
-        shares
-    )
-
-
-def _is_more_accurate(
-    metrics: dict[str, float], trivial: dict[str, float], ys: Targets, splits: list[str], is_informed: bool
-) -> bool:
-    """By over a standard error of the trivial accuracy, unless the loss shows that the model knows more."""
-    ours, theirs = (
-        _pooled({name: found[f"{name}_accuracy"] for name in ys}, ys, splits) for found in (metrics, trivial)
-    )
-    error = 0 if is_informed else math.sqrt(theirs * (1 - theirs) / sum(len(ys[name]) for name in splits))
-    return ours - theirs > error + 1e-9
-
-
-def _pooled(means: dict[str, float], ys: Targets, splits: list[str]) -> float:
-    return float(np.average([means[name] for name in splits], weights=[len(ys[name]) for name in splits]))
-
-
-def _rmse_and_r2(squares: dict[str, float], ys: Targets, unit: float) -> dict[str, float]:
-    found = {}
-    for name, y in ys.items():
-        found[f"{name}_rmse"] = math.sqrt(squares[name]) * unit
-        found[f"{name}_r2"] = 1 - squares[name] / float(y.var()) if y.var() else math.nan
-    return found
-
-
-def _likely_cause(job: Job, objective: float, start: float, fits_training: bool) -> str:
+def _collapse_remedy(job: Job) -> str:
     config = job.request.config
-    has_rate = "lr" in (config.get("optimizer") or {})
-    if has_rate and objective > 1.5 * start > 0:
-        return f"Its objective rose to {objective / start:,.3g} times its start: lower optimizer.lr."
+    remedies = ["a smaller optimizer.lr" if "lr" in config["optimizer"] else "other optimizer settings"]
+    remedies += ["a weaker regularizer"] if config.get("regularizer") else []
+    return large_data(job) or f"Try {', or '.join(remedies)}."
+
+
+def _advice(job: Job, trivial: Trivial, metrics: dict[str, float], fits_training: bool) -> str:
+    """Empty if the model is better than the trivial predictor on the held-out examples."""
+    held_out = [split for split in trivial.targets if split != "train"] or ["train"]
+    if trivial.is_beaten(metrics, held_out):
+        is_no_more_accurate = "train_accuracy" in trivial.metrics and not trivial.is_less_accurate(
+            metrics, held_out, errors=0
+        )
+        return RARE_CLASSES if is_no_more_accurate else ""
     if large := large_data(job):
         return large
     if fits_training:
@@ -110,7 +81,11 @@ def _likely_cause(job: Job, objective: float, start: float, fits_training: bool)
             "It fits only the training examples: the inputs may say too little of the target, or it needs "
             "more examples or a regularizer."
         )
-    remedies = ["more of train.epochs", "another optimizer.lr"] if has_rate else []
+    config = job.request.config
+    length = "train.steps" if config["train"]["steps"] else "train.epochs"
+    remedies = (
+        [f"more of {length}", "another optimizer.lr"] if "lr" in (config.get("optimizer") or {}) else []
+    )
     remedies += ["a weaker regularizer"] if config.get("regularizer") else []
     tried = f" Or try {', or '.join(remedies)}." if remedies else ""
     return f"Nor is it on the training examples: the inputs may say too little of the target.{tried}"

@@ -5,14 +5,24 @@ import math
 import numpy as np
 
 from learnlab.data.sparse import SparseMatrix
-from learnlab.losses import Squared
 from learnlab.problems.examples import OnExamples
-from learnlab.problems.risk import EmpiricalRisk
 from learnlab.runs.jobs import Job
 
-BLOW_UP = 1e3  # a run that ends this many times above its start has diverged, though finite
-BLOW_UP_ON_FILES = 10  # the same on a user's file
+# A run has diverged, though finite, if it ends at this multiple of its start; or at the second, and is no
+# better than the trivial predictor. Growth ends no run early: accelerated methods come back from very far.
+GROWTH, USELESS_GROWTH = 10, 2
 LARGE, LARGE_INPUT = 1e3, 1e2  # targets and inputs beyond these defeat the usual step sizes
+
+
+def has_grown(job: Job, objective: float, start: float, factor: float = GROWTH) -> bool:
+    """Whether an optimizer has left the objective above `factor` times both its start and a trivial loss.
+
+    The second is the trivial predictor's, or else 1. It keeps noise about a good start from counting.
+    """
+    if not job.request.config.get("optimizer") or objective <= factor * abs(start):
+        return False
+    trivial = job.trivial()
+    return objective > factor * ((trivial and abs(trivial.metrics.get("train_loss", 0))) or 1)
 
 
 def likely_cause(job: Job, step: int, metrics: dict[str, float]) -> str:
@@ -38,7 +48,7 @@ def large_data(job: Job) -> str:
     if not isinstance(problem, OnExamples) or problem.schema.next_token:
         return ""
     x, y = problem.data.train
-    if (most := float(np.abs(y).max())) > LARGE and problem.schema.task == "regression":
+    if problem.schema.task == "regression" and (most := float(np.nanmax(np.abs(y)))) > LARGE:
         can_scale = job.request.config["dataset"].get("scale_target") in (False, "auto")
         return (
             f"The targets reach {most:.3g}: {'set dataset.scale_target=true' if can_scale else 'scale them'}."
@@ -52,18 +62,3 @@ def large_data(job: Job) -> str:
     if most > math.sqrt(np.finfo(np.float32).max):
         return f"The inputs reach {most:.3g}, which overflows: scale them in the file."
     return ""
-
-
-def has_diverged(objective: float, start: float, finished: bool) -> bool:
-    """Growth alone ends no run early: accelerated methods can come back from very far."""
-    return not math.isfinite(objective) or (finished and objective > BLOW_UP * max(abs(start), 1))
-
-
-def has_blown_up(job: Job, objective: float, start: float) -> bool:
-    """Of a finished run. On a user's file, a constant's loss gives the scale where the start is less."""
-    problem = job.trial.problem
-    if job.request.config["dataset"].get("rules", 1) == 1 or not isinstance(problem, EmpiricalRisk):
-        return has_diverged(objective, start, finished=True)
-    is_squared = problem.schema.task == "regression" and type(problem.criterion) is Squared
-    constant = float(problem.data.train.y.var()) / 2 * job.trial.loss_scale if is_squared else 1
-    return objective > BLOW_UP_ON_FILES * (max(abs(start), constant) or 1)

@@ -18,7 +18,7 @@ from learnlab.config.user_code import other_code
 from learnlab.errors import Damage, Refusal
 from learnlab.files import read_json, require_writable, sync, write_json, write_text
 from learnlab.runs import checkpoints
-from learnlab.runs.history import History, append_rows
+from learnlab.runs.history import COMPLETED, History, append_rows
 from learnlab.runs.jobs import Job
 
 if TYPE_CHECKING:  # a single run does without it
@@ -32,7 +32,9 @@ Record = dict[str, Any]
 _RECORDED = {"status": str, "step": int, "metrics": dict}  # what every reader of a record relies on
 # In a stored config:
 _EDITABLE: tuple[str, ...] = ("train.epochs", "train.steps", "dataset.max_gb")
-_EDITABLE += tuple(f"dataset.{key}" for key in ("path", "test_path", "labels_path", "test_labels_path"))
+_EDITABLE += tuple(
+    f"dataset.{key}" for key in ("path", "val_path", "test_path", "labels_path", "test_labels_path")
+)
 # A record from before `has_encoding` has an inputs.json if its dataset is one of these.
 _ENCODING = tuple(f"learnlab.data.{module}." for module in ("tabular", "text", "libsvm", "npz"))
 
@@ -151,7 +153,7 @@ class RunFolder:
                 path.parent.mkdir(exist_ok=True)
                 write_text(path, copy)
         history = History(self._history, record)
-        if record["status"] in ("finished", "diverged") and history.has_cut_line and not history.fault():
+        if record["status"] in (*COMPLETED, "diverged") and history.has_cut_line and not history.fault():
             log.warning("%s ends in something that is not a row. Removing that.", self._history)
             history.drop_cut_line()
         described = job.trial.problem.describe()

@@ -12,7 +12,8 @@ from learnlab.files import write_text
 if TYPE_CHECKING:  # a single run does without it
     import pandas as pd
 
-_ENDED = ("finished", "diverged", "interrupted")  # with these, every row up to the record's step is written
+COMPLETED = ("finished", "collapsed")  # with these statuses, a run has final metrics and a final model
+_ENDED = (*COMPLETED, "diverged", "interrupted")  # with these, every row up to the record's step is written
 
 
 class History:
@@ -90,7 +91,7 @@ class History:
         return [*due, last] if is_evaluated else due
 
     def _is_another_runs(self) -> bool:
-        if self._record["status"] != "finished" or not self._rows:
+        if self._record["status"] not in COMPLETED or not self._rows:
             return False
         final = self._record["metrics"]
         step = final.get("kept_step", self._record["step"])

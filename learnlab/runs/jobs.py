@@ -27,6 +27,7 @@ from learnlab.problems.posterior import PosteriorRisk
 from learnlab.problems.risk import EmpiricalRisk, is_validated_network
 from learnlab.runs.monitoring import watch_of
 from learnlab.runs.starting import started_from
+from learnlab.runs.trivial import Trivial, trivial_predictor
 from learnlab.runs.unused import warn_of_unused_settings
 
 INIT_FROM = "train.init_from"  # the name of the starting weights among a job's code checksums
@@ -35,10 +36,20 @@ INIT_FROM = "train.init_from"  # the name of the starting weights among a job's 
 class Job(NamedTuple):
     request: Request
     trial: Trial
-    data_checksum: str | None
     code_checksums: dict[str, str]  # of the user's code, and of the weights in train.init_from
     load_seconds: float
-    encoding: dict[str, Any] | None  # see Data
+    data: Data | None
+
+    @property
+    def data_checksum(self) -> str | None:
+        return self.data.checksum if self.data else None
+
+    @property
+    def encoding(self) -> dict[str, Any] | None:
+        return self.data.encoding if self.data else None
+
+    def trivial(self) -> Trivial | None:
+        return trivial_predictor(self.trial.problem, self.data)
 
     @property
     def checksums(self) -> list[Any]:
@@ -94,9 +105,7 @@ def make_jobs(requests: Sequence[Request], load: Load | None = None, warn: bool 
         if setup.train.init_from is not None:
             problem, code[INIT_FROM] = started_from(setup.train.init_from, problem, data)
         trial = _trial(setup, problem, data)
-        checksum, encoding = (data.checksum, data.encoding) if data else (None, None)
-        seconds = time.perf_counter() - began
-        jobs.append(Job(request, trial, checksum, code, seconds, encoding))
+        jobs.append(Job(request, trial, code, time.perf_counter() - began, data))
     if warn:
         warn_of_unused_settings(
             [(j.request.config, j.request.overrides, s, j.trial) for j, s in zip(jobs, setups, strict=True)]

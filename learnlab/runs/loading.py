@@ -11,7 +11,7 @@ from flax import traverse_util
 from omegaconf import DictConfig, OmegaConf
 
 from learnlab.config.plain import literal
-from learnlab.config.trust import require_trust, importing_user_code
+from learnlab.config.trust import importing_user_code, require_trust
 from learnlab.config.user_code import changed_code, other_code
 from learnlab.data.dataset import Encoding
 from learnlab.data.inputs import Inputs, new_inputs, restore_encoding
@@ -25,6 +25,7 @@ from learnlab.problems.blocks import block_rows, host_blocks
 from learnlab.problems.predictor import Predictor, sparse_scores
 from learnlab.runs import checkpoints
 from learnlab.runs.folder import RunFolder
+from learnlab.runs.history import COMPLETED
 from learnlab.runs.restoring import restore_predictor, wraps_its_model
 from learnlab.runs.sweep import SweepFolder
 
@@ -53,7 +54,7 @@ class Run:
 
     @property
     def results(self) -> dict[str, float]:
-        """The final metrics, test ones included; empty unless the run finished."""
+        """The final metrics, test ones included; empty unless the run finished or collapsed."""
         return self.record["metrics"]
 
     @functools.cached_property
@@ -157,7 +158,7 @@ class Run:
         if self.status == "diverged":
             raise Refusal(f"{self.path} diverged at step {self.record['step']}, so it has no model.")
         try:
-            return checkpoints.read(self.path, self.record["step"] if self.status == "finished" else None)
+            return checkpoints.read(self.path, self.record["step"] if self.status in COMPLETED else None)
         except Damage as damage:
             raise Damage(
                 f"{self.path} has no readable checkpoint of its model: {damage} `learnlab resume` on this "

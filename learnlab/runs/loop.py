@@ -1,12 +1,14 @@
 """The host loop: advances one group chunk by chunk, and keeps its folders current between chunks."""
 
 import contextlib
+import functools
 import time
 import traceback
 from typing import Protocol
 
 import numpy as np
 
+from learnlab.engine.arrays import Named
 from learnlab.engine.group import TrialGroup
 from learnlab.runs import checkpoints
 from learnlab.runs.recorder import Recorder
@@ -23,9 +25,10 @@ class Progress(Protocol):
         """`steps` were taken, summed over the trials that ran together; `loss` is the least of theirs."""
 
     def skip(self, steps: int) -> None:
-        """`steps` need not be taken, because they are in a checkpoint or their trial diverged."""
+        """`steps` need not be taken, because they are in a checkpoint."""
 
-    def trial_ended(self) -> None: ...
+    def trial_ended(self, untaken: int) -> None:
+        """A trial has ended, `untaken` steps short of its length if it diverged or stopped early."""
 
 
 class Loop:
@@ -74,17 +77,19 @@ class Loop:
         for slot, evaluation in enumerate(self.group.evaluate()):
             if slot in self.live and not self.live[slot].add(evaluation, self.group.finished):
                 self.live.pop(slot).set_diverged(self.group.position(slot))
-                self.progress.skip(self.trial.budget.steps - self.group.step)
-                self.progress.trial_ended()
+                self.progress.trial_ended(self.trial.budget.steps - self.group.step)
 
     def _finish(self, slots: list[int]) -> None:
-        tested = self.group.test()
+        tested, snapshot = self.group.test(), functools.cache(self.group.snapshot)
+
+        def model(slot: int) -> Named:
+            return {name: array[slot, ...] for name, array in snapshot()["model"].items()}
+
         for slot in slots:
             self.live[slot].metrics |= tested[slot]
-            self.live[slot].set_status("finished", self.group.position(slot))
+            self.live[slot].set_completed(self.group.position(slot), functools.partial(model, slot))
             del self.live[slot]
-            self.progress.skip(self.trial.budget.steps - self.group.step)
-            self.progress.trial_ended()
+            self.progress.trial_ended(self.trial.budget.steps - self.group.step)
 
     def _save_is_due(self) -> bool:
         every = self.trial.checkpoint_every

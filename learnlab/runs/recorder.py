@@ -1,17 +1,23 @@
 """Writes one trial's folder while it trains."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 from learnlab.config.plain import length_of
 from learnlab.engine.accounts import Position
+from learnlab.engine.arrays import Named, rebuilt
+from learnlab.engine.device import computing_in
 from learnlab.engine.measuring import Measurement
-from learnlab.runs.assessment import assess
+from learnlab.problems.constant import is_constant
+from learnlab.problems.risk import EmpiricalRisk
+from learnlab.runs.assessment import assess, errors_in_users_units
 from learnlab.runs.checkpoints import Owner
-from learnlab.runs.divergence import has_blown_up, likely_cause
+from learnlab.runs.divergence import has_grown, likely_cause
 from learnlab.runs.environment import environment
 from learnlab.runs.folder import RunFolder
 from learnlab.runs.jobs import Job
+from learnlab.runs.restoring import blank_network
 
 
 class Recorder:
@@ -27,7 +33,7 @@ class Recorder:
         if job.encoding:
             self.folder.write_encoding(job.encoding)
         earlier = self.folder.read_history().rewind(step, job.trial.eval_every)
-        self._start = earlier[0]["objective"] if earlier else None
+        self._objectives = {row["step"]: row["objective"] for row in earlier}
         self._least, self._waited = math.inf, 0  # the validation loss, and the evaluations since it fell
         for row in earlier:
             self._note_validation(row)
@@ -37,11 +43,11 @@ class Recorder:
         self._rows.append(evaluation.row)
         self.metrics = evaluation.metrics
         self._note_validation(self.metrics)
-        if self._start is None:
-            self._start = self.metrics["objective"]
-        objective = self.metrics["objective"]
+        self._objectives[evaluation.row["step"]] = objective = self.metrics["objective"]
         is_last = finished or self.is_out_of_patience
-        return math.isfinite(objective) and not (is_last and has_blown_up(self.job, objective, self._start))
+        return math.isfinite(objective) and not (
+            is_last and has_grown(self.job, objective, self._objectives[0])
+        )
 
     @property
     def is_out_of_patience(self) -> bool:
@@ -64,15 +70,26 @@ class Recorder:
     def set_diverged(self, position: Position) -> None:
         self.set_status("diverged", position, cause=likely_cause(self.job, position.step, self.metrics))
 
+    def set_completed(self, position: Position, model: Callable[[], Named]) -> None:
+        """Judge and record a run that has reached its end. `model` fetches its arrays, if they are needed."""
+        job, last = self.job, self.metrics.get("kept_step", position.step)
+        objectives = [objective for step, objective in self._objectives.items() if step <= last]
+        status, cause, warning = assess(job, self.metrics, objectives, lambda: _has_died(job, model))
+        if status == "diverged":
+            return self.set_diverged(position)
+        trivial = job.trivial()
+        extra: dict[str, Any] = {
+            "metrics": _as_json(self.metrics | errors_in_users_units(job, self.metrics)),
+            "trivial": _as_json(trivial.metrics if trivial else {}),
+        }
+        extra |= {"cause": cause} if cause else {"warning": warning}
+        if position.step < job.trial.budget.steps:
+            extra["stopped_early"] = True
+        self.set_status(status, position, **extra)
+
     def set_status(self, status: str, position: Position, **extra: Any) -> None:
-        """Only a finished run has metrics: those of a diverged one must never win a selection."""
         self.flush()
-        job, final = self.job, self.metrics if status == "finished" else {}
-        if final:
-            errors, trivial, warning = assess(job, final, self._start or 0.0)
-            final, extra = final | errors, extra | {"trivial": _as_json(trivial), "warning": warning}
-            if position.step < job.trial.budget.steps:
-                extra["stopped_early"] = True
+        job = self.job
         checksums = {"data_checksum": job.data_checksum, "code_checksum": job.code_checksums}
         facts = {
             name: fact for name, fact in job.trial.problem.facts._asdict().items() if isinstance(fact, float)
@@ -83,7 +100,7 @@ class Recorder:
             "steps": job.trial.budget.steps,
             "eval_every": job.trial.eval_every,
             "length": length_of(job.request.config),
-            "metrics": _as_json(final),
+            "metrics": {},
             "seconds": {"load": job.load_seconds} | position.seconds,
             "group_size": self._group_size,
             "resolved": job.resolved(),
@@ -94,6 +111,17 @@ class Recorder:
             "copies": self._copies,
         }
         self.folder.write_record(record | extra)
+
+
+def _has_died(job: Job, model: Callable[[], Named]) -> bool:
+    """A linear model cannot die, and zero weights may be its optimum."""
+    problem = job.trial.problem
+    if not isinstance(problem, EmpiricalRisk) or problem.is_linear:
+        return False
+    with computing_in(problem.precision):
+        fitted = blank_network(problem.network.model, problem.schema, problem.precision).arrays()
+        arrays = {name: array for name, array in model().items() if not name.startswith("normalizer/")}
+        return is_constant(problem, **rebuilt(fitted, arrays))
 
 
 def _as_json(metrics: dict[str, float]) -> dict[str, float | None]:

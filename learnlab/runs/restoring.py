@@ -5,8 +5,7 @@ from dataclasses import replace
 import jax
 from flax import traverse_util
 
-from learnlab.config.plain import Config
-from learnlab.config.plain import foreign_targets
+from learnlab.config.plain import Config, foreign_targets
 from learnlab.config.user_code import code_checksums
 from learnlab.data.normalization import Normalizer
 from learnlab.engine.arrays import Named, rebuilt
@@ -34,7 +33,7 @@ def restore_predictor(config: Config, record: Record, arrays: Named, trust: bool
             # If it did wrap, the checkpoint will not fit.
             if trust or not foreign_targets(config["optimizer"]):
                 model = build(Optimizer, config["optimizer"], "optimizer").wrap(model)
-            blank = _blank_network(model, schema, precision)
+            blank = blank_network(model, schema, precision)
         restored = rebuilt(blank.arrays() | {"normalizer": {"mean": moment, "scale": moment}}, arrays)
     normalizer = Normalizer(kind=problem["normalize"], **restored.pop("normalizer"))
     return Predictor(
@@ -50,7 +49,7 @@ def wraps_its_model(config: Config) -> bool:
     return locate(Optimizer, node, "optimizer").wrap is not Optimizer.wrap
 
 
-def _blank_network(model: Model, schema: Schema, precision: Precision) -> Fitted:
+def blank_network(model: Model, schema: Schema, precision: Precision) -> Fitted:
     """With shapes in place of its arrays. They are the same however batch norm got its statistics."""
     network, key = make_network(model, schema, precision, running_statistics=True), jax.random.key(0)
     params, statistics = jax.eval_shape(lambda: (network.init(key), network.init_state(key)))

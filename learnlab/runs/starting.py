@@ -50,6 +50,8 @@ def _read(folder: Path, problem: EmpiricalRisk, data: Data) -> tuple[Named, str]
         raise Damage("Its run.json is damaged. `learnlab resume` makes that again.") from error
     if status != "finished":
         raise Refusal(f"That run's status is {status}, and only a finished one has final weights.")
+    if problem.schema.next_token:
+        _require_same_units(folder, data.encoding or {}, " Leave dataset.tokenizer=auto, to use that run's.")
     for key in _MEANING:
         theirs, ours = schema.get(key), getattr(problem.schema, key)
         if (tuple(theirs) if isinstance(theirs, list) else theirs) != ours:
@@ -61,12 +63,11 @@ def _read(folder: Path, problem: EmpiricalRisk, data: Data) -> tuple[Named, str]
     return arrays, digest.hexdigest()
 
 
-def _require_same_units(folder: Path, encoding: dict[str, Any]) -> None:
+def _require_same_units(folder: Path, encoding: dict[str, Any], remedy: str = "") -> None:
     path = folder / "inputs.json"
     theirs = read_json(path) if path.exists() else {}
     for key in _UNITS:
         if jax.tree.leaves(theirs.get(key)) != jax.tree.leaves(encoding.get(key)):
-            remedy = " Give both runs dataset.tokenizer=bytes." if key == "alphabet" else ""
             raise Refusal(
                 f"The two runs differ in what their inputs stand for: see `{key}` in inputs.json.{remedy}"
             )

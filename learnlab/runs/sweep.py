@@ -3,7 +3,7 @@
 import itertools
 import logging
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -14,6 +14,7 @@ from learnlab.config.user_code import other_code
 from learnlab.errors import Damage, Refusal
 from learnlab.files import write_json, write_table
 from learnlab.runs.folder import FORMAT, Record, RunFolder, is_table_of, read_versioned, require_unused
+from learnlab.runs.history import COMPLETED
 from learnlab.runs.jobs import INIT_FROM, Job
 
 if TYPE_CHECKING:  # a single run does without it
@@ -26,37 +27,51 @@ OTHER_LENGTH = (
 )
 
 
+def ranking_metric(metrics: Container[str]) -> str | None:
+    """The one to select by among these: never a test metric. A language model is not judged by accuracy."""
+    names = ["val_bits_per_byte", *(["val_loss"] if "val_perplexity" in metrics else [])]
+    return next((n for n in (*names, "val_accuracy", "val_loss", "gap", "objective") if n in metrics), None)
+
+
 class Summary(NamedTuple):
     table: "pd.DataFrame"  # as in summary.csv
     swept: list[str]
 
     @property
     def criterion(self) -> str | None:
-        """The column to select by: never a test metric. None if no trial finished."""
-        if "val_perplexity" in self.table:  # a language model is judged by its loss
-            return "val_loss"
-        return next(
-            (name for name in ("val_accuracy", "val_loss", "gap", "objective") if name in self.table), None
-        )
+        """The column that ranks the trials. None if no trial has metrics."""
+        name = ranking_metric(self.table)
+        if name == "val_bits_per_byte":  # under one tokenizer the more familiar loss gives the same order
+            ratios = self.table[name] / self.table["val_loss"]
+            return name if ratios.max() > ratios.min() * (1 + 1e-6) else "val_loss"
+        return name
 
     @property
     def ascending(self) -> bool:
         return self.criterion != "val_accuracy"
 
     def ranked(self) -> "pd.DataFrame":
-        """The trials that have the criterion, best first; validation loss breaks ties."""
+        """The finished trials that have the criterion, best first; validation loss breaks ties."""
         if self.criterion is None:
             return self.table.iloc[:0]
         order = {self.criterion: self.ascending} | ({"val_loss": True} if "val_loss" in self.table else {})
-        scored = self.table.dropna(subset=self.criterion)
+        scored = self.table[self._is_finished].dropna(subset=self.criterion)
         return scored.sort_values(list(order), ascending=list(order.values()), kind="stable")
 
-    def seed_means(self) -> "pd.Series":
-        """The criterion's mean over seeds for each setting of the other keys; NaN if any seed has none."""
-        keys = [key for key in self.swept if key != "seed"]
-        return self.table.groupby(keys, sort=False)[self.criterion].agg(
-            lambda values: values.mean(skipna=False)
-        )
+    def seed_means(self) -> "pd.DataFrame":
+        """The metrics' means over seeds, a row a setting of the other keys, under its first trial's label.
+
+        A setting with a seed that did not finish has none: its other seeds were the lucky ones.
+        """
+        keys, labels = [key for key in self.swept if key != "seed"], self.table.index.to_series()
+        settings = labels.groupby([self.table[key] for key in keys] or labels * 0, dropna=False)
+        metrics = self.table.drop(columns=["trial", "status", *self.swept]).astype(float)
+        metrics.loc[~self._is_finished] = float("nan")
+        return metrics.groupby(settings.transform("min")).mean(skipna=False)
+
+    @property
+    def _is_finished(self) -> "pd.Series":
+        return self.table.assign(status=self.table.get("status", "finished"))["status"] == "finished"
 
 
 class SweepFolder:
@@ -185,7 +200,7 @@ Sweeps = Sequence[tuple[SweepFolder, Sequence[Request]]]
 
 def has_another_length(listed: Request, record: Record) -> bool:
     """Whether a finished trial was extended alone, or has yet to begin an extension of its sweep."""
-    if record["status"] != "finished" or record.get("stopped_early"):
+    if record["status"] not in COMPLETED or record.get("stopped_early"):
         return False
     return (record.get("length") or length_of(RunFolder(listed.path).request().config)) != length_of(
         listed.config

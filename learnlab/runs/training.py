@@ -14,6 +14,7 @@ from learnlab.engine.planner import Piece, lanes, plan
 from learnlab.errors import Interrupted, Refusal
 from learnlab.runs import checkpoints
 from learnlab.runs.folder import RunFolder, locked, require_free
+from learnlab.runs.history import COMPLETED
 from learnlab.runs.jobs import Job, code_versions, make_jobs
 from learnlab.runs.loop import Loop, Progress
 from learnlab.runs.placing import GroupPlacer
@@ -99,7 +100,7 @@ def _is_done(job: Job, thorough: bool) -> bool:
     """`thorough` reads the final checkpoint, which takes too long to do for each trial of a sweep."""
     folder = RunFolder(job.request.path)
     record = folder.sound_record()
-    if not record or record["status"] not in ("finished", "diverged") or folder.read_history().fault():
+    if not record or record["status"] not in (*COMPLETED, "diverged") or folder.read_history().fault():
         return False
     if record["status"] == "diverged":
         return True

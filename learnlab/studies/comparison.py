@@ -93,7 +93,10 @@ class Comparison:
         self._stage(runner, "Confirming", final, [entry.final for entry in entries])
         outcomes = [
             Outcome(
-                entry.workload, entry.method, own, [Confirmed(r, entry.result(r), measure) for r in requests]
+                entry.workload,
+                entry.method,
+                own,
+                [Confirmed(r, entry.result(r), measure, entry.jobs[0].trivial()) for r in requests],
             )
             for entry, measure, own, requests in zip(entries, measures, tuned, final, strict=True)
         ]
@@ -130,7 +133,9 @@ class Comparison:
         first = [self.folder.pilot(entry.workload, entry.method), RunFolder(entry.tuning.path / "0")]
         for run in filter(RunFolder.exists, first):
             checksums = run.origin().get("checksums", entry.jobs[0].checksums)
-            _require_same(entry, checksums, f"since {run.path} was trained", "Put it back, or choose another folder.")
+            _require_same(
+                entry, checksums, f"since {run.path} was trained", "Put it back, or choose another folder."
+            )
 
     def _jobs(self) -> list[tuple[Entry, Job]]:
         return [(entry, job) for entry in self.entries for job in entry.jobs]

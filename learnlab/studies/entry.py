@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from learnlab.config.objectives import Load
+from learnlab.config.overrides import typed_keys
 from learnlab.config.plain import Request, identity
 from learnlab.engine.trial import Trial
 from learnlab.errors import Refusal
@@ -23,7 +24,7 @@ from learnlab.studies.results import RunResult, result_in
 from learnlab.studies.search import Candidate, Range
 from learnlab.studies.stored import lookup_key, own_values
 
-CURVE_POINTS = 10  # evaluations in a confirming run, unless train.eval_every is set
+CURVE_POINTS = 10  # the fewest evaluations in a confirming run, unless train.eval_every is set
 SHORT_EVAL_EXAMPLES = 256
 
 
@@ -134,7 +135,10 @@ class Entry:
         train, steps = self.method.config["train"], self._affordable_steps(candidate)
         if is_tuning and train.get("keep", "last") == "last" and not train.get("patience"):
             return steps
-        return train["eval_every"] or -(-steps // CURVE_POINTS)
+        own = -(-steps // CURVE_POINTS)
+        # A dataset's default is for a run of any length. Patience is counted in the evaluations of `train`.
+        is_given = train.get("patience") or "train.eval_every" in typed_keys(self.method.overrides)
+        return (train["eval_every"] or own) if is_given else min(train["eval_every"] or own, own)
 
     def _checked(self, candidates: list[Candidate], load: Load) -> list[Job]:
         """A shared warm-up is left out, since it will be scaled to a length that is not known yet."""

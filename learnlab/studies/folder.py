@@ -115,6 +115,8 @@ class ComparisonFolder:
         except Damage as damage:
             raise Damage(f"{damage} `learnlab resume` makes it again.") from damage
         assert comparison is not None
+        if "failed" not in comparison:  # version 0.1 did not look for collapsed runs
+            comparison = comparison.assign(collapsed=0, failed=comparison["diverged"])
         return Tables(
             comparison if "workload" in comparison else comparison.assign(workload=UNNAMED), *others
         )

@@ -42,11 +42,20 @@ def shared_measure(metric: str, jobs: Sequence[Job]) -> Measure:
         raise Refusal(
             "The methods must all have the same data. Set dataset keys for all of them, or in a workload."
         )
+    if any(job.data_checksum != jobs[0].data_checksum for job in jobs):  # one text, under several tokenizers
+        if metric not in ("auto", "bits_per_byte"):
+            raise Refusal(
+                f"The methods' tokenizers differ, and metric={metric} is for each token. Use "
+                "metric=bits_per_byte."
+            )
+        metric = "bits_per_byte"
+    if metric == "bits_per_byte" and not all(_logs_bits_per_byte(job) for job in jobs):
+        raise Refusal("metric=bits_per_byte needs a text, and the cross-entropy loss. Choose another metric.")
     if metric == "auto" and isinstance(problem, OnExamples):
         metric = "accuracy" if problem.schema.classifies and not problem.schema.next_token else "loss"
     elif metric == "auto":
         metric = "objective"
-    if metric not in OF_CLASSES:
+    if metric not in (*OF_CLASSES, "bits_per_byte"):
         _require_one_loss(metric, jobs)
     if metric in ("objective", "gap"):
         _require_one_objective(metric, jobs)
@@ -81,7 +90,15 @@ def _same_data(one: Job, other: Job) -> bool:
     """A dataset that is a whole objective has no checksum, and its keys define it."""
     if one.data_checksum is None:
         return not difference(one.request.config["dataset"], other.request.config["dataset"])
+    texts = [job.data.text.checksum for job in (one, other) if job.data and job.data.text]
+    if len(texts) == 2 and one.encoding != other.encoding:
+        first, second = (job.request.config["dataset"] | {"tokenizer": None} for job in (one, other))
+        return texts[0] == texts[1] and not difference(first, second)
     return one.data_checksum == other.data_checksum
+
+
+def _logs_bits_per_byte(job: Job) -> bool:
+    return "train_bits_per_byte" in job.trial.problem.derived({"train_loss": 1.0})
 
 
 def _require_one_loss(metric: str, jobs: Sequence[Job]) -> None:

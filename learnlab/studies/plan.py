@@ -18,7 +18,7 @@ from learnlab.studies.search import Candidate, Space, dimension
 FORMAT = 2
 UNNAMED = "default"  # the one workload of a comparison that names none
 
-Metric = Literal["auto", "accuracy", "auc", "f1", "loss", "objective", "gap"]
+Metric = Literal["auto", "accuracy", "auc", "f1", "loss", "bits_per_byte", "objective", "gap"]
 Tuning = Literal["each", "once"]
 
 

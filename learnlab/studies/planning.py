@@ -23,9 +23,10 @@ from learnlab.runs.unused import warn_of
 from learnlab.settings import ANNOTATIONS, Component, locate
 from learnlab.solvers.solver import Solver
 from learnlab.studies.definitions import KEYS, Keys, MethodDefinition, WorkloadDefinition
+from learnlab.studies.lr_limit import within_max_lr
 from learnlab.studies.measure import MONITORED
 from learnlab.studies.plan import Method, Settings, Workload, naming
-from learnlab.studies.search import Choices, Range, candidates, search_space
+from learnlab.studies.search import Choices, Range, as_node, candidates, search_space
 
 _PARTS = ("optimizer", "schedule", "regularizer", "model", "loss")  # the groups that a method may choose from
 _LENGTH = ("train.epochs", "train.steps")
@@ -108,16 +109,19 @@ class WorkloadComposer:
         if "optimizer.lr" in space:  # a candidate's rate is given
             config["train"]["limit_lr"] = False
         seeds = [settings.search_seeds(search)[0] for search in range(settings.searches)]
-        return Method(
+        method = Method(
             name=name,
             folder="",
             overrides=overrides,
             config=config,
-            space={key: dataclasses.asdict(span) for key, span in space.items()},
+            space={key: as_node(span) for key, span in space.items()},
             candidates=[candidates(space, settings.budget, seed) for seed in seeds],
             own_length=is_solver or bool(set(_LENGTH).intersection(map(key_of, own))),
             shares=self._shares(config, {*map(key_of, own), *space}, optimizer) if optimizer else {},
         )
+        if optimizer and optimizer.max_lr is not Optimizer.max_lr:
+            return within_max_lr(method, is_given=any(_gives_a_range(w, "optimizer.lr") for w in overrides))
+        return method
 
     def _without_leftovers(
         self, words: list[str], own: list[str], optimizer: Any

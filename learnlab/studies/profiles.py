@@ -30,7 +30,11 @@ def overall_table(repeats: pd.DataFrame, settings: Settings) -> pd.DataFrame:
     diverged = set(repeats["method"][repeats["diverged"]])
     # Hits and misses can agree by luck. A ratio that is greater by 1 on one workload is the step assumed.
     resolution = 1 / ((MAX_RATIO - 1) * repeats["workload"].nunique())
-    table = paired_table(scores, True, settings.level, settings.reference, diverged, resolution)
+    failed = repeats["diverged"] | repeats["collapsed"]
+    failures = failed.groupby([repeats["repeat"], repeats["method"]]).any().unstack()
+    table = paired_table(
+        scores, True, settings.level, settings.reference, diverged, resolution, failures=failures
+    )
     table = table.rename(columns={"mean": "score", "ci_low": "score_low", "ci_high": "score_high"})
     table[["score_low", "score_high"]] = table[["score_low", "score_high"]].clip(0, 1)
     table[["difference_low", "difference_high"]] = table[["difference_low", "difference_high"]].clip(-1, 1)

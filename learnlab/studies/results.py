@@ -14,10 +14,11 @@ class RunResult(NamedTuple):
     history: Callable[[], pd.DataFrame]  # as in metrics.csv
     ran_alone_on: str | None = None  # the kind of device, if its seconds are its own
     stored_run: int | None = None  # its number in the stored results
+    collapsed: bool = False  # by its own record
 
 
 def result_in(path: Path) -> RunResult:
     folder = RunFolder(path)
     record = folder.record()
     device = record["environment"]["device"] if record["group_size"] == 1 else None
-    return RunResult(record["metrics"], folder.history, device)
+    return RunResult(record["metrics"], folder.history, device, collapsed=record["status"] == "collapsed")

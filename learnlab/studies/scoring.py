@@ -11,6 +11,7 @@ from learnlab.config.overrides import spelled
 from learnlab.config.plain import Request, is_setting, leaves
 from learnlab.engine.group import TrialGroup
 from learnlab.runs.jobs import make_jobs, reload_data
+from learnlab.runs.trivial import Trivial
 from learnlab.studies.folder import Tables
 from learnlab.studies.measure import Measure, is_of_classes
 from learnlab.studies.plan import Method, Plan, Settings, Workload
@@ -23,6 +24,7 @@ from learnlab.studies.tuning import Tuned
 # Another machine's rounding can move all of a method's scores one way. So beside stored results, a ratio is
 # taken to vary by this share at least.
 OTHER_MACHINE = 0.002
+NOTHING = 0.1  # a run that gains less than this share of what the best run does may have learnt nothing
 _FIRST_COLUMNS = [
     *("method", "mean", "ci_low", "ci_high", "difference", "difference_low", "difference_high", "verdict"),
     *("metric", "settings", "grad_evals", "target", "grad_evals_to_target", "diverged", "tuning_diverged"),
@@ -33,12 +35,17 @@ _FIRST_COLUMNS = [
 class Confirmed:
     """A confirming run. One that diverged scores what its untrained model does, on the same split."""
 
-    def __init__(self, request: Request, result: RunResult, measure: Measure) -> None:
+    def __init__(
+        self, request: Request, result: RunResult, measure: Measure, trivial: Trivial | None
+    ) -> None:
+        self.trivial = trivial
         self.request, self.history, self._measure = request, result.history(), measure
         self.ran_alone_on, self.stored_run, final = result.ran_alone_on, result.stored_run, result.metrics
         self.diverged = final.get(measure.selecting) is None or final.get(measure.reporting) is None
+        self.collapsed = result.collapsed and not self.diverged
         if self.diverged:
             final = self.history.iloc[0].to_dict()
+        self.metrics = self.history.iloc[-1].to_dict() | final  # stored results have the others as curves
         if measure.reporting not in final:
             trial = make_jobs([request], reload_data)[0].trial
             untrained = TrialGroup([trial], trial.arrays())
@@ -46,10 +53,14 @@ class Confirmed:
             final |= untrained.test()[0]
         self.score, self.validation = float(final[measure.reporting]), float(final[measure.selecting])
 
+    @property
+    def failed(self) -> bool:
+        return self.diverged or self.collapsed
+
     def cost(self, target: float, column: str) -> float:
         """A column of metrics.csv at the first evaluation that reaches the target. NaN if none does."""
         reached = self._measure.sign * (self.history[self._measure.selecting] - target) >= 0
-        return self.history[column][reached].iloc[0] if reached.any() and not self.diverged else math.nan
+        return self.history[column][reached].iloc[0] if reached.any() and not self.failed else math.nan
 
 
 class Outcome(NamedTuple):
@@ -62,12 +73,35 @@ class Outcome(NamedTuple):
     def diverged(self) -> int:
         return sum(run.diverged for run in self.runs)
 
+    @property
+    def failed(self) -> int:
+        return sum(run.failed for run in self.runs)
+
+
+def mark_collapsed(runs: list[Confirmed], measure: Measure) -> None:
+    """Mark those of a workload's runs that learnt nothing, where another shows that there was more to learn.
+
+    A run alone cannot tell a failure from a task that is too hard, and stored results record no status.
+    """
+    sound = [(run, run.trivial) for run in runs if run.trivial and not run.failed]
+    if not sound:
+        return
+    best, trivial = max(sound, key=lambda pair: measure.sign * pair[0].validation)
+    if not all(trivial.is_beaten(best.metrics, [split]) for split in trivial.targets.keys() - {"test"}):
+        return
+    for run, own in sound:
+        is_behind = own.metrics != trivial.metrics or own.gain(run.metrics) < NOTHING * trivial.gain(
+            best.metrics
+        )
+        run.collapsed = is_behind and not own.is_beaten(run.metrics)
+
 
 def tables(plan: Plan, measures: dict[str, Measure], outcomes: list[Outcome], root: Path) -> Tables:
     settings, several = plan.settings, len(plan.workloads) > 1
     verdicts, repeats, budgets = [], [], []
     for workload in plan.workloads:
         own, measure = [o for o in outcomes if o.workload is workload], measures[workload.name]
+        mark_collapsed([run for outcome in own for run in outcome.runs], measure)
         target = _default_target(own, measure, several) if workload.target is None else workload.target
         verdicts.append(_verdicts(own, measure, settings, target))
         repeats += _repeats(own, settings, target, root)
@@ -80,12 +114,12 @@ def tables(plan: Plan, measures: dict[str, Measure], outcomes: list[Outcome], ro
 
 
 def _default_target(outcomes: list[Outcome], measure: Measure, decides_the_overall_score: bool) -> float:
-    """The best validation score that every method typically reaches, of the methods that never diverged.
+    """The best validation score that every method typically reaches, of the methods that never failed.
 
     One poor method would make that so easy that the others tie. So where the target decides the overall
     score, it is the best that more than half of the methods reach in every repeat.
     """
-    sound = [outcome for outcome in outcomes if not outcome.diverged]
+    sound = [outcome for outcome in outcomes if not outcome.failed]
     finals = [[measure.sign * run.validation for run in outcome.runs] for outcome in sound]
     if not finals:
         return math.nan
@@ -97,6 +131,7 @@ def _default_target(outcomes: list[Outcome], measure: Measure, decides_the_overa
 def _verdicts(outcomes: list[Outcome], measure: Measure, settings: Settings, target: float) -> pd.DataFrame:
     scores = pd.DataFrame({o.method.name: [run.score for run in o.runs] for o in outcomes})
     diverged = [outcome.method.name for outcome in outcomes if outcome.diverged]
+    failures = pd.DataFrame({o.method.name: [run.failed for run in o.runs] for o in outcomes})
     # tuning=once keeps the statistics of its first release, so that a stored table comes out as it was.
     is_share, is_repeated = is_of_classes(measure.reporting), settings.tuning == "each"
     by_ratio = is_repeated and not is_share and bool((scores > 0).all(axis=None))
@@ -104,7 +139,15 @@ def _verdicts(outcomes: list[Outcome], measure: Measure, settings: Settings, tar
     has_stored = any(run.stored_run is not None for outcome in outcomes for run in outcome.runs)
     rounding = OTHER_MACHINE if has_stored else 0.0
     table = paired_table(
-        scores, measure.sign > 0, settings.level, settings.reference, diverged, resolution, by_ratio, rounding
+        scores,
+        measure.sign > 0,
+        settings.level,
+        settings.reference,
+        diverged,
+        resolution,
+        by_ratio,
+        rounding,
+        failures,
     )
     if is_share or by_ratio:
         table[["ci_low", "ci_high"]] = table[["ci_low", "ci_high"]].clip(0, 1 if is_share else None)
@@ -118,7 +161,7 @@ def _verdicts(outcomes: list[Outcome], measure: Measure, settings: Settings, tar
 
 def _details(outcome: Outcome, measure: Measure, settings: Settings, target: float) -> dict[str, Any]:
     runs, tuned, middle = outcome.runs, outcome.tuned, (len(outcome.runs) - 1) // 2
-    typical = sorted(range(len(runs)), key=lambda r: (runs[r].diverged, -measure.sign * runs[r].validation))
+    typical = sorted(range(len(runs)), key=lambda r: (runs[r].failed, -measure.sign * runs[r].validation))
     widen = tuned.ends_to_widen()
     return {
         "method": outcome.method.name,
@@ -128,6 +171,8 @@ def _details(outcome: Outcome, measure: Measure, settings: Settings, target: flo
         "target": target,
         "grad_evals_to_target": np.sort([run.cost(target, "grad_evals") for run in runs])[middle],
         "diverged": outcome.diverged,
+        "collapsed": outcome.failed - outcome.diverged,
+        "failed": outcome.failed,
         "tuning_diverged": tuned.diverged,
         "at_edge": " ".join(widen),
         "workload": outcome.workload.name,
@@ -171,6 +216,7 @@ def _repeats(outcomes: list[Outcome], settings: Settings, target: float, root: P
             "score": run.score,
             "validation": run.validation,
             "diverged": run.diverged,
+            "collapsed": run.collapsed,
             "grad_evals_to_target": run.cost(target, "grad_evals"),
             "seconds_to_target": run.cost(target, "seconds") if is_timed else math.nan,
             "timed": is_timed,

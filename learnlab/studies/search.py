@@ -1,5 +1,6 @@
 """Search spaces, as an option's YAML gives them, and the candidates drawn from them."""
 
+import dataclasses
 import math
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
@@ -28,6 +29,7 @@ class Range(Component):
     high: float
     scale: Literal["log", "linear", "complement"] = "log"
     whole: bool = False  # set for an integer setting
+    capped: bool = False  # set where the optimizer accepts no value above `high`
 
     def value(self, share: float) -> float:
         """The value that far along the range, to four digits, so that it can be typed again."""
@@ -78,6 +80,11 @@ def dimension(node: Any, key: str) -> Range | Choices:
     if found.whole and (found.scale == "complement" or math.ceil(found.low) > found.high):
         raise Refusal(f"{key} is for whole numbers. Give a range that holds some, on a log or linear scale.")
     return found
+
+
+def as_node(span: Range | Choices) -> dict[str, Any]:
+    """The inverse of `dimension`."""
+    return {key: value for key, value in dataclasses.asdict(span).items() if key != "capped" or value}
 
 
 def candidates(space: Space, budget: int, seed: int) -> list[Candidate]:

@@ -3,7 +3,7 @@
 import bisect
 import math
 from collections.abc import Collection
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,7 @@ POWER = 0.8  # the chance with which a "detectable" difference is detected
 MAX_REPEATS = 1000  # the most that are ever advised
 
 TIE = "no detectable difference"
+REFERENCE_FAILED = "reference failed"
 
 
 class Estimate(NamedTuple):
@@ -69,6 +70,7 @@ def paired_table(
     resolution: float = 0.0,
     by_ratio: bool = False,
     least_log_deviation: float = 0.0,
+    failures: pd.DataFrame | None = None,
 ) -> pd.DataFrame:
     """`scores` has a column a method and a row a repeat. Returns a row a method, the best mean first.
 
@@ -77,39 +79,64 @@ def paired_table(
     reference, for its pairs. The chance that any of them misses is at most 1 - level, if the paired
     differences are normal. With `by_ratio`, it is the logarithms of the paired ratios that should be.
 
-    A method that `diverged` comes after all that did not, and never leads or is better. Scores that move in
-    steps of `resolution` can agree by luck, so a difference is taken to vary at least as two roundings do.
-    The logarithm of a ratio is taken to vary by `least_log_deviation` at least.
+    `failures` marks the runs that diverged or collapsed, and `diverged` names the methods with one of the
+    first kind. A method with either comes after all that have none, and never leads or is better. A failed
+    run also widens the interval, which must not shield its method: see `_without_shelter`.
+
+    Scores that move in steps of `resolution` can agree by luck, so a difference is taken to vary at least as
+    two roundings do. The logarithm of a ratio is taken to vary by `least_log_deviation` at least.
     """
     sign = 1 if higher_is_better else -1
     means = (sign * scores.mean(skipna=False)).fillna(-np.inf)
-    order = sorted(scores.columns, key=lambda method: (method in diverged, -means[method]))
+    failures = pd.DataFrame(False, scores.index, scores.columns) if failures is None else failures
+    failed = {*diverged, *failures.columns[failures.any()]}
+    order = sorted(scores.columns, key=lambda method: (method in failed, -means[method]))
     base = order[0] if reference is None else reference
-    has_base = reference is not None or base not in diverged
+    has_base = reference is not None or base not in failed
     against = scores[base] if has_base else scores[base] * math.nan
     alpha = (1 - level) / (math.comb(len(order), 2) if reference is None else len(order) - 1)
+
+    def pair(method: str, repeats: Any) -> Paired:
+        own, other = scores[method][repeats], against[repeats]
+        if by_ratio:
+            return _by_ratio(own, other, alpha, 0.0 if method == base else least_log_deviation)
+        return _by_difference(own, other, alpha, 0.0 if method == base else resolution)
+
     rows = []
     for method in order:
-        own = Estimate.of(scores[method], 1 - level)
-        if by_ratio:
-            paired = _by_ratio(scores[method], against, alpha, 0.0 if method == base else least_log_deviation)
-        else:
-            paired = _by_difference(scores[method], against, alpha, 0.0 if method == base else resolution)
+        own, paired = Estimate.of(scores[method], 1 - level), pair(method, slice(None))
+        for loser, raises_difference in ((method, sign < 0), (base, sign > 0)):
+            if method != base and 2 <= (sound := ~failures[loser]).sum() < len(sound):
+                paired = _without_shelter(paired, pair(method, sound), raises_difference)
         worst, best = sorted((sign * paired.difference_low, sign * paired.difference_high))
         if method == base and has_base:
             verdict, paired = (
                 "best" if reference is None else "reference",
                 paired._replace(detectable=math.nan, detectable_ratio=math.nan),
             )
-        elif best < 0 and base not in diverged:
+        elif best < 0 and base not in failed:
             verdict = "worse"
-        elif method in diverged:
-            verdict = "diverged"
+        elif method in failed:
+            verdict = "diverged" if method in diverged else "collapsed"
+        elif worst > 0:
+            verdict = "better"
         else:
-            verdict = "better" if worst > 0 else TIE
+            verdict = REFERENCE_FAILED if base in failed else TIE
         paired = paired if verdict == TIE else paired._replace(more_seeds=math.nan)
         rows.append((method, own.mean, *own.interval, verdict, *paired))
     return pd.DataFrame(rows, columns=["method", "mean", "ci_low", "ci_high", "verdict", *Paired._fields])
+
+
+def _without_shelter(paired: Paired, sound: Paired, raises_difference: bool) -> Paired:
+    """Narrow the end of the intervals that favours a method with failed runs, to that of its `sound` repeats.
+
+    Its failures can only make it worse than it is without them, so that bound holds for all its repeats too.
+    """
+    ends, (inner, outer) = {}, (max, min) if raises_difference else (min, max)
+    for name in ("difference", "ratio"):
+        end = f"{name}_{'low' if raises_difference else 'high'}"
+        ends[end] = inner(getattr(paired, end), outer(getattr(sound, end), getattr(paired, name)))
+    return paired._replace(**ends)
 
 
 def _by_difference(own: pd.Series, base: pd.Series, alpha: float, resolution: float) -> Paired:

@@ -87,10 +87,10 @@ class Tuned:
         for column, (key, span) in enumerate(ranges.items()):
             chosen = np.median([span.share(candidate[key]) for candidate in self.chosen])
             end, nearness = ("high", places[:, column]) if chosen > 0.5 else ("low", 1 - places[:, column])
-            is_least_possible = end == "low" and span.low == (1 if span.whole else 0)
+            is_last_possible = span.low == (1 if span.whole else 0) if end == "low" else span.capped
             lost_there = any(t.diverged and near > 1 - NEAR for t, near in zip(pooled, nearness, strict=True))
             others = np.delete(places, column, axis=1)
-            is_open = abs(chosen - 0.5) > 1 / 6 and not is_least_possible and not lost_there
+            is_open = abs(chosen - 0.5) > 1 / 6 and not is_last_possible and not lost_there
             if is_open and improves_to_the_end(nearness, others, ranks):
                 ends[key] = end
         return ends

@@ -13,7 +13,14 @@ from learnlab.runs.folder import Record
 from learnlab.runs.sweep import Summary, length_warnings
 
 SHOWN_TRIALS = 10
-TITLES = {"loss": "loss", "perplexity": "perplexity", "accuracy": "accuracy", "rmse": "RMSE", "r2": "R²"}
+_TEST_METRICS = ("accuracy", "loss", "bits_per_byte", "rmse", "r2")
+TITLES = {
+    "loss": "loss",
+    "perplexity": "perplexity",
+    "bits_per_byte": "bits per byte",
+    "accuracy": "accuracy",
+}
+TITLES |= {"rmse": "RMSE", "r2": "R²"}
 
 
 def print_run(record: Record, path: Path) -> None:
@@ -21,11 +28,8 @@ def print_run(record: Record, path: Path) -> None:
     if splits := [split for split in ("train", "val", "test") if f"{split}_loss" in metrics]:
         trivial = record.get("trivial", {})  # earlier releases recorded none
         columns = [(title, kind, metrics) for kind, title in TITLES.items() if f"train_{kind}" in metrics]
-        columns += [
-            (f"trivial {TITLES[kind]}", kind, trivial)
-            for kind in ("accuracy", "rmse")
-            if f"train_{kind}" in trivial
-        ]
+        if kind := next((kind for kind in ("accuracy", "rmse", "loss") if f"train_{kind}" in trivial), None):
+            columns.append((f"trivial {TITLES[kind]}", kind, trivial))
         rows = [
             [split, *(_format(kind, found[f"{split}_{kind}"]) for _, kind, found in columns)]
             for split in splits
@@ -46,7 +50,7 @@ def print_run(record: Record, path: Path) -> None:
 
 def print_sweep(summary: Summary, path: Path) -> None:
     table, criterion, ranked = summary.table, summary.criterion, summary.ranked()
-    if criterion is not None:
+    if criterion is not None and len(ranked):
         # Test metrics appear for the chosen trial alone, so that the eye cannot select on them either.
         columns = [
             "trial",
@@ -60,15 +64,16 @@ def print_sweep(summary: Summary, path: Path) -> None:
         best = shown[0]
         scores = {
             name: best[name]
-            for name in (criterion, "test_accuracy", "test_loss", "test_rmse", "test_r2")
+            for name in (criterion, *(f"test_{kind}" for kind in _TEST_METRICS))
             if best.get(name) is not None and not math.isnan(best[name])
         }
         settings = {key: best[key] for key in summary.swept}
         print(f"Best trial by {criterion}: {best['trial']} ({_listing(settings | scores)})")
         if "seed" in summary.swept and len(summary.swept) > 1:
-            means = summary.seed_means().dropna().sort_values(ascending=summary.ascending, kind="stable")
-            for row in means.head(1).reset_index().to_dict("records"):
-                print(f"Best mean over seeds: {_listing(row)}")
+            for first, means in Summary(summary.seed_means(), []).ranked().head(1).iterrows():
+                values = table.loc[[first], [key for key in summary.swept if key != "seed"]]
+                setting = values.to_dict("records")[0] | {criterion: means[criterion]}
+                print(f"Best mean over seeds: {_listing(setting)}")
     for text in length_warnings(summary):
         print(text)
     counts = ", ".join(f"{count} {status}" for status, count in table["status"].value_counts().items())

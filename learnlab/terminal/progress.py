@@ -32,7 +32,7 @@ class ProgressDisplay:
             disable=quiet or not sys.stderr.isatty(),
         )
         self._task = self._bar.add_task("compiling", total=None)
-        self._trials = self._ended = self._total = self._done = self._timed = 0
+        self._trials = self._ended = self._total = self._done = self._untaken = self._timed = 0
         self._loss = math.nan
         self._began: float | None = None
         self._last = self._next_line = 0.0
@@ -75,9 +75,10 @@ class ProgressDisplay:
             self._done += steps
             self._is_compiled = True  # the loop skips, if only 0 steps, as soon as its trials are ready
 
-    def trial_ended(self) -> None:
+    def trial_ended(self, untaken: int = 0) -> None:
         with self._counting:
             self._ended += 1
+            self._untaken += untaken
 
     def tick(self) -> None:
         """Show that a long compilation or step is alive. A thread calls this while the display is open."""
@@ -112,7 +113,7 @@ class ProgressDisplay:
         parts += [] if math.isnan(self._loss) else [f"loss {self._loss:.4g}"]
         if self._timed and self._began is not None and self._last > self._began:
             speed = self._timed / (self._last - self._began)
-            left = datetime.timedelta(seconds=round((self._total - self._done) / speed))
+            left = datetime.timedelta(seconds=round((self._total - self._done - self._untaken) / speed))
             parts += [f"{speed:,.{0 if speed >= 10 else 2}f} steps/s", f"{left} left"]
         return "  ".join(parts)
 

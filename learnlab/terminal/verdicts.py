@@ -63,7 +63,7 @@ def _print_workload(
             row["method"],
             precision.interval(row["mean"], row["ci_low"], row["ci_high"]),
             _difference(row, precision),
-            row["verdict"],
+            remarks.verdict_text(row),
             "not reached" if pd.isna(cost := row["grad_evals_to_target"]) else f"{cost:,.0f}",
         ]
         for row in rows.to_dict("records")
@@ -103,7 +103,7 @@ def _print_overall(verdicts: pd.DataFrame, overall: pd.DataFrame, plan: Plan) ->
     for name, rows in verdicts.groupby("workload", sort=False):
         precision = Precision.of_verdicts(rows)
         for row in rows.to_dict("records"):
-            means[name, row["method"]] = "diverged" if row["diverged"] else precision.number(row["mean"])
+            means[name, row["method"]] = remarks.failure_word(row) or precision.number(row["mean"])
     names, records = plan.extent.workloads, overall.to_dict("records")
     cells = [
         [

@@ -91,14 +91,13 @@ class Rounded(Fitted):
         return self.inner(jnp.round(4 * x) / 4)
 
 
-def test_masked_gradients_are_reported_and_a_broken_constraint_is_caught(mlp, monkeypatch):
+def test_masked_gradients_are_refused_and_a_broken_constraint_is_caught(mlp, monkeypatch):
     subject, attack = Subject(mlp, False), Fgsm(eps=0.1, norm="linf", points=1, split="test", limit=None)
     subject.predictor = replace(
         subject.predictor, fitted=Rounded(params=None, inner=subject.predictor.fitted)
     )
-    findings = attack(subject)
-    assert findings.summary["vanishing_gradients"] == round(359 * findings.summary["clean_accuracy"]) > 300
-    assert "gradient vanished" in findings.warnings[0]
+    with pytest.raises(Refusal, match=r"gradient vanished for (3\d\d) of the \1 .*analysis=autoattack"):
+        attack(subject)
 
     for cheat in (lambda x: (x + 0.101).clip(0, 1), lambda x: x - 0.05):
 

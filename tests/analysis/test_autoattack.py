@@ -5,6 +5,7 @@ from support import OWN
 
 from learnlab.attacks import apgd, square
 from learnlab.attacks.threat import Threat
+from learnlab.errors import Refusal
 
 QUICK = "analysis=autoattack analysis.limit=64 analysis.steps=30"
 
@@ -51,13 +52,14 @@ def test_on_a_linear_model_it_finds_what_the_exact_attack_does(linear, evaluate,
 
 
 @pytest.mark.long
-def test_a_model_that_rounds_its_inputs_fools_pgd_and_not_autoattack(train, evaluate):
+def test_a_model_that_rounds_its_inputs_is_refused_by_pgd_and_broken_by_autoattack(train, evaluate):
     run = train(
         f"{OWN} model=own model.kind=rounding dataset.normalize=none optimizer=adam optimizer.lr=0.02"
     )
     threat = "analysis.eps=0.2 analysis.limit=64 analysis.points=1"
-    fooled = evaluate(run, f"analysis=pgd {threat}", trust=True).summary
+    with pytest.raises(Refusal, match="gradient vanished"):
+        evaluate(run, f"analysis=pgd {threat}", trust=True)
     found = evaluate(run, f"{QUICK} analysis.queries=500 {threat}", trust=True)
-    assert fooled["robust_accuracy"] > 0.7 and found.summary["robust_accuracy"] < 0.2
+    assert found.summary["clean_accuracy"] > 0.7 and found.summary["robust_accuracy"] < 0.2
     assert found.summary["broken_by_square"] == (found.examples["broken_by"] == "square").sum() > 20
     assert any("gradients may be masked" in warning for warning in found.summary["warnings"])

@@ -144,10 +144,9 @@ def test_a_kernel_machine_is_bounded_through_its_three_methods(trained, normaliz
     subject.predictor = replace(subject.predictor, fitted=LinearKernel(params=run.params["output"]))
     problem = SimpleNamespace(data=subject.data._replace(test=None), size=subject.problem.size)
     subject.job = SimpleNamespace(encoding=None, trial=SimpleNamespace(problem=problem))
-    findings, capacity = BOUND(subject), family(subject).capacity
-    assert (findings.summary["family"], findings.summary["holdout_bound"]) == ("kernel", None)
-    assert any("not rigorous" in warning for warning in findings.warnings) == (normalize == "standard")
+    summary = BOUND(subject).summary
     if normalize == "none":
-        assert capacity == pytest.approx(as_linear, rel=1e-5)
-    else:  # standardized inputs have a mean square of 1
-        assert capacity.per_norm == pytest.approx(2 * np.sqrt(10 * 64 / problem.size), rel=1e-5)
+        assert (summary["family"], summary["holdout_bound"]) == ("kernel", None)
+        assert family(subject).capacity == pytest.approx(as_linear, rel=1e-5)
+    else:  # the kernel depends on the sample, through the moments that standardize its inputs
+        assert (family(subject), summary["bound"]) == (None, 1)

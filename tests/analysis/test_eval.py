@@ -42,7 +42,9 @@ def test_regression_is_scored_by_residuals(trained, evaluate):
     )
 
     subject = Subject(run, False)
-    subject.job = subject.job._replace(encoding={"target_mean": 100.0, "target_scale": 10.0})
+    subject.job = subject.job._replace(
+        data=subject.job.data._replace(encoding={"target_mean": 100.0, "target_scale": 10.0})
+    )
     scaled = Accuracy(split="val", limit=None, delta=0.05)(subject)
     assert scaled.summary["rmse"] == pytest.approx(10 * found.summary["rmse"])
     columns = ["label", "prediction"]
@@ -131,3 +133,13 @@ def test_gradient_variance_against_the_whole_table_of_gradients(linear, evaluate
     draws = [gradients[rng.permutation(len(y))[:128]].mean(axis=0) - mean for _ in range(8000)]
     assert found.summary["minibatch_variance"] == pytest.approx(np.square(draws).sum(axis=1).mean(), rel=0.04)
     assert found.summary["method_variance"] == pytest.approx(128 * linear.results["objective"])
+
+
+def test_a_limit_on_a_sorted_split_takes_examples_from_all_of_it(train, evaluate):
+    x = np.random.RandomState(0).randn(600, 2) + np.repeat([[0], [3], [6]], 200, axis=0)
+    np.savez("sorted.npz", x=x, y=np.arange(600) // 200)
+    run = train(
+        "dataset=npz dataset.path=sorted.npz dataset.test_path=sorted.npz model=linear train.epochs=1"
+    )
+    labels = evaluate(run, "analysis=fgsm analysis.limit=60").examples["label"]
+    assert labels.value_counts().tolist() == [20, 20, 20]

@@ -3,12 +3,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 from scipy import stats
-from support import assert_identical, flat, trial_of
+from support import assert_identical, flat, options, trial_of
 
 import learnlab
 from learnlab.analysis.inequalities import bernstein_upper, kl_upper, pac_bayes
 from learnlab.analysis.subject import Subject
 from learnlab.errors import Refusal
+from learnlab.problems import posterior
 
 LINE = "posterior=gaussian dataset=halfspaces dataset.count=1 dataset.dim=4 dataset.rows=400"
 LINE += " dataset.validation=0"
@@ -100,6 +101,44 @@ def test_the_evidence_never_reaches_a_learnt_prior(train, evaluate):
     for step in Path(run.path, "checkpoints").iterdir():
         step.rename(step.with_name(f".lost-{step.name}"))
     assert_identical(learnlab.resume(run.path, quiet=True), train(f"{line} dataset.path=changed.npz"))
+
+
+def write_images(name, evidence_shift):
+    """80 images, of which the 40 that come last after the split's shuffle are the evidence."""
+    x, evidence = (
+        np.random.RandomState(1).randint(100, size=(80, 4, 4, 1)),
+        np.random.RandomState(0).permutation(80)[40:],
+    )
+    y = x[:, 0, 0, 0] > 50
+    x[evidence], y[evidence] = x[evidence] + evidence_shift, y[evidence] ^ bool(evidence_shift)
+    np.savez(name, x=x.astype(np.uint8), y=y)
+    line = f"posterior=gaussian dataset=npz dataset.path={name} dataset.normalize=none dataset.validation=0"
+    return f"{line} dataset.test=0 model.hidden=[4] optimizer=adam train.batch_size=10 train.steps=8 {LEARNT}"
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("regularizer", options("regularizer"))
+def test_no_regularizer_carries_the_evidence_to_the_prior(train, regularizer):
+    lines = [f"{write_images(f'{shift}.npz', shift)} regularizer={regularizer}" for shift in (0, 150)]
+    if regularizer == "l1_ball":
+        with pytest.raises(Refusal, match="constraint"):
+            train(f"{lines[0]} optimizer=sgd")
+        return
+    (_, one, one_mean, _), (_, other, other_mean, _) = (distribution(train(line)) for line in lines)
+    np.testing.assert_array_equal(flat(one["frame"]), flat(other["frame"]))
+    assert not np.array_equal(one_mean, other_mean)
+
+
+@pytest.mark.long
+def test_a_stored_run_whose_prior_saw_the_evidence_is_not_certified(train, evaluate, monkeypatch):
+    line = write_images("a.npz", 150)
+    whole = trial_of(f"{line} posterior.prior_examples=0 posterior.prior_steps=0").problem.data.normalizer
+    with monkeypatch.context() as patch:  # as version 0.1 trained
+        patch.setattr(posterior, "fit_normalizer", lambda *args: whole)
+        leaky, sound = (train(f"{line} regularizer={name}") for name in ("cutout", "l2"))
+    with pytest.raises(Refusal, match="prior has seen the evidence"):
+        evaluate(leaky, CERTIFY)
+    assert evaluate(sound, CERTIFY).summary["prior_examples"] == 40
 
 
 @pytest.mark.parametrize(

@@ -35,7 +35,7 @@ def test_train_with_defaults_then_predict(tmp_path):
     assert np.mean(pd.read_csv("out/p.csv")["prediction"] == digits.target) > 0.99
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_the_main_job(mnist):
     run = at_full_speed("optimizer=acc_sgd dataset=mnist")
     assert run.record["problem"]["examples"] == {"train": 54_000, "val": 6_000, "test": 10_000}

@@ -8,7 +8,7 @@ import pandas as pd
 import psutil
 import pytest
 import yaml
-from support import LEARNLAB, SMALL, assert_identical, process
+from support import LEARNLAB, SMALL, TINY_MODEL, assert_identical, process, write_words
 
 import learnlab
 
@@ -71,3 +71,18 @@ def test_optuna_searches_and_leaves_an_ordinary_sweep():
     assert (len(summary), set(summary["status"])) == (6, {"finished", "diverged"})
     best = yaml.safe_load(Path("sweep/optimization_results.yaml").read_text())
     assert best["best_value"] == summary["objective"].min()
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("direction", ["minimize", "maximize"])
+@pytest.mark.parametrize("data", [SMALL, f"dataset=corpus dataset.path=words.txt {TINY_MODEL}"])
+def test_optuna_seeks_the_trial_that_the_sweep_ranks_first(direction, data):
+    write_words("words.txt")
+    search = f"hydra/sweeper=optuna hydra.sweeper.direction={direction} hydra.sweeper.sampler.seed=0"
+    search += " hydra.sweeper.n_trials=4 hydra.sweeper.n_jobs=4 optimizer.lr=tag(log,interval(1e-5,0.03))"
+    result = process(f"train -m {data} optimizer=adam train.steps=20 {search} hydra.sweep.dir=sweep")
+    assert result.returncode == 0, result.stderr
+    summary = pd.read_csv("sweep/summary.csv")
+    best = summary["val_accuracy"].idxmax() if data == SMALL else summary["val_loss"].idxmin()
+    found = yaml.safe_load(Path("sweep/optimization_results.yaml").read_text())["best_params"]
+    assert found["optimizer.lr"] == pytest.approx(summary["optimizer.lr"][best])

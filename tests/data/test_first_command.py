@@ -176,21 +176,21 @@ def test_extending_a_run_whose_automatic_length_is_greater_changes_nothing(train
         (NOISE, "model=kernel_ridge", "fits only the training examples"),
         (PRICES, "model=linear optimizer=adam train.steps=3", "dataset.scale_target=true"),
         (
-            X[:, 0],
-            "model=linear optimizer=gd optimizer.lr=2.4 train.steps=1",
-            "times its start: lower optimizer.lr",
-        ),
-        (
             (NOISE > 1.3).astype(int),
             "model=linear train.steps=9",
             "the commonest class. Nor is it on the training",
         ),
     ],
-    ids=["overfitted", "large targets", "rose", "no signal"],
+    ids=["overfitted", "large targets", "no signal"],
 )
 def test_a_model_no_better_than_a_constant_gets_a_warning_with_the_cause(train, caplog, y, line, cause):
     run = train(f"{saved(y)} {line}")
     assert cause in run.record["warning"] and run.record["warning"] in caplog.text
+
+
+def test_a_useless_model_whose_objective_rose_has_collapsed(train):
+    run = train(f"{saved(X[:, 0])} model=linear optimizer=gd optimizer.lr=2.1 train.steps=1")
+    assert run.status == "collapsed" and "Its objective rose from" in run.record["cause"]
 
 
 def test_a_run_that_ends_far_above_its_start_has_diverged(train):

@@ -27,6 +27,12 @@ def pets(offline_in_an_empty_folder):
     save("pets/dog/more/2.PNG", np.full((2, 3), 200, np.uint8))
 
 
+def test_a_runs_pictures_are_no_class(write):
+    save("pets/outputs/2026-01-01/10-00-00/curves.png", np.zeros((2, 3), np.uint8))
+    write("{}", "pets/outputs/2026-01-01/10-00-00/run.json")
+    assert load().schema.classes == ("cat", "dog")
+
+
 def test_folders_are_classes(write, encode, caplog):
     write("", "pets/cat/._1.png")
     write("", "pets/cat/notes.txt")

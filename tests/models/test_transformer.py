@@ -148,6 +148,18 @@ def test_pretrained_weights_give_a_plain_gpt2s_scores_and_the_run_outlives_them(
 
 
 @pytest.mark.long
+def test_rows_that_pad_a_pretrained_embedding_are_no_tokens(train, pretrained):
+    arrays = gpt2_arrays(320, 8, 2, np.random.RandomState(0))
+    save_file(arrays, "gpt/model.safetensors")
+    line = "dataset=corpus dataset.path=text.txt dataset.context=8 model.pretrained=gpt train.steps=1"
+    run, ids = train(f"{line} optimizer=sgd optimizer.lr=1e-30"), np.arange(252, 260)
+    expected = plain_gpt2(arrays, ids, layers=2, heads=2)[:, :260]
+    np.testing.assert_allclose(run.scores(ids[None])[0], expected, atol=1e-4)
+    with pytest.raises(Refusal, match="must be the model's own"):
+        trial_of(f"{line} dataset.tokenizer=bytes")
+
+
+@pytest.mark.long
 def test_a_language_model_learns_a_text_and_writes_it(train):
     run = train(f"{TINY} dataset.stride=1 optimizer=muon optimizer.adam_lr=0.01 train.steps=150")
     assert run.results["val_loss"] < 0.3

@@ -125,7 +125,7 @@ def test_a_method_that_diverged_never_leads_and_is_scored_on_the_test_split(caps
     assert table["mean"]["gd"] == pytest.approx(np.mean(np.load("test.npz")["y"] ** 2) / 2, rel=1e-5)
     assert table["mean"]["gd"] < table["mean"]["sgd"] and np.isnan(table["grad_evals_to_target"]["gd"])
     against = compare(f"{line} +methods.sgd.optimizer.lr=0.5 reference=gd")
-    assert against["verdict"].to_dict() == {"sgd": "no detectable difference", "gd": "reference"}
+    assert against["verdict"].to_dict() == {"sgd": "reference failed", "gd": "reference"}
 
     table = compare(f"{line} +methods.sgd.optimizer.lr=1e9", "lost")
     assert set(table["verdict"]) == {"diverged"} and table["difference"].isna().all()

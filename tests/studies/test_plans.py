@@ -260,7 +260,8 @@ def test_a_method_takes_the_shared_overrides_that_apply_to_it(tmp_path):
     assert (longer.config["model"]["hidden"], linear.folder, searched.folder) == ([4], "linear", "Linear-2")
 
     def warned(method):
-        row = {"method": method.name, "diverged": 0, "at_edge": "", "grad_evals": workload.grad_evals}
+        row = {"method": method.name, "diverged": 0, "collapsed": 0, "at_edge": ""}
+        row["grad_evals"] = workload.grad_evals
         return " ".join(remarks.warnings(row, workload, None))
 
     assert "optimizer.b1 is tuned for linear, and not here" in warned(searched)
@@ -334,3 +335,22 @@ def test_a_mistake_in_a_plan_is_named(text, message):
     with pytest.raises(Refusal, match=message):
         learnlab.compare(["plan=my plan (2).yaml"])
     assert not Path("outputs").exists()
+
+
+@pytest.mark.parametrize("penalty", [["regularizer=l2", "regularizer.l2.weight=1"], ["regularizer=l2"]])
+def test_sdcas_range_lies_under_the_learning_rate_that_it_accepts(tmp_path, penalty):
+    """Its limit is batch size / (l2 * n). In the second case the weight is searched too."""
+    line = "model=linear train.epochs=1 budget=6 seeds=2"
+    plan = checked(words(tmp_path / "c", {"sdca": ["optimizer=sdca", *penalty]} | BASELINE, line)).plan
+    drawn = [candidate for search in plan.workloads[0].methods[0].candidates for candidate in search]
+    betas = [c["optimizer.lr"] * c.get("regularizer.l2.weight", 1) * 1294 / 128 for c in drawn]
+    assert len(set(betas)) == 12 and max(betas) <= 1
+    if len(penalty) == 2:
+        assert min(betas) < 0.01 and max(betas) > 0.3
+
+
+def test_a_range_that_the_user_gave_and_sdca_cannot_take_is_refused(tmp_path):
+    line = "model=linear regularizer=l2 regularizer.l2.weight=1"
+    methods = {"sdca": ["optimizer=sdca", "optimizer.search.lr.low=0.5"]}
+    with pytest.raises(Refusal, match=r"begins at 0\.5, and the optimizer accepts at most 0\.0989"):
+        checked(words(tmp_path / "c", methods | BASELINE, line))

@@ -14,7 +14,7 @@ from learnlab.studies.measure import Measure
 from learnlab.studies.plan import Settings
 from learnlab.studies.profiles import overall_table, ratios
 from learnlab.studies.search import Range, at_edge, candidates, search_space
-from learnlab.studies.statistics import Estimate, paired_table
+from learnlab.studies.statistics import TIE, Estimate, paired_table
 from learnlab.studies.tuning import Tuned, expected_best
 
 
@@ -124,7 +124,7 @@ def test_the_overall_score_is_the_area_under_each_repeats_profile():
         for name, own in costs.items()
         for n, cost in enumerate(own)
     ]
-    repeats, settings = pd.DataFrame(rows), settings_of(2, 2)
+    repeats, settings = pd.DataFrame(rows).assign(collapsed=False), settings_of(2, 2)
     assert ratios(repeats, "grad_evals_to_target")["b"].tolist() == [2.5, 5, np.inf, 1]
     assert overall_table(repeats, settings)["score"].tolist() == [1, (0.5 + 0 + 0 + 1) / 4]
     missed = overall_table(repeats.assign(grad_evals_to_target=np.nan), settings)
@@ -191,3 +191,25 @@ def test_a_setting_that_one_optimizer_has_tuned_is_tuned_for_all_that_have_it():
     for node in nodes:
         numbers = {name for name in searched if isinstance(node.get(name), float)}
         assert numbers <= set(node.get("search", ())), node["_target_"]
+
+
+@pytest.mark.parametrize("by_ratio", [False, True])
+def test_a_failed_run_never_improves_its_methods_verdict(by_ratio):
+    rng = np.random.default_rng(0)
+    for _ in range(20):
+        scores = pd.DataFrame(np.exp(rng.normal([0, 0.5], 0.03, (5, 2))), columns=["good", "bad"])
+        assert list(paired_table(scores, False, 0.95, by_ratio=by_ratio)["verdict"]) == ["best", "worse"]
+        scores.loc[rng.integers(5), "bad"] = 200
+        assert paired_table(scores, False, 0.95, by_ratio=by_ratio)["verdict"][1] == TIE
+        for reference, verdicts in ((None, ["best", "worse"]), ("bad", ["better", "reference"])):
+            table = paired_table(scores, False, 0.95, reference, by_ratio=by_ratio, failures=scores > 100)
+            assert list(table["verdict"]) == verdicts
+            assert table["difference"].between(table["difference_low"], table["difference_high"]).all()
+
+
+def test_a_method_with_a_failed_run_never_leads_or_ties():
+    scores = pd.DataFrame({"lucky": [0.99, 0.98, 0.99, 0.99, 0.6], "steady": [0.9, 0.89, 0.9, 0.91, 0.9]})
+    table = paired_table(scores, True, 0.95, failures=scores < 0.7)
+    assert table[["method", "verdict"]].to_numpy().tolist() == [["steady", "best"], ["lucky", "collapsed"]]
+    table = paired_table(scores, True, 0.95, "lucky", failures=scores < 0.7)
+    assert list(table["verdict"]) == ["reference failed", "reference"]

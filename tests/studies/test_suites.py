@@ -140,7 +140,7 @@ def test_a_folder_keeps_the_stored_results_that_it_used(tiny):
     assert set(learnlab.evaluate("ranked", ["analysis=accuracy"], quiet=True)["method"]) == {"mine"}
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_change_of_config_or_protocol_is_named(tiny):
     changes = {
         "+methods.adamw.optimizer.b2=0.9": "adamw are trained here, since the stored results do not hold: "
@@ -150,6 +150,7 @@ def test_a_change_of_config_or_protocol_is_named(tiny):
         "workloads=[digits_mlp]": "they lack that workload",
         "budget=4": "sgd, adamw are trained here where the stored results lack them: budget is 3 there and 4",
         "seeds=3": "seeds is 2 there and 3 here",
+        "seed=7": "seed is 0 there and 7 here",
         "+methods.sgd.optimizer.search.lr.low=0.1": "the range of optimizer.lr differs",
         "retrain=true": "since retrain=true",
     }

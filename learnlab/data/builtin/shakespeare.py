@@ -1,11 +1,11 @@
 """Tiny Shakespeare: 1,115,394 characters of the plays, as Karpathy gathered them for char-rnn."""
 
 import types
-from collections.abc import Mapping, Sequence
-from pathlib import Path
+from collections.abc import Mapping
 from typing import Any, ClassVar
 
 from learnlab.data.builtin.official import OfficialFiles
+from learnlab.data.tokens.reading import Text
 from learnlab.data.tokens.windows import Windows
 
 # As TFDS lists them. Its builder takes a second to import.
@@ -20,5 +20,5 @@ class TinyShakespeare(Windows, OfficialFiles):
     def url_infos(self) -> Mapping[str, Any]:
         return {URL: types.SimpleNamespace(filename="input.txt", checksum=CHECKSUM, size=1_115_394)}
 
-    def sources(self) -> tuple[Sequence[Path], str]:
-        return [self.verified_files()["input.txt"]], "utf-8"
+    def text(self) -> Text:
+        return Text([self.verified_files()["input.txt"]])

@@ -15,6 +15,7 @@ from PIL import Image
 from learnlab.data.dataset import Stored
 from learnlab.data.files.images import DEEP, SUFFIXES, is_deep, opened, read_images, upright_size
 from learnlab.data.files.user import UserFiles
+from learnlab.data.folders import is_users_own, user_files
 from learnlab.data.reading import Reading, listed
 from learnlab.data.records import Records
 from learnlab.errors import Refusal
@@ -81,13 +82,11 @@ def height_and_width(size: int | tuple[int, int]) -> tuple[int, int]:
 
 
 def find_images(folder: Path) -> list[Path]:
-    """The images in a folder and below it, in order of their paths. Hidden files are passed over."""
+    """The images in a folder and below it, in order of their paths."""
     images: list[Path] = []
     others: list[Path] = []
-    for place, folders, names in os.walk(folder):
-        folders[:] = filter(_is_visible, folders)
-        for name in filter(_is_visible, names):
-            (images if name.lower().endswith(SUFFIXES) else others).append(Path(place, name))
+    for path in user_files(folder):
+        (images if path.name.lower().endswith(SUFFIXES) else others).append(path)
     if not images:
         raise Refusal(f"{folder} holds no images ({', '.join(SUFFIXES)}).")
     if others:
@@ -111,7 +110,7 @@ def _records(files: Sequence[Path], shape: tuple[int, int, int], deep: bool) -> 
 def _by_class(root: Path, reading: Reading) -> dict[Path, str]:
     key = "dataset.test_path" if reading.role == "test" else "dataset.path"
     entries = sorted(
-        (entry for entry in root.iterdir() if _is_visible(entry.name)),
+        (entry for entry in root.iterdir() if is_users_own(entry)),
         key=lambda entry: unicodedata.normalize("NFC", entry.name),
     )
     folders = [entry for entry in entries if entry.is_dir()]
@@ -128,7 +127,3 @@ def _by_class(root: Path, reading: Reading) -> dict[Path, str]:
     return {
         file: unicodedata.normalize("NFC", folder.name) for folder in folders for file in find_images(folder)
     }
-
-
-def _is_visible(name: str) -> bool:
-    return not name.startswith(".") and name not in ("__MACOSX", "Thumbs.db", "desktop.ini")

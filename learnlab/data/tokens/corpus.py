@@ -1,48 +1,106 @@
 """`dataset=corpus`: a user's text file, or the files of a folder in the order of their names."""
 
-from collections.abc import Sequence
+import logging
+import re
 from pathlib import Path
 
-from learnlab.data.reading import format_suffix
+from learnlab.data.folders import user_files
+from learnlab.data.reading import format_suffix, listed
+from learnlab.data.tokens.reading import JSON_SUFFIXES, Text
+from learnlab.data.tokens.split_names import named_splits
 from learnlab.data.tokens.windows import Windows
 from learnlab.errors import Refusal
 from learnlab.files import absolute
 from learnlab.interfaces import Unused
 
-_CONTAINERS = (".zip", ".tar", ".parquet", ".pdf", ".doc", ".docx", ".epub", ".npy", ".npz")
+log = logging.getLogger(__name__)
+
+_CONTAINERS = (".zip", ".tar", ".pdf", ".doc", ".docx", ".epub", ".npy", ".npz", ".arrow", ".xlsx")
+_TABLES = (".csv", ".tsv")
+# What comes with a published dataset, and is not part of it.
+_PAPERWORK = re.compile(r"(readme|licen[cs]e|copying|citation|dataset_(infos?|dict))(\.\w+)?", re.IGNORECASE)
 
 
 class Corpus(Windows):
     unused_settings = (
         Unused(
-            ("dataset.pattern",), "dataset.path is one file", lambda self, *_: absolute(self.path).is_file()
+            ("dataset.pattern",),
+            "dataset.path is one file",
+            lambda self, *_: all(absolute(path).is_file() for path in self.paths),
         ),
+        Unused(("dataset.validation",), "that split has its own files", lambda self, *_: self.has("val")),
+        Unused(("dataset.test",), "that split has its own files", lambda self, *_: self.has("test")),
     )
 
     path: str
+    val_path: str | None = None
+    test_path: str | None = None
+    field: str | None = "text"
     pattern: str = "*"
     encoding: str = "utf-8"
 
-    def sources(self) -> tuple[Sequence[Path], str]:
-        root = absolute(self.path)
-        if not root.is_file() and not root.is_dir():
-            raise Refusal(f"dataset.path={self.path} is not a file or a folder.")
-        files = [root] if root.is_file() else self._listed(root)
-        for path in files:
-            if format_suffix(path) in _CONTAINERS:
-                raise Refusal(
-                    f"{path} is not plain text. Unpack it, or save it as text. In a folder, dataset.pattern "
-                    "chooses the files, as in 'dataset.pattern=\"*.txt\"'."
-                )
-        return files, self.encoding
+    @property
+    def paths(self) -> list[str]:
+        return [path for path in (self.path, self.val_path, self.test_path) if path]
 
-    def _listed(self, root: Path) -> list[Path]:
+    def has(self, split: str) -> bool:
+        """Whether a held-out split has files of its own."""
+        return bool(getattr(self._splits(), split))
+
+    def text(self) -> Text:
+        text = self._splits()
+        for path in (*text.train, *text.val, *text.test):
+            self._require_text(path, text.field)
+        if text.val or text.test:
+            held_out = {"validation": text.val, "test": text.test}
+            found = (f"{split} from {listed(p.name for p in own)}" for split, own in held_out.items() if own)
+            log.warning("Taking %s.", ", and ".join(found))
+        return text
+
+    def _splits(self) -> Text:
+        files = self._files("path")
+        if self.rules == 1:
+            return Text(files, encoding=self.encoding)
+        given = {split: self._files(f"{split}_path") for split in ("val", "test")}
+        held_out = [path.resolve() for own in given.values() for path in own]
+        if len(taken := set(held_out)) < len(held_out):
+            raise Refusal("dataset.val_path and dataset.test_path share a file. Give each split its own.")
+        splits = {"train": [path for path in files if path.resolve() not in taken], "val": [], "test": []}
+        if (root := absolute(self.path)).is_dir():
+            splits = self._by_name(root, splits["train"])
+        if not splits["train"]:
+            raise Refusal(f"Every file of dataset.path={self.path} is held out, so none is left to train on.")
+        val, test = (given[split] or splits[split] for split in ("val", "test"))
+        return Text(splits["train"], val, test, self.encoding, self.field)
+
+    def _by_name(self, root: Path, files: list[Path]) -> dict[str, list[Path]]:
+        data = [path for path in files if not _PAPERWORK.fullmatch(path.name)]
+        splits = named_splits(root, data)
+        has_documents = any(format_suffix(path) in (*JSON_SUFFIXES, ".parquet") for path in data)
+        if not splits["train"] and not (splits["val"] and splits["test"]):  # the user chose that one split
+            return {"train": data or files, "val": [], "test": []}
+        return splits if splits["val"] or splits["test"] or has_documents else splits | {"train": files}
+
+    def _files(self, key: str) -> list[Path]:
+        if (name := getattr(self, key)) is None:
+            return []
+        if (root := absolute(name)).is_file():
+            return [root]
+        if not root.is_dir():
+            raise Refusal(f"dataset.{key}={name} is not a file or a folder.")
         if not self.pattern.strip("./"):
             raise Refusal("dataset.pattern must match the names of files, as *.txt does.")
-        names = (path.relative_to(root) for path in root.rglob("*") if path.is_file())
-        visible = [
-            name for name in names if not any(part.startswith((".", "__MACOSX")) for part in name.parts)
-        ]
-        if not (matching := sorted(name.as_posix() for name in visible if name.match(self.pattern))):
+        names = (path.relative_to(root) for path in user_files(root) if str(path) != self.tokenizer)
+        if not (matching := sorted(name.as_posix() for name in names if name.match(self.pattern))):
             raise Refusal(f"{root} holds no file whose name matches dataset.pattern={self.pattern}.")
         return [root / name for name in matching]
+
+    def _require_text(self, path: Path, field: str | None) -> None:
+        choose = "In a folder, dataset.pattern chooses the files, as in 'dataset.pattern=\"*.txt\"'."
+        if format_suffix(path) in _CONTAINERS:
+            raise Refusal(f"{path} is not plain text. Unpack it, or save it as text. {choose}")
+        if field and format_suffix(path) in _TABLES:
+            raise Refusal(
+                f"{path} is a table. Save its column of text as JSON Lines or Parquet, or set "
+                f"dataset.field=null to learn the file as it is written. {choose}"
+            )

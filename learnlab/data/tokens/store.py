@@ -1,21 +1,25 @@
 """A text's tokens, made once and kept in the cache folder, from where they are memory-mapped.
 
-An entry is the ids, then a line of JSON that describes them, then that line's length in eight bytes.
+An entry is the ids of the three splits in order, then a line of JSON that describes them, then that line's
+length in eight bytes. A held-out split that has no files is cut from the end of the training text before
+that is tokenized, so that every tokenizer is scored on the same text.
 """
 
 import hashlib
 import json
 import logging
 import os
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from learnlab.cache import entries
-from learnlab.data.tokens.reading import pieces
-from learnlab.data.tokens.tokenizers import Tokenizer, tokenizer_file
+from learnlab.data.reading import listed
+from learnlab.data.tokens.reading import Text
+from learnlab.data.tokens.tokenizers import Tokenizer, require_little_lost
 from learnlab.errors import Refusal
 from learnlab.files import cache_folder
 
@@ -23,58 +27,140 @@ log = logging.getLogger(__name__)
 
 VERIFIED_BYTES = 2**28  # an entry up to this size is checked whole each time that it is opened
 SLOW_BYTES = 2**24  # tokenizing more than this is announced
+SPLITS = ("train", "val", "test")
+_REST_OF_WORD = re.compile(r"\S{0,64}")
+
+Shares = tuple[float, float]  # dataset.validation and dataset.test
+
+
+class Extent(NamedTuple):
+    """Of one split. The end of a document counts as one character and one byte."""
+
+    tokens: int
+    characters: int
+    lost: int  # the characters that the tokens do not give back
+    bytes: int  # of the others, in UTF-8
 
 
 class Tokens(NamedTuple):
     ids: np.ndarray
     tokenizer: Tokenizer
     checksum: str  # of the ids
+    text_checksum: str  # of the text and its splits, whatever the tokenizer
+    extents: dict[str, Extent]
 
 
-def tokenized(files: Sequence[Path], encoding: str, kind: str) -> Tokens:
-    """`kind` is as in dataset.tokenizer. The files are known by their paths, sizes and times of change."""
-    given = None if kind in ("characters", "bytes") else tokenizer_file(kind)
-    marks = [(str(path), (s := path.stat()).st_size, s.st_mtime_ns, s.st_ctime_ns) for path in files]
-    name = hashlib.sha256(json.dumps([marks, encoding, given or kind]).encode()).hexdigest()[:32]
-    root, entry = cache_folder(), f"arrays/tokens-{name}.bin"
+def tokenized(text: Text, tokenizer: Tokenizer | None, shares: Shares, is_fixed: bool = False) -> Tokens:
+    """Tokenize a text, or find it in the cache. Files are known by their paths, sizes and times of change.
+
+    With no `tokenizer`, a token is one of the text's characters. One that `is_fixed` gets no new token.
+    """
+    marks = [[_mark(path) for path in getattr(text, split)] for split in SPLITS]
+    key = [marks, text.encoding, text.field, tokenizer and tokenizer.saved(), shares, is_fixed]
+    root, entry = (
+        cache_folder(),
+        f"arrays/tokens-{hashlib.sha256(json.dumps(key).encode()).hexdigest()[:32]}.bin",
+    )
     entries.mark_used(root, entry)
-    if found := _opened(root / entry, given):
+    if found := _opened(root / entry, tokenizer):
         return found
-    if (size := sum(mark[1] for mark in marks)) > SLOW_BYTES:
+    if (size := sum(mark[1] for own in marks for mark in own)) > SLOW_BYTES:
         log.warning("Tokenizing %.0f MB of text. The tokens are kept in %s.", size / 1e6, root)
-    alphabet = None
-    if kind == "characters":
-        seen: set[str] = set()
-        for piece in pieces(files, encoding):
-            seen.update(piece)
-        alphabet = "".join(sorted(seen))
+    survey = _survey(text, lists_characters=tokenizer is None)
+    own = tokenizer or Tokenizer(alphabet=survey.alphabet)
+    own = own.with_end_of_document(is_fixed) if survey.has_documents else own
+    cuts = cut_points(survey.training_bytes, 0 if text.val else shares[0], 0 if text.test else shares[1])
     try:
         with entries.writing(root, entry) as draft:
-            _write(draft, files, encoding, Tokenizer(alphabet=alphabet, tokenizer=given))
-            written = _opened(draft, given)  # before another process can trim it
+            _write(draft, text, own, cuts, f"{survey.checksum} {cuts}")
+            written = _opened(draft, tokenizer)  # before another process can trim it
     except OSError as error:
         raise Refusal(
             f"The tokens cannot be kept in {root}: {error.strerror}. Set LEARNLAB_CACHE_DIR to a writable "
             "folder with room for them."
         ) from error
-    if written is None:
-        raise Refusal(f"{files[0] if len(files) == 1 else 'Each of the files'} is empty.")
+    if written is None:  # there are no ids
+        require_little_lost(1.0, "training")
+    assert written
     return written
 
 
-def _write(path: Path, files: Sequence[Path], encoding: str, tokenizer: Tokenizer) -> None:
+def cut_points(length: int, validation: float, test: float) -> tuple[int, int]:
+    """Where the validation and the test split begin, in a text of this length."""
+    end = length - (max(1, round(test * length)) if test else 0)
+    return end - (max(1, round(validation * end)) if validation else 0), end
+
+
+class _Survey(NamedTuple):
+    training_bytes: int
+    alphabet: str
+    has_documents: bool
+    checksum: str
+
+
+def _survey(text: Text, lists_characters: bool) -> _Survey:
+    """A first pass over the files, for what must be known before the first token is written."""
+    sizes, characters, has_documents, digest = dict.fromkeys(SPLITS, 0), set[str](), False, hashlib.sha256()
+    for split in SPLITS:
+        for piece in text.pieces(files := getattr(text, split)):
+            digest.update(content := _utf8(piece))
+            sizes[split] += len(content)
+            has_documents |= piece is None
+            if piece and lists_characters:
+                characters.update(piece)
+        if files and not sizes[split]:
+            raise Refusal(f"{files[0] if len(files) == 1 else f'Each of {listed(files)}'} is empty.")
+    return _Survey(
+        sizes["train"], "".join(sorted(characters)), has_documents, f"{digest.hexdigest()} {sizes}"
+    )
+
+
+def _labelled_pieces(
+    text: Text, cuts: tuple[int, int], whole_words: bool
+) -> Iterator[tuple[str, str | None]]:
+    """Each piece with its split, in the order of the splits."""
+    split, position = 0, 0
+    for piece in text.pieces(text.train):
+        while split < 2 and position + len(content := _utf8(piece)) > cuts[split]:
+            if piece:
+                length = len(content[: max(0, cuts[split] - position)].decode(errors="ignore"))
+                if whole_words and length and (rest := _REST_OF_WORD.match(piece, length)):
+                    length = rest.end()
+                yield SPLITS[split], piece[:length]
+                position, piece = position + len(_utf8(piece[:length])), piece[length:]
+            if split == 1:
+                yield from (("val", own) for own in text.pieces(text.val))
+            split += 1
+        yield SPLITS[split], piece
+        position += len(_utf8(piece))
+    for name in SPLITS[max(1, split) :]:
+        yield from ((name, own) for own in text.pieces(getattr(text, name)))
+
+
+def _write(path: Path, text: Text, tokenizer: Tokenizer, cuts: tuple[int, int], text_checksum: str) -> None:
     dtype, digest = np.min_scalar_type(tokenizer.size - 1).newbyteorder("<"), hashlib.sha256()
+    extents = {split: np.zeros(len(Extent._fields), np.int64) for split in SPLITS}
     with path.open("wb") as file:
-        for piece in pieces(files, encoding):
-            content = tokenizer(piece).astype(dtype).tobytes()
-            file.write(content)
+        for split, piece in _labelled_pieces(text, cuts, whole_words=bool(tokenizer.tokenizer)):
+            ids = np.array([tokenizer.end_of_document]) if piece is None else tokenizer(piece)
+            lost, characters = ("", 1) if piece is None else (tokenizer.lost(piece, ids), len(piece))
+            extents[split] += len(ids), characters, len(lost), len(_utf8(piece)) - len(_utf8(lost))
+            file.write(content := ids.astype(dtype).tobytes())
             digest.update(content)
-        about = {"dtype": dtype.str, "bytes": file.tell(), "checksum": digest.hexdigest()}
-        line = json.dumps(about | {"alphabet": tokenizer.alphabet}).encode()
+        about = {
+            "dtype": dtype.str,
+            "bytes": file.tell(),
+            "checksum": digest.hexdigest(),
+            "text_checksum": text_checksum,
+            "extents": {split: extent.tolist() for split, extent in extents.items()},
+            "alphabet": tokenizer.alphabet,
+            "end_of_document": tokenizer.end_of_document,
+        }
+        line = json.dumps(about).encode()
         file.write(line + len(line).to_bytes(8))
 
 
-def _opened(path: Path, given: str | None) -> Tokens | None:
+def _opened(path: Path, given: Tokenizer | None) -> Tokens | None:
     """None if the entry is missing, damaged or empty."""
     try:
         with path.open("rb") as file:
@@ -87,6 +173,22 @@ def _opened(path: Path, given: str | None) -> Tokens | None:
             ids = np.memmap(file, dtype, "r", shape=start // dtype.itemsize)
         if start <= VERIFIED_BYTES and hashlib.sha256(ids.data).hexdigest() != about["checksum"]:
             return None
-        return Tokens(ids, Tokenizer(alphabet=about["alphabet"], tokenizer=given), about["checksum"])
+        tokenizer = Tokenizer(
+            alphabet=about["alphabet"],
+            tokenizer=given.tokenizer if given else None,
+            end_of_document=about["end_of_document"],
+        )
+        extents = {split: Extent(*about["extents"][split]) for split in SPLITS}
+        return Tokens(ids, tokenizer, about["checksum"], about["text_checksum"], extents)
     except (OSError, ValueError, OverflowError, KeyError, TypeError):
         return None
+
+
+def _mark(path: Path) -> tuple[str, int, int, int]:
+    status = path.stat()
+    return str(path), status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def _utf8(piece: str | None) -> bytes:
+    """The end of a document is a byte that UTF-8 never has."""
+    return b"\xff" if piece is None else piece.encode(errors="replace")

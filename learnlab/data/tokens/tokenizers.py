@@ -2,9 +2,12 @@
 
 import functools
 import json
+import unicodedata
+from collections import Counter
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -14,46 +17,107 @@ from learnlab.errors import Refusal
 from learnlab.hub import extra, hub_file
 
 KEY = "dataset.tokenizer"
+MOST_LOST = 0.05  # of a split's characters
+# What tokenizers call their end-of-document token, the likeliest first. One that has none is given the first.
+END_TOKENS = ("<|endoftext|>", "<|end_of_text|>", "</s>", "<eos>", "[EOS]", "<|eos|>", "[SEP]")
+_LOSSLESS = "Use a tokenizer that was made for this text, or dataset.tokenizer=bytes, which loses nothing."
 
 
 class Tokenizer(Encoding):
-    """With neither field, a token is a byte of UTF-8."""
+    """With neither `alphabet` nor `tokenizer`, a token is a byte of UTF-8."""
 
     kind: ClassVar[str] = "tokens"
 
     alphabet: str | None = None  # a token is one of these characters, which are sorted
     tokenizer: str | None = None  # the content of a tokenizer.json
+    end_of_document: int | None = None  # the id that follows each document, where the text has documents
 
     @property
     def size(self) -> int:
-        if self.tokenizer:
-            return 1 + max(_parsed(self.tokenizer).get_vocab().values())
-        return len(self.alphabet) if self.alphabet else 256
+        return max(self._text_tokens, 1 + (self.end_of_document or 0))
+
+    @property
+    def vocabulary(self) -> dict[str, int]:
+        """Of a tokenizer.json. Empty for characters and bytes."""
+        return _parsed(self.tokenizer).vocabulary if self.tokenizer else {}
+
+    def with_end_of_document(self, is_fixed: bool) -> Self:
+        """Its own such token, or else a new one. If the vocabulary `is_fixed`, a line end takes its place."""
+        if self.end_of_document is not None:
+            return self
+        if own := [self.vocabulary[name] for name in END_TOKENS if name in self.vocabulary]:
+            return replace(self, end_of_document=own[0])
+        if not is_fixed:
+            return replace(self, end_of_document=self._text_tokens)
+        if not len(line_end := self("\n")):
+            raise Refusal("The model's tokenizer has no token that can end a document. Give plain text.")
+        return replace(self, end_of_document=int(line_end[-1]))
 
     def __call__(self, raw: str) -> np.ndarray:
         if self.tokenizer:
-            return np.array(_parsed(self.tokenizer).encode(raw, add_special_tokens=False).ids, np.int32)
+            try:
+                ids = _parsed(self.tokenizer).library.encode(raw, add_special_tokens=False).ids
+            except Exception as error:  # the library has no class of its own for this
+                raise Refusal(f"{KEY} cannot tokenize this text: {error}. {_LOSSLESS}") from error
+            return np.array(ids, np.int32)
         if not self.alphabet:
             return np.frombuffer(raw.encode(errors="replace"), np.uint8)
         known, given = _code_points(self.alphabet), _code_points(raw)
         ids = np.searchsorted(known, given).clip(max=len(known) - 1)
         for place in np.flatnonzero(known[ids] != given)[:1]:
             raise Refusal(
-                f"The character {shown(raw[place])} is not in the text that the model was made for."
+                f"The character {shown(raw[place])} is not in the text that the model was made for. A model "
+                "that is trained with dataset.tokenizer=bytes takes any character."
             )
         return ids
 
     def decode(self, ids: Iterable[int]) -> str:
-        if self.tokenizer:
-            return _parsed(self.tokenizer).decode(list(map(int, ids)), skip_special_tokens=False)
-        if self.alphabet:
-            return "".join(self.alphabet[number] for number in ids)
-        return bytes(map(int, ids)).decode(errors="replace")
+        """A token that was added to end documents is spelled as GPT-2's is."""
+        documents: list[list[int]] = [[]]
+        for number in map(int, ids):
+            if number < self._text_tokens:
+                documents[-1].append(number)
+            else:
+                documents.append([])
+        return END_TOKENS[0].join(map(self._decoded, documents))
+
+    def lost(self, raw: str, ids: np.ndarray) -> str:
+        """The characters of `raw` that its `ids` drop or replace by the unknown token, in no order.
+
+        Spacing, letter case and accents, which many tokenizers normalize, do not count.
+        """
+        if not self.tokenizer or (decoded := self._decoded(ids.tolist())) == raw:
+            return ""
+        if unknown := _parsed(self.tokenizer).unknown:
+            raw, decoded = raw.replace(unknown, ""), decoded.replace(unknown, "")
+        return "".join(letter * count for letter, count in (_letters(raw) - _letters(decoded)).items())
 
     def new_inputs(self, source: Any, reading: Reading) -> np.ndarray:
         raise Refusal(
             "A language model predicts for arrays of token ids. To continue a text, use "
             "`learnlab eval analysis=sample analysis.prompt=TEXT`."
+        )
+
+    @property
+    def _text_tokens(self) -> int:
+        if self.tokenizer:
+            return _parsed(self.tokenizer).size
+        return len(self.alphabet) if self.alphabet else 256
+
+    def _decoded(self, ids: list[int]) -> str:
+        if self.tokenizer:
+            return _parsed(self.tokenizer).library.decode(ids, skip_special_tokens=False)
+        if self.alphabet:
+            return "".join(self.alphabet[number] for number in ids)
+        return bytes(ids).decode(errors="replace")
+
+
+def require_little_lost(share: float, split: str) -> None:
+    """A model is not scored on what its tokenizer loses, so its perplexity would say little of the text."""
+    if share > MOST_LOST:
+        raise Refusal(
+            f"{KEY} loses {share:.0%} of the {split} text, which it drops or turns into its unknown token, "
+            f"and the limit is {MOST_LOST:.0%}. {_LOSSLESS}"
         )
 
 
@@ -65,17 +129,50 @@ def tokenizer_file(source: str) -> str:
     return text
 
 
+class _Parsed(NamedTuple):
+    library: Any  # the tokenizer as the `tokenizers` library has it
+    vocabulary: dict[str, int]
+    size: int
+    unknown: str | None  # the token that stands for what is not in the vocabulary
+
+
 @functools.lru_cache(maxsize=4)
-def _parsed(text: str) -> Any:
+def _parsed(text: str) -> _Parsed:
     library = extra("tokenizers", KEY)
     try:
         # Many files ask for these two, which would cut each piece of the text to a sentence.
-        tokenizer = library.Tokenizer.from_str(
-            json.dumps(json.loads(text) | {"truncation": None, "padding": None})
+        content = json.loads(text) | {"truncation": None, "padding": None}
+        model = content["model"]
+        if model.get("dropout"):  # it would give other tokens each time
+            model["dropout"] = None
+        content["decoder"] = content.get("decoder") or _implied_decoder(content)
+        tokenizer = library.Tokenizer.from_str(json.dumps(content))
+        tokenizer = tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer  # from its version 1
+        unknown = (
+            model.get("unk_token") if model.get("unk_id") is None else model["vocab"][model["unk_id"]][0]
         )
-        return tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer  # from its version 1
+        vocabulary = tokenizer.get_vocab()
+        return _Parsed(tokenizer, vocabulary, 1 + max(vocabulary.values()), unknown)
     except Exception as error:  # the library has no class of its own for this
         raise Refusal(f"{KEY} is not a tokenizer.json: {error}.") from error
+
+
+def _implied_decoder(content: dict[str, Any]) -> dict[str, Any] | None:
+    """Tokens that spell bytes are not text without one, and a home-made file often has none."""
+    if "ByteLevel" in json.dumps([content.get("pre_tokenizer"), content.get("normalizer")]):
+        return {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": False, "use_regex": False}
+    return {"type": "ByteFallback"} if content["model"].get("byte_fallback") else None
+
+
+def _letters(text: str) -> Counter[str]:
+    """How often each character occurs, apart from spacing, letter case and accents."""
+    counts = Counter[str]()
+    for character, count in Counter(unicodedata.normalize("NFKC", text)).items():
+        parts = unicodedata.normalize("NFD", character.casefold())
+        plain = "".join(part for part in parts if not part.isspace() and unicodedata.category(part) != "Mn")
+        for letter in unicodedata.normalize("NFC", plain):
+            counts[letter] += count
+    return counts
 
 
 def _code_points(text: str) -> np.ndarray:

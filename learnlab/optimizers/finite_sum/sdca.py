@@ -45,13 +45,18 @@ class Sdca(Tabled):
 
     def configured(self, problem: EmpiricalRisk, budget: Budget, lam: float) -> Self:
         method = super().configured(problem, budget, lam)
-        limit = method.share(problem) / lam / (1 if method._weights is None else method._weights.max())
+        limit = method.max_lr(problem, lam)
         if method.lr > limit * (1 + 1e-12):
             raise Refusal(
                 f"optimizer.lr={method.lr:g} makes SDCA's beta = lr * l2 * n / batch size exceed 1. "
                 f"Lower it to {limit:.3g} or less, or raise train.batch_size."
             )
         return method
+
+    def max_lr(self, problem: EmpiricalRisk, lam: float | None = None) -> float:
+        """That at which beta is 1."""
+        heaviest = 1 if self._weights is None else self._weights.max()
+        return float(self.share(problem) / (lam or problem.l2) / heaviest)
 
     def start(self, problem: EmpiricalRisk, params: Params) -> SdcaState:
         alpha, dtype = self.table(problem, optax.tree.scale(problem.l2, params)), optax.tree.dtype(params)

@@ -1,0 +1,8 @@
+- dataset=corpus
+- dataset.path=folder
+- model.layers=1
+- model.width=4
+- model.heads=1
+- dataset.context=4
+- train.steps=4
+- train.batch_size=4
