@@ -25,7 +25,7 @@ train:
   optimum: auto  # whether to solve a convex problem first, for `gap`; auto does where that is quick
   checkpoint_every: auto  # in steps; auto keeps saving under 2% of the time
   width: auto  # how many of a sweep's trials run at once on a device; 1 runs them strictly in turn
-  shard: auto  # what several devices divide among them: trials, batch or none
+  shard: auto  # what several devices divide among them: trials, batch, fsdp or none
   stream: false  # whether to keep the examples off the device, and read each batch ahead of its step
   running_statistics: false  # whether batch norm keeps running averages, or measures its statistics at each evaluation
   keep: last  # or best, the model with the least validation loss; auto is best for a network on your own file

@@ -10,7 +10,6 @@ from learnlab.contracts.problem import Facts, Labelled, Oracle, Problem, Streame
 from learnlab.contracts.regularizer import Probe, Regularizer
 from learnlab.contracts.schedule import Schedule
 from learnlab.contracts.types import (
-    BATCH_AXIS,
     Budget,
     Metrics,
     ModelState,
@@ -24,7 +23,6 @@ from learnlab.contracts.types import (
 )
 
 __all__ = [
-    "BATCH_AXIS",
     "Batch",
     "Budget",
     "Context",

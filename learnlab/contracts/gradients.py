@@ -1,4 +1,4 @@
-"""A batch's gradient in pieces, and a limit on its length."""
+"""Gradient accumulation and global-norm clipping."""
 
 from collections.abc import Callable
 from typing import Any
@@ -8,34 +8,41 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
+from learnlab.contracts.mesh import shard_examples
 from learnlab.contracts.types import Params, Scalar
 
 SHAPING = "shaped_gradient"  # the scope in which a traced step has what `Problem.gradient` changes
 
 
-def mean_over_pieces(function: Callable[[Any, Array], Any], batch: Any, key: Array, pieces: int) -> Any:
-    """`function(batch, key)`, which is a mean over examples, computed on one piece of the batch at a time.
+def accumulate(function: Callable[[Any, Array], Any], batch: Any, key: Array, micro_batches: int) -> Any:
+    """Compute `function(batch, key)`, a mean over examples, one micro-batch at a time.
 
-    The last piece may be smaller than the others. Each has a key of its own.
+    The last micro-batch may be smaller than the others. Each has a key of its own, and is divided among the
+    devices.
     """
     leaves = jax.tree.leaves(batch)
-    if pieces == 1 or not leaves:
+    if micro_batches == 1 or not leaves:
         return function(batch, key)
     count = len(leaves[0])
-    size = -(-count // pieces)
+    size = -(-count // micro_batches)
     whole, left = divmod(count, size)
+    stacked = jax.tree.map(lambda leaf: leaf[: whole * size].reshape(whole, size, *leaf.shape[1:]), batch)
+    stacked = shard_examples(stacked, axis=1)
 
-    def share(first: Any, length: int) -> Any:
-        piece = jax.tree.map(lambda leaf: jax.lax.dynamic_slice_in_dim(leaf, first, length), batch)
-        return optax.tree.scale(length / count, function(piece, jax.random.fold_in(key, first)))
+    def weighted(micro_batch: Any, first: Any, length: int) -> Any:
+        value = function(shard_examples(micro_batch), jax.random.fold_in(key, first))
+        return optax.tree.scale(length / count, value)
+
+    def term(number: Any) -> Any:
+        return weighted(jax.tree.map(lambda leaf: leaf[number], stacked), number * size, size)
 
     if left:
-        total = share(whole * size, left)
+        total = weighted(jax.tree.map(lambda leaf: leaf[whole * size :], batch), whole * size, left)
     else:
-        total = optax.tree.zeros_like(jax.eval_shape(lambda: share(0, size)))
-    return jax.lax.fori_loop(0, whole, lambda i, total: optax.tree.add(total, share(i * size, size)), total)
+        total = optax.tree.zeros_like(jax.eval_shape(lambda: term(0)))
+    return jax.lax.fori_loop(0, whole, lambda number, total: optax.tree.add(total, term(number)), total)
 
 
-def clipped(gradient: Params, most: Scalar) -> Params:
-    """Scaled down, if need be, to a norm of `most` over all its arrays."""
-    return optax.tree.scale(most / jnp.maximum(optax.tree.norm(gradient), most), gradient)
+def clip_by_global_norm(gradient: Params, max_norm: Scalar) -> Params:
+    """Scale a gradient down, if need be, to `max_norm` over all its arrays."""
+    return optax.tree.scale(max_norm / jnp.maximum(optax.tree.norm(gradient), max_norm), gradient)

@@ -13,7 +13,7 @@ from jax import Array
 
 from learnlab.contracts.declarations import Declaring
 from learnlab.contracts.examples import Fetched
-from learnlab.contracts.gradients import SHAPING, clipped, mean_over_pieces
+from learnlab.contracts.gradients import SHAPING, accumulate, clip_by_global_norm
 from learnlab.contracts.regularizer import LossGradient, Regularizer
 from learnlab.contracts.types import Metrics, ModelState, Params, Precision, Scalar
 from learnlab.errors import Refusal
@@ -160,7 +160,7 @@ class Problem(Component, ABC):
 
         @jax.custom_vjp
         def value(params: Params) -> Array:
-            loss = mean_over_pieces(functools.partial(self.loss, params), batch, key, self.micro_batches)
+            loss = accumulate(functools.partial(self.loss, params), batch, key, self.micro_batches)
             return loss + self.penalty(params)
 
         value.defvjp(
@@ -175,8 +175,8 @@ class Problem(Component, ABC):
             return jax.value_and_grad(self.objective)(params, batch, key)
 
         def accumulated(params: Params) -> tuple[Array, Params]:
-            of_piece = functools.partial(jax.value_and_grad(self.loss), params)
-            return mean_over_pieces(of_piece, batch, key, self.micro_batches)
+            of_micro_batch = functools.partial(jax.value_and_grad(self.loss), params)
+            return accumulate(of_micro_batch, batch, key, self.micro_batches)
 
         of_loss: LossGradient = accumulated
         for regularizer in self.regularizers:
@@ -184,7 +184,9 @@ class Problem(Component, ABC):
         with jax.named_scope(SHAPING):
             penalty = jax.value_and_grad(lambda params: self.penalty(params) + 0.0)(params)
             value, gradient = optax.tree.add(of_loss(params), penalty)
-            return value, gradient if self.gradient_clip is None else clipped(gradient, self.gradient_clip)
+            if self.gradient_clip is not None:
+                gradient = clip_by_global_norm(gradient, self.gradient_clip)
+            return value, gradient
 
     @property
     def shapes_gradient(self) -> bool:
@@ -208,6 +210,7 @@ class Labelled(Problem, ABC):
     """A problem made of examples with targets, which the host can read."""
 
     eval_examples: int | None = None  # train.eval_examples
+    eval_batch_size: int = 1  # evaluation takes at least this many examples at a time
 
     @property
     @abstractmethod

@@ -13,8 +13,6 @@ Precision = Literal["float32", "tensorfloat32", "bfloat16", "float64"]
 
 ModelState = Any  # a pytree of the arrays that a model has beside its parameters
 
-BATCH_AXIS = "examples"  # the mesh has it while a step is traced for train.shard=batch
-
 
 def storage_dtype(precision: Precision) -> np.dtype:
     """The dtype of parameters, optimizer state and losses; bfloat16 applies only inside a model."""

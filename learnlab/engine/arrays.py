@@ -29,11 +29,12 @@ def on_host(array: jax.Array) -> np.ndarray:
     return multihost_utils.process_allgather(array, tiled=True)
 
 
-def rebuilt(template: Any, arrays: Mapping[str, np.ndarray], sharding: Any = None) -> Any:
-    """The inverse of `named`, onto the devices at hand. Any mismatch with the template is refused."""
+def rebuilt(template: Any, arrays: Mapping[str, np.ndarray]) -> Any:
+    """The inverse of `named`, with the template's shardings. Any mismatch with the template is refused."""
     unused = set(arrays)
 
     def fetch(path: Any, leaf: Any) -> Any:
+        sharding = _sharding_on_mesh(leaf)
         if not leaf.size:
             return place(np.zeros(leaf.shape, leaf.dtype), sharding)
         name, wanted = _name(path), jax.eval_shape(jax.random.key_data, leaf) if _is_key(leaf) else leaf
@@ -52,6 +53,12 @@ def rebuilt(template: Any, arrays: Mapping[str, np.ndarray], sharding: Any = Non
     if unused:
         raise Refusal(f"The checkpoint does not fit the config: it also holds {min(unused)}.")
     return tree
+
+
+def _sharding_on_mesh(leaf: Any) -> Any:
+    """None for the default device."""
+    sharding = getattr(leaf, "sharding", None)
+    return sharding if isinstance(getattr(sharding, "mesh", None), jax.sharding.Mesh) else None
 
 
 def _name(path: Any) -> str:

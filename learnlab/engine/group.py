@@ -203,7 +203,7 @@ class TrialGroup:
 
     def _on_devices(self, arrays: Named) -> Any:
         with device.computing_in(self._lead.problem.precision):
-            return restored_state(self._program.state, arrays, self._placement.by_trial)
+            return restored_state(self._program.state, arrays)
 
     def _tell(self, order: str, *details: Any, arrays: Named | None = None) -> None:
         if self._placement != ONE_DEVICE:

@@ -11,7 +11,7 @@ from learnlab import memory
 from learnlab.engine import device, hosts
 from learnlab.engine.profile import evaluation_bytes, profile
 from learnlab.engine.program import STEP_REMEDY, program
-from learnlab.engine.sharding import ONE_DEVICE, Placement, Shard
+from learnlab.engine.sharding import ONE_DEVICE, Placement
 from learnlab.engine.trial import Trial
 from learnlab.errors import Refusal
 
@@ -20,6 +20,7 @@ MAX_LANES = 8  # beyond this, they wait for Python
 TINY_STEP_BYTES = 2**14  # below this a CPU spends its time on dispatch, which vmap shares
 # A step above this fills an accelerator alone, and vmap would only turn its convolutions into grouped ones.
 LARGE_STEP_BYTES = 2**31
+FSDP_SHARE = 0.25  # train.shard=auto shards a state that would take more of a device's memory
 
 
 class Piece(NamedTuple):
@@ -76,31 +77,39 @@ def lanes(trials: Sequence[Trial], pieces: Sequence[Piece]) -> int:
 
 def _placement(trial: Trial, waiting: int) -> Placement:
     shard, count, batch_size = trial.shard, len(hosts.devices()), trial.budget.batch_size
-    if shard == "batch" and trial.problem.size is None:
-        raise Refusal("train.shard=batch divides a batch of examples, and this dataset has none.")
     divides = trial.problem.size is not None and (batch_size or count) % count == 0
-    if shard == "batch" and not divides:
+    if shard in ("batch", "fsdp") and trial.problem.size is None:
+        raise Refusal(f"train.shard={shard} divides a batch of examples, and this dataset has none.")
+    if shard in ("batch", "fsdp") and not divides:
         raise Refusal(
-            f"train.shard=batch needs train.batch_size={batch_size} to be a multiple of {count} devices."
+            f"train.shard={shard} needs train.batch_size={batch_size} to be a multiple of {count} devices."
         )
-    if shard == "auto":
-        # Dividing a batch slows a small model down. Whoever starts several hosts has a large one.
-        alone: Shard = "batch" if count > jax.local_device_count() and divides else "none"
-        return Placement("trials" if waiting > 1 and count > 1 and trial.width == "auto" else alone)
-    return Placement(shard if count > 1 else "none")
+    if count == 1:
+        return ONE_DEVICE
+    if shard != "auto":
+        return Placement(shard)
+    costs = profile(trial.signature)
+    if divides and costs.state_bytes > FSDP_SHARE * memory.memory_bytes():
+        return Placement("fsdp")
+    if waiting > 1 and trial.width == "auto":
+        return Placement("trials")
+    # Data parallelism slows a small model down. Whoever starts several hosts has a large one.
+    is_large = costs.step_bytes > LARGE_STEP_BYTES or count > jax.local_device_count()
+    return Placement("batch" if is_large and divides else "none")
 
 
 def _most_on_a_device(trial: Trial, waiting: int, placement: Placement) -> int:
     costs = profile(trial.signature)
     asked = 1 if trial.width == "auto" else min(trial.width, waiting)
+    state_bytes = costs.state_bytes // (placement.devices if placement.shard == "fsdp" else 1)
     memory.require_memory(
-        costs.data_bytes + 2 * asked * costs.state_bytes,  # a checkpoint copies the state
+        costs.data_bytes + 2 * asked * state_bytes,  # a checkpoint copies the state
         "The data, the model and the optimizer's state need",
         "Lower the model's size, dataset.limit or train.width, or set train.stream=true.",
     )
-    sharers = placement.devices if placement.shard == "batch" else 1
+    sharers = placement.devices if placement.is_data_parallel else 1
     memory.require_memory(
-        costs.data_bytes + asked * (costs.state_bytes + costs.least_step_bytes // sharers),
+        costs.data_bytes + asked * (state_bytes + costs.least_step_bytes // sharers),
         "A training step needs at least",
         STEP_REMEDY,
     )
@@ -110,7 +119,7 @@ def _most_on_a_device(trial: Trial, waiting: int, placement: Placement) -> int:
         # That is an overestimate. Compiling finds the true need, and refuses it if it is too much.
         width = asked * (placement.devices if placement.shard == "trials" else 1)
         program(trial.signature, width, trial.period is not None, placement)
-    if trial.width != "auto" or waiting == 1:
+    if trial.width != "auto" or waiting == 1 or placement.shard == "fsdp":
         return asked
     most = max(1, MAX_AUTO_WIDTH // placement.devices)
     if device.is_cpu():

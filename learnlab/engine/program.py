@@ -36,7 +36,7 @@ class Program:
         self._placement, self._whole = placement, whole.dtype.type
         self._width = placement.width_on_a_device(width)
         self._first = _shapes(arrays, placement.shared), _shapes(traced, placement.by_trial, width)
-        carry, rows = _shapes(carry, placement.by_trial, width), _shapes(rows, placement.by_example, width)
+        carry, rows = self._sharded(_shapes(carry, None, width)), _shapes(rows, placement.by_example, width)
         self.state, self._tally = carry
         whole = _shapes(whole, placement.shared)
 
@@ -64,19 +64,19 @@ class Program:
                 add(functools.update_wrapper(fixed, functions.train_block), carry, rows, steps=(whole, whole))
             add(functions.measure, self.state, to_host=True)
             add(functions.test, self.state, to_host=True)
-            model = add(functions.export, self.state)
+            model = self._sharded(add(functions.export, self.state))
             for hook in (functions.refresh, functions.review) if has_rounds else ():
                 add(hook, self.state, steps=(whole,))
             block = _shapes(signature.example, placement.by_example, width, 1, signature.batch_size or 1)
             if signature.example:
-                add(functions.sums, _shapes(model, placement.by_trial), block, to_host=True)
+                add(functions.sums, model, block, to_host=True)
             parts, watching = signature.join(arrays, traced), WatchFunctions(signature)
             if parts.watch and parts.watch.filling("measure"):
                 own = watching.sample_shape(parts.watch), costs.arguments[-1]
                 add(watching.observe, self.state, *_shapes(own, placement.by_trial, width), to_host=True)
             if parts.watch and parts.watch.filling("score") and isinstance(parts.problem, Labelled):
                 if signature.example:
-                    add(watching.block_scores, _shapes(model, placement.by_trial), block, to_host=True)
+                    add(watching.block_scores, model, block, to_host=True)
                 else:
                     for split in sorted(parts.problem.sizes.keys() - {"train"}):
                         add(getattr(watching, f"{split}_scores"), self.state, to_host=True)
@@ -115,12 +115,16 @@ class Program:
             _over_trials(function, self._width, 1 + len(own)),
             [False, True, *[True] * len(own), *[False] * len(steps)],
         )
-        jitted = jax.jit(
-            lifted,
-            donate_argnums=(2,) if steps else (),
-            out_shardings=placement.shared if to_host else placement.by_trial,
+        arguments = *self._first, *own, *steps
+        shardings = placement.shared if to_host else placement.by_trial
+        if placement.shard == "fsdp" and not to_host:
+            shardings = jax.tree.map(placement.of_state, jax.eval_shape(lifted, *arguments))
+        return jax.jit(lifted, donate_argnums=(2,) if steps else (), out_shardings=shardings).lower(
+            *arguments
         )
-        return jitted.lower(*self._first, *own, *steps)
+
+    def _sharded(self, state: Any) -> Any:
+        return jax.tree.map(lambda leaf: _shapes(leaf, self._placement.of_state(leaf)), state)
 
 
 program = functools.lru_cache(maxsize=32)(Program)

@@ -1,4 +1,4 @@
-"""How a group's arrays lie on the devices: all on one, divided by trial, or with each batch divided."""
+"""The mesh, and the sharding of each array: on one device, by trial, data parallel, or FSDP."""
 
 import contextlib
 from collections.abc import Callable
@@ -8,10 +8,10 @@ import jax
 import numpy as np
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
+from learnlab.contracts.mesh import BATCH_AXIS
 from learnlab.engine import hosts
-from learnlab.interfaces import BATCH_AXIS
 
-Shard = Literal["none", "trials", "batch"]
+Shard = Literal["none", "trials", "batch", "fsdp"]
 
 
 class Placement(NamedTuple):
@@ -22,6 +22,10 @@ class Placement(NamedTuple):
     @property
     def devices(self) -> int:
         return 1 if self.shard == "none" else len(hosts.devices())
+
+    @property
+    def is_data_parallel(self) -> bool:
+        return self.shard in ("batch", "fsdp")
 
     @property
     def shared(self) -> NamedSharding | None:
@@ -36,7 +40,14 @@ class Placement(NamedTuple):
     @property
     def by_example(self) -> NamedSharding | None:
         """For examples on their way to the devices, of shape (trials, steps, batch size, ...)."""
-        return self._sharding(None, None, BATCH_AXIS) if self.shard == "batch" else self.by_trial
+        return self._sharding(None, None, BATCH_AXIS) if self.is_data_parallel else self.by_trial
+
+    def of_state(self, array: Any) -> NamedSharding | None:
+        """For an array of the state, with its trial axis. FSDP divides the longest axis that it can."""
+        axes = [axis for axis, size in enumerate(array.shape) if axis and size and size % self.devices == 0]
+        if self.shard != "fsdp" or not axes or jax.dtypes.issubdtype(array.dtype, jax.dtypes.prng_key):
+            return self.by_trial
+        return self._sharding(*[None] * max(axes, key=array.shape.__getitem__), BATCH_AXIS)
 
     def width_on_a_device(self, width: int) -> int:
         return width // self.devices if self.shard == "trials" else width
@@ -51,11 +62,11 @@ class Placement(NamedTuple):
 
     def tracing(self) -> contextlib.AbstractContextManager[Any]:
         """Lets a problem see the axis over which to divide its batches."""
-        return jax.set_mesh(self._mesh) if self.shard == "batch" else contextlib.nullcontext()
+        return jax.set_mesh(self._mesh) if self.is_data_parallel else contextlib.nullcontext()
 
     @property
     def _mesh(self) -> Mesh:
-        return Mesh(hosts.devices(), (BATCH_AXIS if self.shard == "batch" else "trials",), (AxisType.Auto,))
+        return Mesh(hosts.devices(), (BATCH_AXIS if self.is_data_parallel else "trials",), (AxisType.Auto,))
 
     def _sharding(self, *axes: str | None) -> NamedSharding | None:
         return None if self.shard == "none" else NamedSharding(self._mesh, PartitionSpec(*axes))

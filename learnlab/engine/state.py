@@ -1,6 +1,6 @@
 """All that a trial carries from step to step, and its names in a checkpoint."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from learnlab.engine.arrays import Named, named, rebuilt
 from learnlab.interfaces import ModelState, Params, State
@@ -20,10 +20,10 @@ def state_arrays(state: TrainState) -> Named:
     return {prefix + name: array for prefix, part in parts for name, array in named(part).items()}
 
 
-def restored_state(template: TrainState, arrays: Named, sharding: Any = None) -> TrainState:
+def restored_state(template: TrainState, arrays: Named) -> TrainState:
     """The inverse of `state_arrays`."""
     parts: dict[str, Named] = {prefix: {} for prefix in _PREFIXES}
     for name, array in arrays.items():
         prefix = max(filter(name.startswith, _PREFIXES), key=len)
         parts[prefix][name.removeprefix(prefix)] = array
-    return TrainState(*(rebuilt(*pair, sharding) for pair in zip(template, parts.values(), strict=True)))
+    return TrainState(*(rebuilt(*pair) for pair in zip(template, parts.values(), strict=True)))

@@ -10,6 +10,7 @@ import optax
 from flax import traverse_util
 from jax import Array
 
+from learnlab.contracts.mesh import replicate
 from learnlab.errors import Refusal
 from learnlab.interfaces import Context, Fitted, Model, ModelState, Params, Precision, Schema, storage_dtype
 from learnlab.models.layers import Hidden, unchanged
@@ -86,7 +87,7 @@ class PureNetwork(Component):
         self, params: Params, state: ModelState, x: Array, hidden: Hidden, key: Array | None, mode: Mode
     ) -> tuple[Array, ModelState]:
         params, x = _cast((params, x), "float32" if self.precision == "tensorfloat32" else self.precision)
-        scores, state = self.graph.apply(params, state, x, hidden, key, mode)
+        scores, state = self.graph.apply(replicate(params), state, x, hidden, key, mode)
         return scores.astype(storage_dtype(self.precision)), state
 
 

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from flax import nnx
 from jax import Array
 
-from learnlab.interfaces import BATCH_AXIS
+from learnlab.contracts.mesh import batch_devices
 from learnlab.models.layers import Hidden
 
 EPSILON = 1e-5  # of the norm, as in GPT-2
@@ -97,8 +97,7 @@ def in_parallel(function: Callable[[Array], Array], x: Array) -> Array:
 
     A CPU's cores share each small operation badly, so it gets two halves, which it runs side by side.
     """
-    is_divided = BATCH_AXIS in jax.sharding.get_abstract_mesh().axis_names
-    if jax.default_backend() != "cpu" or is_divided or len(x) < 2 or x.size < PARALLEL_VALUES:
+    if jax.default_backend() != "cpu" or batch_devices() > 1 or len(x) < 2 or x.size < PARALLEL_VALUES:
         return function(x)
     return jnp.concatenate([function(half) for half in jnp.array_split(x, 2)])
 

@@ -11,11 +11,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from learnlab.contracts.mesh import batch_devices, shard_examples
 from learnlab.data.dataset import Split, Splits, sizes
 from learnlab.data.normalization import raw_inputs
 from learnlab.data.sparse import BLOCK_ENTRIES, SEGMENT, SparseMatrix
 from learnlab.interfaces import (
-    BATCH_AXIS,
     Batch,
     Fitted,
     Labelled,
@@ -140,8 +140,8 @@ class OnExamples(Labelled):
             (x, y), rows = split, jnp.arange(len(split.y))
         else:
             x, y = (jnp.take(array, rows, axis=0, mode="clip") for array in split)
-        if rows.ndim == 1 and BATCH_AXIS in jax.sharding.get_abstract_mesh().axis_names:
-            x = jax.lax.with_sharding_constraint(x, jax.P(BATCH_AXIS))
+        if rows.ndim == 1:
+            x = shard_examples(x)
         return Batch(raw_inputs(x, dtype), y, rows)
 
     def _take_sparse(self, split: Split, rows: Array | None) -> Batch:
@@ -149,9 +149,7 @@ class OnExamples(Labelled):
         if rows is None and self.is_sparse_linear:
             return Batch(split.x.astype(dtype), split.y, every)
         rows = every if rows is None else rows
-        x = split.x.take(rows).astype(dtype)
-        if BATCH_AXIS in jax.sharding.get_abstract_mesh().axis_names:
-            x = jax.lax.with_sharding_constraint(x, jax.P(BATCH_AXIS))
+        x = shard_examples(split.x.take(rows).astype(dtype))
         return Batch(
             x if self.sparse_batches else x.dense(), jnp.take(split.y, rows, axis=0, mode="clip"), rows
         )
@@ -159,7 +157,7 @@ class OnExamples(Labelled):
     def _block_rows(self, split: Split) -> int:
         if self.sparse_batches:
             return max(1, min(BLOCK, BLOCK_ENTRIES // (SEGMENT * split.x.longest)))
-        return block_rows(self.schema)
+        return max(batch_devices() * block_rows(self.schema), self.eval_batch_size)
 
     def _predictor(self, fitted: Fitted) -> Predictor:
         normalizer = self.data.normalizer

@@ -16,7 +16,7 @@ from learnlab.config.user_code import changed_code, code_checksums
 from learnlab.data.dataset import Data, Dataset
 from learnlab.data.records import refuse_whole_split
 from learnlab.engine.compilation_cache import compilation_cache
-from learnlab.engine.device import computing_in
+from learnlab.engine.device import computing_in, is_cpu
 from learnlab.engine.profile import profile
 from learnlab.engine.trial import Parts, Trial
 from learnlab.errors import Refusal
@@ -173,7 +173,9 @@ def _configured(problem: Problem, setup: Setup, budget: Budget) -> Problem:
     """With the keys of `train` that say how gradients and metrics are taken."""
     train, examples = setup.train, budget.batch_size or problem.size or 1
     if isinstance(problem, Labelled):
-        problem = dataclasses.replace(problem, eval_examples=train.eval_examples)
+        # A micro-batch fits in memory with its gradient, so an accelerator evaluates no fewer at a time.
+        micro_batch = 1 if is_cpu() else (budget.batch_size or 1) // (train.accumulate or 1)
+        problem = dataclasses.replace(problem, eval_examples=train.eval_examples, eval_batch_size=micro_batch)
         if problem.facts.optimum is not None and len(problem.measured_rows("train")) < problem.sizes["train"]:
             raise Refusal(
                 "`gap` needs all examples. Leave train.eval_examples unset, or set train.optimum=false."
