@@ -8,6 +8,7 @@ from learnlab.contracts.monitor import Monitor, View
 from learnlab.contracts.optimizer import Info, Optimizer, Tick
 from learnlab.contracts.problem import Facts, Labelled, Oracle, Problem, Streamed, known
 from learnlab.contracts.regularizer import Probe, Regularizer
+from learnlab.contracts.roles import Role, Roles
 from learnlab.contracts.schedule import Schedule
 from learnlab.contracts.types import (
     Budget,
@@ -46,6 +47,8 @@ __all__ = [
     "Problem",
     "Ratio",
     "Regularizer",
+    "Role",
+    "Roles",
     "Scalar",
     "Schedule",
     "Schema",

@@ -23,9 +23,6 @@ Auto = Literal["auto"]
 # `check` the overrides that it needs in order to run on a small problem.
 ANNOTATIONS = ("_target_", "search", "check")
 
-# Keys that a built-in option gained later. A user's option may take its keys for a class without them.
-LATER_KEYS = {"spare_vectors": False, "matrices": "auto", "first_kernel": None, "shrink": None}
-
 if typing.TYPE_CHECKING:
     # `prepare` turns "auto" into a number before any arithmetic, which a type checker cannot follow.
     PositiveOrAuto = Any
@@ -77,9 +74,7 @@ def construct(cls: type[C], node: Any, key: str) -> C:
 def build(base: Any, node: Any, key: str) -> Any:
     """Like `construct`, for a node whose `_target_` names the subclass of `base` to make."""
     cls = locate(base, node, key)
-    unknown = [(name, value) for name, value in LATER_KEYS.items() if name not in _fields(cls)]
-    own = {name: v for name, v in node.items() if name not in ANNOTATIONS and (name, v) not in unknown}
-    return construct(cls, own, key)
+    return construct(cls, {name: value for name, value in node.items() if name not in ANNOTATIONS}, key)
 
 
 def locate(base: Any, node: Any, key: str) -> Any:

@@ -60,7 +60,7 @@ SMALL_ANALYSIS = {
 }
 LAUNCHING = ("per_job",)  # only a launcher reads it; see cli/test_launchers.py
 # These act only on data that calls for them; see data/test_tables.py and data/test_first_command.py.
-WHERE_NEEDED = ("no_label", "date_order", "rules", "scale_target", "limit_lr")
+WHERE_NEEDED = ("no_label", "date_order", "scale_target", "limit_lr")
 FROM_THE_HUB = ("tokenizer", "pretrained")  # any other value would be looked for there
 OF_NETWORKS = [name for name in options("analysis") if name != "pac_bayes"]  # see analysis/test_pac_bayes.py
 NO_ANALYSIS = {("dataset", "quadratic"), ("model", "kmeans"), ("model", "pca")}  # they predict no labels

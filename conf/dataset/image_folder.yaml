@@ -14,6 +14,5 @@ dataset:
   positive: null
   normalize: standard
   max_gb: 16  # the limit on peak memory for the data, with the copies that training makes
-  rules: 2  # 1 reads the file, and sets the defaults, as the first release did
 train:
   epochs: 30

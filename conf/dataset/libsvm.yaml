@@ -17,7 +17,6 @@ dataset:
   normalize: none
   sparse: auto  # whether to store only the inputs that are not 0; auto does where that halves the memory
   max_gb: 16  # the limit on peak memory for the data, with the copies that training makes
-  rules: 2  # 1 reads the file, and sets the defaults, as the first release did
 train:
   epochs: 10
   limit_lr: auto

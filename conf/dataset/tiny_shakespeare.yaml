@@ -12,7 +12,6 @@ dataset:
   validation: 0.05
   test: 0.05
   limit: null
-  rules: 2  # 1 cuts the splits by tokens, as version 0.1 did
 train:
   epochs: 1
   batch_size: 16

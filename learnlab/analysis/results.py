@@ -62,7 +62,7 @@ def examine(subject: Subject, analysis: Analysis, output: Path | None) -> tuple[
         _require_room(output, request, written + [f"{name}.png" for name in findings.pictures])
         output.mkdir(parents=True, exist_ok=True)
     path = output or _claim(subject.run.path / "eval", request)
-    warnings = list(dict.fromkeys([*subject.warnings, *_idle(subject, analysis), *findings.warnings]))
+    warnings = list(dict.fromkeys([*subject.warnings, *_unused(subject, analysis), *findings.warnings]))
     summary = request | _plain(findings.summary) | {"warnings": warnings}
     write_json(path / "summary.json", summary)
     write_table(path / "examples.csv", findings.examples)
@@ -90,11 +90,11 @@ def _request(analysis: Analysis, run: Path) -> dict[str, Any]:
     return _plain(request | ({"code": code} if code else {}))
 
 
-def _idle(subject: Subject, analysis: Analysis) -> list[str]:
+def _unused(subject: Subject, analysis: Analysis) -> list[str]:
     """Warnings of the settings that were moved from their defaults to no effect."""
     path = CONF / "analysis" / f"{analysis.name}.yaml"
     usual = yaml.safe_load(path.read_text(encoding="utf-8")) if path.exists() else {}
-    unused = {key.removeprefix("analysis."): reason for key, reason in analysis.idle(subject).items()}
+    unused = {key.removeprefix("analysis."): reason for key, reason in analysis.unused_keys(subject).items()}
     return [
         f"analysis.{name} has no effect: {reason}."
         for name, reason in unused.items()

@@ -14,7 +14,6 @@ from learnlab.api.runner import Runner
 from learnlab.config.arguments import Arguments, arguments_of
 from learnlab.config.composing import plain
 from learnlab.config.explain import explained
-from learnlab.config.file_defaults import FIRST_RULES, follows_first_rules
 from learnlab.config.job_settings import job_environment
 from learnlab.config.overrides import group_of, typed_keys
 from learnlab.config.plain import MAX_TRIALS
@@ -99,11 +98,6 @@ def _plan(config: DictConfig, folder: ComparisonFolder) -> Plan:
     if keys.retrain and not suite:
         warn_of("retrain", "there is no suite")
     settings = _settings(keys, stored)
-    for old in stored.workloads if stored else ():
-        if old.name in workloads and follows_first_rules(old.methods[0].config):
-            workloads[old.name] = replace(
-                workloads[old.name], overrides=[FIRST_RULES, *workloads[old.name].overrides]
-            )
     each = (
         1
         + settings.searches * sum(rung.candidates for rung in rungs(settings)) * settings.tuning_seeds

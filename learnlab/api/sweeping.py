@@ -27,7 +27,7 @@ def sweep_grid(
     loader, params = arguments_of(config).loader(), config.hydra.sweeper.params or {}
     jobs = grid(loader, [*(f"{key!s}={values}" for key, values in params.items()), *overrides])
     folder = SweepFolder(absolute(config.hydra.sweep.dir))
-    requests = folder.continued(sweep_requests(loader, config, jobs, 0))
+    requests = sweep_requests(loader, config, jobs, 0)
     folder.check(requests)
     Runner(quiet, config).sweep(prepare(requests), folder, around=_callbacks(hydra, config, requests, 0))
     return folder
@@ -41,7 +41,7 @@ def launch_batch(
 ) -> list[Any]:
     """Train one batch of another sweeper's trials."""
     folder = SweepFolder(absolute(config.hydra.sweep.dir))
-    requests = folder.continued(sweep_requests(arguments_of(config).loader(), config, jobs, first))
+    requests = sweep_requests(arguments_of(config).loader(), config, jobs, first)
     if not first:
         folder.check(requests)
     earlier = folder.requests()[:first] if first else []

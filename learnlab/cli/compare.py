@@ -9,7 +9,6 @@ from learnlab.api.comparing import complete, planned
 from learnlab.api.runner import Runner
 from learnlab.cli.hooks import Preflight
 from learnlab.config.composing import hydra_config
-from learnlab.moved import keep_old_names
 from learnlab.studies.comparison import Comparison
 
 
@@ -26,6 +25,3 @@ def conclude(verdicts: pd.DataFrame) -> None:
     if verdicts["failed"].all():
         print("learnlab: every method diverged or collapsed, so there is no leader.", file=sys.stderr)
         sys.exit(1)
-
-
-keep_old_names(__name__)

@@ -10,7 +10,6 @@ from collections.abc import Iterator
 from typing import Any
 
 from learnlab.errors import Interrupted, Refusal, suggest
-from learnlab.moved import keep_old_names
 from learnlab.stopping import SIGNALS, exit_at_signals
 
 COMMANDS = {
@@ -139,6 +138,3 @@ def _as_one_of_the_hosts(command: str) -> Iterator[bool]:
         if not leads:
             follow()
         yield leads
-
-
-keep_old_names(__name__)

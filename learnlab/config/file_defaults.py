@@ -12,27 +12,19 @@ from collections.abc import Collection, Sequence
 import yaml
 
 from learnlab.config.overrides import typed_keys
-from learnlab.config.plain import Config, Request, YamlLoader, difference, leaves
+from learnlab.config.plain import CONFIG_FORMAT, Config, YamlLoader
+from learnlab.errors import Refusal
 from learnlab.files import CONF
-from learnlab.moved import present_target
 
-FIRST_RULES = "dataset.rules=1"
 SETTLED = ("model.linear_start", "train.limit_lr")  # their `auto` becomes true, which no file in conf/ has
 
 _MLP = "learnlab.models.mlp.Mlp"
 _CSV = "learnlab.data.files.tabular.Csv"
 _NPZ = "learnlab.data.files.npz.Npz"
-_TEXTS = ("learnlab.data.tokens.", "learnlab.data.builtin.shakespeare.")
 _ACC_SGD = "learnlab.optimizers.accelerated.acc_sgd.AccSgd"
 _CHOICES = {"model", "optimizer", "regularizer", "loss", "experiment"}
-# Each default that the second rules brought, and what the first have in its place.
-_FIRST = {
-    "dataset.missing": ("fill", "refuse"),
-    "dataset.scale_target": ("auto", False),
-    "train.epochs": ("auto", 30),
-    "train.keep": ("auto", "last"),
-    "train.limit_lr": ("auto", False),
-}
+_OF_STORED_RUNS = {"dataset.rules", "train.roles"}  # see learnlab.runs.migrate
+_INSTEAD_OF_AUTO = {"epochs": 30, "keep": "last"}  # under `train`
 
 
 def settled(config: Config, overrides: Sequence[str], in_comparison: bool = False) -> Config:
@@ -41,16 +33,17 @@ def settled(config: Config, overrides: Sequence[str], in_comparison: bool = Fals
     from learnlab.config.presets import drop_preset_leftovers, settle_options
 
     config, typed = {key: copy.copy(node) for key, node in config.items()}, typed_keys(overrides)
+    for key in typed & _OF_STORED_RUNS:
+        raise Refusal(f"{key} belongs to runs that an earlier release stored. Leave it out.")
+    config["format"] = CONFIG_FORMAT
     settle_options(config, overrides)
     if not in_comparison:  # a comparison does the same with overrides, which its commands show
         drop_preset_leftovers(config, overrides)
     model, train = _node(config, "model"), _node(config, "train")
     if _holds_a_sparse_matrix(config) and "dataset.normalize" not in typed:
         config["dataset"]["normalize"] = "none"  # as for a LIBSVM file: centring would touch every feature
-    if _node(config, "dataset").get("rules") == 1:
-        _as_first(config, _FIRST.keys() - typed)
     if in_comparison:
-        _as_first(config, {"train.epochs", "train.keep"} - typed)
+        _drop_auto(train, {"train.epochs", "train.keep"} - typed)
     # Unless it is on, the key goes: a user's model may have taken mlp.yaml's keys without knowing this one.
     if model.get("linear_start") == "auto":
         del model["linear_start"]
@@ -58,37 +51,11 @@ def settled(config: Config, overrides: Sequence[str], in_comparison: bool = Fals
             model["linear_start"] = True
     has_length = bool(typed & {"train.epochs", "train.steps"})
     if has_length and not model.get("linear_start"):
-        _as_first(config, {"train.keep"} - typed)
+        _drop_auto(train, {"train.keep"} - typed)
     if train.get("limit_lr") == "auto":
         rate = _class(config, "optimizer"), str(_node(config, "optimizer").get("lr"))
         train["limit_lr"] = "optimizer.lr" not in typed and rate in _default_rates()
     return config
-
-
-def follows_first_rules(config: Config) -> bool:
-    """Whether this is a stored config on a user's file or a text, from before the key dataset.rules."""
-    is_file = _class(config, "dataset").startswith(("learnlab.data.files.", *_TEXTS))
-    return is_file and "rules" not in _node(config, "dataset")
-
-
-def continuing(stored: Config | None, request: Request) -> Request:
-    """The request with the stored config, if its command is the one that made that under the first rules."""
-    dataset = _node(request.config, "dataset")
-    if stored and "sparse" not in _node(stored, "dataset") and dataset.get("sparse") == "auto":
-        dense = {key: value for key, value in dataset.items() if key != "sparse"}  # as the stored run is
-        request = request._replace(config=request.config | {"dataset": dense})
-    if (
-        stored is None
-        or "rules" in _node(stored, "dataset")
-        or "rules" not in _node(request.config, "dataset")
-    ):
-        return request
-    defaults = {"dataset.rules", "model.linear_start", *_FIRST} - typed_keys(request.overrides)
-    old, new = (
-        {key: value for key, value in leaves(config) if key not in defaults}
-        for config in (stored, request.config)
-    )
-    return request if difference(old, new) else request._replace(config=stored)
 
 
 def _holds_a_sparse_matrix(config: Config) -> bool:
@@ -106,14 +73,13 @@ def _is_first_command(config: Config, typed: set[str]) -> bool:
     """Whether it trains on a table with every part left to its default."""
     classes = [_class(config, group) for group in ("dataset", "model", "optimizer")]
     has_defaults = classes == [_CSV, _MLP, _ACC_SGD] and not config.get("regularizer")
-    return has_defaults and not typed & _CHOICES and config["dataset"].get("rules", 1) != 1
+    return has_defaults and not typed & _CHOICES
 
 
-def _as_first(config: Config, keys: Collection[str]) -> None:
-    for key in keys:
-        group, name = key.split(".")
-        if _node(config, group).get(name) == _FIRST[key][0]:
-            config[group][name] = _FIRST[key][1]
+def _drop_auto(train: Config, keys: Collection[str]) -> None:
+    for name in (key.removeprefix("train.") for key in keys):
+        if train.get(name) == "auto":
+            train[name] = _INSTEAD_OF_AUTO[name]
 
 
 def _node(config: Config, group: str) -> Config:
@@ -121,7 +87,7 @@ def _node(config: Config, group: str) -> Config:
 
 
 def _class(config: Config, group: str) -> str:
-    return present_target(str(_node(config, group).get("_target_")))
+    return str(_node(config, group).get("_target_"))
 
 
 @functools.cache

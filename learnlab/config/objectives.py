@@ -67,7 +67,13 @@ class Trained(NamedTuple):
             dataset = dataset.for_encoding(read_json(saved))
         data = _loaded(dataset, train, load)
         risk = empirical_risk(
-            data, self.model, self.loss, regularizers, train.precision, train.running_statistics
+            data,
+            self.model,
+            self.loss,
+            regularizers,
+            train.precision,
+            train.running_statistics,
+            train.roles == "shapes",
         )
         if self.posterior:
             if train.stream or train.init_from or train.average or train.optimum is True:

@@ -8,28 +8,19 @@ from typing import Any, NamedTuple
 import yaml
 
 from learnlab.files import without_interpolation
-from learnlab.moved import present_target
 
 Config = dict[str, Any]
 YamlLoader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 YamlDumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
 
 MAX_TRIALS = 20_000
+CONFIG_FORMAT = 2  # a resolved config has it as its key `format`
 
 _COMPONENT_PACKAGES = "data losses models monitors optimizers problems regularizers schedules solvers"
 
 # These decide where and when the work is done, and change a result by rounding at most.
 _LOGISTICS = {"train.checkpoint_every", "train.width", "train.shard", "train.per_job", "train.deterministic"}
 _LOGISTICS |= {"dataset.max_gb", "dataset.max_index"}
-# What a stored run that lacks these keys has.
-_AS_IF_ABSENT = {
-    ("dataset.rules", 1),
-    ("train.keep", "last"),
-    ("optimizer.matrices", "auto"),
-    ("dataset.sparse", "auto"),
-    ("dataset.field", "text"),
-    ("dataset.infer_next_token", True),
-}
 
 
 class Request(NamedTuple):
@@ -70,8 +61,7 @@ def is_setting(key: str) -> bool:
 def difference(stored: Config, given: Config) -> str | None:
     """Describe the first setting in which two configs differ, of those that can change a result.
 
-    A key that is newer than a stored run keeps the earlier behaviour while it is null or false, or as
-    `_AS_IF_ABSENT` has it.
+    A key that `stored` lacks equals null or false.
     """
     old, new = _settings(stored), _settings(given)
     for key in sorted(old.keys() | new.keys()):
@@ -93,14 +83,8 @@ def identity(config: Config) -> str:
 
 
 def _settings(config: Config) -> dict[str, Any]:
-    """Those that can change a result, with each class under its present path."""
-    return {
-        key: present_target(str(value)) if key.endswith("_target_") else value
-        for key, value in leaves(config)
-        if key not in _LOGISTICS
-        and is_setting(key)
-        and not any((key, value) == same for same in _AS_IF_ABSENT)
-    }
+    """Those that can change a result."""
+    return {key: value for key, value in leaves(config) if key not in _LOGISTICS and is_setting(key)}
 
 
 def literal(node: Any) -> Any:

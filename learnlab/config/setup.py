@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from learnlab.config.objectives import Given, Objective, Solved, Trained
-from learnlab.config.plain import Config
+from learnlab.config.plain import CONFIG_FORMAT, Config
 from learnlab.config.train import Train
 from learnlab.data.dataset import Dataset
 from learnlab.errors import Refusal
@@ -18,6 +18,7 @@ from learnlab.solvers.solver import Fit, Solver
 class _Top(Component):
     seed: Seed
     train: Any
+    format: int = CONFIG_FORMAT
     dataset: Any = None
     model: Any = None
     loss: Any = None

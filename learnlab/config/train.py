@@ -35,6 +35,7 @@ class Train(Component):
     init_from: str | None = None
     eval_examples: Count | None = None
     deterministic: bool = False
+    roles: Literal["layers", "shapes"] = "layers"  # what gives the parameters' roles; see runs.migrate
 
     def budget(self, size: int | None) -> Budget:
         """For a training split of this size; None where there are no examples."""

@@ -31,7 +31,7 @@ class Unused(NamedTuple):
 
     keys: tuple[str, ...]  # dotted
     reason: str
-    when: Callable[..., object]  # of what the component's `idle` is given, after the component itself
+    when: Callable[..., object]  # of what the component's `unused_keys` is given, after the component itself
 
 
 class Declaring(Component):
@@ -53,7 +53,7 @@ class Declaring(Component):
     def check_needs(self, name: str, context: Context) -> None:
         require(self.declared("requires"), name, context)
 
-    def idle(self, *context: Any) -> dict[str, str]:
+    def unused_keys(self, *context: Any) -> dict[str, str]:
         """The keys that have no effect here, each with the reason.
 
         A part of a run is given the problem and the budget, after `prepare`; an analysis, its subject.

@@ -15,6 +15,7 @@ from learnlab.contracts.declarations import Declaring
 from learnlab.contracts.examples import Fetched
 from learnlab.contracts.gradients import SHAPING, accumulate, clip_by_global_norm
 from learnlab.contracts.regularizer import LossGradient, Regularizer
+from learnlab.contracts.roles import Roles, roles_from_shapes
 from learnlab.contracts.types import Metrics, ModelState, Params, Precision, Scalar
 from learnlab.errors import Refusal
 from learnlab.settings import Component
@@ -112,13 +113,9 @@ class Problem(Component, ABC):
         with jax.enable_x64(self.precision == "float64"):
             return jax.eval_shape(self.init, jax.random.key(0, impl="threefry2x32"))
 
-    def hidden_weights(self) -> Params:
-        """For each array of parameters: whether it is neither a vector, an embedding nor the output layer."""
-        return jax.tree.map(lambda leaf: leaf.ndim > 1, self.parameter_shapes())
-
-    @property
-    def has_embedding(self) -> bool:
-        return False
+    def roles(self) -> Roles:
+        """Each parameter's role, and its input and output axes."""
+        return roles_from_shapes(self.parameter_shapes())
 
     def other_than_l2(self) -> list[Regularizer]:
         """The regularizers that do anything but add (l2 / 2) |w|^2."""

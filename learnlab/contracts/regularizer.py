@@ -11,6 +11,7 @@ from jax import Array
 from learnlab.contracts.declarations import Context, Declaring, require
 from learnlab.contracts.examples import Batch, Schema
 from learnlab.contracts.needs import EXAMPLES
+from learnlab.contracts.roles import Roles
 from learnlab.contracts.types import Params, Scalar
 
 LossGradient = Callable[[Params], tuple[Array, Params]]  # a batch's loss, and its gradient
@@ -35,6 +36,10 @@ class Regularizer(Declaring):
         name = f"regularizer={self.option_name()}"
         require([EXAMPLES] if self.acts_on_examples else [], name, Context(schema))
         self.check_needs(name, Context(schema))
+        return self
+
+    def with_roles(self, roles: Roles) -> Self:
+        """This regularizer, for a model whose parameters have these roles."""
         return self
 
     def perturb(self, batch: Batch, model: Probe, key: Array) -> Batch:

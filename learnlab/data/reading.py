@@ -17,12 +17,12 @@ from learnlab.settings import Auto, Component, Count, Positive
 Separator = Literal["auto", "comma", "semicolon", "tab", "pipe", "space"]
 Decimal = Literal["auto", "point", "comma"]
 DateOrder = Literal["day_first", "month_first"]
-Rules = Literal[1, 2]  # docs/your-data.md lists the differences. A run that names neither has the first.
+Rules = Literal[1, 2]  # 1 is for migrated runs alone; docs/run-folders.md lists the differences
 Missing = Literal["refuse", "drop", "fill"]
 Header = bool | Count | Auto
 Names = tuple[str, ...] | str
 
-MAX_GB = 4.0
+MAX_GB = 16.0
 COPIES = 4
 LONGEST_LINE = 2**26
 PARSING_COST = 12  # bytes of Python objects for each byte of a text file, roughly

@@ -8,7 +8,6 @@ import jax
 
 from learnlab.errors import Refusal
 from learnlab.interfaces import Precision
-from learnlab.moved import keep_old_names
 
 
 def is_cpu() -> bool:
@@ -39,6 +38,3 @@ def computing_in(precision: Precision) -> Iterator[None]:
     products = {"bfloat16": "default", "tensorfloat32": "tensorfloat32"}.get(precision, "highest")
     with jax.enable_x64(precision == "float64"), jax.default_matmul_precision(products):
         yield
-
-
-keep_old_names(__name__)

@@ -23,8 +23,8 @@ class Ensemble(Model):
     def module(self, schema: Schema, rngs: nnx.Rngs) -> nnx.Module:
         return _Module(self, schema, rngs)
 
-    def idle(self, *context: Any) -> dict[str, str]:
-        return self.member.idle(*context)
+    def unused_keys(self, *context: Any) -> dict[str, str]:
+        return self.member.unused_keys(*context)
 
 
 def sign(scores: Array) -> Array:

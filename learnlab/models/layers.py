@@ -8,8 +8,6 @@ import jax.numpy as jnp
 from flax import nnx
 from jax import Array
 
-from learnlab.moved import keep_old_names
-
 Hidden = Callable[[Array], Array]
 Activation = Literal["relu", "sigmoid", "tanh", "clamped_relu", "square"]
 
@@ -45,6 +43,3 @@ def first_layer(layer: nnx.Linear, x: Any) -> Array:
 def unchanged(activations: Array) -> Array:
     """`hidden`, where no regularizer acts."""
     return activations
-
-
-keep_old_names(__name__)

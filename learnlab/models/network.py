@@ -15,7 +15,6 @@ from learnlab.errors import Refusal
 from learnlab.interfaces import Context, Fitted, Model, ModelState, Params, Precision, Schema, storage_dtype
 from learnlab.models.layers import Hidden, unchanged
 from learnlab.models.structure import Mode, Structure
-from learnlab.moved import keep_old_names
 from learnlab.settings import Component
 
 MAX_PARAMETERS = 2**32
@@ -135,6 +134,3 @@ def make_network(
             f"the task is {schema.task}{targets}: see `schema.score_shape`."
         )
     return network
-
-
-keep_old_names(__name__)

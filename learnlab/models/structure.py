@@ -12,9 +12,11 @@ from flax import nnx, traverse_util
 from jax import Array
 from jax.interpreters.partial_eval import dce_jaxpr
 
+from learnlab.contracts.roles import Role, Roles
 from learnlab.errors import Refusal
 from learnlab.interfaces import Model, ModelState, Params, Schema
 from learnlab.models.layers import Hidden
+from learnlab.models.roles import layer_roles
 
 # The arguments by which a module may be told its mode, each with its value in training.
 _MODE_ARGUMENTS = {"train": True, "training": True, "is_training": True, "deterministic": False}
@@ -29,6 +31,7 @@ class Behaviour(NamedTuple):
     has_hidden_layer: bool
     is_random: bool
     changes_state: bool
+    used: tuple[tuple[Any, ...], ...]  # the paths of the parameters, in the order of each use
 
 
 class Structure:
@@ -42,7 +45,6 @@ class Structure:
         self._schema = schema
         self.definition: Any = None
         norms: set[tuple[Any, ...]] = set()
-        self.embeddings: set[tuple[Any, ...]] = set()  # the paths of those modules
 
         def take_apart() -> list[Any]:
             module = _built(model, schema, _first_key())
@@ -50,9 +52,8 @@ class Structure:
                 nnx.graphdef(module),
                 inspect.signature(module.__call__).parameters,
             )
-            parts = list(nnx.iter_modules(module))
-            norms.update(path for path, part in parts if isinstance(part, nnx.BatchNorm))
-            self.embeddings.update(path for path, part in parts if isinstance(part, nnx.Embed))
+            norms.update(path for path, part in nnx.iter_modules(module) if isinstance(part, nnx.BatchNorm))
+            self._layer_roles = layer_roles(module)
             return [nnx.to_pure_dict(part) for part in nnx.state(module, nnx.Param, nnx.RngState, ...)]
 
         self.params, self._streams, self._variables = jax.eval_shape(take_apart)
@@ -93,26 +94,12 @@ class Structure:
         return self._trace(self._takes_hidden)
 
     @functools.cached_property
-    def hidden_weights(self) -> Params:
-        """For each array of parameters: whether it is neither a vector, an embedding nor the output layer.
-
-        That layer is the last to be used of the matrices that have an axis as long as the scores'.
-        """
-        shapes = _flat(self.params)
-
-        def forward(leaves: list[Array], state: ModelState, x: Array) -> Array:
-            params = _nested(dict(zip(shapes, leaves, strict=True)))
-            return self.apply(params, state, x, lambda activations: activations, None, "train")[0]
-
-        with jax.enable_x64(False):
-            leaves = [jax.ShapeDtypeStruct(leaf.shape, "float32") for leaf in shapes.values()]
-            traced = jax.make_jaxpr(forward)(leaves, self.state, self._two_inputs).jaxpr
-        paths = {id(variable): path for variable, path in zip(traced.invars, shapes, strict=False)}
-        used = [paths[id(v)] for equation in traced.eqns for v in equation.invars if id(v) in paths]
-        matrices = {path for path, leaf in shapes.items() if leaf.ndim > 1}
-        output = [path for path in used if path in matrices and self._schema.outputs in shapes[path].shape]
-        hidden = {path for path in matrices if path[:-1] not in self.embeddings} - set(output[-1:])
-        return _nested({path: path in hidden for path in shapes})
+    def roles(self) -> Roles:
+        """A parameter that holds a pytree, and not an array, has the roles that its shapes give."""
+        known = self._layer_roles.with_head(self.behaviour.used, self._schema.outputs)
+        return jax.tree.map_with_path(
+            lambda path, leaf: known.get(_path(path)) or Role.from_shape(leaf.shape), self.params
+        )
 
     @property
     def _two_inputs(self) -> jax.ShapeDtypeStruct:
@@ -205,7 +192,10 @@ class Structure:
         with jax.enable_x64(False):
             traced, scores = jax.make_jaxpr(forward, return_shape=True)(_first_key(), params, self.state, x)
         reads_key = dce_jaxpr(traced.jaxpr, [True] * len(traced.jaxpr.outvars))[1][0]
-        return Behaviour(getattr(scores, "shape", None), bool(layers), reads_key, any(changed))
+        paths = [_path(path) for path, _ in jax.tree.leaves_with_path(params)]
+        inputs = dict(zip(map(id, traced.jaxpr.invars[1:]), paths, strict=False))
+        used = tuple(inputs[id(v)] for step in traced.jaxpr.eqns for v in step.invars if id(v) in inputs)
+        return Behaviour(getattr(scores, "shape", None), bool(layers), reads_key, any(changed), used)
 
     def _takes_traced_settings(self, model: Model) -> bool:
         """If it can be built from traced numbers, a sweep over them shares one program."""
@@ -259,6 +249,11 @@ def _restarted(leaf: jax.ShapeDtypeStruct, keys: Iterator[Array]) -> Array:
     if not jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key):
         return jnp.zeros(leaf.shape, leaf.dtype)
     return jax.random.split(next(keys), leaf.shape) if leaf.shape else next(keys)
+
+
+def _path(keys: Any) -> tuple[Any, ...]:
+    """A pytree's key path, as Flax spells it."""
+    return tuple(getattr(key, "key", key) for key in keys)
 
 
 def _flat(tree: ModelState) -> dict[tuple[Any, ...], Any]:

@@ -2,13 +2,14 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import jax
 import optax
 from jax import Array
 
-from learnlab.interfaces import Info, Params, Problem, Scalar, Tick
+from learnlab.interfaces import Info, Params, Problem, Roles, Scalar, Tick
 from learnlab.optimizers.auto_rate import AutoRate
 
 
@@ -21,6 +22,13 @@ class Adapter(AutoRate):
     """The transformation is built inside each step, so its real-valued settings and rate are traced."""
 
     scheduled = True
+
+    _roles: Roles = None
+
+    @property
+    def roles(self) -> Roles:
+        """In `transformation`: a pytree like the parameters, with the `Role` of each."""
+        return self._roles
 
     @abstractmethod
     def transformation(self, lr: Scalar) -> optax.GradientTransformation: ...
@@ -42,7 +50,7 @@ class Adapter(AutoRate):
 
     def init(self, problem: Problem, params: Params, key: Array) -> AdapterState:
         params = problem.project(params)
-        return AdapterState(params, self.transformation(self.lr).init(params))
+        return AdapterState(params, self._transformation(problem, self.lr).init(params))
 
     def step(
         self, problem: Problem, state: AdapterState, batch: Any, tick: Tick
@@ -52,7 +60,7 @@ class Adapter(AutoRate):
 
         lr = self.step_size(tick)
         loss, gradient = problem.gradient(state.params, batch, tick.key)
-        updates, inner = optax.with_extra_args_support(self.transformation(lr)).update(
+        updates, inner = optax.with_extra_args_support(self._transformation(problem, lr)).update(
             gradient, state.inner, state.params, **self.extras(loss, gradient, objective)
         )
         # Some optimizers widen their own scalars, and a compiled loop needs them unchanged.
@@ -67,3 +75,6 @@ class Adapter(AutoRate):
         if isinstance(state.inner, optax.contrib.ScheduleFreeState):
             return optax.contrib.schedule_free_eval_params(state.inner, state.params)
         return state.params
+
+    def _transformation(self, problem: Problem, lr: Scalar) -> optax.GradientTransformation:
+        return replace(self, _roles=problem.roles()).transformation(lr)

@@ -57,8 +57,8 @@ class ForPosterior(Optimizer[PosteriorRisk]):
     def params(self, state: PosteriorState) -> Params:
         return self.inner.params(state.inner) | {"frame": state.frame}
 
-    def idle(self, *context: Any) -> dict[str, str]:
-        return self.inner.idle(*context)
+    def unused_keys(self, *context: Any) -> dict[str, str]:
+        return self.inner.unused_keys(*context)
 
     def _in_stage(
         self, problem: PosteriorRisk, state: PosteriorState, batch: Batch, tick: Tick

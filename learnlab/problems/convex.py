@@ -17,7 +17,6 @@ from learnlab.errors import Refusal
 from learnlab.files import cache_folder
 from learnlab.interfaces import Facts
 from learnlab.models.linear import Linear
-from learnlab.moved import keep_old_names
 from learnlab.problems.design import design_of
 from learnlab.problems.risk import EmpiricalRisk
 
@@ -82,6 +81,3 @@ def _remembered(identity: tuple[Any, ...], compute: Callable[[], np.ndarray]) ->
     with contextlib.suppress(OSError), entries.writing(root, entry) as draft:  # a run works without the cache
         np.savez(draft, values=values)
     return values
-
-
-keep_old_names(__name__)

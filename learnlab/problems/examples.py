@@ -28,7 +28,6 @@ from learnlab.interfaces import (
     storage_dtype,
 )
 from learnlab.losses import CrossEntropy, PerPosition, correct, over_positions
-from learnlab.moved import keep_old_names
 from learnlab.problems.blocks import BLOCK, block_rows, over_blocks
 from learnlab.problems.predictor import Predictor
 
@@ -181,6 +180,3 @@ class OnExamples(Labelled):
         totals = self.total(lambda batch: self._scored(predictor, batch), split, rows)
         count = totals.pop("targets", len(rows))
         return {f"{name}_{kind}": Ratio(total, count) for kind, total in totals.items()}
-
-
-keep_old_names(__name__)

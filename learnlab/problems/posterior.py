@@ -19,6 +19,7 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
+from learnlab.contracts.roles import Role, Roles
 from learnlab.data.dataset import Split
 from learnlab.data.normalization import fit_normalizer
 from learnlab.errors import Refusal
@@ -105,8 +106,13 @@ class PosteriorRisk(EmpiricalRisk):
         shapes = self.network.graph.params
         return {"mean": shapes, "log_deviation": shapes, "tilt": jax.ShapeDtypeStruct((), jnp.float32)}
 
-    def hidden_weights(self) -> Params:
-        return jax.tree.map(lambda _: False, self.parameter_shapes()) | {"mean": super().hidden_weights()}
+    def roles(self) -> Roles:
+        """The deviations are no hidden weights: they act on no activations."""
+        means = super().roles()
+        deviations = jax.tree.map(
+            lambda own: replace(own, name="head") if own.name == "hidden" else own, means
+        )
+        return {"mean": means, "log_deviation": deviations, "tilt": Role("vector")}
 
     def means(self, params: Params) -> Params:
         centre, unit, _ = self._frame(params)

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from learnlab.contracts.roles import Role, Roles
 from learnlab.data.dataset import STATISTICS_EXAMPLES, Data
 from learnlab.data.normalization import raw_inputs
 from learnlab.data.records import Records
@@ -43,6 +44,7 @@ class EmpiricalRisk(OnExamples):
     state: ModelState = None  # the engine supplies it, through `with_state`
     start: Params = None  # see Model.start
     start_state: ModelState = None  # the model's own, with train.init_from
+    roles_by_shape: bool = False  # train.roles
 
     @property
     def parts(self) -> tuple[Declaring, ...]:
@@ -67,12 +69,13 @@ class EmpiricalRisk(OnExamples):
     def init_state(self, key: Array) -> ModelState:
         return self.start_state or self.network.init_state(key)
 
-    def hidden_weights(self) -> Params:
-        return self.network.graph.hidden_weights
-
-    @property
-    def has_embedding(self) -> bool:
-        return bool(self.network.graph.embeddings)
+    def roles(self) -> Roles:
+        roles = self.network.graph.roles
+        return (
+            jax.tree.map(Role.without_layer, roles, self.network.graph.params)
+            if self.roles_by_shape
+            else roles
+        )
 
     def with_state(self, state: ModelState) -> Self:
         return replace(self, state=state)
@@ -162,13 +165,14 @@ def empirical_risk(
     regularizers: tuple[Regularizer, ...],
     precision: Precision,
     running_statistics: bool = False,
+    roles_by_shape: bool = False,
 ) -> EmpiricalRisk:
     network = make_network(model, data.schema, precision, running_statistics)
     criterion, y = loss.prepare(data.schema), data.splits.train.y
     _require_one_loss_each(criterion, data.schema.outputs, y.dtype.kind == "f")
     if data.schema.positions:
         criterion = PerPosition(inner=criterion, targets=count_targets(y) / len(y))
-    return EmpiricalRisk(
+    risk = EmpiricalRisk(
         data=data.splits,
         schema=data.schema,
         network=network,
@@ -178,7 +182,9 @@ def empirical_risk(
         facts=Facts(),
         bytes_per_token=data.text.bytes_per_token if data.text else None,
         start=_start(data, model) or None,
+        roles_by_shape=roles_by_shape,
     )
+    return replace(risk, regularizers=tuple(one.with_roles(risk.roles()) for one in risk.regularizers))
 
 
 def _start(data: Data, model: Model) -> Params:

@@ -3,12 +3,16 @@
 It is part of the objective, unlike an optimizer's decoupled `weight_decay`.
 """
 
+import itertools
 from collections.abc import Callable
+from dataclasses import replace
+from typing import Self
 
 import jax
 import optax
 
-from learnlab.interfaces import Params, Regularizer, Scalar, Unused
+from learnlab.contracts.roles import matrix_mask, roles_from_shapes
+from learnlab.interfaces import Params, Regularizer, Roles, Scalar, Unused
 from learnlab.settings import NonNegative
 
 
@@ -17,18 +21,21 @@ class L2(Regularizer):
         Unused(
             ("regularizer.l2.spare_vectors",),
             "there is no vector to spare",
-            lambda self, problem, budget: all(
-                w.ndim > 1 for w in jax.tree.leaves(problem.parameter_shapes())
-            ),
+            lambda self, problem, budget: all(jax.tree.leaves(matrix_mask(problem.roles()))),
         ),
     )
 
     weight: NonNegative
     spare_vectors: bool = False
+    _penalized: Params = None  # with `spare_vectors`: whether each parameter is
+
+    def with_roles(self, roles: Roles) -> Self:
+        return replace(self, _penalized=matrix_mask(roles)) if self.spare_vectors else self
 
     def penalty(self, params: Params) -> Scalar:
         if self.spare_vectors:
-            params = [leaf for leaf in jax.tree.leaves(params) if leaf.ndim > 1]
+            mask = self._penalized or matrix_mask(roles_from_shapes(params))
+            params = list(itertools.compress(jax.tree.leaves(params), jax.tree.leaves(mask)))
         return self.weight / 2 * optax.tree.norm(params, squared=True)
 
     @property

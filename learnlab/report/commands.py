@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from learnlab.config.file_defaults import FIRST_RULES, follows_first_rules
 from learnlab.config.overrides import spelled, split
 from learnlab.config.plain import Request, leaves
 
@@ -17,9 +16,8 @@ def command(name: str, words: Sequence[str], config_dir: str | None = None) -> s
 
 def train_command(requests: Sequence[Request]) -> str:
     """One command for all of these trials; empty unless they are every combination of their values."""
-    rules = [FIRST_RULES] if follows_first_rules(requests[0].config) else []
     if len(requests) == 1:
-        return command("train", [*requests[0].overrides, *rules], requests[0].config_dir)
+        return command("train", requests[0].overrides, requests[0].config_dir)
     trials = [dict(map(split, request.overrides)) for request in requests]
     if any(trial.keys() != trials[0].keys() for trial in trials):
         return ""
@@ -28,7 +26,7 @@ def train_command(requests: Sequence[Request]) -> str:
     if len(distinct) != math.prod(map(len, axes.values())):
         return ""
     swept = [key + ",".join(values) for key, values in axes.items()]
-    return command("train", ["-m", *swept, *rules], requests[0].config_dir)
+    return command("train", ["-m", *swept], requests[0].config_dir)
 
 
 def eval_command(run: Path, analysis: str, settings: dict[str, Any]) -> str:

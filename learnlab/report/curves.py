@@ -11,7 +11,6 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from learnlab.moved import keep_old_names
 from learnlab.report.axes import finite, legend_below, x_axis, y_axis
 from learnlab.report.style import Canvas, Look, literal, panels, shortened
 
@@ -122,6 +121,3 @@ def draw_bands(canvas: Canvas, bands: Sequence["Band"], x: str, names: Sequence[
 def _logged(history: pd.DataFrame, name: str) -> pd.DataFrame:
     """The rows that say something of a column: before the first step there is no step size."""
     return history[history["step"] > 0] if name == "step_size" else history
-
-
-keep_old_names(__name__)

@@ -11,7 +11,6 @@ from matplotlib.ticker import PercentFormatter
 
 from learnlab.analysis.pictures import Bars, Counts, Picture, Plot, Sheet, Surface
 from learnlab.files import replacing
-from learnlab.moved import keep_old_names
 from learnlab.report.fonts import wide_fonts
 from learnlab.report.style import COLOURS, literal, panels, wants_log_scale
 
@@ -114,6 +113,3 @@ def _sheet(sheet: Sheet, path: Path) -> None:
 
 def _name(text: str) -> str:
     return literal(text if len(text) <= LONGEST_NAME else text[: LONGEST_NAME - 1] + "…")
-
-
-keep_old_names(__name__)

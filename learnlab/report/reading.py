@@ -12,7 +12,6 @@ import pydantic
 
 from learnlab.config.plain import Request
 from learnlab.errors import Refusal
-from learnlab.moved import keep_old_names
 from learnlab.runs.folder import RunFolder
 from learnlab.runs.sweep import OTHER_LENGTH, SweepFolder, has_another_length
 from learnlab.studies.folder import ComparisonFolder
@@ -155,6 +154,3 @@ def find(root: Path) -> list[Found]:
     if not dated:
         raise Refusal(f"run={root} holds no run, sweep or comparison. Give the folder that learnlab printed.")
     return [found for _, found in sorted(dated, reverse=True)]
-
-
-keep_old_names(__name__)

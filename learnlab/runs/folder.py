@@ -20,13 +20,14 @@ from learnlab.files import read_json, require_writable, sync, write_json, write_
 from learnlab.runs import checkpoints
 from learnlab.runs.history import COMPLETED, History, append_rows
 from learnlab.runs.jobs import Job
+from learnlab.runs.migrate import had_encoding, may_lack_divisor, migrate_config
 
 if TYPE_CHECKING:  # a single run does without it
     import pandas as pd
 
 log = logging.getLogger(__name__)
 
-FORMAT = 1
+FORMAT = 2
 Record = dict[str, Any]
 
 _RECORDED = {"status": str, "step": int, "metrics": dict}  # what every reader of a record relies on
@@ -35,8 +36,6 @@ _EDITABLE: tuple[str, ...] = ("train.epochs", "train.steps", "dataset.max_gb")
 _EDITABLE += tuple(
     f"dataset.{key}" for key in ("path", "val_path", "test_path", "labels_path", "test_labels_path")
 )
-# A record from before `has_encoding` has an inputs.json if its dataset is one of these.
-_ENCODING = tuple(f"learnlab.data.{module}." for module in ("tabular", "text", "libsvm", "npz"))
 
 
 class RunFolder:
@@ -133,7 +132,7 @@ class RunFolder:
         """How the user's raw inputs become the model's, where they are not plain arrays."""
         has_one = self.record().get("has_encoding")
         if has_one is None:
-            has_one = str(self.request().config["dataset"]["_target_"]).startswith(_ENCODING)
+            has_one = had_encoding(self.request().config)
         try:
             return read_json(self._encoding) if has_one or self._encoding.exists() else None
         except Damage as damage:
@@ -156,10 +155,10 @@ class RunFolder:
         if record["status"] in (*COMPLETED, "diverged") and history.has_cut_line and not history.fault():
             log.warning("%s ends in something that is not a row. Removing that.", self._history)
             history.drop_cut_line()
-        described = job.trial.problem.describe()
-        if described.get("schema", {}).get("divisor") and "divisor" not in record["problem"]["schema"]:
-            log.warning("Recording in %s that the model's inputs are divided by 255.", self._record)
-            self.write_record(record | {"problem": record["problem"] | described})
+        if may_lack_divisor(record, job.request.config):
+            log.warning("Recording in %s whether the model's inputs are divided by 255.", self._record)
+            schema = {"divisor": None} | job.trial.problem.describe()["schema"]
+            self.write_record(record | {"problem": record["problem"] | {"schema": schema}})
         try:
             self.encoding()
         except Damage:
@@ -177,10 +176,11 @@ class RunFolder:
 
     def _checked_config(self, record: Record) -> Config:
         if (copy := record.get("copies", {}).get(self.config_file.name)) is None:
-            return read_yaml(self.config_file, dict)
+            return migrate_config(read_yaml(self.config_file, dict))
+        trained = migrate_config(yaml.load(copy, YamlLoader))
         if _is_lost(self.config_file, copy, can_be_edited=True) or _text(self.config_file) == copy:
-            return yaml.load(copy, YamlLoader)
-        config, trained = read_yaml(self.config_file, dict), yaml.load(copy, YamlLoader)
+            return trained
+        config = migrate_config(read_yaml(self.config_file, dict))
         own = {
             key: value for key, value in leaves({k: config.get(k) for k in trained}) if key not in _EDITABLE
         }

@@ -26,6 +26,7 @@ from learnlab.problems.predictor import Predictor, sparse_scores
 from learnlab.runs import checkpoints
 from learnlab.runs.folder import RunFolder
 from learnlab.runs.history import COMPLETED
+from learnlab.runs.migrate import may_lack_divisor
 from learnlab.runs.restoring import restore_predictor, wraps_its_model
 from learnlab.runs.sweep import SweepFolder
 
@@ -98,7 +99,13 @@ class Run:
 
     def encoded(self, x: Any, **options: Any) -> Inputs:
         """Like `inputs`, but rows that are sparse stay so."""
-        return new_inputs(x, self.predictor.schema, self.encoding, **options)
+        found = new_inputs(x, self.predictor.schema, self.encoding, **options)
+        if may_lack_divisor(self.record, self._config) and _may_be_undivided(found.x, self.predictor):
+            raise Refusal(
+                f"{self.path} does not record whether its dataset was of uint8, which training divides by "
+                f"255. `learnlab resume run={self.path} trust=true` records that, and trains nothing."
+            )
+        return found
 
     def scores(self, x: Any, **options: Any) -> np.ndarray:
         """The model's outputs, with a row an example, for anything that `inputs` takes."""
@@ -164,6 +171,12 @@ class Run:
                 f"{self.path} has no readable checkpoint of its model: {damage} `learnlab resume` on this "
                 "folder makes it again."
             ) from damage
+
+
+def _may_be_undivided(x: Any, predictor: Predictor) -> bool:
+    """Whether these are whole numbers above 1, for a model whose training inputs may have been at most 1."""
+    is_whole = isinstance(x, np.ndarray) and x.max(initial=0) > 1 and not (x % 1).any()
+    return is_whole and float(np.max(predictor.normalizer.mean)) <= 1
 
 
 def open_folder(path: Path) -> RunFolder | SweepFolder:

@@ -7,7 +7,6 @@ from collections.abc import Container, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from learnlab.config.file_defaults import continuing
 from learnlab.config.overrides import key_of, split
 from learnlab.config.plain import Request, difference, identity, leaves, length_of
 from learnlab.config.user_code import other_code
@@ -16,6 +15,7 @@ from learnlab.files import write_json, write_table
 from learnlab.runs.folder import FORMAT, Record, RunFolder, is_table_of, read_versioned, require_unused
 from learnlab.runs.history import COMPLETED
 from learnlab.runs.jobs import INIT_FROM, Job
+from learnlab.runs.migrate import migrate_config
 
 if TYPE_CHECKING:  # a single run does without it
     import pandas as pd
@@ -89,15 +89,9 @@ class SweepFolder:
             name = Path(entry["folder"])
             if name.is_absolute() or ".." in name.parts:
                 raise Refusal(f"{self._manifest} names the folder {name}, which lies outside the sweep.")
-            requests.append(
-                Request(self.path / name, entry["config"], entry["overrides"], entry.get("config_dir"))
-            )
+            config = migrate_config(entry["config"])
+            requests.append(Request(self.path / name, config, entry["overrides"], entry.get("config_dir")))
         return requests
-
-    def continued(self, requests: Sequence[Request]) -> list[Request]:
-        """The trials, with their stored configs where this command made the sweep under the first rules."""
-        held = {old.path: old.config for old in self.requests()} if self.exists() else {}
-        return [continuing(held.get(request.path), request) for request in requests]
 
     def check(self, requests: Sequence[Request]) -> None:
         """Refuse unless the folder is new or holds these same trials."""

@@ -7,7 +7,6 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
-from learnlab.config.file_defaults import continuing
 from learnlab.config.plain import Request
 from learnlab.engine.compilation_cache import compilation_cache
 from learnlab.engine.planner import Piece, lanes, plan
@@ -39,8 +38,6 @@ def prepare(
     requests: Sequence[Request], replaces: Sequence[Request] | None = None, warn: bool = True
 ) -> Work:
     """Check the configs, the data, the memory and the folders."""
-    if replaces is None:
-        requests = [continuing(RunFolder(request.path).config(), request) for request in requests]
     return prepare_jobs(make_jobs(requests, warn=warn), replaces)
 
 

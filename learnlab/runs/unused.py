@@ -140,5 +140,5 @@ def _unused(setup: Setup, trial: Trial, alone: bool) -> dict[str, str]:
     }
     monitors = trial.parts.watch.monitors if trial.parts.watch else ()
     for part in (setup.dataset, trial.parts.optimizer, trial.parts.schedule, *trial.problem.parts, *monitors):
-        found |= part.idle(trial.problem, trial.budget)
+        found |= part.unused_keys(trial.problem, trial.budget)
     return found

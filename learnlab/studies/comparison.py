@@ -12,7 +12,6 @@ from learnlab.config.plain import Request
 from learnlab.config.setup import parse
 from learnlab.engine import planner
 from learnlab.errors import Refusal
-from learnlab.moved import keep_old_names
 from learnlab.runs.folder import RunFolder
 from learnlab.runs.jobs import Job, load_data, make_jobs, reload_data
 from learnlab.runs.sweep import SweepFolder, Sweeps
@@ -148,6 +147,3 @@ def _require_same(entry: Entry, checksums: list[Any], when: str, remedy: str) ->
     if data != first.data_checksum:
         name = "" if entry.workload.name == UNNAMED else f" of {entry.workload.name}"
         raise Refusal(f"The data{name} has changed {when}, and runs on other data cannot be ranked. {remedy}")
-
-
-keep_old_names(__name__)

@@ -8,8 +8,8 @@ import pandas as pd
 
 from learnlab.errors import Damage
 from learnlab.files import read_table, write_json, write_table
-from learnlab.moved import keep_old_names
 from learnlab.runs.folder import RunFolder, is_table_of, read_versioned, require_unused
+from learnlab.runs.migrate import migrate_verdicts
 from learnlab.runs.sweep import SweepFolder
 from learnlab.studies.plan import FORMAT, UNNAMED, Method, Plan, Workload, read_plan
 
@@ -115,11 +115,7 @@ class ComparisonFolder:
         except Damage as damage:
             raise Damage(f"{damage} `learnlab resume` makes it again.") from damage
         assert comparison is not None
-        if "failed" not in comparison:  # version 0.1 did not look for collapsed runs
-            comparison = comparison.assign(collapsed=0, failed=comparison["diverged"])
-        return Tables(
-            comparison if "workload" in comparison else comparison.assign(workload=UNNAMED), *others
-        )
+        return Tables(migrate_verdicts(comparison, UNNAMED), *others)
 
     def write_tables(self, tables: Tables) -> None:
         for name, table in reversed(tables._asdict().items()):  # comparison.csv last: it says "finished"
@@ -140,6 +136,3 @@ class ComparisonFolder:
         # The file has a quote before a name that a spreadsheet would run.
         unquoted = {f"'{name}": name for name in names if f"'{name}" not in names}
         return table.fillna(dict.fromkeys(text, "")).replace({"method": unquoted, "workload": unquoted})
-
-
-keep_old_names(__name__)

@@ -7,12 +7,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NoReturn
 
-from learnlab.config.overrides import typed_keys
 from learnlab.config.plain import difference
 from learnlab.errors import Refusal
 from learnlab.studies.folder import ComparisonFolder
-from learnlab.studies.plan import UNNAMED, Extent, Method, Plan, Settings, Workload
-from learnlab.studies.search import candidates
+from learnlab.studies.plan import UNNAMED, Extent, Plan, Workload
 
 
 def fitted_to(folder: ComparisonFolder, plan: Plan) -> Plan:
@@ -24,20 +22,20 @@ def fitted_to(folder: ComparisonFolder, plan: Plan) -> Plan:
         folder.require_unused()
         return _with_folders(plan, [])
     stored = _with_its_workload_named(folder.plan(), plan)
+    if stored.first_format == 1:
+        raise Refusal(
+            f"{folder.path} holds a comparison of format 1, which tuned fewer settings and cannot grow. "
+            "Finish it with `learnlab resume`, or choose another folder."
+        )
     for key in ("tuning", "tuning_seeds", "first_seed", "halving"):
         _require_equal(folder.path, key.removeprefix("first_"), stored.settings, plan.settings, key)
     finished = stored.extent if folder.is_finished() else stored.finished
     if finished:
         _require_no_less(folder.path, finished, plan.extent)
     earlier = {workload.name: workload for workload in stored.workloads}
-    workloads = [
-        _continued(folder.path, earlier[new.name], new, stored.first_format, plan.settings)
-        if new.name in earlier
-        else new
-        for new in plan.workloads
-    ]
-    plan = replace(plan, workloads=workloads, first_format=stored.first_format, finished=finished)
-    return _with_folders(plan, stored.workloads)
+    for new in plan.workloads:
+        _require_same_methods(folder.path, earlier.get(new.name, new), new)
+    return _with_folders(replace(plan, first_format=stored.first_format, finished=finished), stored.workloads)
 
 
 def _with_its_workload_named(stored: Plan, plan: Plan) -> Plan:
@@ -67,26 +65,14 @@ def _require_no_less(path: Path, finished: Extent, extent: Extent) -> None:
         )
 
 
-def _continued(path: Path, old: Workload, new: Workload, first_format: int, settings: Settings) -> Workload:
+def _require_same_methods(path: Path, old: Workload, new: Workload) -> None:
     where = "" if new.name == UNNAMED else f"on {new.name}, "
     for key in ("metric", "grad_evals"):
         _require_equal(path, where + key, old, new, key)
-    earlier, methods = {method.name: method for method in old.methods}, []
+    earlier = {method.name: method.config for method in old.methods}
     for method in new.methods:
-        if before := earlier.get(method.name):
-            if changed := difference(before.config, method.config):
-                _refuse(path, f"{where}for {method.name}, {changed[:200]}")
-            if first_format == 1 and _is_as_typed_before(before, method):
-                drawn = [candidates(before.dimensions, settings.budget, settings.first_seed)]
-                method = replace(before, candidates=drawn)
-        methods.append(method)
-    return replace(new, methods=methods)
-
-
-def _is_as_typed_before(before: Method, method: Method) -> bool:
-    """Format 1 tuned fewer settings and shared no warm-up. Its methods stay so while their words do."""
-    same_ranges = all(method.dimensions.get(key) == span for key, span in before.dimensions.items())
-    return same_ranges and typed_keys(before.overrides) ^ typed_keys(method.overrides) <= {"dataset.rules"}
+        if changed := difference(earlier.get(method.name, method.config), method.config):
+            _refuse(path, f"{where}for {method.name}, {changed[:200]}")
 
 
 def _require_equal(path: Path, label: str, old: object, new: object, key: str) -> None:

@@ -12,10 +12,11 @@ import pydantic
 from learnlab.config.overrides import spelled, split
 from learnlab.config.plain import Request
 from learnlab.errors import Refusal
+from learnlab.runs.migrate import migrate_plan
 from learnlab.settings import Component, Count, Seed, construct
 from learnlab.studies.search import Candidate, Space, dimension
 
-FORMAT = 2
+FORMAT = 3
 UNNAMED = "default"  # the one workload of a comparison that names none
 
 Metric = Literal["auto", "accuracy", "auc", "f1", "loss", "bits_per_byte", "objective", "gap"]
@@ -143,8 +144,7 @@ def naming(method: str | None, workload: str) -> Iterator[None]:
 
 def read_plan(stored: dict[str, Any], where: str) -> Plan:
     """From the content of comparison.json, of any format."""
-    node = _from_format_1(stored) if stored["format"] == 1 else dict(stored)
-    del node["format"]
+    node = migrate_plan(stored, UNNAMED)
 
     def workload(own: dict[str, Any]) -> Workload:
         methods = [construct(Method, method, f"{where}: methods") for method in own["methods"]]
@@ -154,25 +154,3 @@ def read_plan(stored: dict[str, Any], where: str) -> Plan:
     node["workloads"] = [workload(own) for own in node["workloads"]]
     node["finished"] = node["finished"] and construct(Extent, node["finished"], f"{where}: finished")
     return Plan(**node)
-
-
-def _from_format_1(stored: dict[str, Any]) -> dict[str, Any]:
-    """Format 1 has one workload, and one search for each method."""
-    settings = dict(stored["settings"])
-    workload = {
-        "name": UNNAMED,
-        "folder": "",
-        "metric": settings.pop("metric"),
-        "target": settings.pop("target"),
-        "grad_evals": stored["grad_evals"],
-        "methods": [method | {"candidates": [method["candidates"]]} for method in stored["methods"]],
-    }
-    return {
-        "format": FORMAT,
-        "overrides": stored["overrides"],
-        "config_dir": None,
-        "settings": settings | {"tuning": "once", "reference": None},
-        "workloads": [workload],
-        "first_format": 1,
-        "finished": None,
-    }

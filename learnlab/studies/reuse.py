@@ -14,6 +14,7 @@ from learnlab.config.user_code import changed_code, code_checksums
 from learnlab.errors import Damage
 from learnlab.files import CONF
 from learnlab.runs.jobs import Job
+from learnlab.runs.migrate import BEHAVIOUR_KEYS
 from learnlab.studies.folder import ComparisonFolder
 from learnlab.studies.plan import Method, Plan, Workload
 from learnlab.studies.probes import Probes, agree, probe_settings
@@ -111,7 +112,7 @@ def described(workload: Workload, method: Method, probes: Probes) -> Baseline:
 
 def why_stale(baseline: Baseline, workload: Workload, method: Method, probes: Probes) -> str | None:
     """The first thing that has changed since `baseline` was described. None if its runs still hold."""
-    if changed := difference(*map(_without_rules, (baseline.config, method.config))):
+    if changed := difference(*map(_comparable, (baseline.config, method.config))):
         return changed[:200]
     if baseline.metric != workload.metric:
         return f"metric is {baseline.metric} there and {workload.metric} here"
@@ -127,9 +128,9 @@ def why_stale(baseline: Baseline, workload: Workload, method: Method, probes: Pr
     return None
 
 
-def _without_rules(config: Config) -> Config:
-    """The data's checksum says whether other rules of reading made a difference."""
-    return {key: value for key, value in leaves(config) if key != "dataset.rules"}
+def _comparable(config: Config) -> Config:
+    """The data's checksum and the probes say whether an earlier release's behaviour made a difference."""
+    return {key: value for key, value in leaves(config) if key not in BEHAVIOUR_KEYS}
 
 
 def _portable_checksum(job: Job) -> str | None:

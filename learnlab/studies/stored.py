@@ -13,11 +13,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
+from flax import traverse_util
 
 from learnlab.config.plain import Config, leaves
 from learnlab.errors import Damage
 from learnlab.files import read_table, write_json, write_table, write_text
 from learnlab.runs.folder import read_versioned
+from learnlab.runs.migrate import migrate_config
 from learnlab.settings import Component, Count, construct
 from learnlab.studies.plan import Method, Metric, Settings
 from learnlab.studies.results import RunResult
@@ -63,7 +65,7 @@ class StoredResults:
         self.provenance = construct(Provenance, about.get("provenance"), f"{where}: provenance")
         self.protocol = construct(Settings, about.get("protocol"), f"{where}: protocol")
         baselines = [construct(Baseline, node, f"{where}: baselines") for node in about.get("baselines", ())]
-        self.baselines = {(baseline.workload, baseline.method): baseline for baseline in baselines}
+        self.baselines = {(baseline.workload, baseline.method): _migrated(baseline) for baseline in baselines}
         self._runs = read_table(path / "runs.csv", dtype=str, keep_default_na=False)
         self._curves = read_table(path / "curves.csv")
         for name in TABLES:
@@ -94,6 +96,11 @@ class StoredResults:
     def _history(self, run: int) -> pd.DataFrame:
         rows = self._curves[self._curves["run"] == run]
         return rows.drop(columns="run").dropna(axis="columns", how="all").reset_index(drop=True)
+
+
+def _migrated(baseline: Baseline) -> Baseline:
+    config = migrate_config(traverse_util.unflatten_dict(baseline.config, sep="."))
+    return dataclasses.replace(baseline, config=dict(leaves(config)))
 
 
 def write_results(

@@ -19,7 +19,7 @@ def seconds(rows: int, columns: int) -> float:
         frame.to_csv(path := Path(folder, "table.csv"), index=False)
         for _ in range(3):
             began = time.perf_counter()
-            Csv(path=str(path), missing="fill", rules=2).load()
+            Csv(path=str(path), missing="fill").load()
             times.append(time.perf_counter() - began)
     return min(times)
 

@@ -21,7 +21,9 @@ BODY = CLEAN.partition("\n")[2]
 
 
 def load(path, **keys):
-    return Csv(**{"path": path, "target": "kind", "validation": 0, "test": 0} | keys).load()
+    return Csv(
+        **{"path": path, "target": "kind", "validation": 0, "test": 0, "missing": "refuse"} | keys
+    ).load()
 
 
 def column(name, values):
@@ -119,7 +121,7 @@ def test_three_digits_after_a_mark(write, encode):
     ("values", "keys", "classes", "logged"),
     [
         (["+1", "-1.0"] * 3, {}, (-1, 1), ""),
-        (["NA", "EU"] * 3, {}, ("EU", "NA"), ""),
+        (["NA", "EU"] * 3, {}, ("EU", "NA"), "taking NA for a class"),
         (["007", "7"] * 3, {}, ("007", "7"), ""),
         (["yes", "Yes", "no"] * 3, {}, ("Yes", "no", "yes"), "look alike"),
         (["yes", "no"] * 3, {"positive": "no"}, ("yes", "no"), ""),

@@ -25,7 +25,7 @@ TRAIN = f"dataset=corpus {TINY_MODEL} train.steps=60 optimizer.lr=0.01"
 
 
 def load(path, **keys):
-    keys = {"context": 4, "tokenizer": "auto", "validation": 0.1, "test": 0.1, "rules": 2} | keys
+    keys = {"context": 4, "tokenizer": "auto", "validation": 0.1, "test": 0.1} | keys
     return Corpus(path=str(path), **keys).load()
 
 

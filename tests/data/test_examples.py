@@ -78,6 +78,9 @@ def test_resuming_records_the_units_of_an_earlier_run_on_bytes(train):
     run = train(f"{OWN} dataset=arrays model=linear")
     x = load_digits().data
     right, record = run.predict(x), run.path / "run.json"
-    record.write_text(record.read_text().replace('"divisor": 255', '"positions": null'))
-    assert (learnlab.load(run.path).predict(x) != right).any()
+    record.write_text(
+        record.read_text().replace('"divisor": 255', '"positions": null').replace("has_encoding", "x")
+    )
+    with pytest.raises(Refusal, match="does not record whether its dataset was of uint8"):
+        learnlab.load(run.path).predict(x)
     np.testing.assert_array_equal(learnlab.resume(run.path, trust=True, quiet=True).predict(x), right)

@@ -8,7 +8,6 @@ import jax
 import numpy as np
 import pandas as pd
 import pytest
-import yaml
 from jax.flatten_util import ravel_pytree
 from sklearn.linear_model import Lasso, LogisticRegression, Ridge
 from sklearn.metrics import r2_score
@@ -211,17 +210,12 @@ def test_a_released_run_on_a_table_goes_on_as_it_was(tmp_path):
     """Its table has what the second rules read otherwise: dates, codes, quotes and large offsets."""
     source = Path(__file__).parents[1] / "runs/format_1_table"
     folder = Path(shutil.copytree(source, tmp_path / "table"))
-    words = yaml.safe_load((folder / "run/.hydra/overrides.yaml").read_text())
     expected = json.loads((folder / "longer.json").read_text())
     shutil.copy(folder / "table.csv", "table.csv")
     config = folder / "run/.hydra/config.yaml"
     config.write_text(config.read_text().replace("path: table.csv", f"path: {tmp_path / 'table.csv'}"))
-    assert learnlab.train([*words, f"hydra.run.dir={folder / 'run'}"], quiet=True).record["step"] == 4
-    for run in (
-        learnlab.resume(folder / "run", steps=8, quiet=True),
-        learnlab.train([*words, "train.steps=8", "dataset.rules=1"], quiet=True),
-    ):
-        assert {name: run.results[name] for name in expected} == pytest.approx(expected, rel=1e-4)
+    run = learnlab.resume(folder / "run", steps=8, quiet=True)
+    assert {name: run.results[name] for name in expected} == pytest.approx(expected, rel=1e-4)
 
 
 @pytest.mark.parametrize(("noise", "warning"), [(0.3, ""), (2.5, "too rare")])

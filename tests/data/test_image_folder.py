@@ -108,7 +108,7 @@ def test_16_bit_pixels_keep_every_bit(encode, name, stream):
             path.write_bytes(png_of_16_bit_colours(values))
         else:
             Image.fromarray(values[..., 0]).save(path)
-    data = ImageFolder(path="deep", test=0, validation=0, rules=2).load(stream)
+    data = ImageFolder(path="deep", test=0, validation=0).load(stream)
     x = data.splits.train.x.read(np.arange(2)) if stream else data.splits.train.x
     for found in (x, encode(data, "deep"), encode(data, np.array([values] * 2))):
         np.testing.assert_array_equal(np.round(found * 65535.0), [values] * 2)
@@ -120,4 +120,4 @@ def test_a_turned_image_is_sized_upright(suffix):
     exif[0x0112] = 6
     for label in "ab":
         save(f"turned/{label}/1.{suffix}", np.zeros((8, 24), np.uint8), exif=exif)
-    assert ImageFolder(path="turned", test=0, validation=0, rules=2).load().schema.shape[:2] == (24, 8)
+    assert ImageFolder(path="turned", test=0, validation=0).load().schema.shape[:2] == (24, 8)

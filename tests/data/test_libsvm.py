@@ -48,11 +48,13 @@ def test_a_broken_line_is_named(write, line, message):
 
 def test_dense_rows_must_fit(write):
     with pytest.raises(Refusal, match=r"dataset.max_gb"):
-        load(write("1 100000:1\n-1 1:1\n" * 6000, "data"))
+        load(write("1 100000:1\n-1 1:1\n" * 6000, "data"), sparse=False)
 
 
 def test_a9a_and_its_narrower_test_file(real_file):
-    data = Libsvm(path=real_file("libsvm/a9a"), test_path=real_file("libsvm/a9a.t"), validation=0).load()
+    data = Libsvm(
+        path=real_file("libsvm/a9a"), test_path=real_file("libsvm/a9a.t"), validation=0, sparse=False
+    ).load()
     assert (data.splits.train.x.shape, data.splits.test.x.shape) == ((32561, 123), (16281, 123))
     first = [1, 6, 17, 21, 35, 42, 54, 62, 71, 73, 74, 76, 80, 83]
     assert (np.flatnonzero(data.splits.test.x[0]) + 1).tolist() == first

@@ -30,7 +30,7 @@ ARFF += "@attribute label {up,down}\n@data\n"
 
 def load(path, **keys):
     """With the keys that conf/ gives. The rows come back in the file's order."""
-    data = Csv(**{"path": str(path), "validation": 0, "test": 0, "missing": "fill", "rules": 2} | keys).read()
+    data = Csv(**{"path": str(path), "validation": 0, "test": 0, "missing": "fill"} | keys).read()
     encoding = data.fit(data.train.x)
     return encoding(data.train.x), data.train.y.tolist(), encoding
 
@@ -148,7 +148,7 @@ def test_the_order_of_day_and_month_is_never_guessed(write, encode):
     with pytest.raises(Refusal, match=r"line 2.*01/02/1970.*dataset.date_order=day_first"):
         load("data.csv")
     assert (load("data.csv", date_order="day_first")[0] / 86400).tolist() == [[31], [2]]
-    trained = Csv(path=write(column(["01/13/1970", "01/01/1970"])), test=0, validation=0, rules=2).load()
+    trained = Csv(path=write(column(["01/13/1970", "01/01/1970"])), test=0, validation=0).load()
     assert encode(trained, write("a\n01/02/1970\n")).tolist() == [[86400]]
     assert encode(trained, pd.DataFrame({"a": pd.to_datetime(["1970-01-03"])})).tolist() == [[2 * 86400]]
     with pytest.raises(Refusal, match=r"line 3.*'01/13/1970' is not a date"):
@@ -188,7 +188,7 @@ def test_a_column_of_codes_is_a_category(write, caplog, values):
 
 def test_a_category_matches_however_its_number_is_spelled(write, encode):
     write(column(["1", "1.0", "+1", "10", "2.50", "007"]))
-    trained = Csv(path="data.csv", categorical="a", test=0, validation=0, rules=2).load()
+    trained = Csv(path="data.csv", categorical="a", test=0, validation=0).load()
     assert trained.encoding["categories"] == {"a": ("007", "1", "10", "2.5")}
     assert encode(trained, write("a\n1.00\n10.0\n2.5\n7\n")).argmax(axis=1).tolist() == [1, 2, 3, 0]
 

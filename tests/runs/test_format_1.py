@@ -1,6 +1,7 @@
 """Folders that the first release wrote. Never make them again: later releases must read them as they are."""
 
-import json
+import pkgutil
+import re
 import shutil
 import sys
 from pathlib import Path
@@ -10,11 +11,13 @@ import pytest
 import yaml
 from omegaconf import OmegaConf
 from sklearn.datasets import load_digits
-from support import contents, flat
+from support import flat
 
 import learnlab
 from learnlab.cli import predict, report
 from learnlab.errors import Refusal
+from learnlab.files import CONF
+from learnlab.runs.migrate import migrate_config
 
 STORED = Path(__file__).parent / "format_1"
 DIGITS = load_digits().data[:20]
@@ -38,10 +41,11 @@ def test_loads_predicts_and_resumes(stored, train, name):
     )
 
     line = " ".join(yaml.safe_load((run.path / ".hydra/overrides.yaml").read_text()))
-    assert train(line, run.path).results == run.results  # the command that made it still finds it done
+    assert learnlab.resume(run.path, quiet=True).results == run.results
     learnlab.resume(stored / name.partition("/")[0], steps=24, quiet=True)
     resumed, fresh = learnlab.load(run.path), train(f"{line} train.steps=24")
     assert resumed.metrics["seconds"][1] == run.metrics["seconds"][1]  # it did not begin again
+    assert resumed.record["format"] == resumed.config.format == 2
     np.testing.assert_allclose(resumed.metrics["objective"], fresh.metrics["objective"], rtol=1e-3)
     np.testing.assert_allclose(flat(resumed.params), flat(fresh.params), atol=1e-3)
 
@@ -54,17 +58,23 @@ def test_a_comparisons_plan_gives_its_table_again(stored):
     for name in ("mean", "difference_low", "difference_high", "grad_evals_to_target"):
         np.testing.assert_allclose(again[name], table[name], rtol=1e-3)
     assert again["settings"].tolist() == table["settings"].tolist()
+    with pytest.raises(Refusal, match="format 1, which tuned fewer settings"):
+        learnlab.compare(["optimizers=[sgd,adam]", f"hydra.run.dir={stored}/comparison"], quiet=True)
 
-    # The command that made it keeps its protocol, and can add to it.
-    line = [
-        *json.loads((stored / "comparison/comparison.json").read_text())["overrides"],
-        "tuning_seeds=auto",
-    ]
-    runs = {path: contents(path.parent) for path in stored.glob("comparison/**/run.json")}
-    assert learnlab.compare([*line, f"hydra.run.dir={stored}/comparison"], quiet=True).equals(again)
-    learnlab.compare([*line, "seeds=3", f"hydra.run.dir={stored}/comparison"], quiet=True)
-    assert len(list(stored.glob("comparison/**/run.json"))) == len(runs) + 2
-    assert all(contents(path.parent) == before for path, before in runs.items())
+
+def test_each_class_of_the_first_release_becomes_one_that_conf_names():
+    named = {
+        found for path in CONF.rglob("*.yaml") for found in re.findall(r"_target_: (\S+)", path.read_text())
+    }
+    for target in (STORED / "targets.txt").read_text().split():
+        present = migrate_config({"part": {"_target_": target}})["part"]["_target_"]
+        assert present in named and pkgutil.resolve_name(present).__name__ == target.rpartition(".")[2]
+
+
+def test_the_keys_of_migrated_runs_are_refused_for_a_new_one(train):
+    for key in ("+dataset.rules=1", "+train.roles=shapes"):
+        with pytest.raises(Refusal, match="earlier release"):
+            train(f"dataset=tiny_shakespeare {key}")
 
 
 @pytest.mark.parametrize("group", ["model", "optimizer", "dataset", "loss", "schedule"])

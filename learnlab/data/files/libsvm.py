@@ -83,7 +83,7 @@ class Libsvm(UserFiles):
     encoding: str = "utf-8"
     first_index: Literal[0, 1] | Auto = "auto"
     max_index: Count = 10_000_000
-    sparse: Sparsity = False
+    sparse: Sparsity = "auto"
     normalize: Normalization = "none"
 
     def read(self) -> Stored:

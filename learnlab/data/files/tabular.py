@@ -135,7 +135,7 @@ class Csv(UserTables):
     columns: Names | None = None
     ignore: Names = ()
     categorical: Names = ()
-    sparse: Sparsity = False
+    sparse: Sparsity = "auto"
 
     @all_causes()
     def read(self) -> Stored:

@@ -157,7 +157,7 @@ class Text(UserTables):
     features: Features = "presence"
     word_pairs: bool = False
     vocabulary: Count = 10_000
-    sparse: Sparsity = False
+    sparse: Sparsity = "auto"
     normalize: Normalization = "none"
 
     @all_causes()

@@ -26,9 +26,9 @@ LARGE_TARGET = 100  # default step sizes suit targets of about 1
 class UserFiles(Dataset):
     path: str
     test_path: str | None = None
-    scale_target: bool | Auto = False
+    scale_target: bool | Auto = "auto"
     max_gb: Positive = MAX_GB
-    rules: Rules = 1
+    rules: Rules = 2
     _use: Use = "other"
 
     def for_use(self, use: Use) -> Self:
@@ -110,7 +110,7 @@ class UserTables(UserFiles):
     header: Header = "auto"
     skip_lines: tuple[Count, ...] = ()
     test_skip_lines: tuple[Count, ...] = ()
-    missing: Missing = "refuse"
+    missing: Missing = "fill"
     no_label: Names | None = None
 
     def find_target(self, table: TextTable, candidates: Sequence[str]) -> str:

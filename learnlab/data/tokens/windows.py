@@ -50,8 +50,7 @@ class Windows(Dataset):
     context: Count
     tokenizer: str
     stride: Count | None = None
-    # A stored run without this key read every file as plain text, and cut its splits by tokens.
-    rules: Rules = 1
+    rules: Rules = 2  # under 1, every file is plain text, and the splits are cut by tokens
     _pretrained: str | None = None  # model.pretrained
     _inherited: Tokenizer | None = None  # that of the run in train.init_from
 

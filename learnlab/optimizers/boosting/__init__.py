@@ -1,5 +1,1 @@
 """AdaBoost and SelfieBoost."""
-
-from learnlab.moved import keep_old_names
-
-keep_old_names(__name__)

@@ -13,10 +13,10 @@ import optax
 from jax import Array
 
 from learnlab.errors import Refusal, suggest, unknown_key
-from learnlab.interfaces import Budget, Params, Problem, Scalar, Schedule, State, Tick
+from learnlab.interfaces import Budget, Params, Problem, Role, Scalar, Schedule, State, Tick
 from learnlab.optimizers.adapter import Adapter
 from learnlab.optimizers.preconditioned.lbfgs import require_true_gradient
-from learnlab.optimizers.weight_decay import are_matrices
+from learnlab.optimizers.weight_decay import decay_mask
 from learnlab.schedules import Constant
 from learnlab.settings import Component
 
@@ -117,7 +117,7 @@ class ByName(Adapter):
         """Trace one update of a small matrix, with only the arguments in `traced` abstract."""
 
         def once(traced: dict[str, Any], params: Array) -> Any:
-            method = replace(self, args=self.args | traced)
+            method = replace(self, args=self.args | traced, _roles=Role.from_shape(params.shape))
             made = optax.with_extra_args_support(method.transformation(self.lr))
             extras = self.extras(params.sum(), params, jnp.sum)
             return made.update(params, made.init(params), params, **extras)
@@ -134,7 +134,7 @@ class ByName(Adapter):
         if "key" in inspect.signature(factory).parameters:
             args.setdefault("key", 0)
         if self.spare_vectors and self._mask_argument:
-            args[self._mask_argument] = are_matrices
+            args[self._mask_argument] = decay_mask(self.spare_vectors, self.roles)
         return factory(lr, **args)
 
     @property

@@ -27,5 +27,5 @@ class AdamW(Adam):
     spare_vectors: bool = False
 
     def transformation(self, lr: Scalar) -> optax.GradientTransformation:
-        mask = decay_mask(self.spare_vectors)
+        mask = decay_mask(self.spare_vectors, self.roles)
         return optax.adamw(lr, self.b1, self.b2, self.eps, weight_decay=self.weight_decay, mask=mask)

@@ -44,5 +44,5 @@ class Ademamix(AdamW):
             alpha=lambda count: self.slow_weight * share(count),
             eps=self.eps,
             weight_decay=self.weight_decay,
-            mask=decay_mask(self.spare_vectors),
+            mask=decay_mask(self.spare_vectors, self.roles),
         )

@@ -1,7 +1,8 @@
 """What Shampoo and SOAP share: the averages L of G G' and R of G' G, for each weight matrix's gradient G.
 
-A convolution kernel is a (fan-in, fan-out) matrix. A side longer than `max_size` is left as it is, which
-spares a large vocabulary's. An array with no side left, such as a bias, moves by Adam.
+Each weight is a (fan-in, fan-out) matrix by its role's axes, and stacked layers have factors of their own. A
+side longer than `max_size` is left as it is, which spares a large vocabulary's. A vector, and a matrix with
+no side left, move by Adam.
 """
 
 from abc import abstractmethod
@@ -12,7 +13,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from learnlab.interfaces import Info, Optimizer, Params, Problem, Tick, Unused
+from learnlab.interfaces import Info, Optimizer, Params, Problem, Role, Tick, Unused
 from learnlab.optimizers.weight_decay import UNUSED_SPARING
 from learnlab.settings import Count, Fraction, NonNegative, Positive
 
@@ -54,7 +55,7 @@ class Kronecker(Optimizer):
     b2: Fraction
     eps: Positive
     weight_decay: NonNegative
-    spare_vectors: bool
+    spare_vectors: bool = False
     frequency: Count
     max_size: Count
 
@@ -63,29 +64,32 @@ class Kronecker(Optimizer):
         """What a step subtracts from one matrix, before `lr`; and its new moments. `step` counts from 0."""
 
     def init(self, problem: Problem, params: Params, key: Array) -> KroneckerState:
-        def blank(weight: Array) -> Moments:
-            zeros = jnp.zeros_like(_as_matrix(weight))
+        def blank(weight: Array, role: Role) -> Moments:
+            zeros = jnp.zeros_like(role.as_matrices(weight))
             left, right = (
-                jnp.eye(size, dtype=weight.dtype) if weight.ndim > 1 and size <= self.max_size else None
-                for size in zeros.shape
+                jnp.broadcast_to(jnp.eye(size, dtype=weight.dtype), (*zeros.shape[:-2], size, size))
+                if role.is_matrix and size <= self.max_size
+                else None
+                for size in zeros.shape[-2:]
             )
             return Moments(zeros, zeros, on_sides(jnp.zeros_like, (left, right)), (left, right))
 
-        return KroneckerState(params, jax.tree.map(blank, params))
+        return KroneckerState(params, jax.tree.map(blank, params, problem.roles()))
 
     def step(
         self, problem: Problem, state: KroneckerState, batch: Any, tick: Tick
     ) -> tuple[KroneckerState, Info]:
         loss, gradient = problem.gradient(state.params, batch, tick.key)
-        lr, weights = tick.step_size(self.lr), jax.tree.leaves(state.params)
+        lr, params, moments = tick.step_size(self.lr), [], []
         tree: Any = jax.tree.structure(state.params)
-        params, moments = [], []
-        for w, g, own in zip(
-            weights, jax.tree.leaves(gradient), tree.flatten_up_to(state.moments), strict=True
-        ):
-            direction, own = self.direction(own, _as_matrix(g), tick.step)
-            decay = 0 if self.spare_vectors and w.ndim < 2 else self.weight_decay
-            params.append(w - lr * (direction.reshape(w.shape) + decay * w))
+        arrays = map(tree.flatten_up_to, (state.params, gradient, state.moments, problem.roles()))
+        for w, g, own, role in zip(*arrays, strict=True):
+            of_stack: Any = self.direction
+            for _ in own.m.shape[:-2]:
+                of_stack = jax.vmap(of_stack, in_axes=(0, 0, None))
+            direction, own = of_stack(own, role.as_matrices(g), tick.step)
+            decay = 0 if self.spare_vectors and not role.is_matrix else self.weight_decay
+            params.append(w - lr * (role.from_matrices(direction, w.shape) + decay * w))
             moments.append(own)
         return KroneckerState(tree.unflatten(params), tree.unflatten(moments)), Info(loss, lr)
 
@@ -100,8 +104,9 @@ class Kronecker(Optimizer):
         return m / (1 - self.b1**count) / (jnp.sqrt(v / (1 - self.b2**count)) + self.eps)
 
     def _kept_sides(self, problem: Problem) -> list[bool]:
-        matrices = [leaf for leaf in jax.tree.leaves(problem.parameter_shapes()) if leaf.ndim > 1]
-        return [size <= self.max_size for w in matrices for size in (w.size // w.shape[-1], w.shape[-1])]
+        pairs = zip(*map(jax.tree.leaves, (problem.roles(), problem.parameter_shapes())), strict=True)
+        sides = [role.matrix_shape(w.shape)[-2:] for role, w in pairs if role.is_matrix]
+        return [size <= self.max_size for pair in sides for size in pair]
 
 
 def on_sides(function: Callable[..., Array], sides: Sides, *others: Any) -> Sides:
@@ -119,7 +124,3 @@ def between(left: Array | None, g: Array, right: Array | None) -> Array:
 def unit_scale(factor: Array) -> Array:
     """Divided by its mean eigenvalue, so that no size of gradient overflows what follows."""
     return factor / jnp.maximum(jnp.trace(factor) / len(factor), jnp.finfo(factor.dtype).tiny)
-
-
-def _as_matrix(weight: Array) -> Array:
-    return weight.reshape(-1, weight.shape[-1] if weight.ndim else 1)

@@ -21,8 +21,8 @@ class Lion(Adapter):
     interpolation: Fraction
     beta: Fraction
     weight_decay: NonNegative
-    spare_vectors: bool
+    spare_vectors: bool = False
 
     def transformation(self, lr: Scalar) -> optax.GradientTransformation:
-        mask = decay_mask(self.spare_vectors)
+        mask = decay_mask(self.spare_vectors, self.roles)
         return optax.lion(lr, self.interpolation, self.beta, weight_decay=self.weight_decay, mask=mask)

@@ -1,8 +1,9 @@
 """Muon (Jordan et al.): momentum orthogonalized by Newton-Schulz steps.
 
-It moves weight matrices, and convolution kernels as (fan-in, fan-out) matrices. Vectors such as biases move
-by Adam, at `adam_lr`, which follows the schedule in proportion, and without weight decay. With `matrices`
-hidden, so do embeddings and the output layer. `auto` is hidden for a model with an embedding, and else all.
+It moves each weight as a (fan-in, fan-out) matrix, by its role's axes, and stacked layers one by one. Vectors
+such as biases move by Adam, at `adam_lr`, which follows the schedule in proportion, and without weight decay.
+With `matrices` hidden, so do embeddings and the head. `auto` is hidden for a model with an embedding, and
+else all.
 """
 
 from dataclasses import replace
@@ -11,9 +12,8 @@ from typing import Annotated, Any, Literal, Self
 import jax
 import optax
 import pydantic
-from jax import Array
 
-from learnlab.interfaces import Budget, Problem, Scalar, Schedule, Unused
+from learnlab.interfaces import Budget, Params, Problem, Role, Scalar, Schedule, Unused
 from learnlab.optimizers.adapter import Adapter
 from learnlab.settings import Fraction, NonNegative, Positive
 
@@ -37,16 +37,14 @@ class Muon(Adapter):
     weight_decay: NonNegative
     ns_steps: Annotated[int, pydantic.Field(gt=0, le=1000)]
     adam_lr: Positive
-    matrices: Literal["auto", "hidden", "all"] = "all"
-    _spared: tuple[str, ...] = ()  # the paths of the matrices that Adam moves
+    matrices: Literal["auto", "hidden", "all"] = "auto"
 
     def prepare(self, problem: Problem, budget: Budget, schedule: Schedule) -> Self:
         method = super().prepare(problem, budget, schedule)
-        if self.matrices == "all" or (self.matrices == "auto" and not problem.has_embedding):
-            return replace(method, matrices="all")
-        flags = jax.tree.leaves_with_path(problem.hidden_weights())
-        spared = tuple(jax.tree_util.keystr(path) for path, is_hidden in flags if not is_hidden)
-        return replace(method, matrices="hidden", _spared=spared)
+        if self.matrices != "auto":
+            return method
+        has_embedding = any(role.name == "embedding" for role in jax.tree.leaves(problem.roles()))
+        return replace(method, matrices="hidden" if has_embedding else "all")
 
     def transformation(self, lr: Scalar) -> optax.GradientTransformation:
         return optax.contrib.muon(
@@ -55,16 +53,22 @@ class Muon(Adapter):
             weight_decay=self.weight_decay,
             ns_steps=self.ns_steps,
             adam_learning_rate=self.adam_lr * lr / self.lr,
-            muon_weight_dimension_numbers=lambda params: jax.tree.map_with_path(self._as_matrix, params),
+            muon_weight_dimension_numbers=self._dimension_numbers,
         )
 
-    def _moves(self, problem: Problem) -> list[bool]:
-        return [
-            bool(self._as_matrix(*pair)) for pair in jax.tree.leaves_with_path(problem.parameter_shapes())
-        ]
+    def _dimension_numbers(self, params: Params) -> Any:
+        """Optax also asks with Adam's arrays masked out of `params`."""
 
-    def _as_matrix(self, path: Any, weight: Array) -> optax.contrib.MuonDimensionNumbers | None:
-        last = weight.ndim - 1
-        if last < 1 or jax.tree_util.keystr(path) in self._spared:
-            return None
-        return optax.contrib.MuonDimensionNumbers(tuple(range(last)), last)
+        def numbers(role: Role, weight: Any) -> Any:
+            if isinstance(weight, optax.MaskedNode):
+                return weight
+            is_moved = self._orthogonalizes(role)
+            return optax.contrib.MuonDimensionNumbers(role.input_axes, role.output_axes) if is_moved else None
+
+        return jax.tree.map(numbers, self.roles, params)
+
+    def _moves(self, problem: Problem) -> list[bool]:
+        return list(map(self._orthogonalizes, jax.tree.leaves(problem.roles())))
+
+    def _orthogonalizes(self, role: Role) -> bool:
+        return role.is_matrix if self.matrices == "all" else role.name == "hidden"

@@ -21,7 +21,7 @@ class Prodigy(AdamW):
             eps=self.eps,
             estim_lr0=self.d0,
             weight_decay=self.weight_decay,
-            weight_decay_mask=decay_mask(self.spare_vectors),
+            weight_decay_mask=decay_mask(self.spare_vectors, self.roles),
         )
 
     def logged_step_size(self, lr: Scalar, before: optax.OptState, after: optax.OptState) -> Scalar:

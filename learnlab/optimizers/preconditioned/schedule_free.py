@@ -32,7 +32,7 @@ class ScheduleFree(AdamW):
     def transformation(self, lr: Scalar) -> optax.GradientTransformation:
         without_momentum = optax.chain(
             optax.scale_by_rms(self.b2, self.eps, eps_in_sqrt=False, bias_correction=True),
-            optax.add_decayed_weights(self.weight_decay, decay_mask(self.spare_vectors)),
+            optax.add_decayed_weights(self.weight_decay, decay_mask(self.spare_vectors, self.roles)),
             optax.scale_by_learning_rate(lr),
         )
         return optax.contrib.schedule_free(without_momentum, lr, self.b1)

@@ -1,0 +1,133 @@
+"""Turns what earlier releases stored into today's form, as it is read. Nothing is written back here.
+
+A config says its own format, so the same migration serves a run, a sweep, a comparison and a suite.
+"""
+
+import copy
+from typing import TYPE_CHECKING, Any
+
+from learnlab.config.plain import CONFIG_FORMAT, Config, foreign_targets, leaves
+
+if TYPE_CHECKING:  # a single run does without it
+    import pandas as pd
+
+# Each package below `learnlab`, with the modules that have moved into it from the package above.
+_MOVED = {
+    "data.builtin": "cifar digits mnist tfds",
+    "data.files": "image_folder libsvm npz tabular text",
+    "data.synthetic": "halfspaces least_squares parity teacher",
+    "optimizers.accelerated": "acc_sgd acc_sgd_strong nesterov",
+    "optimizers.boosting": "adaboost selfieboost",
+    "optimizers.finite_sum": "catalyst sag saga sdca svrg",
+    "optimizers.first_order": "by_name sgd",
+    "optimizers.preconditioned": "adam muon schedule_free",
+}
+_MODULES = {
+    f"learnlab.{package.partition('.')[0]}.{module}": f"learnlab.{package}.{module}"
+    for package, modules in _MOVED.items()
+    for module in modules.split()
+} | {"learnlab.optimizers.geco": "learnlab.optimizers.geco.method"}
+
+# What each dataset did where a config of format 1 lacks these keys.
+_FILE = {"rules": 1, "max_gb": 4.0}
+_TABLE = _FILE | {"scale_target": False, "missing": "refuse", "sparse": False}
+_DATASET_DEFAULTS: dict[str, Config] = {
+    "learnlab.data.files.tabular.Csv": _TABLE,
+    "learnlab.data.files.text.Text": _TABLE,
+    "learnlab.data.files.libsvm.Libsvm": _FILE | {"scale_target": False, "sparse": False},
+    "learnlab.data.files.npz.Npz": _FILE | {"scale_target": False},
+    "learnlab.data.files.image_folder.ImageFolder": _FILE,
+    "learnlab.data.tokens.corpus.Corpus": {"rules": 1},
+    "learnlab.data.builtin.shakespeare.TinyShakespeare": {"rules": 1},
+}
+# A user's option that took a built-in's YAML was stored with these, whether or not its class has them.
+_IGNORED = {"spare_vectors": False, "matrices": "auto", "first_kernel": None, "shrink": None}
+_WITH_ENCODING = tuple(f"learnlab.data.files.{module}." for module in ("tabular", "text", "libsvm", "npz"))
+
+# These keys tell a migrated config from a new one, though the two may give the same results.
+BEHAVIOUR_KEYS = ("dataset.rules", "dataset.infer_next_token", "train.roles")
+
+
+def migrate_config(stored: Config) -> Config:
+    """Return a config that trains as the stored one did. A damaged one stays so, to be refused later."""
+    if stored.get("format") == CONFIG_FORMAT:
+        return stored
+    config = copy.deepcopy(stored) | {"format": CONFIG_FORMAT}
+    _migrate_components(config)
+    dataset, optimizer, model, train = (
+        _node(config, key) for key in ("dataset", "optimizer", "model", "train")
+    )
+    for key, value in _DATASET_DEFAULTS.get(str(dataset.get("_target_")), {}).items():
+        dataset.setdefault(key, value)
+    if dataset.get("rules") == 2:
+        del dataset["rules"]
+    train.setdefault("keep", "last")
+    has_own_model = bool(foreign_targets(model))
+    if optimizer.get("_target_") == "learnlab.optimizers.preconditioned.muon.Muon":
+        optimizer.setdefault("matrices", "all" if has_own_model else "auto")
+    spares_vectors = any(key.endswith(".spare_vectors") and value for key, value in leaves(config))
+    if has_own_model and (spares_vectors or optimizer.keys() & {"ns_steps", "max_size"}):
+        train["roles"] = "shapes"  # for a built-in model, shapes and layers give the same
+    return config
+
+
+def had_encoding(config: Config) -> bool:
+    """Whether a run whose record does not say so wrote an inputs.json."""
+    return str(config["dataset"]["_target_"]).startswith(_WITH_ENCODING)
+
+
+def may_lack_divisor(record: dict[str, Any], config: Config) -> bool:
+    """Whether a record is from before it said that a user's dataset of `uint8` is divided by 255."""
+    schema = record["problem"].get("schema")
+    is_silent = bool(schema) and not schema["pixel_max"] and "divisor" not in schema
+    return is_silent and "has_encoding" not in record and bool(foreign_targets(config["dataset"]))
+
+
+def migrate_plan(stored: dict[str, Any], unnamed: str) -> dict[str, Any]:
+    """Take the content of comparison.json. Format 1 has one workload, `unnamed`, and one search a method."""
+    plan = {key: value for key, value in stored.items() if key != "format"}
+    if stored["format"] == 1:
+        settings = dict(stored["settings"])
+        workload = {
+            "name": unnamed,
+            "folder": "",
+            "metric": settings.pop("metric"),
+            "target": settings.pop("target"),
+            "grad_evals": stored["grad_evals"],
+            "methods": [method | {"candidates": [method["candidates"]]} for method in stored["methods"]],
+        }
+        plan = {
+            "overrides": stored["overrides"],
+            "config_dir": None,
+            "settings": settings | {"tuning": "once", "reference": None},
+            "workloads": [workload],
+            "first_format": 1,
+            "finished": None,
+        }
+    for workload in plan["workloads"]:
+        for method in workload["methods"]:
+            method["config"] = migrate_config(method["config"])
+    return plan
+
+
+def migrate_verdicts(table: "pd.DataFrame", unnamed: str) -> "pd.DataFrame":
+    """Take comparison.csv. Format 1 names no workload, and formats 1 and 2 count no collapsed runs."""
+    later = {"workload": unnamed, "collapsed": 0, "failed": table["diverged"]}
+    return table.assign(**{name: value for name, value in later.items() if name not in table})
+
+
+def _migrate_components(node: Config) -> None:
+    if isinstance(target := node.get("_target_"), str):
+        module, _, name = target.rpartition(".")
+        if module in _MODULES:
+            node["_target_"] = f"{_MODULES[module]}.{name}"
+        if not target.startswith("learnlab."):
+            for key in [key for key, value in _IGNORED.items() if key in node and node[key] == value]:
+                del node[key]
+    for child in node.values():
+        if isinstance(child, dict):
+            _migrate_components(child)
+
+
+def _node(config: Config, group: str) -> Config:
+    return node if isinstance(node := config.get(group), dict) else {}

@@ -1,0 +1,3 @@
+# Two layers of attention.
+_target_: own_attention.Attending
+plain: false

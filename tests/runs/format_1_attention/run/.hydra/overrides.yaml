@@ -1,0 +1,6 @@
+- model=attending
+- optimizer=muon
+- train.steps=2
+- train.eval_every=2
+- dataset.limit=64
+- train.batch_size=16
