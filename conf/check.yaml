@@ -6,6 +6,3 @@ defaults:
 hydra:
   run:
     dir: .
-  callbacks:
-    learnlab:
-      command: check

@@ -23,8 +23,3 @@ level: 0.95  # of the intervals
 target: null  # the validation score whose cost is measured: a number, or {WORKLOAD: number}
 grad_evals: null  # for each run; by default what plain SGD spends in train.epochs
 trust: false  # whether the --config-dir that the folder remembers may be used
-
-hydra:
-  callbacks:
-    learnlab:
-      command: compare

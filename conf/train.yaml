@@ -41,5 +41,4 @@ train:
 hydra:
   callbacks:
     learnlab:
-      _target_: learnlab.cli.hooks.Preflight
-      command: train
+      _target_: learnlab.cli.hooks.CloseSweep

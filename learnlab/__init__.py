@@ -1,7 +1,19 @@
 """learnlab: an experiment runner for optimization and regularization, in JAX."""
 
 import importlib
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from learnlab.api.comparing import compare as compare
+    from learnlab.api.evaluating import evaluate as evaluate
+    from learnlab.api.resuming import resume as resume
+    from learnlab.api.training import train as train
+    from learnlab.errors import Refusal as Refusal
+    from learnlab.optimizers.accelerated.transformations import acc_sgd as acc_sgd
+    from learnlab.optimizers.accelerated.transformations import acc_sgd_strong as acc_sgd_strong
+    from learnlab.optimizers.accelerated.transformations import eval_params as eval_params
+    from learnlab.runs.loading import Run as Run
+    from learnlab.studies.loading import load as load
 
 # Imported on first use, so that `learnlab --help` does not wait for JAX.
 _EXPORTS = {

@@ -4,17 +4,15 @@ import sys
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 from omegaconf import DictConfig
 
-from learnlab.api.calling import arguments_from, library_call
-from learnlab.api.runner import Runner
+from learnlab.api.runner import Runner, arguments_from, library_call
 from learnlab.config.arguments import Arguments, arguments_of
 from learnlab.config.composing import plain
 from learnlab.config.explain import explained
-from learnlab.config.job_settings import job_environment
+from learnlab.config.job_settings import job_environment, run_as_job
 from learnlab.config.overrides import group_of, typed_keys
 from learnlab.config.plain import MAX_TRIALS
 from learnlab.config.trust import allow_imports_from
@@ -30,24 +28,40 @@ from learnlab.studies.definitions import KEYS, Keys, baselines_of, methods_of, r
 from learnlab.studies.folder import ComparisonFolder
 from learnlab.studies.growth import fitted_to
 from learnlab.studies.halving import rungs
-from learnlab.studies.loading import load
+from learnlab.studies.loading import finished_tables
 from learnlab.studies.plan import Plan, Settings
 from learnlab.studies.planning import WorkloadComposer
 from learnlab.terminal.verdicts import announcement, print_comparison
 
 
 @library_call()
-def compare(overrides: Sequence[str], *, quiet: bool = False) -> Any:
-    """Like `learnlab compare`. Returns comparison.csv as a DataFrame."""
+def compare(overrides: Sequence[str], *, quiet: bool = False) -> pd.DataFrame:
+    """Tune several methods with the same budget and test their differences, as `learnlab compare` does.
+
+    Args:
+        overrides: The words of the command line.
+        quiet: Whether to print no progress and no tables.
+
+    Returns:
+        comparison.csv: a row for each workload and method, with its mean, confidence interval and verdict.
+
+    Example:
+        >>> words = ["optimizers=[sgd,adam]", "dataset=quadratic", "budget=2", "seeds=2"]
+        >>> sorted(learnlab.compare(words, quiet=True)["method"])
+        ['adam', 'sgd']
+    """
     arguments = arguments_from(overrides)
-    if arguments.multirun:
-        raise Refusal("-m applies to `train`, not to `compare`.")
     with explained("compare", arguments):
-        config = arguments.compose(arguments.config_name or "compare", arguments.overrides)
+        config = arguments.compose_command("compare")
         with job_environment(config):
-            comparison = planned(config)
-            complete(comparison, Runner(quiet, config))
-    return load(comparison.folder.path)
+            return run_comparison(config, quiet)
+
+
+def run_comparison(config: DictConfig, quiet: bool = False) -> pd.DataFrame:
+    """Check a composed config, and then train what its folder lacks."""
+    comparison = planned(config)
+    run_as_job(config, lambda: complete(comparison, Runner(quiet, config)))
+    return finished_tables(comparison.folder).comparison
 
 
 def planned(config: DictConfig) -> Comparison:

@@ -11,7 +11,7 @@ import pandas as pd
 from learnlab.analysis.interface import Analysis
 from learnlab.analysis.results import Evaluation, examine, reserve
 from learnlab.analysis.subject import Subject
-from learnlab.api.calling import arguments_from, library_call
+from learnlab.api.runner import arguments_from, library_call
 from learnlab.config.composing import plain
 from learnlab.config.explain import explained
 from learnlab.config.overrides import typed_keys
@@ -45,19 +45,31 @@ def evaluate(
     output: str | os.PathLike[str] | None = None,
     trust: bool = False,
     quiet: bool = False,
-) -> Any:
-    """Like `learnlab eval`. A run's result has `path`, `summary` (a dict) and `examples` (a DataFrame).
+) -> Evaluation | pd.DataFrame:
+    """Analyse a trained model, as `learnlab eval` does.
 
-    For a sweep or a comparison, the result is a DataFrame with a row a run.
+    Args:
+        run: A run, or the folder of a run, a sweep or a comparison.
+        overrides: The analysis and its keys.
+        output: The folder for the results; by default one inside the run's.
+        trust: Whether classes that the folder names outside learnlab may be imported.
+        quiet: Whether to print no results.
+
+    Returns:
+        An `Evaluation`, with `path`, `summary` and `examples`. For a sweep or a comparison, a DataFrame with
+        a row a run.
+
+    Example:
+        >>> run = learnlab.train(["train.steps=50"], quiet=True)
+        >>> found = learnlab.evaluate(run, ["analysis=fgsm", "analysis.eps=0.1"], quiet=True)
+        >>> found.summary["robust_accuracy"] < found.summary["clean_accuracy"]
+        True
     """
     arguments = arguments_from(overrides)
-    if arguments.multirun:
-        raise Refusal("-m applies to `train`, not to `evaluate`. Call it once for each setting.")
     if "run" in typed_keys(arguments.overrides):
         raise Refusal("Give the run as the first argument, not as run=DIR among the overrides.")
     with explained("eval", arguments):
-        name = arguments.config_name or "eval"
-        config = arguments.compose(name, arguments.overrides)
+        config = arguments.compose_command("eval")
         config.run = ""  # paths are set below, where nothing reads them as interpolations
         settings = plain(config) | {"run": os.fspath(run.path if isinstance(run, Run) else run)}
     settings |= ({"output": os.fspath(output)} if output else {}) | ({"trust": trust} if trust else {})

@@ -3,16 +3,16 @@
 import dataclasses
 import os
 from pathlib import Path
-from typing import Any
 
-from learnlab.api.calling import library_call
+import pandas as pd
+
 from learnlab.api.comparing import complete
-from learnlab.api.runner import Runner
+from learnlab.api.runner import Runner, library_call
 from learnlab.config.trust import require_trust
 from learnlab.errors import Refusal
 from learnlab.files import absolute
 from learnlab.runs.folder import RunFolder
-from learnlab.runs.loading import open_folder
+from learnlab.runs.loading import Run, open_folder
 from learnlab.runs.resuming import remaining_work
 from learnlab.runs.sweep import SweepFolder
 from learnlab.settings import Component, Count, construct
@@ -34,8 +34,24 @@ def resume(
     steps: int | None = None,
     trust: bool = False,
     quiet: bool = False,
-) -> Any:
-    """Like `learnlab resume`. Returns what `load` does."""
+) -> Run | pd.DataFrame:
+    """Continue or extend a run, a sweep or a comparison, as `learnlab resume` does.
+
+    Args:
+        path: Its folder.
+        epochs: A greater length, in epochs.
+        steps: A greater length, in steps.
+        trust: Whether classes that the folder names outside learnlab may be imported.
+        quiet: Whether to print no progress and no results.
+
+    Returns:
+        What `load` does.
+
+    Example:
+        >>> run = learnlab.train(["train.steps=5"], quiet=True)
+        >>> learnlab.resume(run.path, steps=10, quiet=True).record["step"]
+        10
+    """
     length = construct(Length, {"epochs": epochs, "steps": steps}, "")
     continue_folder(absolute(path), length, trust, Runner(quiet))
     return load(path, trust=trust)

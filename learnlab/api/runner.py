@@ -9,13 +9,15 @@ from pathlib import Path
 
 from omegaconf import DictConfig
 
-from learnlab.config.arguments import arguments_of
-from learnlab.config.composing import choice
+from learnlab.cache.limit import trimming_the_cache
+from learnlab.config.arguments import Arguments, arguments_of, parse_arguments
+from learnlab.config.composing import choice, restoring_hydra_config
 from learnlab.config.job_settings import LOCAL_LAUNCHERS
 from learnlab.config.overrides import key_of, typed_keys
 from learnlab.config.plain import Config, Request, foreign_targets
+from learnlab.config.trust import importing_user_code
 from learnlab.engine.allotment import unused_gpu
-from learnlab.errors import Damage
+from learnlab.errors import Damage, Refusal
 from learnlab.report.drawing import drawing_curves
 from learnlab.runs.folder import RunFolder, locked
 from learnlab.runs.sweep import SweepFolder, Sweeps
@@ -26,6 +28,19 @@ from learnlab.terminal import closing
 from learnlab.terminal.progress import ProgressDisplay
 
 log = logging.getLogger(__name__)
+
+
+@contextlib.contextmanager
+def library_call() -> Iterator[None]:
+    """Enclose a public function, which leaves its caller's process as it was."""
+    with restoring_hydra_config(), importing_user_code(), trimming_the_cache():
+        yield
+
+
+def arguments_from(overrides: Sequence[str]) -> Arguments:
+    if isinstance(overrides, str):
+        raise Refusal(f"Give the overrides as a list, such as {overrides.split()}.")
+    return parse_arguments(overrides)
 
 
 class Runner:

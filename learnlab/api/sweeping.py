@@ -10,7 +10,7 @@ from omegaconf import DictConfig
 from learnlab.api.runner import Runner
 from learnlab.config.arguments import arguments_of
 from learnlab.config.composing import grid, sweep_requests
-from learnlab.config.job_settings import Caller, JobCallbacks, completed
+from learnlab.config.job_settings import Caller, JobCallbacks, completed, has_callbacks
 from learnlab.config.plain import Request
 from learnlab.files import absolute
 from learnlab.runs.folder import RunFolder
@@ -58,7 +58,7 @@ def launch_batch(
 
 def _callbacks(hydra: Caller | None, config: DictConfig, requests: Sequence[Request], first: int) -> Around:
     """They need a composed config for each trial, which is slow, so only callbacks of the user's get one."""
-    if hydra is None or set(config.hydra.callbacks) <= {"learnlab"}:
+    if hydra is None or not has_callbacks(config):
         return contextlib.nullcontext
     numbers = {request.path: number for number, request in enumerate(requests, first)}
     return JobCallbacks(

@@ -1,34 +1,57 @@
 """Trains one run, or a sweep."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 
-from learnlab.api.calling import arguments_from, library_call
-from learnlab.api.runner import Runner
-from learnlab.api.sweeping import sweep_grid
+from omegaconf import DictConfig
+
+from learnlab.api.runner import Runner, arguments_from, library_call
 from learnlab.config.composing import choice, is_multirun, run_request, task_overrides
 from learnlab.config.explain import explained
-from learnlab.config.job_settings import job_environment
-from learnlab.config.overrides import parsed
+from learnlab.config.job_settings import job_environment, run_as_job
 from learnlab.errors import Refusal
+from learnlab.runs.folder import RunFolder
+from learnlab.runs.loading import Run
 from learnlab.runs.training import prepare
-from learnlab.studies.loading import load
+
+if TYPE_CHECKING:  # a single run does without it
+    import pandas as pd
 
 
 @library_call()
-def train(overrides: Sequence[str] = (), *, quiet: bool = False) -> Any:
-    """Like `learnlab train`. Returns a `Run`; with "-m" among the overrides, the sweep's long DataFrame."""
+def train(overrides: Sequence[str] = (), *, quiet: bool = False) -> "Run | pd.DataFrame":
+    """Train a model, as `learnlab train` does.
+
+    Args:
+        overrides: The words of the command line. With "-m" among them, it is a sweep.
+        quiet: Whether to print no progress and no results.
+
+    Returns:
+        A `Run`. For a sweep, the metrics of all its trials as one long DataFrame.
+
+    Raises:
+        Refusal: If the config or the data is not accepted. No folder is then made.
+
+    Example:
+        >>> run = learnlab.train(["optimizer=adam", "optimizer.lr=0.003"], quiet=True)
+        >>> run.results["test_accuracy"] > 0.9
+        True
+    """
+    from learnlab.api.sweeping import sweep_grid
+
     arguments = arguments_from(overrides)
-    name = arguments.config_name or "train"
     with explained("train", arguments):
-        config = arguments.compose(name, arguments.overrides, sweeping=True)
-        if arguments.multirun or is_multirun(config):
+        config = arguments.compose_command("train")
+        with job_environment(config):
+            if not is_multirun(config):
+                return Run(train_run(config, quiet), trust=True)
             if choice(config, "hydra/sweeper") != "grid":
                 raise Refusal("Other choices of hydra/sweeper need the command line.")
-            with job_environment(config):
-                return sweep_grid(config, task_overrides(config.hydra), quiet).history()
-        if any(parsed(override).is_sweep_override() for override in arguments.overrides):
-            config = arguments.compose(name, arguments.overrides)  # which says that they need -m
-        with job_environment(config):
-            folder = Runner(quiet, config, here=True).run(prepare([run_request(config)]))
-    return load(folder.path, trust=True)
+            return sweep_grid(config, task_overrides(config.hydra), quiet).history()
+
+
+def train_run(config: DictConfig, quiet: bool = False) -> RunFolder:
+    """Check a composed config, and then train it."""
+    work = prepare([run_request(config)])
+    run_as_job(config, lambda: Runner(quiet, config, here=True).run(work))
+    return RunFolder(work.jobs[0].request.path)

@@ -5,19 +5,11 @@ import sys
 import pandas as pd
 from omegaconf import DictConfig
 
-from learnlab.api.comparing import complete, planned
-from learnlab.api.runner import Runner
-from learnlab.cli.hooks import Preflight
-from learnlab.config.composing import hydra_config
-from learnlab.studies.comparison import Comparison
-
-
-def preflight(config: DictConfig) -> Comparison:
-    return planned(config)
+from learnlab.api.comparing import run_comparison
 
 
 def task(config: DictConfig) -> None:
-    conclude(complete(Preflight.result(), Runner(config=hydra_config())))
+    conclude(run_comparison(config))
 
 
 def conclude(verdicts: pd.DataFrame) -> None:

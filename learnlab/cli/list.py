@@ -2,18 +2,16 @@
 
 from pathlib import Path
 
-from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
+from learnlab.config.composing import plain
 from learnlab.errors import Refusal
 
 
 def task(config: DictConfig) -> None:
-    if config:
-        raise Refusal(f"{next(iter(config))!s} is not a setting: `learnlab list` has none.")
-    sources = [
-        Path(source.path) for source in HydraConfig.get().runtime.config_sources if source.schema == "file"
-    ]
+    for key in plain(config):
+        raise Refusal(f"{key} is not a setting: `learnlab list` has none.")
+    sources = [Path(source.path) for source in config.hydra.runtime.config_sources if source.schema == "file"]
     options = {
         (path.parent.name, path.stem): description(path)
         for source in reversed(sources)  # the user's folder comes first, and wins

@@ -1,4 +1,4 @@
-"""The `learnlab` command: picks the subcommand, hands the rest to Hydra, and sets the exit status."""
+"""The `learnlab` command: picks the subcommand, composes its config, runs it, and sets the exit status."""
 
 import contextlib
 import importlib
@@ -7,10 +7,13 @@ import re
 import signal
 import sys
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from learnlab.errors import Interrupted, Refusal, suggest
 from learnlab.stopping import SIGNALS, exit_at_signals
+
+if TYPE_CHECKING:
+    from learnlab.config.arguments import Arguments
 
 COMMANDS = {
     "train": "Train a model; with -m, a sweep",
@@ -73,7 +76,7 @@ def _dispatch(words: list[str]) -> None:
         from learnlab.report.drawing import start_process
 
         start_process()
-    _run_hydra(command, words)
+    _run(command, words)
 
 
 def _complete(words: list[str]) -> None:
@@ -86,36 +89,51 @@ def _complete(words: list[str]) -> None:
         if rest is None or command not in COMMANDS:
             return print(" ".join(name for name in COMMANDS if name.startswith(command)))
         os.environ["COMP_LINE"] = program + rest
-    _run_hydra(command, words)
+    _run(command, words)
 
 
-def _run_hydra(command: str, words: list[str]) -> None:
-    import hydra
+def _run(command: str, words: list[str]) -> None:
+    """Compose the command's config, and run its task. Hydra's own loop serves sweeps and --help."""
+    from hydra.core.hydra_config import HydraConfig
 
     from learnlab.cache.limit import trimming_the_cache
-    from learnlab.cli.process import exit_on_refusal
+    from learnlab.cli.process import set_environment
     from learnlab.config.arguments import parse_arguments
+    from learnlab.config.composing import is_multirun
     from learnlab.config.explain import explained
-    from learnlab.config.hydra_private import without_mode
     from learnlab.config.user_code import forget_edited_modules
-    from learnlab.files import CONF
 
     forget_edited_modules()
     arguments = parse_arguments(words)
-    if arguments.multirun and command != "train":
-        raise Refusal(f"-m applies to `learnlab train`, not to `learnlab {command}`.")
-    sys.argv[1:] = arguments.for_hydra()
+    with explained(command, arguments), trimming_the_cache(), _as_one_of_the_hosts(command) as leads:
+        if not leads:
+            return
+        if arguments.is_query:
+            return _run_hydra(command, arguments)
+        config = arguments.compose_command(command)
+        set_environment(config)
+        if command == "train" and is_multirun(config):
+            return _run_hydra(command, arguments)
+        HydraConfig.instance().set_config(config)
+        importlib.import_module(f"learnlab.cli.{command}").task(config)
 
-    def task(config: Any) -> Any:
+
+def _run_hydra(command: str, arguments: "Arguments") -> None:
+    import hydra
+
+    from learnlab.cli.process import exit_on_refusal
+    from learnlab.config.explain import explained
+    from learnlab.config.hydra_private import without_mode
+    from learnlab.files import CONF
+
+    def task(config: Any) -> float:
         # Refused here, before Hydra adds a line of its own to the message.
         with exit_on_refusal(), explained(command, arguments):
-            return importlib.import_module(f"learnlab.cli.{command}").task(config)
+            return importlib.import_module("learnlab.cli.train").trial_task(config)
 
-    with explained(command, arguments), trimming_the_cache(), _as_one_of_the_hosts(command) as leads:
-        if leads:
-            is_ours = not arguments.flags and not re.search(r"hydra(\.mode|\.searchpath|=)", " ".join(words))
-            with without_mode() if is_ours and not arguments.user_conf else contextlib.nullcontext():
-                hydra.main(str(CONF), command, version_base="1.3")(task)()
+    sys.argv[1:] = arguments.for_hydra()
+    with without_mode() if arguments.multirun else contextlib.nullcontext():
+        hydra.main(str(CONF), command, version_base="1.3")(task)()
 
 
 @contextlib.contextmanager

@@ -8,9 +8,12 @@ import logging
 import os
 import sys
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from learnlab.errors import Refusal
+
+if TYPE_CHECKING:
+    from omegaconf import DictConfig
 
 
 def take_over() -> None:
@@ -27,10 +30,17 @@ def take_over() -> None:
     _report_failures_once()
 
 
-def set_environment(variables: dict[str, str]) -> None:
-    """Before JAX is imported, and reads its own."""
-    os.environ.update(variables)
-    fuse_small_loops()
+def set_environment(config: "DictConfig") -> None:
+    """Apply hydra.job.env_set, before JAX is imported and reads its own variables."""
+    from learnlab.config.composing import choice, is_multirun
+    from learnlab.config.job_settings import LOCAL_LAUNCHERS, shared_environment
+
+    launcher = choice(config, "hydra/launcher")
+    if launcher == "submitit_local":  # each JAX process would claim three quarters of a GPU, this one first
+        os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    if launcher in LOCAL_LAUNCHERS or not is_multirun(config):
+        os.environ.update(shared_environment(config))
+        fuse_small_loops()
 
 
 def fuse_small_loops() -> None:

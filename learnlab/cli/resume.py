@@ -7,11 +7,11 @@ from omegaconf import DictConfig
 from learnlab.api.resuming import Length, continue_folder
 from learnlab.api.runner import Runner
 from learnlab.cli import compare, train
-from learnlab.config.composing import hydra_config, plain
+from learnlab.config.composing import plain
 from learnlab.files import absolute
 from learnlab.settings import Component, construct
 from learnlab.studies.folder import ComparisonFolder
-from learnlab.studies.loading import load
+from learnlab.studies.loading import finished_tables
 
 
 class _Settings(Component):
@@ -23,8 +23,8 @@ class _Settings(Component):
 def task(config: DictConfig) -> None:
     settings = construct(_Settings, plain(config), "")
     length = construct(Length, settings.train, "train")
-    folder = continue_folder(absolute(settings.run), length, settings.trust, Runner(config=hydra_config()))
+    folder = continue_folder(absolute(settings.run), length, settings.trust, Runner(config=config))
     if isinstance(folder, ComparisonFolder):
-        compare.conclude(load(folder.path))
+        compare.conclude(finished_tables(folder).comparison)
     else:
         train.conclude(folder)

@@ -25,6 +25,7 @@ class Arguments(NamedTuple):
     multirun: bool
     user_conf: Path | None
     config_name: str | None
+    is_query: bool = False  # whether a flag such as --help or --cfg asks Hydra to print, and run nothing
 
     @property
     def config_dir(self) -> str | None:
@@ -46,6 +47,20 @@ class Arguments(NamedTuple):
 
     def compose(self, name: str, overrides: Sequence[str], sweeping: bool = False) -> DictConfig:
         return compose(self.loader(), name, overrides, sweeping)
+
+    def compose_command(self, command: str) -> DictConfig:
+        """The config of a command such as `train`, or the one that --config-name chose for it."""
+        name = self.config_name or command
+        if self.multirun and command != "train":
+            raise Refusal(f"-m applies to `learnlab train`, not to `learnlab {command}`.")
+        config = self.compose(name, self.overrides, sweeping=command == "train")
+        if self.multirun:
+            config.hydra.mode = RunMode.MULTIRUN
+        elif config.hydra.mode != RunMode.MULTIRUN and any(
+            parsed(o).is_sweep_override() for o in self.overrides
+        ):
+            self.compose(name, self.overrides)  # which says that they need -m
+        return config
 
     def options(self, group: str) -> list[str]:
         return self.loader().get_group_options(group)
@@ -79,7 +94,10 @@ def parse_arguments(words: Sequence[str]) -> Arguments:
     overrides = [mended(override) for override in parsed.overrides]
     if parsed.multirun:
         overrides = [word for override in overrides for word in (*_first_choice(override), override)]
-    return Arguments(overrides, flags, parsed.multirun, user_conf, parsed.config_name)
+    if parsed.experimental_rerun:
+        raise Refusal("--experimental-rerun loads a pickle. Use `learnlab resume run=DIR`.")
+    is_query = any((parsed.help, parsed.hydra_help, parsed.cfg, parsed.info, parsed.shell_completion))
+    return Arguments(overrides, flags, parsed.multirun, user_conf, parsed.config_name, is_query)
 
 
 def arguments_of(config: DictConfig) -> Arguments:

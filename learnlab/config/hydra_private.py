@@ -20,7 +20,7 @@ __all__ = [
 
 @contextlib.contextmanager
 def without_mode() -> Iterator[None]:
-    """For a config that cannot set hydra.mode. Hydra would compose it a second time, just to read that."""
+    """For a command with -m. Hydra would compose its config once more, just to read hydra.mode."""
     get_mode, Hydra.get_mode = Hydra.get_mode, lambda *_, **__: None  # type: ignore[method-assign]
     try:
         yield

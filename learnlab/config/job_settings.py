@@ -7,12 +7,14 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from hydra.core.hydra_config import HydraConfig
-from hydra.core.utils import JobReturn, JobStatus, env_override
+from hydra.core.utils import JobReturn, JobStatus, env_override, run_job
 from hydra.types import HydraContext, TaskFunction
 from omegaconf import DictConfig, OmegaConf, flag_override
 from omegaconf.errors import OmegaConfBaseException
 
-from learnlab.config.composing import restoring_hydra_config
+from learnlab.config.arguments import arguments_of
+from learnlab.config.composing import choice, restoring_hydra_config
+from learnlab.config.hydra_private import Callbacks
 from learnlab.config.plain import Request
 from learnlab.errors import Refusal
 
@@ -44,6 +46,34 @@ def shared_environment(config: DictConfig) -> dict[str, str]:
 def job_environment(config: DictConfig) -> contextlib.AbstractContextManager[None]:
     """Set `shared_environment` for the enclosed code."""
     return env_override(shared_environment(config))
+
+
+def run_as_job(config: DictConfig, task: Callable[[], object]) -> None:
+    """Call `task` with what the user has asked Hydra to do around it: callbacks, logging and hydra.job.chdir.
+
+    Hydra makes the job's folder first, so this comes after every check.
+    """
+    logs = choice(config, "hydra/job_logging") != "none" or bool(config.hydra.verbose)
+    if not (has_callbacks(config) or logs or config.hydra.job.chdir):
+        task()
+        return
+    config = copy.deepcopy(config)
+    OmegaConf.set_readonly(config.hydra, False)
+    config.hydra.job.chdir = bool(config.hydra.job.chdir)
+    name, context = (
+        config.hydra.job.config_name,
+        HydraContext(arguments_of(config).loader(), Callbacks(config)),
+    )
+    context.callbacks.on_run_start(config=config, config_name=name)
+    job = run_job(lambda _: task(), config, "hydra.run.dir", None, context, configure_logging=logs)
+    context.callbacks.on_run_end(config=config, config_name=name, job_return=job)
+    if job.status == JobStatus.FAILED:
+        raise job._return_value
+
+
+def has_callbacks(config: DictConfig) -> bool:
+    """Any of the user's."""
+    return bool(set(config.hydra.callbacks) - {"learnlab"})
 
 
 def completed(request: Request, score: float) -> JobReturn:

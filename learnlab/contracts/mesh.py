@@ -1,8 +1,13 @@
-"""Sharding constraints for traced code. Each does nothing unless the step is data parallel."""
+"""How traced code divides its work among the devices, when the step is data parallel."""
 
+import itertools
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
+import jax.numpy as jnp
+import numpy as np
 
 BATCH_AXIS = "examples"  # the mesh has it while a step is traced for train.shard=batch or fsdp
 
@@ -20,6 +25,53 @@ def shard_examples(tree: Any, axis: int = 0) -> Any:
 def replicate(tree: Any) -> Any:
     """Give every device the whole of each array. Under FSDP this is the all-gather of the parameters."""
     return _constrained(tree, jax.P())
+
+
+def map_over_devices(
+    function: Callable[[Any], Any], stacks: Sequence[Any], depths: Sequence[int]
+) -> list[Any]:
+    """Apply `function` to each item of each stack: a pytree whose arrays share `depth` leading axes.
+
+    Under data parallelism, items of equal shapes are dealt out among the devices. That is for operations
+    which XLA cannot shard and would repeat on each, such as an eigendecomposition.
+    """
+    devices = batch_devices()
+    if devices == 1:
+        return [over_stack(function, depth)(stack) for stack, depth in zip(stacks, depths, strict=True)]
+    flat = [
+        jax.tree.map(lambda leaf, depth=depth: leaf.reshape(-1, *leaf.shape[depth:]), stack)
+        for stack, depth in zip(stacks, depths, strict=True)
+    ]
+    groups = defaultdict(list)
+    for number, stack in enumerate(flat):
+        leaves, structure = jax.tree.flatten(stack)
+        groups[structure, *(leaf.shape[1:] for leaf in leaves)].append(number)
+    sharded = jax.shard_map(
+        jax.vmap(function), in_specs=jax.P(BATCH_AXIS), out_specs=jax.P(BATCH_AXIS), check_vma=False
+    )
+    results: list[Any] = [None] * len(stacks)
+    for members in groups.values():
+        counts = [len(jax.tree.leaves(flat[number])[0]) for number in members]
+        padded = np.arange(-(-sum(counts) // devices) * devices) % sum(counts)
+        joined = jax.tree.map(
+            lambda *leaves, rows=padded: jnp.concatenate(leaves)[rows], *(flat[n] for n in members)
+        )
+        mapped = sharded(joined)
+        for number, end, count in zip(members, itertools.accumulate(counts), counts, strict=True):
+            shape = jax.tree.leaves(stacks[number])[0].shape[: depths[number]]
+            results[number] = _unstacked(mapped, slice(end - count, end), shape)
+    return results
+
+
+def over_stack(function: Callable[..., Any], depth: int) -> Callable[..., Any]:
+    """Vectorize `function` over `depth` leading axes of all its arguments."""
+    for _ in range(depth):
+        function = jax.vmap(function)
+    return function
+
+
+def _unstacked(tree: Any, rows: slice, shape: tuple[int, ...]) -> Any:
+    return jax.tree.map(lambda leaf: leaf[rows].reshape(*shape, *leaf.shape[1:]), tree)
 
 
 def _constrained(tree: Any, spec: jax.sharding.PartitionSpec) -> Any:

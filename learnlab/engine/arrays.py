@@ -13,13 +13,14 @@ from learnlab.errors import Refusal
 Named = dict[str, np.ndarray]
 
 
-def named(tree: Any) -> Named:
-    """Copy a pytree's arrays to the host, each under its path."""
-    return {
-        _name(path): on_host(jax.random.key_data(leaf) if _is_key(leaf) else leaf)
+def named(tree: Any, to_host: bool = True) -> Named:
+    """Put each of a pytree's arrays under its path."""
+    arrays: dict[str, Any] = {
+        _name(path): jax.random.key_data(leaf) if _is_key(leaf) else leaf
         for path, leaf in jax.tree.leaves_with_path(tree)
         if leaf.size  # Orbax cannot store an empty array
     }
+    return {name: on_host(array) for name, array in arrays.items()} if to_host else arrays
 
 
 def on_host(array: jax.Array) -> np.ndarray:
@@ -46,7 +47,10 @@ def rebuilt(template: Any, arrays: Mapping[str, np.ndarray]) -> Any:
                 f"{wanted.dtype}{list(wanted.shape)}, and it holds {held}."
             )
         unused.remove(name)
-        array = place(found.copy(), sharding)  # a copy: donation must not write into the host's memory
+        if isinstance(found, jax.Array):
+            array = jax.device_put(found, sharding)
+        else:
+            array = place(found.copy(), sharding)  # a copy: donation must not write into the host's memory
         return jax.random.wrap_key_data(array, impl="threefry2x32") if _is_key(leaf) else array
 
     tree = jax.tree.map_with_path(fetch, template)

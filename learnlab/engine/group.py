@@ -88,6 +88,44 @@ class TrialGroup:
         self.load(positions[0].step, **{name: np.stack([s[name] for s in states]) for name in states[0]})
         self._accounts.restore(positions)
 
+    def can_use_shards(self, witness: str) -> bool:
+        """Whether the state lies on several hosts that share a disk, on which `witness` is a file."""
+        if self._placement.shard != "fsdp" or jax.process_count() == 1:
+            return False
+        self._tell("can_use_shards", witness)
+        return hosts.all_see(witness) and len(self.trials) == 1 and not self._lead.keeps_best
+
+    def write_shards(self, path: str) -> dict[str, dict[str, list[int]]]:
+        """Begin to write what `snapshot` gives, each host its own shards. Returns the arrays' shapes."""
+        self._tell("write_shards", path)
+        with device.computing_in(self._lead.problem.precision):
+            model = named(self._call("export", self._state), to_host=False)
+            arrays = {"state": state_arrays(self._state, to_host=False), "model": model}
+            hosts.shard_checkpointer().save(path, arrays)
+        return jax.tree.map(lambda array: list(array.shape), arrays)
+
+    def read_shards(
+        self, path: str, shapes: dict[str, dict[str, list[int]]], position: Sequence[Any]
+    ) -> None:
+        """Continue from what `write_shards` wrote. Each host reads what its own devices are to hold."""
+        from orbax.checkpoint import ArrayRestoreArgs
+
+        self._tell("read_shards", path, shapes, position)
+        wanted = {
+            part: {
+                name: ArrayRestoreArgs(
+                    sharding=self._placement.of_state(jax.ShapeDtypeStruct(shape, "float32"))
+                )
+                for name, shape in own.items()
+            }
+            for part, own in shapes.items()
+        }
+        with device.computing_in(self._lead.problem.precision):
+            arrays = hosts.shard_checkpointer().restore(path, restore_args=wanted)
+        self._state = self._on_devices(arrays["state"])
+        self._accounts.step = Position(*position).step
+        self._accounts.restore([Position(*position)])
+
     def load(self, step: int, /, **arrays: np.ndarray) -> None:
         """Take the trials' stacked states."""
         latest, self._best = parted(arrays)

@@ -1,10 +1,12 @@
 """Several hosts, joined by jax.distributed. The first leads, and tells the others each thing it computes."""
 
 import contextlib
+import functools
 import io
 import json
 import os
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -59,6 +61,8 @@ def joined(coordinator: str) -> Iterator[bool]:
         yield is_leader()
     finally:
         tell("dismiss")
+        if shard_checkpointer.cache_info().currsize:
+            shard_checkpointer().wait_until_finished()
 
 
 def tell(order: str, *details: Any, arrays: dict[str, np.ndarray] | None = None) -> None:
@@ -79,6 +83,19 @@ def listen() -> tuple[str, list[Any], dict[str, np.ndarray]]:
 def failing(is_failing: bool) -> list[int]:
     """Every host calls this together, and learns which of them said True."""
     return np.flatnonzero(multihost_utils.process_allgather(np.int32(is_failing))).tolist()
+
+
+def all_see(path: str) -> bool:
+    """Every host calls this together, and learns whether all of them have this file."""
+    return not failing(not Path(path).exists())
+
+
+@functools.cache
+def shard_checkpointer() -> Any:
+    """Orbax's asynchronous checkpointer, with which each host writes and reads the shards that it holds."""
+    import orbax.checkpoint as ocp
+
+    return ocp.AsyncCheckpointer(ocp.PyTreeCheckpointHandler())
 
 
 def _broadcast(content: bytes) -> bytes:

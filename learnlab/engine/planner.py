@@ -91,7 +91,7 @@ def _placement(trial: Trial, waiting: int) -> Placement:
     costs = profile(trial.signature)
     if divides and costs.state_bytes > FSDP_SHARE * memory.memory_bytes():
         return Placement("fsdp")
-    if waiting > 1 and trial.width == "auto":
+    if waiting > 1 and trial.width in ("auto", 1):
         return Placement("trials")
     # Data parallelism slows a small model down. Whoever starts several hosts has a large one.
     is_large = costs.step_bytes > LARGE_STEP_BYTES or count > jax.local_device_count()

@@ -14,10 +14,10 @@ class TrainState(NamedTuple):
     average: Params = None  # with train.average
 
 
-def state_arrays(state: TrainState) -> Named:
-    """On the host."""
+def state_arrays(state: TrainState, to_host: bool = True) -> Named:
+    """Name each array of a state."""
     parts = zip(_PREFIXES, state, strict=True)
-    return {prefix + name: array for prefix, part in parts for name, array in named(part).items()}
+    return {prefix + name: array for prefix, part in parts for name, array in named(part, to_host).items()}
 
 
 def restored_state(template: TrainState, arrays: Named) -> TrainState:

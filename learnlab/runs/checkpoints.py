@@ -16,15 +16,17 @@ import re
 import shutil
 import tempfile
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
+from learnlab.engine import hosts
 from learnlab.engine.accounts import Position
 from learnlab.engine.arrays import Named
+from learnlab.engine.group import TrialGroup
 from learnlab.errors import Damage
 from learnlab.files import read_json, sync, write_json
 
@@ -36,16 +38,47 @@ CHEAP_SECONDS = 1.0  # a first checkpoint of less training is quicker made again
 
 _CHECKSUMS = "checksums.json"  # Orbax reads a flipped bit as another number
 _ORIGIN = "origin.json"
+_SHARDS = "shards.json"  # the shapes of the arrays, where several hosts wrote them
+
+_PLAIN_PATH = re.compile(r"[\w/\\:. -]*", re.ASCII)
 
 _orbax = threading.Lock()
 
 Origin = dict[str, Any]  # what run.json says of the data, the code and the trials that ran beside this one
 
 
-class Checkpoint(NamedTuple):
-    position: Position
-    state: Named
-    model: Named
+class Checkpoint:
+    """One whose files have their checksums. Its arrays come to the host when they are first asked for."""
+
+    def __init__(self, path: Path) -> None:
+        _verify(path)
+        self.path, position = path, read_json(path / "position.json")
+        self.shard_shapes = read_json(path / _SHARDS) if (path / _SHARDS).exists() else None
+        try:
+            self._row = position.pop("row")
+            position["step_size"] = math.nan if position["step_size"] is None else position["step_size"]
+            self.position = Position(**position)
+        except (LookupError, TypeError, AttributeError) as error:
+            raise Damage(f"{path} does not fit its position.json.") from error
+        if self.shard_shapes is None:  # one host held it whole before, and reading is the last check
+            _ = self._arrays
+
+    @property
+    def state(self) -> Named:
+        return self._arrays["state"]
+
+    @property
+    def model(self) -> Named:
+        return self._arrays["model"]
+
+    @functools.cached_property
+    def _arrays(self) -> dict[str, Named]:
+        stacked = _restore(self.path, self.shard_shapes)
+        try:
+            parts = {part: stacked[part] for part in ("state", "model")}
+            return jax.tree.map(lambda array: np.asarray(array)[self._row, ...], parts)
+        except (LookupError, TypeError) as error:
+            raise Damage(f"{self.path} does not fit its position.json.") from error
 
 
 class Owner(NamedTuple):
@@ -67,21 +100,58 @@ def import_ahead() -> None:
     threading.Thread(target=importlib.import_module, args=("orbax.checkpoint",), name="import").start()
 
 
-def save(arrays: dict[str, Named], owners: Mapping[int, Owner]) -> None:
+def begin_save(group: TrialGroup, owners: Mapping[int, Owner]) -> Callable[[], None]:
+    """Copy the group's state. The function returned writes it, and may run while training goes on."""
+    owner = next(iter(owners.values()))
+    if not _can_use_shards(group, owner.folder):
+        return functools.partial(_save, group.snapshot(), owners)
+    draft = _fresh_draft(owner.folder)
+    shapes = group.write_shards(str(draft))
+
+    def publish() -> None:
+        hosts.shard_checkpointer().wait_until_finished()
+        _hide_path(draft)
+        write_json(draft / _SHARDS, shapes)
+        _publish(draft, 0, owner.position, _checksums(draft), owner)
+
+    return publish
+
+
+def restore(group: TrialGroup, saved: Sequence[Checkpoint]) -> None:
+    """Continue a group from one checkpoint for each of its trials."""
+    first = saved[0]
+    if first.shard_shapes and _can_use_shards(group, first.path.parents[1]):
+        group.read_shards(str(first.path), first.shard_shapes, first.position)
+    else:
+        group.restore([own.state for own in saved], [own.position for own in saved])
+
+
+def _can_use_shards(group: TrialGroup, folder: Path) -> bool:
+    if not hosts.is_leader() or not _PLAIN_PATH.fullmatch(str(folder)):
+        return False
+    with tempfile.NamedTemporaryFile(dir=folder, prefix=".witness") as witness:
+        return group.can_use_shards(witness.name)
+
+
+def _fresh_draft(folder: Path) -> Path:
+    (folder / "checkpoints").mkdir(exist_ok=True)
+    for leftover in folder.glob("checkpoints/.draft*"):
+        shutil.rmtree(leftover)
+    return folder / "checkpoints" / ".draft"
+
+
+def _save(arrays: dict[str, Named], owners: Mapping[int, Owner]) -> None:
     """Save row `slot` of the stacked arrays for each `slot: owner`."""
     slots = list(owners)
     together = max(1, STACK_BYTES // sum(array[0].nbytes for array in jax.tree.leaves(arrays)))
     for start in range(0, len(slots), together):
         stack = slots[start : start + together]
-        drafts = [owners[slot].folder / "checkpoints" / ".draft" for slot in stack]
-        for draft in drafts:
-            for leftover in draft.parent.glob(".draft*"):
-                shutil.rmtree(leftover)
+        drafts = [_fresh_draft(owners[slot].folder) for slot in stack]
         rows = jax.tree.map(lambda array, rows=stack: array[rows], arrays)
         _write(drafts[0], rows)
         if any(owners[slot].needs_care for slot in stack):
             _require_saved(drafts[0], rows)
-        checksums = {name: _checksum(drafts[0] / name) for name in _files(drafts[0])}
+        checksums = _checksums(drafts[0])
         for draft in drafts[1:]:
             shutil.copytree(drafts[0], draft, copy_function=shutil.copyfile)
         for row, (slot, draft) in enumerate(zip(stack, drafts, strict=True)):
@@ -93,7 +163,7 @@ def is_whole(folder: Path, step: int, thorough: bool) -> bool:
     path = folder / "checkpoints" / str(step)
     try:
         if thorough:
-            _read(path)
+            Checkpoint(path)
         else:
             _verify(path)
     except Damage:
@@ -101,20 +171,12 @@ def is_whole(folder: Path, step: int, thorough: bool) -> bool:
     return True
 
 
-def exists(folder: Path, step: int) -> bool:
-    return (folder / "checkpoints" / str(step)).is_dir()
-
-
-def is_readable(folder: Path, step: int) -> bool:
-    return is_whole(folder, step, thorough=True)
-
-
 def latest(folder: Path, until: int | None = None) -> Checkpoint | None:
     """The newest checkpoint that can be read, at no later step than `until`."""
     for path in reversed(_saved(folder)):
         try:
             if until is None or int(path.name) <= until:
-                return _read(path)
+                return Checkpoint(path)
         except Damage as damage:
             log.warning("Passing over the damaged checkpoint %s: %s", path, damage)
     return None
@@ -123,7 +185,7 @@ def latest(folder: Path, until: int | None = None) -> Checkpoint | None:
 def read(folder: Path, step: int | None) -> Checkpoint:
     """That of this step, or the newest for None, as arrays on the host whatever device wrote it."""
     root = folder / "checkpoints"
-    return _read(max(_saved(folder), key=_step, default=root) if step is None else root / str(step))
+    return Checkpoint(max(_saved(folder), key=_step, default=root) if step is None else root / str(step))
 
 
 def origin(folder: Path) -> Origin | None:
@@ -135,7 +197,6 @@ def origin(folder: Path) -> Origin | None:
 
 
 def _write(draft: Path, arrays: dict[str, Named]) -> None:
-    draft.parent.mkdir(exist_ok=True)
     try:
         with _orbax, _plainly_named(draft) as alias:
             _checkpointer().save(alias, arrays)
@@ -144,7 +205,11 @@ def _write(draft: Path, arrays: dict[str, Named]) -> None:
         if not (code := re.search(r"os_error_code='(\d+)'", str(error))):
             raise
         raise OSError(int(code[1]), os.strerror(int(code[1])), str(draft.parent)) from error
-    # Orbax puts the folder's whole path in this marker, and people share run folders.
+    _hide_path(draft)
+
+
+def _hide_path(draft: Path) -> None:
+    """Orbax puts the folder's whole path in this marker, and people share run folders."""
     (draft / "commit_success.txt").write_text("Complete.\n")
 
 
@@ -199,6 +264,10 @@ def _files(path: Path) -> list[str]:
     return [file.relative_to(path).as_posix() for file in path.rglob("*") if file.is_file()]
 
 
+def _checksums(path: Path) -> dict[str, str]:
+    return {name: _checksum(path / name) for name in _files(path)}
+
+
 def _checksum(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
@@ -218,22 +287,14 @@ def _verify(path: Path) -> None:
                 raise Damage(f"{path / name} has changed since it was written.")
 
 
-def _read(path: Path) -> Checkpoint:
-    _verify(path)
-    position, stacked = read_json(path / "position.json"), _restore(path)
-    try:
-        row = position.pop("row")
-        position["step_size"] = math.nan if position["step_size"] is None else position["step_size"]
-        arrays = jax.tree.map(lambda array: np.asarray(array)[row, ...], stacked)
-        return Checkpoint(Position(**position), arrays["state"], arrays["model"])
-    except (LookupError, TypeError, AttributeError) as error:
-        raise Damage(f"{path} does not fit its position.json.") from error
+def _restore(path: Path, shard_shapes: dict[str, dict[str, Any]] | None = None) -> Any:
+    from orbax.checkpoint import RestoreArgs
 
-
-def _restore(path: Path) -> Any:
+    whole = RestoreArgs(restore_type=np.ndarray)  # or shards would go to the devices that wrote them
+    wanted = shard_shapes and {part: dict.fromkeys(names, whole) for part, names in shard_shapes.items()}
     with _orbax, _plainly_named(path) as alias:
         try:
-            return _checkpointer().restore(alias)
+            return _checkpointer().restore(alias, restore_args=wanted)
         except Exception as error:  # Orbax and TensorStore report damage with errors of many kinds
             raise Damage(f"{path} cannot be read ({type(error).__name__}).") from error
 
@@ -247,7 +308,7 @@ def _plainly_named(path: Path) -> Iterator[Path]:
             yield Path("/proc/self/fd", str(descriptor), path.name)
         finally:
             os.close(descriptor)
-    elif re.fullmatch(r"[\w/\\:. -]*", str(path), re.ASCII):
+    elif _PLAIN_PATH.fullmatch(str(path)):
         yield path
     else:
         with tempfile.TemporaryDirectory() as place:

@@ -19,7 +19,6 @@ from learnlab.errors import Damage, Refusal
 from learnlab.files import read_json, require_writable, sync, write_json, write_text
 from learnlab.runs import checkpoints
 from learnlab.runs.history import COMPLETED, History, append_rows
-from learnlab.runs.jobs import Job
 from learnlab.runs.migrate import had_encoding, may_lack_divisor, migrate_config
 
 if TYPE_CHECKING:  # a single run does without it
@@ -89,21 +88,6 @@ class RunFolder:
     def read_history(self) -> History:
         return History(self._history, self.sound_record())
 
-    def check(self, job: Job, config: Config) -> None:
-        """Refuse unless the folder is new, or holds `config` with this job's data and code."""
-        if (stored := self.config()) is not None and (changed := difference(stored, config)):
-            raise Refusal(
-                f"{self.path} holds another run: {changed}. Choose another folder, or continue that run "
-                "with `learnlab resume`."
-            )
-        if not self.exists():
-            return require_unused(self.path)
-        data, code = self.origin().get("checksums", job.checksums)
-        if changed := job.changed_code(code):
-            raise other_code(self.path, changed)
-        if data != job.data_checksum:
-            raise Refusal(f"{self.path} was made with other data than this. Choose another folder.")
-
     def origin(self) -> checkpoints.Origin:
         """How the run has been trained so far, by its record or else by a checkpoint. Empty if it has not."""
         if record := self.sound_record():
@@ -141,8 +125,11 @@ class RunFolder:
     def write_encoding(self, encoding: dict[str, Any]) -> None:
         write_json(self._encoding, encoding)
 
-    def mend(self, job: Job) -> None:
-        """Write again any file that the record or the data can give without training, and say so."""
+    def mend(self, described: dict[str, Any], encoding: dict[str, Any] | None) -> None:
+        """Write again any file that the record or the data can give without training, and say so.
+
+        `described` is what the run's problem says of itself, and `encoding` is that of its data.
+        """
         if not (record := self.sound_record()):
             return
         for path in (self.config_file, self._overrides):
@@ -155,16 +142,16 @@ class RunFolder:
         if record["status"] in (*COMPLETED, "diverged") and history.has_cut_line and not history.fault():
             log.warning("%s ends in something that is not a row. Removing that.", self._history)
             history.drop_cut_line()
-        if may_lack_divisor(record, job.request.config):
+        if may_lack_divisor(record, self.request().config):
             log.warning("Recording in %s whether the model's inputs are divided by 255.", self._record)
-            schema = {"divisor": None} | job.trial.problem.describe()["schema"]
+            schema = {"divisor": None} | described["schema"]
             self.write_record(record | {"problem": record["problem"] | {"schema": schema}})
         try:
             self.encoding()
         except Damage:
-            if job.encoding:
+            if encoding:
                 log.warning("%s is missing or damaged. Making it again from the data.", self._encoding)
-                self.write_encoding(job.encoding)
+                self.write_encoding(encoding)
 
     def append(self, rows: list[dict[str, float]]) -> None:
         append_rows(self._history, rows)

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import time
 import traceback
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Protocol
 
 import numpy as np
@@ -14,8 +15,9 @@ from learnlab.runs import checkpoints
 from learnlab.runs.recorder import Recorder
 
 FLUSH_SECONDS = 1.0
-# With train.checkpoint_every=auto: at least this long between saves, and at most this share of the time.
-CHECKPOINT_SECONDS, CHECKPOINT_SHARE = 2.0, 0.02
+# With train.checkpoint_every=auto: the least time between saves, and the greatest shares of the time that
+# training waits for them and that they are written in the background.
+CHECKPOINT_SECONDS, WAITING_SHARE, WRITING_SHARE = 2.0, 0.02, 0.05
 
 
 class Progress(Protocol):
@@ -37,13 +39,18 @@ class Loop:
         self.trial = group.trials[0]
         self.flush_at = time.monotonic() + FLUSH_SECONDS
         self.save_at = time.monotonic() + CHECKPOINT_SECONDS
+        self._writer = ThreadPoolExecutor(1, "checkpoint")
+        self._writing: Future[None] | None = None
 
     def run(self, signals: list[int]) -> None:
         """Train to the end, or save and stop as soon as `signals` is not empty."""
         checkpoints.import_ahead()
         try:
-            self._train(signals)
+            with self._writer:
+                self._train(signals)
+                self._await_checkpoint()
         except Exception:
+            self._writing = None
             with contextlib.suppress(OSError):  # the error may be a full disk
                 self._end_all("failed", error=traceback.format_exc())
             raise
@@ -81,6 +88,7 @@ class Loop:
 
     def _finish(self, slots: list[int]) -> None:
         tested, snapshot = self.group.test(), functools.cache(self.group.snapshot)
+        self._await_checkpoint()  # a run is finished only once its model is on the disk
 
         def model(slot: int) -> Named:
             return {name: array[slot, ...] for name, array in snapshot()["model"].items()}
@@ -92,19 +100,35 @@ class Loop:
             self.progress.trial_ended(self.trial.budget.steps - self.group.step)
 
     def _save_is_due(self) -> bool:
-        every = self.trial.checkpoint_every
-        return self.group.step % every == 0 if every else time.monotonic() > self.save_at
+        if self._writing and self._writing.done():
+            self._await_checkpoint()
+        if every := self.trial.checkpoint_every:
+            return self.group.step % every == 0
+        return not self._writing and time.monotonic() > self.save_at
 
     def _save(self, slots: list[int]) -> None:
+        """Begin a checkpoint. Training waits only for the one before it, and for a copy of the state."""
+        self._await_checkpoint()
         began = time.monotonic()
         self._flush()  # first, so that a checkpoint is never ahead of metrics.csv
         owners = {slot: self.live[slot].owner(self.group.position(slot)) for slot in slots}
-        for slot, owner in owners.items():
-            if owner.needs_care:
-                self.live[slot].folder.sync()
-        checkpoints.save(self.group.snapshot(), owners)
-        now = time.monotonic()
-        self.save_at = now + max(CHECKPOINT_SECONDS, (now - began) / CHECKPOINT_SHARE)
+        folders = [self.live[slot].folder for slot, owner in owners.items() if owner.needs_care]
+        write, waited = checkpoints.begin_save(self.group, owners), time.monotonic() - began
+
+        def sync_and_write() -> None:
+            for folder in folders:
+                folder.sync()
+            write()
+            pause = max(waited / WAITING_SHARE, (time.monotonic() - began) / WRITING_SHARE)
+            self.save_at = began + max(CHECKPOINT_SECONDS, pause)
+
+        self._writing = self._writer.submit(sync_and_write)
+
+    def _await_checkpoint(self) -> None:
+        """Raises what writing it raised."""
+        writing, self._writing = self._writing, None
+        if writing:
+            writing.result()
 
     def _flush(self) -> None:
         for recorder in self.live.values():
@@ -112,5 +136,6 @@ class Loop:
         self.flush_at = time.monotonic() + FLUSH_SECONDS
 
     def _end_all(self, status: str, **extra: str) -> None:
+        self._await_checkpoint()
         for slot in list(self.live):
             self.live.pop(slot).set_status(status, self.group.position(slot), **extra)

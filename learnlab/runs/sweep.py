@@ -14,7 +14,6 @@ from learnlab.errors import Damage, Refusal
 from learnlab.files import write_json, write_table
 from learnlab.runs.folder import FORMAT, Record, RunFolder, is_table_of, read_versioned, require_unused
 from learnlab.runs.history import COMPLETED
-from learnlab.runs.jobs import INIT_FROM, Job
 from learnlab.runs.migrate import migrate_config
 
 if TYPE_CHECKING:  # a single run does without it
@@ -108,14 +107,6 @@ class SweepFolder:
                 changed or f"it has {len(held)} trials in folders of its own, and this has {len(requests)}"
             )
             raise Refusal(f"{self.path} holds another sweep: {reason}. Choose another folder.")
-
-    def require_one_version(self, job: Job) -> None:
-        """For a trial in a process of its own: refuse it if an earlier trial ran other code."""
-        for path in self.path.glob("*/run.json") if job.code_checksums else ():
-            stored = RunFolder(path.parent).origin().get("checksums", job.checksums)[1]
-            shared = stored.keys() & job.code_checksums.keys() - {INIT_FROM}
-            if changed := sorted(name for name in shared if stored[name] != job.code_checksums[name]):
-                raise other_code(path.parent, ", ".join(changed))
 
     def place(self, wanted: Sequence[Request]) -> list[Request]:
         """Give each trial the folder that already has its config, or else the next number. Writes nothing.

@@ -5,16 +5,19 @@ import logging
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Any, NamedTuple
 
-from learnlab.config.plain import Request
+from learnlab.config.plain import Config, Request, difference
+from learnlab.config.user_code import other_code
 from learnlab.engine.compilation_cache import compilation_cache
+from learnlab.engine.device import is_cpu
 from learnlab.engine.planner import Piece, lanes, plan
 from learnlab.errors import Interrupted, Refusal
 from learnlab.runs import checkpoints
-from learnlab.runs.folder import RunFolder, locked, require_free
+from learnlab.runs.folder import RunFolder, locked, require_free, require_unused
 from learnlab.runs.history import COMPLETED
-from learnlab.runs.jobs import Job, code_versions, make_jobs
+from learnlab.runs.jobs import INIT_FROM, Job, code_versions, make_jobs
 from learnlab.runs.loop import Loop, Progress
 from learnlab.runs.placing import GroupPlacer
 from learnlab.runs.recorder import Recorder
@@ -48,7 +51,7 @@ def prepare_jobs(jobs: list[Job], replaces: Sequence[Request] | None = None) -> 
     # Planning traced the steps, and so ran any import inside a function. This refuses an edit made till now.
     code_versions([job.request for job in jobs])
     for job, held in zip(jobs, work.replaces, strict=True):
-        RunFolder(job.request.path).check(job, held.config)
+        _require_same_run(job, held.config)
         require_free(job.request.path)
     return work
 
@@ -90,7 +93,33 @@ def waiting(work: Work) -> list[int]:
 def mend(work: Work) -> None:
     """Make again, in every job's folder, the damaged files that need no training."""
     for job in work.jobs:
-        RunFolder(job.request.path).mend(job)
+        RunFolder(job.request.path).mend(job.trial.problem.describe(), job.encoding)
+
+
+def require_one_version(job: Job, sweep: Path) -> None:
+    """For a trial in a process of its own: refuse it if an earlier trial of its sweep ran other code."""
+    for path in sweep.glob("*/run.json") if job.code_checksums else ():
+        stored = RunFolder(path.parent).origin().get("checksums", job.checksums)[1]
+        shared = stored.keys() & job.code_checksums.keys() - {INIT_FROM}
+        if changed := sorted(name for name in shared if stored[name] != job.code_checksums[name]):
+            raise other_code(path.parent, ", ".join(changed))
+
+
+def _require_same_run(job: Job, config: Config) -> None:
+    """Refuse unless the job's folder is new, or holds `config` with this job's data and code."""
+    folder = RunFolder(job.request.path)
+    if (stored := folder.config()) is not None and (changed := difference(stored, config)):
+        raise Refusal(
+            f"{folder.path} holds another run: {changed}. Choose another folder, or continue that run with "
+            "`learnlab resume`."
+        )
+    if not folder.exists():
+        return require_unused(folder.path)
+    data, code = folder.origin().get("checksums", job.checksums)
+    if changed := job.changed_code(code):
+        raise other_code(folder.path, changed)
+    if data != job.data_checksum:
+        raise Refusal(f"{folder.path} was made with other data than this. Choose another folder.")
 
 
 def _is_done(job: Job, thorough: bool) -> bool:
@@ -129,7 +158,7 @@ def _run_piece(
         by_step: dict[int, dict[int, checkpoints.Checkpoint | None]] = defaultdict(dict)
         for slot, (job, number) in enumerate(zip(jobs, piece.members, strict=True)):
             locks.enter_context(locked(job.request.path))
-            RunFolder(job.request.path).check(job, work.replaces[number].config)
+            _require_same_run(job, work.replaces[number].config)
             if not _is_done(job, len(work.jobs) == 1):
                 saved = _starting_point(job)
                 by_step[saved.position.step if saved else 0][slot] = saved
@@ -138,10 +167,12 @@ def _run_piece(
             group = placer.make(jobs, piece.width, piece.placement)
             if restored := {slot: saved for slot, saved in found.items() if saved}:
                 filled = [restored.get(slot) or next(iter(restored.values())) for slot in range(piece.width)]
-                group.restore([saved.state for saved in filled], [saved.position for saved in filled])
+                checkpoints.restore(group, filled)
             else:
                 group.start()
             progress.skip(step * len(found))
-            recorders = {slot: Recorder(jobs[slot], step, piece.width * placer.at_once) for slot in found}
+            # A trial with an accelerator to itself has its own seconds. A CPU's devices share its cores.
+            sharers = piece.width if is_cpu() else piece.placement.width_on_a_device(piece.width)
+            recorders = {slot: Recorder(jobs[slot], step, sharers * placer.at_once) for slot in found}
             with around([jobs[slot].request for slot in found]):
                 Loop(group, recorders, progress).run(signals)

@@ -4,6 +4,8 @@ import os
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from learnlab.errors import Refusal
 from learnlab.files import absolute
 from learnlab.runs.folder import RunFolder
@@ -12,13 +14,23 @@ from learnlab.runs.sweep import SweepFolder, swept_settings
 from learnlab.studies.folder import ComparisonFolder, Tables
 
 
-def load(path: str | os.PathLike[str], *, trust: bool = False) -> Any:
-    """Open a run as a `Run`, a sweep as one long DataFrame of its metrics, or a comparison as its table.
+def load(path: str | os.PathLike[str], *, trust: bool = False) -> Run | pd.DataFrame:
+    """Open a stored run, sweep or comparison.
 
-    With `trust`, predicting may import a model class that the folder names outside learnlab.
+    Args:
+        path: Its folder.
+        trust: Whether predicting may import a model class that the folder names outside learnlab.
+
+    Returns:
+        A `Run`; a sweep's metrics as one long DataFrame; or a comparison's table of verdicts.
+
+    Example:
+        >>> path = learnlab.train(["train.steps=5"], quiet=True).path
+        >>> learnlab.load(path).status
+        'finished'
     """
     if (comparison := ComparisonFolder(absolute(path))).exists():
-        return _finished(comparison).comparison
+        return finished_tables(comparison).comparison
     folder = open_folder(absolute(path))
     return Run(folder, trust) if isinstance(folder, RunFolder) else folder.history()
 
@@ -29,7 +41,7 @@ def runs_in(path: Path) -> dict[Path, dict[str, Any]] | None:
     A suite's stored runs have no folders, and are not among them.
     """
     if (comparison := ComparisonFolder(path)).exists():
-        _finished(comparison)
+        finished_tables(comparison)
         plan = comparison.plan()
         return {
             request.path: {"workload": workload.name, "method": method.name, "seed": request.config["seed"]}
@@ -43,7 +55,7 @@ def runs_in(path: Path) -> dict[Path, dict[str, Any]] | None:
     return None
 
 
-def _finished(comparison: ComparisonFolder) -> Tables:
+def finished_tables(comparison: ComparisonFolder) -> Tables:
     if (tables := comparison.tables()) is None:
         raise Refusal(f"{comparison.path} is an unfinished comparison. `learnlab resume` finishes it.")
     return tables

@@ -51,17 +51,17 @@ def calm(request, tmp_path_factory):
 
 def signal_at_save(monkeypatch, number, step):
     """Trials race in threads, so this holds the first one to save `step` until the signal has been noted."""
-    publish, calls = checkpoints._publish, itertools.count()
+    begin_save, calls = checkpoints.begin_save, itertools.count()
 
-    def signalling(draft, row, position, *rest):
-        publish(draft, row, position, *rest)
-        if position.step == step and next(calls) == 0:
+    def signalling(group, owners):
+        if group.step == step and next(calls) == 0:
             handler = signal.getsignal(number)
             signal.pthread_kill(threading.main_thread().ident, number)
             while signal.getsignal(number) is handler:
                 time.sleep(0.001)
+        return begin_save(group, owners)
 
-    monkeypatch.setattr(checkpoints, "_publish", signalling)
+    monkeypatch.setattr(checkpoints, "begin_save", signalling)
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])

@@ -12,7 +12,7 @@ import yaml
 from support import LEARNLAB, contents, options
 
 import learnlab
-from learnlab.cli import compare as comparing
+from learnlab.api import comparing
 from learnlab.config.arguments import parse_arguments
 from learnlab.errors import Refusal
 from learnlab.files import CONF
@@ -47,7 +47,7 @@ def compare(*args):
 def checked(overrides):
     """The comparison, with nothing trained."""
     arguments = parse_arguments(overrides)
-    return comparing.preflight(arguments.compose("compare", arguments.overrides))
+    return comparing.planned(arguments.compose("compare", arguments.overrides))
 
 
 def runs(folder):

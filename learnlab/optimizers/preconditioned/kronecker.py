@@ -13,6 +13,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from learnlab.contracts.mesh import map_over_devices
 from learnlab.interfaces import Info, Optimizer, Params, Problem, Role, Tick, Unused
 from learnlab.optimizers.weight_decay import UNUSED_SPARING
 from learnlab.settings import Count, Fraction, NonNegative, Positive
@@ -21,7 +22,7 @@ Sides = tuple[Array | None, Array | None]  # a square matrix for the rows, and o
 
 
 class Moments(NamedTuple):
-    """Of one array of parameters, as a matrix."""
+    """Of one parameter, as a matrix or a stack of them."""
 
     m: Array
     v: Array
@@ -60,8 +61,10 @@ class Kronecker(Optimizer):
     max_size: Count
 
     @abstractmethod
-    def direction(self, moments: Moments, g: Array, step: Array) -> tuple[Array, Moments]:
-        """What a step subtracts from one matrix, before `lr`; and its new moments. `step` counts from 0."""
+    def directions(
+        self, moments: list[Moments], gradients: list[Array], step: Array
+    ) -> tuple[list[Array], list[Moments]]:
+        """What a step subtracts from each weight, before `lr`; and the new moments. `step` counts from 0."""
 
     def init(self, problem: Problem, params: Params, key: Array) -> KroneckerState:
         def blank(weight: Array, role: Role) -> Moments:
@@ -80,24 +83,25 @@ class Kronecker(Optimizer):
         self, problem: Problem, state: KroneckerState, batch: Any, tick: Tick
     ) -> tuple[KroneckerState, Info]:
         loss, gradient = problem.gradient(state.params, batch, tick.key)
-        lr, params, moments = tick.step_size(self.lr), [], []
         tree: Any = jax.tree.structure(state.params)
-        arrays = map(tree.flatten_up_to, (state.params, gradient, state.moments, problem.roles()))
-        for w, g, own, role in zip(*arrays, strict=True):
-            of_stack: Any = self.direction
-            for _ in own.m.shape[:-2]:
-                of_stack = jax.vmap(of_stack, in_axes=(0, 0, None))
-            direction, own = of_stack(own, role.as_matrices(g), tick.step)
+        weights, gradients, moments, roles = map(
+            tree.flatten_up_to, (state.params, gradient, state.moments, problem.roles())
+        )
+        matrices = [role.as_matrices(g) for role, g in zip(roles, gradients, strict=True)]
+        directions, moments = self.directions(moments, matrices, tick.step)
+        lr, params = tick.step_size(self.lr), []
+        for w, direction, role in zip(weights, directions, roles, strict=True):
             decay = 0 if self.spare_vectors and not role.is_matrix else self.weight_decay
             params.append(w - lr * (role.from_matrices(direction, w.shape) + decay * w))
-            moments.append(own)
         return KroneckerState(tree.unflatten(params), tree.unflatten(moments)), Info(loss, lr)
 
     def params(self, state: KroneckerState) -> Params:
         return state.params
 
     def averaged_factors(self, factors: Sides, g: Array) -> Sides:
-        return on_sides(lambda old, side: self.b2 * old + (1 - self.b2) * (side @ side.T), factors, (g, g.T))
+        return on_sides(
+            lambda old, side: self.b2 * old + (1 - self.b2) * (side @ side.mT), factors, (g, g.mT)
+        )
 
     def adam(self, m: Array, v: Array, count: Array) -> Array:
         """Adam's direction, from averages of `count` terms."""
@@ -107,6 +111,16 @@ class Kronecker(Optimizer):
         pairs = zip(*map(jax.tree.leaves, (problem.roles(), problem.parameter_shapes())), strict=True)
         sides = [role.matrix_shape(w.shape)[-2:] for role, w in pairs if role.is_matrix]
         return [size <= self.max_size for pair in sides for size in pair]
+
+
+def factorize(function: Callable[[Moments], Moments], moments: list[Moments]) -> list[Moments]:
+    """Apply a function to each single matrix that has a side. The devices share this work."""
+    numbers = [number for number, own in enumerate(moments) if jax.tree.leaves(own.factors)]
+    chosen = [moments[number] for number in numbers]
+    done = dict(
+        zip(numbers, map_over_devices(function, chosen, [own.m.ndim - 2 for own in chosen]), strict=True)
+    )
+    return [done.get(number, own) for number, own in enumerate(moments)]
 
 
 def on_sides(function: Callable[..., Array], sides: Sides, *others: Any) -> Sides:

@@ -14,27 +14,44 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from learnlab.optimizers.preconditioned.kronecker import Kronecker, Moments, between, on_sides, unit_scale
+from learnlab.optimizers.preconditioned.kronecker import (
+    Kronecker,
+    Moments,
+    between,
+    factorize,
+    on_sides,
+    unit_scale,
+)
 from learnlab.settings import Positive
 
 
 class Shampoo(Kronecker):
     damping: Positive
 
-    def direction(self, moments: Moments, g: Array, step: Array) -> tuple[Array, Moments]:
+    def directions(
+        self, moments: list[Moments], gradients: list[Array], step: Array
+    ) -> tuple[list[Array], list[Moments]]:
+        averaged = list(map(self._averaged, moments, gradients))
+        is_due = (step < self.frequency) | (step % self.frequency == 0)
+        moments = jax.lax.cond(is_due, lambda: factorize(self._with_powers, averaged), lambda: averaged)
+        return [self._direction(own, step) for own in moments], moments
+
+    def _averaged(self, moments: Moments, g: Array) -> Moments:
         m = self.b1 * moments.m + (1 - self.b1) * g
         v = self.b2 * moments.v + (1 - self.b2) * g**2
-        adam, factors = self.adam(m, v, step + 1), self.averaged_factors(moments.factors, g)
-        if not (sides := sum(factor is not None for factor in factors)):
-            return adam, moments._replace(m=m, v=v)
-        powers = jax.lax.cond(
-            (step < self.frequency) | (step % self.frequency == 0),
-            lambda: on_sides(functools.partial(self._power, -1 / (2 * sides)), factors),
-            lambda: moments.derived,
-        )
-        d = between(powers[0], m, powers[1])
-        length = jnp.linalg.norm(d)
-        return d * (jnp.linalg.norm(adam) / jnp.where(length > 0, length, 1)), Moments(m, v, factors, powers)
+        return Moments(m, v, self.averaged_factors(moments.factors, g), moments.derived)
+
+    def _direction(self, moments: Moments, step: Array) -> Array:
+        adam = self.adam(moments.m, moments.v, step + 1)
+        if not jax.tree.leaves(moments.factors):
+            return adam
+        d = between(moments.derived[0], moments.m, moments.derived[1])
+        length, wanted = (jnp.linalg.norm(own, axis=(-2, -1), keepdims=True) for own in (d, adam))
+        return d * (wanted / jnp.where(length > 0, length, 1))
+
+    def _with_powers(self, moments: Moments) -> Moments:
+        exponent = -1 / (2 * len(jax.tree.leaves(moments.factors)))
+        return moments._replace(derived=on_sides(functools.partial(self._power, exponent), moments.factors))
 
     def _power(self, exponent: float, factor: Array) -> Array:
         """Up to a constant, which the step's length does not depend on."""

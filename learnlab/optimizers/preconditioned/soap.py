@@ -16,39 +16,52 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from learnlab.optimizers.preconditioned.kronecker import Kronecker, Moments, between, on_sides, unit_scale
+from learnlab.optimizers.preconditioned.kronecker import (
+    Kronecker,
+    Moments,
+    between,
+    factorize,
+    on_sides,
+    unit_scale,
+)
 
 SLOPE = 1e-4  # the most that is added, as a share of the mean eigenvalue
 
 
 class Soap(Kronecker):
-    def direction(self, moments: Moments, g: Array, step: Array) -> tuple[Array, Moments]:
-        (p, q), (p_t, q_t) = moments.derived, on_sides(jnp.transpose, moments.derived)
+    def directions(
+        self, moments: list[Moments], gradients: list[Array], step: Array
+    ) -> tuple[list[Array], list[Moments]]:
+        stepped = [self._direction(own, g, step) for own, g in zip(moments, gradients, strict=True)]
+        moments = [own for _, own in stepped]
+        return [direction for direction, _ in stepped], jax.lax.switch(
+            jnp.where(step == 0, 0, jnp.where(step % self.frequency == 0, 1, 2)),
+            [lambda: factorize(_eigenbases, moments), lambda: factorize(_iterated, moments), lambda: moments],
+        )
+
+    def _direction(self, moments: Moments, g: Array, step: Array) -> tuple[Array, Moments]:
+        (p, q), (p_t, q_t) = moments.derived, on_sides(jnp.matrix_transpose, moments.derived)
         counted = jnp.where(step > 0, g, 0)
         m = self.b1 * moments.m + (1 - self.b1) * counted
         v = self.b2 * moments.v + (1 - self.b2) * between(p_t, counted, q) ** 2
         direction = between(p, self.adam(between(p_t, m, q), v, jnp.maximum(step, 1)), q_t)
-        factors = self.averaged_factors(moments.factors, g)
-        v, bases = jax.lax.switch(
-            jnp.where(step == 0, 0, jnp.where(step % self.frequency == 0, 1, 2)),
-            [
-                lambda: (v, on_sides(lambda factor: jnp.linalg.eigh(_sloped(factor))[1][:, ::-1], factors)),
-                lambda: _iterated(Moments(m, v, factors, moments.derived)),
-                lambda: (v, moments.derived),
-            ],
-        )
-        return direction, Moments(m, v, factors, bases)
+        return direction, Moments(m, v, self.averaged_factors(moments.factors, g), moments.derived)
 
 
-def _iterated(moments: Moments) -> tuple[Array, tuple[Array | None, ...]]:
-    """V and the bases, after one step of orthogonal iteration."""
+def _eigenbases(moments: Moments) -> Moments:
+    bases = on_sides(lambda factor: jnp.linalg.eigh(_sloped(factor))[1][:, ::-1], moments.factors)
+    return moments._replace(derived=bases)
+
+
+def _iterated(moments: Moments) -> Moments:
+    """With V and the bases after one step of orthogonal iteration."""
     v, bases = moments.v, list(moments.derived)
     for axis, (factor, basis) in enumerate(zip(moments.factors, moments.derived, strict=True)):
         if factor is not None and basis is not None:
             product = _sloped(factor) @ basis
             order = jnp.argsort(jnp.sum(basis * product, axis=0), descending=True)
             v, bases[axis] = jnp.take(v, order, axis=axis), jnp.linalg.qr(product[:, order])[0]
-    return v, tuple(bases)
+    return moments._replace(v=v, derived=(bases[0], bases[1]))
 
 
 def _sloped(factor: Array) -> Array:
