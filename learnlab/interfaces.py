@@ -1,25 +1,27 @@
 """The contracts between datasets, models, regularizers, problems, optimizers and the engine."""
 
 from learnlab.contracts.declarations import Context, Declaring, Need, Unused
-from learnlab.contracts.examples import Batch, Fetched, Schema, has_target
 from learnlab.contracts.loss import Loss
 from learnlab.contracts.model import Fitted, Model
 from learnlab.contracts.monitor import Monitor, View
-from learnlab.contracts.optimizer import Info, Optimizer, Tick
+from learnlab.contracts.optimizer import Info, Optimizer, Schedule, Tick
 from learnlab.contracts.problem import Facts, Labelled, Oracle, Problem, Streamed, known
 from learnlab.contracts.regularizer import Probe, Regularizer
 from learnlab.contracts.roles import Role, Roles
-from learnlab.contracts.schedule import Schedule
 from learnlab.contracts.types import (
+    Batch,
     Budget,
+    Fetched,
     Metrics,
     ModelState,
     Params,
     Precision,
     Ratio,
     Scalar,
+    Schema,
     State,
     Stream,
+    has_target,
     storage_dtype,
 )
 

@@ -11,7 +11,7 @@ import yaml
 
 from learnlab.cli.list import description
 from learnlab.config.plain import leaves
-from learnlab.config.train import Train
+from learnlab.config.setup import Train
 from learnlab.data.dataset import Dataset
 from learnlab.files import CONF, write_text
 from learnlab.settings import schemas

@@ -11,7 +11,7 @@ import yaml
 from learnlab.config.plain import leaves
 from learnlab.files import CONF, write_text
 from learnlab.interfaces import Optimizer
-from learnlab.runs.unused import OF_THE_RUN
+from learnlab.training.unused import OF_THE_RUN
 
 PAGE = Path(__file__).resolve().parents[1] / "docs/pairings.md"
 GROUPS = ("dataset", "model", "loss", "optimizer", "schedule", "regularizer", "monitor", "analysis")

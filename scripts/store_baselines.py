@@ -19,13 +19,12 @@ import psutil
 
 from learnlab.api.comparing import complete, planned
 from learnlab.api.runner import Runner
-from learnlab.config.arguments import parse_arguments
-from learnlab.config.explain import explained
+from learnlab.config.arguments import explained, parse_arguments
 from learnlab.errors import Refusal
 from learnlab.files import CONF
-from learnlab.runs.environment import environment
 from learnlab.studies.stored import Provenance
 from learnlab.studies.storing import Storing
+from learnlab.training.recorder import environment
 
 
 def hardware() -> str:

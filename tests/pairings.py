@@ -16,14 +16,14 @@ from jax.interpreters.partial_eval import dce_jaxpr
 from PIL import Image
 from support import options
 
-from learnlab.config.file_defaults import settled
+from learnlab.config.defaults import resolve_defaults
 from learnlab.config.plain import Request, leaves
 from learnlab.config.setup import parse
 from learnlab.engine.device import computing_in
-from learnlab.engine.functions import Functions, Tally
+from learnlab.engine.step import StepFunctions, Tally
 from learnlab.errors import Refusal
 from learnlab.files import CONF
-from learnlab.runs.jobs import make_jobs
+from learnlab.training.jobs import make_jobs
 
 GROUPS = ("optimizer", "schedule", "regularizer", "loss", "model", "dataset")  # as train.yaml merges them
 # Applied wherever the config has the key.
@@ -116,7 +116,7 @@ def checks(group, name):
 
 def job_of(words):
     config, overrides = compose(words)
-    return make_jobs([Request(Path("run"), settled(config, overrides), overrides)], warn=True)[0]
+    return make_jobs([Request(Path("run"), resolve_defaults(config, overrides), overrides)], warn=True)[0]
 
 
 def write_samples(folder):
@@ -270,7 +270,7 @@ def traced(trial):
 
 @functools.lru_cache(maxsize=8)
 def _traced(signature, has_rounds):
-    functions = Functions(signature)
+    functions = StepFunctions(signature)
 
     def run(values, arrays, tally, rows, step):
         states = [functions.start(arrays, values)]

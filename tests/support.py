@@ -21,8 +21,8 @@ from learnlab.cli.main import main
 from learnlab.config.arguments import parse_arguments
 from learnlab.config.composing import run_request
 from learnlab.files import CONF
-from learnlab.runs.jobs import make_jobs
 from learnlab.stopping import SIGNALS
+from learnlab.training.jobs import make_jobs
 
 SMALL = "model.hidden=[16] dataset.limit=256 train.batch_size=32"
 TINY_MODEL = "model.layers=1 model.width=16 model.heads=2 dataset.context=16"

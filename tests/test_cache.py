@@ -13,7 +13,7 @@ import learnlab
 from learnlab.cache import entries, limit
 from learnlab.data.cache import cached
 from learnlab.data.dataset import Split, Stored
-from learnlab.engine.compilation_cache import compilation_cache
+from learnlab.engine.device import compilation_cache
 from learnlab.errors import Refusal
 from learnlab.problems.convex import _remembered
 

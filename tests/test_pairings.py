@@ -33,17 +33,17 @@ from support import options
 
 import learnlab
 from learnlab.api import evaluating
-from learnlab.config.file_defaults import settled
+from learnlab.config.defaults import resolve_defaults
 from learnlab.config.plain import Request
-from learnlab.config.train import Train
+from learnlab.config.setup import Train
 from learnlab.data.builtin.official import OfficialDataset
 from learnlab.data.builtin.shakespeare import TinyShakespeare
 from learnlab.data.builtin.tfds import Prepared
 from learnlab.data.dataset import Dataset, Split, Stored
 from learnlab.data.tokens.reading import Text
 from learnlab.errors import Refusal
-from learnlab.runs.jobs import make_jobs
 from learnlab.settings import ANNOTATIONS
+from learnlab.training.jobs import make_jobs
 
 pytestmark = pytest.mark.long
 
@@ -164,7 +164,7 @@ def test_every_pair_is_refused_or_traces(design):
         assert_traces(row.words)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_refusal_is_charged_to_the_pair_that_causes_it(design):
     pair = frozenset({("optimizer", "sdca"), ("regularizer", "dropout")})
     assert any("Dropout changes it" in reason for reason in design.refused[pair])
@@ -307,7 +307,7 @@ def test_every_pair_traces_on_finer_kinds_of_data_at_other_precisions_and_batch_
             assert_traces(row.words)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.parametrize("group", ["optimizer", "regularizer", "model"])
 def test_no_setting_is_silent_beside_another_choice_of_its_option_or_on_other_data(
     design, silent_keys, group
@@ -331,7 +331,7 @@ def analyse(train, monkeypatch):
     def trained(words):
         config, overrides = compose(words)
         run = train(" ".join(overrides))
-        assert OmegaConf.to_container(run.config) == settled(config, overrides), words
+        assert OmegaConf.to_container(run.config) == resolve_defaults(config, overrides), words
         assert run.status == "finished", words
         return run
 
@@ -374,7 +374,7 @@ def test_every_analysis_runs_or_is_refused_with_every_option(design, analyse):
     assert {group for (group, _), _ in refused} <= {"dataset", "model"}  # never how the model was trained
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.parametrize(
     "line", ["optimizer=adam optimizer.lr=0.03", "model=svm dataset.positive=[0,1,2,3,4]"]
 )

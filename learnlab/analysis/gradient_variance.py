@@ -20,7 +20,7 @@ from learnlab.analysis.interface import Analysis, Findings
 from learnlab.analysis.pictures import Plot, Series
 from learnlab.analysis.streaming import blocks, bound, each
 from learnlab.analysis.subject import Subject
-from learnlab.engine.state import TrainState
+from learnlab.engine.step import TrainState
 from learnlab.interfaces import Batch, Params
 from learnlab.optimizers.finite_sum.base import sampling_factor
 from learnlab.problems.blocks import BLOCK

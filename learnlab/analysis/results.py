@@ -14,8 +14,7 @@ import yaml
 from learnlab.analysis.interface import Analysis, Findings
 from learnlab.analysis.subject import Subject
 from learnlab.config.user_code import code_checksums
-from learnlab.engine.compilation_cache import compilation_cache
-from learnlab.engine.device import computing_in
+from learnlab.engine.device import compilation_cache, computing_in
 from learnlab.errors import Refusal
 from learnlab.files import CONF, require_writable, write_json, write_table, write_text
 from learnlab.interfaces import Context

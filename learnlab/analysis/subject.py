@@ -13,9 +13,9 @@ from learnlab.contracts.declarations import require
 from learnlab.data.dataset import Split, Splits
 from learnlab.data.records import Records
 from learnlab.data.sparse import SparseMatrix
-from learnlab.engine.best import parted
+from learnlab.engine.evaluate import split_best
 from learnlab.engine.profile import profile
-from learnlab.engine.state import TrainState, restored_state
+from learnlab.engine.step import TrainState, restored_state
 from learnlab.errors import Refusal
 from learnlab.interfaces import Context, State, storage_dtype
 from learnlab.memory import require_host_memory
@@ -25,8 +25,8 @@ from learnlab.problems.posterior import PosteriorRisk
 from learnlab.problems.predictor import sparse_scores
 from learnlab.problems.risk import EmpiricalRisk
 from learnlab.runs.folder import RunFolder
-from learnlab.runs.jobs import Job, make_jobs, reload_data
 from learnlab.runs.loading import Run
+from learnlab.training.jobs import Job, make_jobs, reload_data
 
 SplitName = Literal["train", "val", "test"]
 SORTED = 2.0  # a Kolmogorov-Smirnov statistic that under 1 in 1,000 shuffled splits exceed
@@ -77,7 +77,7 @@ class Subject:
     def train_state(self) -> TrainState:
         """That of the model which the run kept."""
         self.run.require_same_code("optimizer", "schedule")
-        latest, best = parted(self.run.checkpoint.state)
+        latest, best = split_best(self.run.checkpoint.state)
         is_best = best and self.run.results.get("kept_step", best.step) == best.step
         return restored_state(
             profile(self.job.trial.signature).state, best.state if best and is_best else latest

@@ -6,7 +6,7 @@ from omegaconf import OmegaConf
 
 from learnlab.config.arguments import Loader, compose
 from learnlab.config.composing import choice, plain
-from learnlab.config.file_defaults import settled
+from learnlab.config.defaults import resolve_defaults
 from learnlab.config.plain import Request, leaves
 from learnlab.files import absolute
 from learnlab.studies.contract import Finding, check
@@ -24,5 +24,7 @@ def findings(loader: Loader, overrides: list[str]) -> Iterator[Finding]:
         small += ["train.steps=40", *(["train.batch_size=32"] if chosen.train.batch_size != "full" else [])]
     if choice(chosen, "model") == "mlp":
         small += ["model.hidden=[16]"]
-    config = settled(plain(compose(loader, "train", small + overrides)), overrides, in_comparison=True)
+    config = resolve_defaults(
+        plain(compose(loader, "train", small + overrides)), overrides, in_comparison=True
+    )
     return check(Request(absolute("."), config, overrides))

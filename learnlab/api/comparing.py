@@ -9,9 +9,8 @@ import pandas as pd
 from omegaconf import DictConfig
 
 from learnlab.api.runner import Runner, arguments_from, library_call
-from learnlab.config.arguments import Arguments, arguments_of
+from learnlab.config.arguments import Arguments, arguments_of, explained
 from learnlab.config.composing import plain
-from learnlab.config.explain import explained
 from learnlab.config.job_settings import job_environment, run_as_job
 from learnlab.config.overrides import group_of, typed_keys
 from learnlab.config.plain import MAX_TRIALS
@@ -20,8 +19,6 @@ from learnlab.errors import Refusal
 from learnlab.files import absolute
 from learnlab.runs.folder import locked
 from learnlab.runs.sweep import Sweeps
-from learnlab.runs.training import Work, waiting
-from learnlab.runs.unused import warn_of
 from learnlab.settings import construct
 from learnlab.studies.comparison import Comparison
 from learnlab.studies.definitions import KEYS, Keys, baselines_of, methods_of, read_keys, workloads_of
@@ -32,6 +29,8 @@ from learnlab.studies.loading import finished_tables
 from learnlab.studies.plan import Plan, Settings
 from learnlab.studies.planning import WorkloadComposer
 from learnlab.terminal.verdicts import announcement, print_comparison
+from learnlab.training.execution import Work, waiting
+from learnlab.training.unused import warn_of
 
 
 @library_call()

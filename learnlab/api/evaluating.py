@@ -12,8 +12,8 @@ from learnlab.analysis.interface import Analysis
 from learnlab.analysis.results import Evaluation, examine, reserve
 from learnlab.analysis.subject import Subject
 from learnlab.api.runner import arguments_from, library_call
+from learnlab.config.arguments import explained
 from learnlab.config.composing import plain
-from learnlab.config.explain import explained
 from learnlab.config.overrides import typed_keys
 from learnlab.config.user_code import code_checksums
 from learnlab.errors import Refusal

@@ -17,13 +17,13 @@ from learnlab.config.plain import Request
 from learnlab.config.setup import parse
 from learnlab.config.trust import allow_imports_from
 from learnlab.engine import device
-from learnlab.engine.allotment import unused_gpu
-from learnlab.engine.planner import groups
+from learnlab.engine.multihost import unused_gpu
+from learnlab.engine.scheduler import groups
 from learnlab.errors import Interrupted, Refusal
 from learnlab.files import read_json, write_json
-from learnlab.runs.jobs import Job
-from learnlab.runs.training import Work, execute, prepare, waiting
 from learnlab.terminal.progress import ProgressDisplay
+from learnlab.training.execution import Work, execute, prepare, waiting
+from learnlab.training.jobs import Job
 
 log = logging.getLogger(__name__)
 

@@ -13,12 +13,12 @@ from learnlab.errors import Refusal
 from learnlab.files import absolute
 from learnlab.runs.folder import RunFolder
 from learnlab.runs.loading import Run, open_folder
-from learnlab.runs.resuming import remaining_work
 from learnlab.runs.sweep import SweepFolder
 from learnlab.settings import Component, Count, construct
 from learnlab.studies.comparison import Comparison
 from learnlab.studies.folder import ComparisonFolder
 from learnlab.studies.loading import load
+from learnlab.training.resuming import remaining_work
 
 
 class Length(Component):

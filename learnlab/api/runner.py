@@ -16,16 +16,16 @@ from learnlab.config.job_settings import LOCAL_LAUNCHERS
 from learnlab.config.overrides import key_of, typed_keys
 from learnlab.config.plain import Config, Request, foreign_targets
 from learnlab.config.trust import importing_user_code
-from learnlab.engine.allotment import unused_gpu
+from learnlab.engine.multihost import unused_gpu
 from learnlab.errors import Damage, Refusal
 from learnlab.report.drawing import drawing_curves
 from learnlab.runs.folder import RunFolder, locked
 from learnlab.runs.sweep import SweepFolder, Sweeps
-from learnlab.runs.training import Around, Work, execute, mend, waiting
-from learnlab.runs.unused import warn_of
 from learnlab.stopping import before_exit
 from learnlab.terminal import closing
 from learnlab.terminal.progress import ProgressDisplay
+from learnlab.training.execution import Around, Work, execute, mend, waiting
+from learnlab.training.unused import warn_of
 
 log = logging.getLogger(__name__)
 

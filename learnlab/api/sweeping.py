@@ -15,7 +15,7 @@ from learnlab.config.plain import Request
 from learnlab.files import absolute
 from learnlab.runs.folder import RunFolder
 from learnlab.runs.sweep import SweepFolder, ranking_metric
-from learnlab.runs.training import Around, prepare
+from learnlab.training.execution import Around, prepare
 
 TIE_BREAK = 1e-9  # the most weight that the validation loss has beside an accuracy
 

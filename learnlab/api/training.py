@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING
 from omegaconf import DictConfig
 
 from learnlab.api.runner import Runner, arguments_from, library_call
+from learnlab.config.arguments import explained
 from learnlab.config.composing import choice, is_multirun, run_request, task_overrides
-from learnlab.config.explain import explained
 from learnlab.config.job_settings import job_environment, run_as_job
 from learnlab.errors import Refusal
 from learnlab.runs.folder import RunFolder
 from learnlab.runs.loading import Run
-from learnlab.runs.training import prepare
+from learnlab.training.execution import prepare
 
 if TYPE_CHECKING:  # a single run does without it
     import pandas as pd

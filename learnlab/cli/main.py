@@ -98,9 +98,8 @@ def _run(command: str, words: list[str]) -> None:
 
     from learnlab.cache.limit import trimming_the_cache
     from learnlab.cli.process import set_environment
-    from learnlab.config.arguments import parse_arguments
+    from learnlab.config.arguments import explained, parse_arguments
     from learnlab.config.composing import is_multirun
-    from learnlab.config.explain import explained
     from learnlab.config.user_code import forget_edited_modules
 
     forget_edited_modules()
@@ -122,7 +121,7 @@ def _run_hydra(command: str, arguments: "Arguments") -> None:
     import hydra
 
     from learnlab.cli.process import exit_on_refusal
-    from learnlab.config.explain import explained
+    from learnlab.config.arguments import explained
     from learnlab.config.hydra_private import without_mode
     from learnlab.files import CONF
 
@@ -143,13 +142,13 @@ def _as_one_of_the_hosts(command: str) -> Iterator[bool]:
     if not coordinator or command not in ("train", "resume", "compare"):
         yield True
         return
-    from learnlab.engine import hosts
-    from learnlab.runs.follower import follow
+    from learnlab.engine import multihost
+    from learnlab.training.follower import follow
 
     def interrupt(number: int, frame: Any) -> None:
         raise Interrupted(number)
 
-    with hosts.joined(coordinator) as leads:
+    with multihost.joined(coordinator) as leads:
         # The leader cannot just exit: it needs the others for its checkpoint, and then dismisses them.
         for number in SIGNALS:
             signal.signal(number, interrupt if leads else signal.SIG_IGN)

@@ -11,12 +11,12 @@ from learnlab.api.sweeping import close_other_sweep, score
 from learnlab.api.training import train_run
 from learnlab.config.arguments import arguments_of
 from learnlab.config.composing import hydra_config, plain, task_overrides
-from learnlab.config.file_defaults import settled
+from learnlab.config.defaults import resolve_defaults
 from learnlab.config.plain import Request
 from learnlab.files import absolute
 from learnlab.runs.folder import RunFolder
 from learnlab.runs.sweep import SweepFolder
-from learnlab.runs.training import prepare, require_one_version
+from learnlab.training.execution import prepare, require_one_version
 
 _FAILURES = ("diverged", "collapsed")
 
@@ -29,7 +29,9 @@ def trial_task(config: DictConfig) -> float:
     """Train a trial that another sweeper and launcher have started, and return its score."""
     hydra, command = HydraConfig.get(), hydra_config()
     path, overrides = absolute(hydra.runtime.output_dir), task_overrides(hydra)
-    request = Request(path, settled(plain(config), overrides), overrides, arguments_of(command).config_dir)
+    request = Request(
+        path, resolve_defaults(plain(config), overrides), overrides, arguments_of(command).config_dir
+    )
     work, runner = prepare([request]), Runner(config=command, here=True)
     require_one_version(work.jobs[0], absolute(hydra.sweep.dir))
     with runner.resumable(path, [request.config]):

@@ -1,19 +1,24 @@
-"""A command line, put in the form in which Hydra does what its user means."""
+"""A command line as Hydra is to read it, and Hydra's errors as refusals that name the key and the remedy."""
 
-from collections.abc import Sequence
+import contextlib
+import re
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, NoReturn, cast
 
+import yaml
 from hydra.core.config_loader import ConfigLoader
 from hydra.core.config_search_path import SearchPathQuery
 from hydra.core.utils import setup_globals
+from hydra.errors import HydraException, MissingConfigException, OverrideParseException
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from learnlab.config.hydra_private import ConfigLoaderImpl, create_config_search_path, get_args_parser
-from learnlab.config.overrides import mended, parsed, parses
+from learnlab.config.overrides import key_of, mended, parsed, parses, unreadable
 from learnlab.config.trust import allow_imports_from
-from learnlab.errors import Refusal
+from learnlab.errors import Refusal, suggest, unknown_key
 from learnlab.files import CONF
 
 Loader = ConfigLoader  # for the layers that do not import Hydra
@@ -119,4 +124,59 @@ def _first_choice(override: str) -> list[str]:
         [f"{key}={next(read.sweep_string_iterator())}"]
         if key.isidentifier() and (CONF / key).is_dir()
         else []
+    )
+
+
+@contextlib.contextmanager
+def explained(command: str, arguments: Arguments) -> Iterator[None]:
+    try:
+        yield
+    except (HydraException, OmegaConfBaseException, yaml.YAMLError) as error:
+        raise Refusal(_message(error, arguments.config_name or command, arguments)) from error
+
+
+def _message(error: Exception, command: str, arguments: Arguments) -> str:
+    text = str(error).strip()
+    if isinstance(error, MissingMandatoryValue):
+        return f"{error.full_key} is missing. Give it as {error.full_key}=VALUE."
+    if isinstance(error, MissingConfigException) and error.options and error.missing_cfg_file:
+        group, _, name = error.missing_cfg_file.rpartition("/")
+        return f"{group}={name} is not an option. {suggest(name, error.options)}"
+    if isinstance(error, OverrideParseException):
+        return unreadable(error.override)
+    if found := re.match(r"Ambiguous value for argument '(.*)'", text):
+        return f"{found[1]} has several values. Add -m to sweep over them, or write a list as [a,b]."
+    if found := re.match(r"Could not override '([^']*)'", text):
+        return _unknown(found[1], command, arguments)
+    if found := re.match(r"Multiple values for (\w+)", text):
+        return f"{found[1]} already has a value. Write {found[1]}=NAME, without the +."
+    return " ".join(text.split("\nConfig search path")[0].split())
+
+
+def _unknown(key: str, command: str, arguments: Arguments) -> str:
+    """Offer the keys beside the mistyped one, under the options that the command line chose."""
+    loader = arguments.loader()
+    groups = set(loader.list_groups(""))
+    choices = [override for override in arguments.overrides if key_of(override) in groups]
+    try:
+        node = OmegaConf.to_container(loader.load_configuration(command, choices, RunMode.MULTIRUN))
+    except HydraException:
+        return f"{key} is not a setting of `learnlab {command}`."
+    prefix, parts = "", key.split(".")
+    assert isinstance(node, dict)
+    while len(parts) > 1 and isinstance(node.get(parts[0]), dict):
+        prefix, node = f"{prefix}{parts[0]}.", node[parts.pop(0)]
+    if (
+        prefix
+        and prefix[:-1] in groups
+        and parts[0] in loader.get_group_options(prefix[:-1])
+        and len(parts) > 1
+    ):
+        return f"{key} is not a setting until you choose {prefix[:-1]}={parts[0]}."
+    if command == "compare" and prefix in ("optimizer.", "regularizer."):
+        return f"{key} is not a setting here. To set it for the methods that have it, write ++{key}=VALUE."
+    if prefix.count(".") > 1 and not node:
+        return f"{key} is not set yet. Add it as +{key}=VALUE."
+    return unknown_key(
+        key, [f"{prefix}{name!s}" for name in node if name not in ("_target_", "search", "check", "hydra")]
     )

@@ -13,7 +13,7 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
 from learnlab.config.arguments import Loader, arguments_of
-from learnlab.config.file_defaults import settled
+from learnlab.config.defaults import resolve_defaults
 from learnlab.config.hydra_private import get_overrides_dirname
 from learnlab.config.overrides import parsed, split
 from learnlab.config.plain import MAX_TRIALS, Request
@@ -85,7 +85,9 @@ def run_request(config: DictConfig) -> Request:
     HydraConfig.instance().set_config(config)  # for ${hydra:...} in the user's values
     path = absolute(config.hydra.run.dir)
     overrides = task_overrides(config.hydra)
-    return Request(path, settled(plain(config), overrides), overrides, arguments_of(config).config_dir)
+    return Request(
+        path, resolve_defaults(plain(config), overrides), overrides, arguments_of(config).config_dir
+    )
 
 
 def grid(loader: Loader, arguments: Sequence[str]) -> list[list[str]]:
@@ -151,5 +153,5 @@ def sweep_requests(
         if reads_hydra or any("${hydra:" in text for text in job):
             HydraConfig.instance().set_config(config)
         path = absolute(root / str(config.hydra.sweep.subdir))
-        requests.append(Request(path, settled(plain(config), job), list(job), config_dir))
+        requests.append(Request(path, resolve_defaults(plain(config), job), list(job), config_dir))
     return requests

@@ -102,8 +102,8 @@ def _is_live(module: str) -> bool:
 
 def _live_version(target: str) -> tuple[str, set[str]]:
     from learnlab.config.live_objects import live_checksum
+    from learnlab.engine.compile import program
     from learnlab.engine.profile import evaluation_bytes, profile
-    from learnlab.engine.program import program
     from learnlab.models.network import make_network
 
     module, _, name = target.rpartition(".")

@@ -7,8 +7,7 @@ import re
 from collections.abc import Callable, Iterable
 from typing import Any, ClassVar, Literal, NamedTuple
 
-from learnlab.contracts.examples import Schema
-from learnlab.contracts.types import Budget
+from learnlab.contracts.types import Budget, Schema
 from learnlab.errors import Refusal
 from learnlab.settings import Component
 

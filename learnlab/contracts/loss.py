@@ -6,7 +6,7 @@ from typing import ClassVar
 from jax import Array
 
 from learnlab.contracts.declarations import Context, Declaring
-from learnlab.contracts.examples import Batch, Schema
+from learnlab.contracts.types import Batch, Schema
 
 
 class Loss(Declaring, ABC):

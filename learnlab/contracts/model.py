@@ -8,8 +8,7 @@ import numpy as np
 from jax import Array
 
 from learnlab.contracts.declarations import Declaring
-from learnlab.contracts.examples import Schema
-from learnlab.contracts.types import Params
+from learnlab.contracts.types import Params, Schema
 from learnlab.settings import Component
 
 

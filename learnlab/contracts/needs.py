@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from learnlab.contracts.declarations import Context, Need, require
-from learnlab.contracts.examples import Schema
+from learnlab.contracts.types import Schema
 
 
 def _of_examples(what: str, lack: Callable[[Schema], str | None]) -> Need:
@@ -58,9 +58,3 @@ TEXT = _of_examples("a text whose next token is predicted", _not_text)
 def require_images(schema: Schema | None, name: str) -> None:
     """For a `prepare` that checks for itself, where `requires` would not do."""
     require([IMAGES], name, Context(schema))
-
-
-def image_shape(schema: Schema, model: str) -> tuple[int, ...]:
-    """The height, width and channels, or a refusal."""
-    require_images(schema, f"model={model}")
-    return schema.shape

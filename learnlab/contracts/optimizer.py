@@ -1,4 +1,4 @@
-"""The contract of an optimizer."""
+"""The contracts of an optimizer and of its learning rate schedule."""
 
 import math
 from abc import ABC, abstractmethod
@@ -11,12 +11,25 @@ from typing_extensions import TypeVar
 
 from learnlab.contracts.declarations import Declaring
 from learnlab.contracts.model import Model
-from learnlab.contracts.problem import Problem
-from learnlab.contracts.schedule import Schedule
+from learnlab.contracts.problem import Facts, Problem, known
 from learnlab.contracts.types import Budget, Metrics, Params, Scalar, State
 
 P = TypeVar("P", bound=Problem, default=Problem)
 _STEPPING = {"init", "start", "step", "move", "refresh", "review", "measure", "correction", "visit"}
+
+
+class Schedule(Declaring, ABC):
+    def prepare(self, problem: Problem, budget: Budget) -> Self:
+        """Replace `auto` settings by numbers, or refuse."""
+        return self
+
+    @abstractmethod
+    def __call__(self, lr: Scalar, step: Array) -> Scalar:
+        """The step size at `step`, which counts from 0."""
+
+    def safe_rate(self, facts: Facts) -> float:
+        """What `optimizer.lr=auto` means under this schedule."""
+        return 1 / known(facts.smoothness, "optimizer.lr", "smoothness L")
 
 
 class Tick(NamedTuple):

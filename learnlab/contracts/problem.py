@@ -12,11 +12,10 @@ import optax
 from jax import Array
 
 from learnlab.contracts.declarations import Declaring
-from learnlab.contracts.examples import Fetched
 from learnlab.contracts.gradients import SHAPING, accumulate, clip_by_global_norm
 from learnlab.contracts.regularizer import LossGradient, Regularizer
 from learnlab.contracts.roles import Roles, roles_from_shapes
-from learnlab.contracts.types import Metrics, ModelState, Params, Precision, Scalar
+from learnlab.contracts.types import Fetched, Metrics, ModelState, Params, Precision, Scalar
 from learnlab.errors import Refusal
 from learnlab.settings import Component
 

@@ -9,10 +9,9 @@ import numpy as np
 from jax import Array
 
 from learnlab.contracts.declarations import Context, Declaring, require
-from learnlab.contracts.examples import Batch, Schema
 from learnlab.contracts.needs import EXAMPLES
 from learnlab.contracts.roles import Roles
-from learnlab.contracts.types import Params, Scalar
+from learnlab.contracts.types import Batch, Params, Scalar, Schema
 
 LossGradient = Callable[[Params], tuple[Array, Params]]  # a batch's loss, and its gradient
 

@@ -1,10 +1,12 @@
-"""The names of the values that pass between components."""
+"""The values that pass between components."""
 
 import enum
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from jax import Array
+
+from learnlab.settings import Component
 
 Params = Any  # a pytree of arrays
 State = Any  # an optimizer's own pytree; its shapes and dtypes never change
@@ -45,3 +47,54 @@ class Stream(enum.IntEnum):
     REFRESH = 4
     REVIEW = 5
     MONITOR = 6
+
+
+class Schema(Component):
+    """What a model takes and answers. It is saved with a run, so predicting needs no data."""
+
+    task: Literal["binary", "multiclass", "regression", "clustering", "projection"]
+    shape: tuple[int, ...]  # of one input: (features,) or (height, width, channels)
+    classes: tuple[int | str, ...]  # the user's labels; for a binary task, those of -1 and +1
+    pixel_max: int | None  # for images, the whole number that stands for 1.0
+    vocabulary: int | None = None  # if the inputs are token ids: they are int32, from 0 to below this
+    positions: int | None = None  # if an example has a target at each of this many positions
+    divisor: int | None = None  # if a dataset's inputs were divided by this, though they are not pixels
+    next_token: bool | None = None  # if each target is the token that follows; then `classes` is empty
+
+    @property
+    def outputs(self) -> int:
+        if self.next_token and self.vocabulary:
+            return self.vocabulary
+        return 1 if self.task in ("binary", "regression") else len(self.classes)
+
+    @property
+    def score_shape(self) -> tuple[int, ...]:
+        """Of a model's answer for one example."""
+        return (self.positions, self.outputs) if self.positions else (self.outputs,)
+
+    @property
+    def classifies(self) -> bool:
+        return self.task in ("binary", "multiclass")
+
+
+NO_CLASS = -2  # the class number at a position that is masked out; a real target there is NaN
+
+
+def has_target(y: Any) -> Any:
+    """The mask of some targets. It takes NumPy's arrays as well as JAX's."""
+    return y == y if y.dtype.kind == "f" else y != NO_CLASS
+
+
+class Batch(NamedTuple):
+    x: Array  # raw inputs, before normalization: images in [0, 1], other real numbers, or token ids
+    y: Array  # class numbers from 0; -1 or +1 for a binary task; values for regression. See `has_target`.
+    rows: Array  # positions in the split
+    blend: tuple[Array, Array] | None = None  # second labels, and the share of each loss that is theirs
+
+
+class Fetched(NamedTuple):
+    """Examples as they are stored, sent to the device for one step."""
+
+    x: Any
+    y: Any
+    rows: Any

@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from learnlab.contracts.examples import NO_CLASS, has_target
+from learnlab.contracts.types import NO_CLASS, has_target
 from learnlab.data.records import Records
 from learnlab.errors import Refusal, suggest
 

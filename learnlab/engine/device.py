@@ -1,13 +1,22 @@
-"""The device at hand, and its precisions."""
+"""JAX's settings for the device at hand: its precision, and the cache of compiled programs."""
 
 import contextlib
 import os
+import re
+import warnings
 from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
 
 import jax
+from jax.experimental.compilation_cache.compilation_cache import reset_cache
 
+from learnlab.cache import entries
 from learnlab.errors import Refusal
+from learnlab.files import cache_folder
 from learnlab.interfaces import Precision
+
+_for_good = contextlib.ExitStack()
 
 
 def is_cpu() -> bool:
@@ -38,3 +47,59 @@ def computing_in(precision: Precision) -> Iterator[None]:
     products = {"bfloat16": "default", "tensorfloat32": "tensorfloat32"}.get(precision, "highest")
     with jax.enable_x64(precision == "float64"), jax.default_matmul_precision(products):
         yield
+
+
+@contextlib.contextmanager
+def compilation_cache() -> Iterator[None]:
+    """Have the enclosed code use it, unless JAX has a cache already. JAX's settings are then put back."""
+    folder = cache_folder() / "compiled"
+    with contextlib.ExitStack() as stack:
+        if jax.config.values["jax_compilation_cache_dir"] is None and _can_be_made(folder):
+            stack.callback(reset_cache)
+            stack.enter_context(_setting("jax_compilation_cache_dir", str(folder)))
+            stack.enter_context(_setting("jax_persistent_cache_min_compile_time_secs", 0))
+            stack.enter_context(_discarding_damaged_programs(folder))
+            reset_cache()
+        yield
+
+
+def _can_be_made(folder: Path) -> bool:
+    with contextlib.suppress(OSError):  # a run works without the cache
+        folder.mkdir(parents=True, exist_ok=True)
+    return folder.is_dir()
+
+
+@contextlib.contextmanager
+def _setting(name: str, value: object) -> Iterator[None]:
+    earlier = jax.config.values[name]
+    jax.config.update(name, value)
+    try:
+        yield
+    finally:
+        jax.config.update(name, earlier)
+
+
+@contextlib.contextmanager
+def _discarding_damaged_programs(folder: Path) -> Iterator[None]:
+    """A kill can cut an entry short. JAX then warns and compiles afresh, but never replaces the entry."""
+    show = warnings.showwarning
+
+    def discard_or_show(message: Warning | str, *details: Any, **more: Any) -> None:
+        found = re.match(r"Error reading persistent compilation cache entry for '([\w.]+)'", str(message))
+        if not found:
+            return show(message, *details, **more)
+        with contextlib.suppress(OSError):
+            for entry in folder.glob(f"{found[1]}-*"):  # the warning names the function, not the entry
+                if entries.is_hashed(f"compiled/{entry.name}"):
+                    entry.unlink(missing_ok=True)
+
+    warnings.showwarning = discard_or_show
+    try:
+        yield
+    finally:
+        warnings.showwarning = show
+
+
+def use_compilation_cache() -> None:
+    """For a script that compiles for itself: use it for the rest of the process."""
+    _for_good.enter_context(compilation_cache())

@@ -10,25 +10,45 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from learnlab.engine import device, hosts
-from learnlab.engine.accounts import Accounts, Position
-from learnlab.engine.arrays import Named, named, on_host
-from learnlab.engine.batches import Batches
-from learnlab.engine.best import Best, improved, parted
-from learnlab.engine.chunks import CHUNK_SECONDS, chunk_length
-from learnlab.engine.functions import Tally
-from learnlab.engine.host_steps import host_steps, train_on_host
-from learnlab.engine.measuring import Measurement, Measurer, measurement, reported
-from learnlab.engine.program import program
-from learnlab.engine.sharding import ONE_DEVICE, Placement, place
-from learnlab.engine.state import restored_state, state_arrays
-from learnlab.engine.streaming import Feed
+from learnlab.contracts.optimizer import HostSteps
+from learnlab.engine import device, multihost
+from learnlab.engine.compile import CHUNK_SECONDS, chunk_length, program
+from learnlab.engine.evaluate import (
+    Accounts,
+    Best,
+    Evaluator,
+    Measurement,
+    Position,
+    improved,
+    measurement,
+    reported,
+    split_best,
+)
+from learnlab.engine.loader import BatchSampler, StreamLoader
+from learnlab.engine.monitors import MonitorRunner
+from learnlab.engine.sharding import ONE_DEVICE, Named, Placement, named, on_host, place
+from learnlab.engine.step import Tally, TrainState, restored_state, state_arrays
 from learnlab.engine.trial import Trial
-from learnlab.engine.watching import Watcher
 from learnlab.interfaces import Streamed
 
 # Threads that want the same program wait for one compilation. Those that want others seldom wait.
 _compiling = [threading.Lock() for _ in range(64)]
+
+
+def host_steps(trials: Sequence[Trial], placement: Placement) -> HostSteps | None:
+    """Only for a trial that is alone on a CPU, and for which the engine does nothing at each step."""
+    parts = trials[0].parts
+    if len(trials) > 1 or placement != ONE_DEVICE or not device.is_cpu() or parts.average is not None:
+        return None
+    return parts.optimizer.host_steps(parts.problem) if trials[0].budget.batch_size else None
+
+
+def train_on_host(steps: HostSteps, state: TrainState, rows: Any) -> tuple[TrainState, Tally]:
+    """Like `Program.train`."""
+    own, info = steps(jax.tree.map(lambda leaf: np.asarray(leaf)[0, ...].copy(), state.optimizer), rows[0])
+    tally = Tally(info.loss, info.gradients, info.step_size)
+    own, tally = jax.device_put(jax.tree.map(lambda leaf: np.asarray(leaf)[None], (own, tally)))
+    return state._replace(optimizer=own), tally
 
 
 class _Sent(NamedTuple):
@@ -47,8 +67,8 @@ class TrialGroup:
         self.trials, self._arrays, self._placement = trials, list(arrays), placement
         self._lead = lead = trials[0]
         self._period = lead.period
-        feed = Feed(trials, lead.problem, placement) if isinstance(lead.problem, Streamed) else None
-        self._batches = feed or Batches(trials)
+        feed = StreamLoader(trials, lead.problem, placement) if isinstance(lead.problem, Streamed) else None
+        self._batches = feed or BatchSampler(trials)
         self._accounts = Accounts(len(trials), lead.problem)
         self._affordable = 1  # the steps that fit in a chunk's time
         # An accelerator is sent its next chunk before it has finished one. Hosts meet at each chunk anyway.
@@ -63,8 +83,8 @@ class TrialGroup:
             self._traced = place(traced, placement.by_trial)
         # Not a method: a cycle of references would keep the devices' memory until the next collection.
         self._call = functools.partial(self._program.call, self._arrays, self._traced)
-        self._measurer = Measurer(self._call, len(trials), feed, placement)
-        self._watcher = Watcher(self._call, trials, feed, placement) if lead.parts.watch else None
+        self._evaluator = Evaluator(self._call, len(trials), feed, placement)
+        self._monitors = MonitorRunner(self._call, trials, feed, placement) if lead.parts.watch else None
         self._state: Any = None
         # The best at a regular evaluation, from which a longer run goes on; and the best of all.
         self._best: Best | None = None
@@ -93,7 +113,7 @@ class TrialGroup:
         if self._placement.shard != "fsdp" or jax.process_count() == 1:
             return False
         self._tell("can_use_shards", witness)
-        return hosts.all_see(witness) and len(self.trials) == 1 and not self._lead.keeps_best
+        return multihost.all_see(witness) and len(self.trials) == 1 and not self._lead.keeps_best
 
     def write_shards(self, path: str) -> dict[str, dict[str, list[int]]]:
         """Begin to write what `snapshot` gives, each host its own shards. Returns the arrays' shapes."""
@@ -101,7 +121,7 @@ class TrialGroup:
         with device.computing_in(self._lead.problem.precision):
             model = named(self._call("export", self._state), to_host=False)
             arrays = {"state": state_arrays(self._state, to_host=False), "model": model}
-            hosts.shard_checkpointer().save(path, arrays)
+            multihost.shard_checkpointer().save(path, arrays)
         return jax.tree.map(lambda array: list(array.shape), arrays)
 
     def read_shards(
@@ -121,14 +141,14 @@ class TrialGroup:
             for part, own in shapes.items()
         }
         with device.computing_in(self._lead.problem.precision):
-            arrays = hosts.shard_checkpointer().restore(path, restore_args=wanted)
+            arrays = multihost.shard_checkpointer().restore(path, restore_args=wanted)
         self._state = self._on_devices(arrays["state"])
         self._accounts.step = Position(*position).step
         self._accounts.restore([Position(*position)])
 
     def load(self, step: int, /, **arrays: np.ndarray) -> None:
         """Take the trials' stacked states."""
-        latest, self._best = parted(arrays)
+        latest, self._best = split_best(arrays)
         self._state, self._kept = self._on_devices(latest), self._best
         self._tell("load", step, arrays=arrays)
         self._accounts.step = step
@@ -160,7 +180,7 @@ class TrialGroup:
     def evaluate(self) -> list[Measurement]:
         self._tell("evaluate")
         with self._timing("eval"):
-            found = self._measurer.measure(self._state)
+            found = self._evaluator.measure(self._state)
             if self._lead.keeps_best:
                 metrics = [measured for measured, _ in found]
                 self._kept = improved(
@@ -168,9 +188,9 @@ class TrialGroup:
                 )
                 if self.step % self._lead.eval_every == 0:
                     self._best = self._kept
-        if self._watcher:
+        if self._monitors:
             with self._timing("monitor"):
-                _add([metrics for metrics, _ in found], self._watcher.measure(self._state, self._steps()))
+                _add([metrics for metrics, _ in found], self._monitors.measure(self._state, self._steps()))
         return [
             measurement(trial, self.position(slot), *found[slot]) for slot, trial in enumerate(self.trials)
         ]
@@ -180,15 +200,15 @@ class TrialGroup:
         self._tell("test")
         with self._timing("eval"):
             state = self._reported_state()
-            found = self._measurer.test(state)
+            found = self._evaluator.test(state)
             if self._kept:
-                for slot, (metrics, _) in enumerate(self._measurer.measure(state)):
+                for slot, (metrics, _) in enumerate(self._evaluator.measure(state)):
                     found[slot] |= metrics | {"kept_step": int(self._kept.step[slot])}
-        if self._watcher:
+        if self._monitors:
             with self._timing("monitor"):
-                _add(found, self._watcher.score(state, "test"))
+                _add(found, self._monitors.score(state, "test"))
                 if self._kept:
-                    _add(found, self._watcher.measure(state, self._kept.step))
+                    _add(found, self._monitors.measure(state, self._kept.step))
         return [reported(trial, metrics) for trial, metrics in zip(self.trials, found, strict=True)]
 
     def snapshot(self) -> dict[str, Named]:
@@ -245,7 +265,7 @@ class TrialGroup:
 
     def _tell(self, order: str, *details: Any, arrays: Named | None = None) -> None:
         if self._placement != ONE_DEVICE:
-            hosts.tell(order, *details, arrays=arrays)
+            multihost.tell(order, *details, arrays=arrays)
 
     def _between_rounds(self, hook: str) -> None:
         if self._period and self.step % self._period == 0:

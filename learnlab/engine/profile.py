@@ -10,7 +10,7 @@ from jax.extend.core import Var, jaxprs_in_params
 
 from learnlab.contracts.gradients import SHAPING
 from learnlab.engine.device import computing_in
-from learnlab.engine.functions import Functions
+from learnlab.engine.step import StepFunctions
 from learnlab.engine.trial import Signature
 
 _REARRANGING = ("reshape", "transpose", "squeeze", "broadcast_in_dim", "convert_element_type")
@@ -18,7 +18,7 @@ _QUICK_ORDER = jax.lax.conv_dimension_numbers((1,) * 4, (1,) * 4, ("NHWC", "HWIO
 
 
 class Profile(NamedTuple):
-    arguments: tuple[Any, ...]  # see Functions.step_arguments
+    arguments: tuple[Any, ...]  # see StepFunctions.step_arguments
     data_bytes: int
     state_bytes: int
     step_bytes: int  # of all a step's intermediate values; fusion and reuse make the true need smaller
@@ -36,7 +36,7 @@ class Profile(NamedTuple):
 
 @functools.lru_cache(maxsize=128)
 def profile(signature: Signature) -> Profile:
-    functions = Functions(signature)
+    functions = StepFunctions(signature)
     with computing_in(signature.precision):
         arguments = functions.step_arguments()
         step = jax.make_jaxpr(functions.train_step)(*arguments).jaxpr
@@ -61,7 +61,7 @@ def evaluation_bytes(signature: Signature) -> int:
     costs = profile(signature)
     with computing_in(signature.precision):
         return _intermediate_bytes(
-            jax.make_jaxpr(Functions(signature).measure)(*costs.arguments[:2], costs.state).jaxpr
+            jax.make_jaxpr(StepFunctions(signature).measure)(*costs.arguments[:2], costs.state).jaxpr
         )
 
 

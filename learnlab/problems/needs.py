@@ -1,11 +1,9 @@
 """What an optimizer or an analysis may need of a problem. Each of these implies an `EmpiricalRisk`."""
 
-from collections.abc import Callable, Iterable
-from typing import cast
+from collections.abc import Callable
 
-from learnlab.contracts.declarations import require
 from learnlab.contracts.needs import EXAMPLES
-from learnlab.interfaces import Context, Need, Problem
+from learnlab.interfaces import Context, Need
 from learnlab.losses import Logistic, Squared
 from learnlab.problems.risk import EmpiricalRisk
 
@@ -80,18 +78,3 @@ FULL_BATCH = Need("every example in each step", _minibatches)
 
 # P(w) = (1/n) sum_i phi_i(w) + (lam/2) |w|^2, where phi_i depends on example i and w alone.
 FINITE_SUM = (SEPARATE_EXAMPLES, FIXED_LOSSES, ONLY_L2)
-
-
-def with_fixed_losses(problem: Problem, name: str) -> EmpiricalRisk:
-    """For a `prepare` that checks for itself, where `requires` would not do."""
-    return _as_risk(problem, name, [SEPARATE_EXAMPLES, FIXED_LOSSES])
-
-
-def as_finite_sum(problem: Problem, name: str, needs_l2: bool) -> EmpiricalRisk:
-    """Likewise."""
-    return _as_risk(problem, name, [*FINITE_SUM, POSITIVE_L2] if needs_l2 else FINITE_SUM)
-
-
-def _as_risk(problem: Problem, name: str, needs: Iterable[Need]) -> EmpiricalRisk:
-    require(needs, f"optimizer={name}", Context(getattr(problem, "schema", None), problem))
-    return cast(EmpiricalRisk, problem)

@@ -1,1 +1,1 @@
-"""From configs to run folders, and from run folders back into Python."""
+"""Run and sweep folders: their files, their older formats, and loading them into Python."""

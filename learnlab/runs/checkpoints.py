@@ -23,10 +23,10 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from learnlab.engine import hosts
-from learnlab.engine.accounts import Position
-from learnlab.engine.arrays import Named
+from learnlab.engine import multihost
+from learnlab.engine.evaluate import Position
 from learnlab.engine.group import TrialGroup
+from learnlab.engine.sharding import Named
 from learnlab.errors import Damage
 from learnlab.files import read_json, sync, write_json
 
@@ -109,7 +109,7 @@ def begin_save(group: TrialGroup, owners: Mapping[int, Owner]) -> Callable[[], N
     shapes = group.write_shards(str(draft))
 
     def publish() -> None:
-        hosts.shard_checkpointer().wait_until_finished()
+        multihost.shard_checkpointer().wait_until_finished()
         _hide_path(draft)
         write_json(draft / _SHARDS, shapes)
         _publish(draft, 0, owner.position, _checksums(draft), owner)
@@ -127,7 +127,7 @@ def restore(group: TrialGroup, saved: Sequence[Checkpoint]) -> None:
 
 
 def _can_use_shards(group: TrialGroup, folder: Path) -> bool:
-    if not hosts.is_leader() or not _PLAIN_PATH.fullmatch(str(folder)):
+    if not multihost.is_leader() or not _PLAIN_PATH.fullmatch(str(folder)):
         return False
     with tempfile.NamedTemporaryFile(dir=folder, prefix=".witness") as witness:
         return group.can_use_shards(witness.name)

@@ -14,7 +14,6 @@ import filelock
 import yaml
 
 from learnlab.config.plain import Config, Request, YamlDumper, YamlLoader, difference, leaves
-from learnlab.config.user_code import other_code
 from learnlab.errors import Damage, Refusal
 from learnlab.files import read_json, require_writable, sync, write_json, write_text
 from learnlab.runs import checkpoints

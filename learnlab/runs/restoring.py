@@ -8,8 +8,8 @@ from flax import traverse_util
 from learnlab.config.plain import Config, foreign_targets
 from learnlab.config.user_code import code_checksums
 from learnlab.data.normalization import Normalizer
-from learnlab.engine.arrays import Named, rebuilt
 from learnlab.engine.device import computing_in
+from learnlab.engine.sharding import Named, rebuilt
 from learnlab.interfaces import Fitted, Model, Optimizer, Precision, Schema, storage_dtype
 from learnlab.models.network import FittedNetwork, make_network
 from learnlab.problems.predictor import Predictor

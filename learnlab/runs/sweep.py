@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from learnlab.config.overrides import key_of, split
 from learnlab.config.plain import Request, difference, identity, leaves, length_of
-from learnlab.config.user_code import other_code
 from learnlab.errors import Damage, Refusal
 from learnlab.files import write_json, write_table
 from learnlab.runs.folder import FORMAT, Record, RunFolder, is_table_of, read_versioned, require_unused

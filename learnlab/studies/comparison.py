@@ -10,13 +10,10 @@ from typing import Any
 
 from learnlab.config.plain import Request
 from learnlab.config.setup import parse
-from learnlab.engine import planner
+from learnlab.engine import scheduler
 from learnlab.errors import Refusal
 from learnlab.runs.folder import RunFolder
-from learnlab.runs.jobs import Job, load_data, make_jobs, reload_data
 from learnlab.runs.sweep import SweepFolder, Sweeps
-from learnlab.runs.training import Work, prepare_jobs
-from learnlab.runs.unused import warn_of_unused_settings
 from learnlab.studies.entry import Entry
 from learnlab.studies.folder import ComparisonFolder, Tables
 from learnlab.studies.halving import rungs
@@ -25,6 +22,9 @@ from learnlab.studies.plan import UNNAMED, Plan, naming
 from learnlab.studies.reuse import Reuse
 from learnlab.studies.scoring import Confirmed, Outcome, tables
 from learnlab.studies.tuning import Tuned
+from learnlab.training.execution import Work, prepare_jobs
+from learnlab.training.jobs import Job, load_data, make_jobs, reload_data
+from learnlab.training.unused import warn_of_unused_settings
 
 # Trains prepared work, under a title, as part of any sweeps given.
 Runner = Callable[[str, Work, Sweeps], None]
@@ -45,7 +45,7 @@ class Comparison:
                     entries.append(entry := Entry(plan, folder, workload, method, load, stored.runs))
                     if not stored.is_complete:
                         entry.require_room_for(rungs(plan.settings)[0].divisor)
-                        planner.plan([job.trial for job in entry.jobs])  # refuses what will not fit
+                        scheduler.plan([job.trial for job in entry.jobs])  # refuses what will not fit
                         self._to_train.append(entry)
             with naming(None, workload.name):
                 jobs = [job for entry in entries for job in entry.jobs]

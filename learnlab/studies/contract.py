@@ -8,15 +8,14 @@ import jax
 import numpy as np
 
 from learnlab.config.plain import Request
-from learnlab.engine.compilation_cache import compilation_cache
-from learnlab.engine.device import computing_in
-from learnlab.engine.functions import Functions
+from learnlab.engine.compile import program
+from learnlab.engine.device import compilation_cache, computing_in
 from learnlab.engine.group import TrialGroup
-from learnlab.engine.program import program
+from learnlab.engine.step import StepFunctions
 from learnlab.engine.trial import Trial
 from learnlab.models.network import PureNetwork
 from learnlab.problems.risk import EmpiricalRisk
-from learnlab.runs.jobs import make_jobs
+from learnlab.training.jobs import make_jobs
 
 TOLERANCE = (
     1e-6  # between a trial alone and under vmap, relative to the largest value; the suite is in float64
@@ -67,7 +66,7 @@ class _Suite:
         self._alone: TrialGroup | None = None
 
     def stable_state(self) -> str:
-        functions = Functions(self.trial.signature)
+        functions = StepFunctions(self.trial.signature)
         with computing_in(self.trial.problem.precision):
             arrays, traced, (state, tally), rows, whole, _ = functions.step_arguments()
             after = {

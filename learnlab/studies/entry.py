@@ -10,12 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from learnlab.config.objectives import Load
 from learnlab.config.overrides import typed_keys
 from learnlab.config.plain import Request, identity
+from learnlab.config.setup import Load
 from learnlab.engine.trial import Trial
 from learnlab.errors import Refusal
-from learnlab.runs.jobs import Job, make_jobs
 from learnlab.runs.sweep import SweepFolder
 from learnlab.studies.folder import ComparisonFolder
 from learnlab.studies.halving import rungs
@@ -23,6 +22,7 @@ from learnlab.studies.plan import Method, Plan, Workload
 from learnlab.studies.results import RunResult, result_in
 from learnlab.studies.search import Candidate, Range
 from learnlab.studies.stored import lookup_key, own_values
+from learnlab.training.jobs import Job, make_jobs
 
 CURVE_POINTS = 10  # the fewest evaluations in a confirming run, unless train.eval_every is set
 SHORT_EVAL_EXAMPLES = 256

@@ -6,9 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from learnlab.errors import Refusal
-from learnlab.runs.jobs import make_jobs, reload_data
 from learnlab.studies.plan import Method
 from learnlab.studies.search import Range, as_node
+from learnlab.training.jobs import make_jobs, reload_data
 
 _LR = "optimizer.lr"
 _ACCEPTED = 1e-30  # a learning rate at which any optimizer can be prepared

@@ -10,7 +10,7 @@ from learnlab.config.plain import difference
 from learnlab.data.targets import count_targets
 from learnlab.errors import Refusal
 from learnlab.problems.examples import OnExamples
-from learnlab.runs.jobs import Job
+from learnlab.training.jobs import Job
 
 MONITORED = ("auc", "f1")  # the metrics that the monitor of the same name logs
 OF_CLASSES = ("accuracy", *MONITORED)  # these run from 0 to 1, and higher is better

@@ -10,16 +10,13 @@ from typing import Any, cast
 
 from omegaconf import OmegaConf
 
-from learnlab.config.arguments import Arguments
+from learnlab.config.arguments import Arguments, explained
 from learnlab.config.composing import plain
-from learnlab.config.explain import explained
-from learnlab.config.file_defaults import settled
+from learnlab.config.defaults import resolve_defaults
 from learnlab.config.overrides import group_of, key_of, parsed
 from learnlab.config.plain import Config, Request, leaves
 from learnlab.errors import Refusal
 from learnlab.interfaces import Model, Optimizer
-from learnlab.runs.jobs import make_jobs, reload_data
-from learnlab.runs.unused import warn_of
 from learnlab.settings import ANNOTATIONS, Component, locate
 from learnlab.solvers.solver import Solver
 from learnlab.studies.definitions import KEYS, Keys, MethodDefinition, WorkloadDefinition
@@ -27,6 +24,8 @@ from learnlab.studies.lr_limit import within_max_lr
 from learnlab.studies.measure import MONITORED
 from learnlab.studies.plan import Method, Settings, Workload, naming
 from learnlab.studies.search import Choices, Range, as_node, candidates, search_space
+from learnlab.training.jobs import make_jobs, reload_data
+from learnlab.training.unused import warn_of
 
 _PARTS = ("optimizer", "schedule", "regularizer", "model", "loss")  # the groups that a method may choose from
 _LENGTH = ("train.epochs", "train.steps")
@@ -209,17 +208,11 @@ class WorkloadComposer:
 
     def _compose(self, words: list[str]) -> Config:
         with explained("train", self._arguments._replace(overrides=words, config_name=None)):
-            return settled(plain(self._load(words)), words, in_comparison=True)
+            return resolve_defaults(plain(self._load(words)), words, in_comparison=True)
 
     def _load(self, words: list[str]) -> Any:
         with explained("train", self._arguments._replace(overrides=words, config_name=None)):
             return self._arguments.compose("train", words)
-
-
-def default_allowance(request: Request) -> int:
-    """The gradient evaluations of a plain run of this config: one for each example that it visits."""
-    trial = make_jobs([request])[0].trial
-    return trial.budget.steps * (trial.budget.batch_size or trial.problem.size or 1)
 
 
 def _monitoring(words: list[str], metric: str) -> list[str]:

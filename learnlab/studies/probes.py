@@ -13,15 +13,15 @@ import numpy as np
 from flax import nnx
 from jax import Array
 
-from learnlab.config.objectives import Load
 from learnlab.config.plain import Request, identity
+from learnlab.config.setup import Load
 from learnlab.data.dataset import Dataset, Split, Stored
-from learnlab.engine.compilation_cache import compilation_cache
+from learnlab.engine.device import compilation_cache
 from learnlab.engine.group import TrialGroup
 from learnlab.interfaces import Model, Schema
-from learnlab.runs.jobs import Job, make_jobs
 from learnlab.studies.plan import Method
 from learnlab.studies.search import Candidate
+from learnlab.training.jobs import Job, make_jobs
 
 TOLERANCE = 2e-5  # relative. Rounding moves the probes of suite=quick by less than 1e-6.
 _SCORES = ("grad_evals", "objective", "gap", "val_loss", "test_loss")

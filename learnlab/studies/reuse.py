@@ -8,18 +8,18 @@ from collections import defaultdict
 from pathlib import Path
 from typing import NamedTuple
 
-from learnlab.config.objectives import Load
 from learnlab.config.plain import Config, difference, is_setting, leaves
+from learnlab.config.setup import Load
 from learnlab.config.user_code import changed_code, code_checksums
 from learnlab.errors import Damage
 from learnlab.files import CONF
-from learnlab.runs.jobs import Job
 from learnlab.runs.migrate import BEHAVIOUR_KEYS
 from learnlab.studies.folder import ComparisonFolder
 from learnlab.studies.plan import Method, Plan, Workload
 from learnlab.studies.probes import Probes, agree, probe_settings
 from learnlab.studies.results import RunResult
 from learnlab.studies.stored import Baseline, StoredResults, StoredRun, lookup_key
+from learnlab.training.jobs import Job
 
 _PROTOCOL = ("tuning", "tuning_seeds", "budget", "halving")
 

@@ -10,8 +10,6 @@ import pandas as pd
 from learnlab.config.overrides import spelled
 from learnlab.config.plain import Request, is_setting, leaves
 from learnlab.engine.group import TrialGroup
-from learnlab.runs.jobs import make_jobs, reload_data
-from learnlab.runs.trivial import Trivial
 from learnlab.studies.folder import Tables
 from learnlab.studies.measure import Measure, is_of_classes
 from learnlab.studies.plan import Method, Plan, Settings, Workload
@@ -20,6 +18,8 @@ from learnlab.studies.results import RunResult
 from learnlab.studies.search import Candidate
 from learnlab.studies.statistics import paired_table
 from learnlab.studies.tuning import Tuned
+from learnlab.training.jobs import make_jobs, reload_data
+from learnlab.training.trivial import Trivial
 
 # Another machine's rounding can move all of a method's scores one way. So beside stored results, a ratio is
 # taken to vary by this share at least.

@@ -10,7 +10,7 @@ import pydantic
 import scipy
 
 from learnlab.config.plain import Config
-from learnlab.config.train import Train
+from learnlab.config.setup import Train
 from learnlab.errors import Refusal
 from learnlab.settings import Component, construct, locate, schemas
 

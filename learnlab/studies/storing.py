@@ -9,7 +9,6 @@ import pandas as pd
 
 from learnlab.errors import Refusal
 from learnlab.files import read_json, write_json
-from learnlab.runs.jobs import reload_data
 from learnlab.settings import construct
 from learnlab.studies.comparison import Comparison
 from learnlab.studies.measure import Measure
@@ -17,6 +16,7 @@ from learnlab.studies.probes import Probes
 from learnlab.studies.results import RunResult
 from learnlab.studies.reuse import described, why_stale
 from learnlab.studies.stored import Baseline, Provenance, StoredRun, own_values, write_results
+from learnlab.training.jobs import reload_data
 
 _DRAWN = ("gap", "train_loss", "val_loss", "val_accuracy")  # in a report
 

@@ -19,7 +19,7 @@ OURS = """
 import runpy, sys, time
 from learnlab.report.drawing import start_process
 start_process()
-import flax.nnx, hydra, jax, optax, orbax.checkpoint, learnlab.runs.training
+import flax.nnx, hydra, jax, optax, orbax.checkpoint, learnlab.training.execution
 began, folder = time.perf_counter(), sys.argv[1]
 line = "experiment=mnist_logistic train.epochs=8 train.optimum=false train.eval_every=480000"
 sys.argv[1:] = ["train", *line.split(), f"hydra.run.dir={folder}/run"]

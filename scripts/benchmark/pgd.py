@@ -21,8 +21,7 @@ from torch import nn
 import learnlab
 from learnlab.analysis.pgd import Pgd
 from learnlab.analysis.subject import Subject
-from learnlab.engine.compilation_cache import use_compilation_cache
-from learnlab.engine.device import computing_in
+from learnlab.engine.device import computing_in, use_compilation_cache
 
 EPS, STEPS = 0.1, 40
 TRAINING = (

@@ -13,9 +13,9 @@ from workload import BATCH, Workload
 from learnlab.config.arguments import parse_arguments
 from learnlab.config.composing import run_request
 from learnlab.data.normalization import raw_inputs
-from learnlab.engine.batches import Batches
-from learnlab.engine.functions import Functions
-from learnlab.runs.jobs import make_jobs
+from learnlab.engine.loader import BatchSampler
+from learnlab.engine.step import StepFunctions
+from learnlab.training.jobs import make_jobs
 
 
 def export(work: Workload, overrides: list[str]) -> None:
@@ -25,10 +25,10 @@ def export(work: Workload, overrides: list[str]) -> None:
     ]
     for seed, job in zip(seeds, make_jobs([run_request(config) for config in configs]), strict=True):
         trial, steps = job.trial, job.trial.budget.steps
-        state = Functions(trial.signature).start(trial.arrays(), trial.traced).optimizer
+        state = StepFunctions(trial.signature).start(trial.arrays(), trial.traced).optimizer
         leaves = jax.tree.leaves(trial.parts.optimizer.params(state))  # each layer's bias comes first
         np.savez(work.folder / f"start-{seed}.npz", *(leaves[i ^ 1] for i in range(len(leaves))))
-        rows = Batches([trial]).rows(0, steps, steps).reshape(work.epochs, -1, BATCH)
+        rows = BatchSampler([trial]).rows(0, steps, steps).reshape(work.epochs, -1, BATCH)
         np.save(work.folder / f"rows-{seed}.npy", rows)
     data = trial.problem.data
     for name in ("train", "val", "test"):

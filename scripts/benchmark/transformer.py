@@ -28,13 +28,13 @@ def write_work(folder: Path, overrides: list[str]) -> None:
 
     from learnlab.config.arguments import parse_arguments
     from learnlab.config.composing import run_request
-    from learnlab.engine.arrays import named
-    from learnlab.engine.batches import Batches
-    from learnlab.runs.jobs import make_jobs
+    from learnlab.engine.loader import BatchSampler
+    from learnlab.engine.sharding import named
+    from learnlab.training.jobs import make_jobs
 
     trial = make_jobs([run_request(parse_arguments([]).compose("train", overrides))])[0].trial
     problem, steps = trial.problem, trial.budget.steps
-    rows, measured = Batches([trial]).rows(0, steps, steps)[0], list(problem.measured_rows("train"))
+    rows, measured = BatchSampler([trial]).rows(0, steps, steps)[0], list(problem.measured_rows("train"))
     (x, y), val = problem.data.train, problem.data.val
     np.savez(folder / "start.npz", **named(problem.init(jax.random.fold_in(jax.random.key(0), 0))))
     arrays = {"x": x[rows], "y": y[rows], "train_x": x[measured], "train_y": y[measured]}

@@ -4,7 +4,7 @@ import itertools
 import pytest
 
 import learnlab
-from learnlab.cli import eval as eval_command
+from learnlab.api import evaluating
 from learnlab.report import curves
 
 
@@ -45,7 +45,7 @@ def evaluate(tmp_path, monkeypatch):
         options.setdefault("output", tmp_path / f"eval{next(numbers)}")
         with monkeypatch.context() as patch:
             if not draw:
-                patch.setattr(eval_command, "draw", lambda *args: None)
+                patch.setattr(evaluating, "draw", lambda *args: None)
             return learnlab.evaluate(subject, line.split(), quiet=True, **options)
 
     return run

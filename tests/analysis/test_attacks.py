@@ -72,7 +72,7 @@ def test_so_is_that_of_a_linear_model_with_ten_classes_and_standardized_inputs(t
     assert {path.name for path in found.path.glob("*.png")} == {"pgd.png", "sheet.png"}
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_more_runs_only_lower_the_margins_and_limit_changes_no_example(mlp, evaluate):
     line = "analysis=pgd analysis.eps=0.06 analysis.points=1 analysis.steps=3 analysis.targets=0"
     one, more, fewer = (
@@ -127,7 +127,7 @@ def test_refusals(mlp, evaluate, tmp_path, line, message):
     assert not any(tmp_path.iterdir())
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_on_a_cnn_one_full_step_is_fgsm_and_permuted_minima_are_equal(trained, evaluate):
     run = trained(
         "model=cnn model.channels=[4] model.hidden=[8] dataset.limit=256 optimizer=adam optimizer.lr=0.02"

@@ -40,7 +40,7 @@ def test_square_nears_a_linear_models_worst_case_inside_the_ball(norm, eps, shap
     assert share.min() > (0.95 if norm == "linf" else 0.7) and share.max() < 1.001
 
 
-@pytest.mark.parametrize(("norm", "eps"), [("linf", 0.06), pytest.param("l2", 0.4, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(("norm", "eps"), [("linf", 0.06), pytest.param("l2", 0.4, marks=pytest.mark.long)])
 def test_on_a_linear_model_it_finds_what_the_exact_attack_does(linear, evaluate, norm, eps):
     threat = f"analysis.norm={norm} analysis.eps={eps} analysis.limit=64 analysis.points=1"
     found, exact = (

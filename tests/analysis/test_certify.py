@@ -26,7 +26,7 @@ def test_prediction_is_a_two_sided_binomial_test():
     np.testing.assert_array_equal(decisive(votes, 0.01), expected)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_linear_classifiers_radii_keep_within_its_margins_at_the_stated_rate(linear, evaluate):
     line = "analysis=certify analysis.sigma=0.3 analysis.samples=601 analysis.delta=0.1 analysis.limit=null"
     found, w = evaluate(linear, f"{line} analysis.split=train", draw=True), linear.params["output"]["kernel"]

@@ -27,7 +27,7 @@ def test_gradient_moves_against_closed_forms(linear, evaluate, parts, name):
 
 
 @pytest.mark.parametrize("name", ["noise", "dropout"])
-@pytest.mark.slow
+@pytest.mark.long
 def test_noise_is_predicted_by_the_curvature(linear, evaluate, parts, name):
     w, x, margin = parts
     summary = evaluate(linear, f"{LINE}{name} analysis.strength=0.01 analysis.samples=100").summary

@@ -67,7 +67,7 @@ def test_the_certificate_of_a_linear_model_is_that_of_its_closed_forms(trained, 
     np.testing.assert_allclose(flat(run.params), mean, rtol=1e-6)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_the_other_analyses_see_the_mean_network(trained, evaluate):
     run = trained(f"{LINE} regularizer=l2 monitor=auc")
     for line in ("landscape analysis.points=5", "gradient_variance", "bound", "fgsm", "implicit_regularizer"):
@@ -179,7 +179,7 @@ def test_the_bound_fails_no_more_often_than_delta(train, evaluate, prior):
     assert np.mean(np.array(slack) < 0) <= 0.2 and max(slack) < 0.5
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_trial_of_a_sweep_pays_for_the_others(train, evaluate):
     runs = train(f"-m {LINE} optimizer=muon seed=0,1,2 train.width=3")
     assert evaluate(runs[1], CERTIFY).summary["trials"] == 3

@@ -14,12 +14,12 @@ from support import SMALL, at_full_speed, command, process
 import learnlab
 from learnlab.config.arguments import parse_arguments
 from learnlab.config.composing import grid, plain, sweep_requests, task_overrides
-from learnlab.config.file_defaults import settled
+from learnlab.config.defaults import resolve_defaults
 from learnlab.config.setup import parse
 from learnlab.files import CONF, write_table
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_train_with_defaults_then_predict(tmp_path):
     result = process("train")
     (folder,) = tmp_path.glob("outputs/*/*")
@@ -82,7 +82,7 @@ def test_patched_configs_equal_those_that_hydra_composes():
     requests = sweep_requests(loader, master, jobs, 0)
     assert len(requests) == 8
     for number, (job, request) in enumerate(zip(jobs, requests, strict=True)):
-        assert request.config == settled(
+        assert request.config == resolve_defaults(
             plain(loader.load_sweep_config(master, [*job, f"seed={number}"])), job
         )
         assert f"optimizer.b1={request.config['optimizer']['b1']}" in request.path.name

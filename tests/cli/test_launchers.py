@@ -30,7 +30,7 @@ def test_a_launcher_gets_groups_of_trials(train):
         assert_identical(learnlab.load(f"mes résultats/{number}"), expected)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_lost_job_ends_the_command_with_the_one_that_resumes():
     words = [*LEARNLAB, "train", "-m", "dataset=quadratic", "seed=0,1", LOCAL, "hydra.sweep.dir=sweep"]
     with subprocess.Popen(words, stderr=subprocess.PIPE, text=True) as driver:
@@ -51,7 +51,7 @@ def test_the_size_of_a_job_means_nothing_without_a_launcher(train, caplog):
     assert caplog.text.count("train.per_job has no effect") == 1
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_comparison_goes_through_a_launcher():
     line = "optimizers=[sgd,gd] +methods.gd.optimizer.lr=0.1 dataset=quadratic train.steps=9 budget=2 seeds=2"
     sent = learnlab.compare([*line.split(), LOCAL, "hydra.run.dir=sent"], quiet=True)
@@ -59,7 +59,7 @@ def test_a_comparison_goes_through_a_launcher():
     pd.testing.assert_frame_equal(sent, learnlab.compare(line.split(), quiet=True))
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_optuna_searches_and_leaves_an_ordinary_sweep():
     search = (
         "hydra/sweeper=optuna hydra.sweeper.n_trials=6 hydra.sweeper.n_jobs=3 hydra.sweeper.sampler.seed=0"

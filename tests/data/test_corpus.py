@@ -9,7 +9,7 @@ import pytest
 from support import write_tokenizer
 
 from learnlab import memory
-from learnlab.contracts.examples import NO_CLASS
+from learnlab.contracts.types import NO_CLASS
 from learnlab.data.builtin import shakespeare
 from learnlab.data.records import Records
 from learnlab.data.tokens import reading, store

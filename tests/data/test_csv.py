@@ -79,7 +79,11 @@ def test_files_as_people_save_them(write, encode, form, target):
         (CLEAN.replace("Oslo", '"Oslo'), "line 5: a quote.*dataset.quotes=false", {"quotes": False}),
         (BODY, "no header: give a position", {"target": "4"}),
         (CLEAN.replace("kind", "kinds"), "Did you mean kinds", {"target": "kinds"}),
-        (CLEAN.replace("thé", "café"), "one class only.*dataset.target", {"target": "région", "no_label": []}),
+        (
+            CLEAN.replace("thé", "café"),
+            "one class only.*dataset.target",
+            {"target": "région", "no_label": []},
+        ),
         (column("a", ["1,234", "2,500"]), "column 'a'.*dataset.decimal=point", {"decimal": "comma"}),
         (column("a", ["1.234", "2.500"]), "column 'a'.*dataset.decimal=point", {"decimal": "point"}),
         (column("a", ["1.5", "2,5"]), "line 3.*decimal point", None),

@@ -57,17 +57,17 @@ def test_products_of_normalized_rows_are_those_of_dense_ones(kind):
     [
         "model=linear optimizer=adam dataset.normalize=standard regularizer=l2",
         "model.hidden=[8] train.batch_size=8",
-        pytest.param("model.hidden=[8] train.batch_size=8 regularizer=noise", marks=pytest.mark.slow),
+        pytest.param("model.hidden=[8] train.batch_size=8 regularizer=noise", marks=pytest.mark.long),
         "model=naive_bayes model.kind=gaussian",
-        pytest.param("model=naive_bayes model.kind=bernoulli", marks=pytest.mark.slow),
-        pytest.param("model=naive_bayes model.kind=bernoulli model.threshold=-1", marks=pytest.mark.slow),
-        pytest.param("model=naive_bayes model.kind=multinomial", marks=pytest.mark.slow),
-        pytest.param("model=kernel_ridge", marks=pytest.mark.slow),
-        pytest.param("model=pca", marks=pytest.mark.slow),
-        pytest.param("model=linear optimizer=lbfgs regularizer=l2 train.epochs=3", marks=pytest.mark.slow),
-        pytest.param("model=linear train.batch_size=8 train.stream=true", marks=pytest.mark.slow),
+        pytest.param("model=naive_bayes model.kind=bernoulli", marks=pytest.mark.long),
+        pytest.param("model=naive_bayes model.kind=bernoulli model.threshold=-1", marks=pytest.mark.long),
+        pytest.param("model=naive_bayes model.kind=multinomial", marks=pytest.mark.long),
+        pytest.param("model=kernel_ridge", marks=pytest.mark.long),
+        pytest.param("model=pca", marks=pytest.mark.long),
+        pytest.param("model=linear optimizer=lbfgs regularizer=l2 train.epochs=3", marks=pytest.mark.long),
+        pytest.param("model=linear train.batch_size=8 train.stream=true", marks=pytest.mark.long),
         pytest.param(
-            "model=linear train.batch_size=8 train.accumulate=2 monitor=[auc,norms]", marks=pytest.mark.slow
+            "model=linear train.batch_size=8 train.accumulate=2 monitor=[auc,norms]", marks=pytest.mark.long
         ),
     ],
 )
@@ -111,7 +111,7 @@ def test_a_file_is_read_in_blocks_of_any_width(file, monkeypatch):
         trial_of(file)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_categories_stay_sparse_beside_numbers_far_from_zero(train):
     rng = np.random.RandomState(0)
     table = pd.DataFrame(

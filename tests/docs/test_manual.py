@@ -1,5 +1,6 @@
 """The manual's generated pages are current, its links lead somewhere, and its commands work."""
 
+import doctest
 import re
 import runpy
 import shlex
@@ -11,6 +12,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from support import command
+
+import learnlab
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -58,6 +61,15 @@ def test_links():
                 assert anchor in anchors, (page.name, name, anchor)
 
 
+@pytest.mark.docs
+@pytest.mark.parametrize("name", ["train", "compare", "resume", "evaluate", "load"])
+def test_the_example_in_a_public_functions_docstring(name):
+    text = getattr(learnlab, name).__doc__
+    example = doctest.DocTestParser().get_doctest(text, {"learnlab": learnlab}, name, None, None)
+    failed, attempted = doctest.DocTestRunner(verbose=False).run(example)
+    assert attempted and not failed
+
+
 def run(words):
     result = command(words)
     assert result.returncode == 0 and result.stdout, (words, result.stderr)
@@ -66,11 +78,7 @@ def run(words):
 @pytest.mark.docs
 @pytest.mark.parametrize(
     "page",
-    [
-        pytest.param(page, id=page.name, marks=[pytest.mark.long] if page.name == "README.md" else [])
-        for page in PAGES
-        if commands(page) or blocks(page, "python")
-    ],
+    [pytest.param(page, id=page.name) for page in PAGES if commands(page) or blocks(page, "python")],
 )
 def test_commands(page, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))

@@ -14,12 +14,13 @@ import learnlab
 from learnlab import memory
 from learnlab.api import launching
 from learnlab.config.launchers import requests_gpu
-from learnlab.engine import allotment, chunks, device, planner
+from learnlab.engine import compile as chunks
+from learnlab.engine import device, multihost, scheduler
+from learnlab.engine.compile import compiler_options, program
 from learnlab.engine.device import computing_in
-from learnlab.engine.functions import Functions
 from learnlab.engine.group import TrialGroup
 from learnlab.engine.profile import profile
-from learnlab.engine.program import compiler_options, program
+from learnlab.engine.step import StepFunctions
 from learnlab.errors import Refusal
 
 LINE = f"{SMALL} optimizer=adam train.steps=120 train.eval_every=50"
@@ -77,7 +78,7 @@ def test_the_next_chunk_is_sent_before_the_last_is_read(accelerator):
 
 def lowered_for_cuda(line, name):
     signature = trial_of(line).signature
-    functions = Functions(signature)
+    functions = StepFunctions(signature)
     function = functions.train_steps if name == "loop" else lambda *own: functions.train_block(16, *own)
     with computing_in(signature.precision):
         traced = jax.jit(function).trace(*profile(signature).arguments)
@@ -127,15 +128,15 @@ def seeds(line, count):
 
 def test_small_convolutional_trials_run_side_by_side(accelerator):
     accelerator()
-    assert [piece.width for piece in planner.plan(seeds("model=cnn", 8))] == [8]
+    assert [piece.width for piece in scheduler.plan(seeds("model=cnn", 8))] == [8]
 
 
 def test_the_compiler_is_asked_when_the_estimate_does_not_fit(accelerator, monkeypatch):
     accelerator()
     trials = seeds(LINE, 64)
-    room = profile(trials[0].signature).data_bytes + 2 * planner._trial_bytes(trials[0])
+    room = profile(trials[0].signature).data_bytes + 2 * scheduler._trial_bytes(trials[0])
     monkeypatch.setattr(memory, "memory_bytes", lambda: int(room / 0.8))
-    width = planner.plan(trials)[0].width
+    width = scheduler.plan(trials)[0].width
     assert 2 < width < 64
     assert program(trials[0].signature, width, False).peak_bytes("train", "measure") <= room
 
@@ -163,9 +164,9 @@ def test_a_linear_model_needs_no_cpu_device(train, monkeypatch):
 )
 def test_slurm_tasks_share_all_of_a_nodes_gpus(variables, own, monkeypatch):
     monkeypatch.setattr(
-        allotment, "os", SimpleNamespace(environ=dict(v.split("=") for v in variables.split()))
+        multihost, "os", SimpleNamespace(environ=dict(v.split("=") for v in variables.split()))
     )
-    assert allotment.own_gpus() == own
+    assert multihost.own_gpus() == own
 
 
 @pytest.mark.parametrize(
@@ -188,9 +189,9 @@ def test_a_job_that_was_meant_for_a_gpu_does_not_train_on_a_cpu_in_silence(
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")  # as submitit_local leaves it
     with pytest.raises(Refusal, match="JAX finds none"):
         launching._job(tmp_path, None, True, ["2", "5"], OmegaConf.create({"job": 3}))
-    assert allotment.os.environ["CUDA_VISIBLE_DEVICES"] == "5"
+    assert multihost.os.environ["CUDA_VISIBLE_DEVICES"] == "5"
     monkeypatch.setenv("SLURM_GPUS_ON_NODE", "1")
     train("dataset=quadratic train.steps=2")
     assert "JAX finds none" in caplog.text
     monkeypatch.setenv("JAX_PLATFORMS", "cpu")
-    assert allotment.unused_gpu(True) is None
+    assert multihost.unused_gpu(True) is None

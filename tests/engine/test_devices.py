@@ -17,7 +17,7 @@ SNAPSHOTS = f"{SMALL} optimizer=svrg optimizer.lr=0.1 regularizer=l2 train.steps
 
 ON_FOUR_DEVICES = f"""
 import jax, learnlab
-from learnlab.engine import program
+from learnlab.engine import compile as program
 
 def train(name, line):
     learnlab.train([*line.split(), "hydra.run.dir=" + name], quiet=True)
@@ -95,7 +95,7 @@ def on_two_hosts(line, tmp_path, **seconds_own):
             process.kill()
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_two_hosts(train, tmp_path):
     line = f"-m {NOISY} train.shard=trials,batch train.stream=false,true seed=0,1 train.steps=7"
     train(line.replace("-m", "-m train.width=1"), tmp_path / "sweep")  # begun on one device
@@ -109,7 +109,27 @@ def test_two_hosts(train, tmp_path):
         assert_close(run, alone[number % 2])
 
 
-@pytest.mark.slow
+@pytest.mark.long
+def test_two_hosts_write_and_read_their_own_shards(train, tmp_path):
+    line = f"{NOISY} optimizer=soap train.precision=float64"
+    for command in (
+        f"train {line} train.shard=fsdp train.steps=7 hydra.run.dir=run",
+        "resume run=run train.steps=12",
+    ):
+        ends = on_two_hosts(command, tmp_path)
+        assert [status for _, status in ends] == [0, 0], ends
+        assert "Passing over" not in ends[0][0]
+    written = [
+        {path.name for path in step.glob("ocdbt.process_*")} for step in tmp_path.glob("run/checkpoints/*")
+    ]
+    assert written == [{"ocdbt.process_0", "ocdbt.process_1"}] * 2
+    assert_close(learnlab.load("run"), train(f"{line} train.steps=12"))
+    assert_close(
+        learnlab.resume("run", steps=14, quiet=True), train(f"{line} train.steps=14")
+    )  # on one device
+
+
+@pytest.mark.long
 def test_a_host_with_other_data_is_refused(tmp_path):
     (tmp_path / "second").mkdir()
     (tmp_path / "mine/dataset").mkdir(parents=True)

@@ -19,11 +19,12 @@ LINE = (
 )
 LINE += " dataset.stride=8 train.batch_size=48 train.accumulate=3 train.clip=1 train.eval_every=3"
 LINE += " train.precision=float64"
-OPTIMIZERS = {"adamw": "", "muon": "", "soap": "optimizer.frequency=2"}
+OPTIMIZERS = {"adamw": "", "muon": "", "soap": "optimizer.frequency=2", "shampoo": ""}
 
 SCRIPT = f"""
 import json, re, jax, learnlab
-from learnlab.engine import group, planner
+from learnlab.engine import group
+from learnlab.engine import scheduler
 
 def train(name, line):
     learnlab.train([*"{LINE}".split(), *line.split(), "hydra.run.dir=" + name], quiet=True)
@@ -33,6 +34,8 @@ def train(name, line):
     for function in ("train", "measure"):  # the compiled text is that of one device
         text = made[-1]._program.compiled[function].as_text()
         found[name][function] = sorted({{int(rows) for rows in re.findall(r"f64\\[(\\d+),160\\]", text)}})
+    text = made[-1]._program.compiled["train"].as_text()
+    found[name]["factorized"] = sorted(set(re.findall(r"= .(f64.[0-9,]*160,160.).*lapack_dsyevd", text)))
 
 found, made, init = {{}}, [], group.TrialGroup.__init__
 group.TrialGroup.__init__ = lambda self, *args: (init(self, *args), made.append(self))[0]
@@ -41,7 +44,7 @@ for name, keys in {OPTIMIZERS}.items():
 train("batch", "train.steps=6 train.shard=batch")
 train("streamed", "train.steps=6 train.shard=fsdp train.stream=true train.keep=best")
 train("small", "train.steps=1")
-planner.LARGE_STEP_BYTES = 2**20
+scheduler.LARGE_STEP_BYTES = 2**20
 train("large", "train.steps=1")
 learnlab.resume("begun_on_one", steps=6, quiet=True)
 found["resumed"] = len(jax.tree.leaves(made[-1]._state)[0].devices())
@@ -93,6 +96,8 @@ def test_eight_devices(eight, train, monkeypatch):
     for name in (*OPTIMIZERS, "streamed"):
         assert 1 / 8 <= found[name]["share"] < 1.05 / 8
     assert found["batch"]["share"] == 1
+    # The two layers have four factors of this size. A device decomposes one of each pair of equal shapes.
+    assert found["soap"]["factorized"] == found["shampoo"]["factorized"] == ["f64[1,160,160]"]
     for name in (*OPTIMIZERS, "batch", "large"):
         # Beside activations, arrays that end in 160 are weights: of 40 rows, or SOAP's factors of 160.
         assert max(set(found[name]["train"]) - {160}) == 64

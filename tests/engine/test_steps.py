@@ -9,9 +9,9 @@ from support import flat
 from learnlab.data.builtin.digits import Digits
 from learnlab.engine import device
 from learnlab.engine import group as groups
+from learnlab.engine.compile import program
 from learnlab.engine.group import TrialGroup
 from learnlab.engine.profile import profile
-from learnlab.engine.program import program
 from learnlab.engine.trial import Parts, Trial
 from learnlab.interfaces import Budget, Info, Optimizer
 from learnlab.losses import Automatic

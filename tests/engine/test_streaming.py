@@ -106,7 +106,7 @@ def test_tfds_records_of_varied_sizes(train, tmp_path, tfds):
     assert streamed.results["test_accuracy"] == 1
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_the_imagenet_preset(train, images):
     line = f"experiment=imagenet_resnet {images} dataset.size=32 train.batch_size=16 schedule.warmup=2"
     parameters = sum(leaf.size for leaf in jax.tree.leaves(profile(trial_of(line).signature).state)) // 2

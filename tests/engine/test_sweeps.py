@@ -5,7 +5,7 @@ from support import SMALL, assert_identical, flat
 
 from learnlab import memory
 from learnlab.engine import device
-from learnlab.engine.program import program
+from learnlab.engine.compile import program
 from learnlab.errors import Refusal
 
 RATES = "optimizer.c=1,4 regularizer=l2 regularizer.l2.weight=0,0.01 model.init_scale=1,0.5 seed=0,1"

@@ -67,7 +67,7 @@ def test_training_and_predicting_match_a_plain_loop(train, kind):
 
 
 @pytest.mark.parametrize("kind", LAYERS)
-@pytest.mark.slow
+@pytest.mark.long
 def test_each_passes_the_contract_suite(kind):
     result = command(f"check {OWN} model=own model.kind={kind} train.running_statistics=true")
     assert (result.returncode, result.stdout.count("ok  ")) == (0, 5), result.stdout

@@ -127,7 +127,7 @@ def test_a_recent_gpu_gets_fused_attention_in_bfloat16(monkeypatch):
     assert not (is_fused("7.5", "bfloat16") or is_fused("9.0", "float32") or is_fused("gfx90a", "bfloat16"))
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_pretrained_weights_give_a_plain_gpt2s_scores_and_the_run_outlives_them(train, pretrained):
     line = "dataset=corpus dataset.path=text.txt dataset.context=8 model.pretrained=gpt train.steps=1"
     run = train(f"{line} optimizer=sgd optimizer.lr=1e-30 train.batch_size=2")
@@ -215,7 +215,7 @@ def test_patches_are_squares_of_the_image():
     np.testing.assert_allclose(layer(image[None])[0], np.array(squares) @ layer.embedding[...], atol=1e-6)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_streaming_a_sweep_and_resuming_change_nothing(train):
     line = f"{TINY} model.dropout=0.1 regularizer=[l2,dropout] train.eval_every=4 train.eval_examples=9"
     whole = train(f"{line} train.steps=12")
@@ -229,7 +229,7 @@ def test_streaming_a_sweep_and_resuming_change_nothing(train):
         )
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_it_classifies_images(train):
     run = train("model=transformer model.layers=2 model.width=32 optimizer=adamw optimizer.lr=0.003")
     assert run.results["test_accuracy"] > 0.9

@@ -75,7 +75,7 @@ def test_monitors_change_no_result_and_have_their_own_seconds(train):
     assert watched.record["seconds"].keys() - plain.record["seconds"].keys() == {"monitor"}
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_they_are_the_same_streamed_in_a_sweep_and_resumed(train):
     line = f"{SMALL} {ALL} train.steps=16"
     expected = train(line).metrics.drop(columns="seconds")
@@ -115,7 +115,7 @@ def test_refusals(line, message):
         trial_of(line)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_comparison_is_tuned_on_auc_and_turns_its_monitor_on():
     line = "model=linear dataset.positive=[8] dataset.limit=256 train.epochs=1 metric=auc budget=2 seeds=2"
     table = learnlab.compare([*line.split(), "optimizers=[sgd,adam]", "hydra.run.dir=out"], quiet=True)

@@ -199,7 +199,7 @@ def test_an_optax_wrapper_is_refused_with_the_reason(name):
         trial_of(f"{SMALL} optimizer=optax optimizer.name={name}")
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.parametrize("name", sorted(factories()))
 def test_every_optax_optimizer_learns_the_digits_on_its_defaults(train, name):
     accuracy = train(f"optimizer=optax optimizer.name={name}").results["test_accuracy"]

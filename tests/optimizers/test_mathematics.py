@@ -9,7 +9,7 @@ import learnlab
 from learnlab.config.arguments import parse_arguments
 from learnlab.config.composing import run_request
 from learnlab.optimizers.first_order.by_name import factories
-from learnlab.runs.training import prepare
+from learnlab.training.execution import prepare
 
 CURVATURES = np.array([0.1, 0.7, 2.0])
 QUADRATIC = "dataset=quadratic dataset.eigenvalues=[0.1,0.7,2] dataset.noise=0 train.precision=float64"
@@ -116,7 +116,7 @@ def test_every_optax_optimizer_traces_in_the_runner():
     assert {"adam", "lion", "lbfgs", "prodigy", "dog", "polyak_sgd", "sophia"} <= set(factories())
     for name in factories():
         config = request.config | {"optimizer": request.config["optimizer"] | {"name": name}}
-        assert len(prepare([request._replace(config=config)]).pieces) == 1
+        assert len(prepare([request._replace(config=config)]).plans) == 1
 
 
 def test_a_line_search_is_charged_for_its_gradients(train):

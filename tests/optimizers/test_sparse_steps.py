@@ -16,8 +16,8 @@ from support import LEARNLAB, assert_identical, command, flat, trial_of
 import learnlab
 from learnlab.engine import group
 from learnlab.engine.device import computing_in
-from learnlab.engine.functions import Functions
 from learnlab.engine.profile import _equations, profile
+from learnlab.engine.step import StepFunctions
 from learnlab.errors import Refusal
 from learnlab.optimizers.finite_sum.saga import Saga
 from learnlab.optimizers.sparse.lazy import idle, later
@@ -26,7 +26,7 @@ LINE = "dataset=libsvm dataset.path=rows model=linear train.precision=float64 tr
 LINE += " dataset.validation=0 dataset.test=0"
 NET = "regularizer=[l1,l2] regularizer.l1.weight=0.004 regularizer.l2.weight=0.02"
 L2 = "regularizer=l2 regularizer.l2.weight=0.02"
-slow = pytest.mark.slow
+long = pytest.mark.long
 
 
 def write_rows(classes=2, spread=0.0, width=120):
@@ -71,18 +71,18 @@ def test_a_clock_in_float32_loses_no_step():
         (2, f"optimizer=sag {L2} train.batch_size=1"),
         (0, f"optimizer=svrg {NET} train.batch_size=1 optimizer.sampling=importance"),
         (3, f"optimizer=sgd {L2} train.batch_size=7 schedule=cosine optimizer.lr=0.5"),
-        pytest.param(2, f"optimizer=catalyst {L2} regularizer.l2.weight=1e-4 train.batch_size=1", marks=slow),
-        pytest.param(2, f"optimizer=catalyst optimizer.inner=saga {L2} train.batch_size=4", marks=slow),
-        pytest.param(2, f"optimizer=saga {L2} train.batch_size=1 optimizer.log_variance=true", marks=slow),
+        pytest.param(2, f"optimizer=catalyst {L2} regularizer.l2.weight=1e-4 train.batch_size=1", marks=long),
+        pytest.param(2, f"optimizer=catalyst optimizer.inner=saga {L2} train.batch_size=4", marks=long),
+        pytest.param(2, f"optimizer=saga {L2} train.batch_size=1 optimizer.log_variance=true", marks=long),
         pytest.param(
-            2, "optimizer=saga regularizer=l1 train.batch_size=1 optimizer.sampling=importance", marks=slow
+            2, "optimizer=saga regularizer=l1 train.batch_size=1 optimizer.sampling=importance", marks=long
         ),
         pytest.param(
             0,
             f"optimizer=svrg {L2} train.batch_size=5 model.bias=false optimizer.log_variance=true",
-            marks=slow,
+            marks=long,
         ),
-        pytest.param(2, f"optimizer=fista {NET} dataset.normalize=standard", marks=slow),
+        pytest.param(2, f"optimizer=fista {NET} dataset.normalize=standard", marks=long),
     ],
 )
 def test_sparse_steps_are_the_dense_ones(train, classes, line):
@@ -98,8 +98,8 @@ def test_sparse_steps_are_the_dense_ones(train, classes, line):
     ("classes", "line"),
     [
         (2, f"optimizer=sdca {NET} dataset.normalize=unit_norm"),
-        pytest.param(0, f"optimizer=sdca {L2} optimizer.sampling=importance model.bias=false", marks=slow),
-        pytest.param(2, f"optimizer=catalyst {L2} regularizer.l2.weight=1e-4", marks=slow),
+        pytest.param(0, f"optimizer=sdca {L2} optimizer.sampling=importance model.bias=false", marks=long),
+        pytest.param(2, f"optimizer=catalyst {L2} regularizer.l2.weight=1e-4", marks=long),
     ],
 )
 def test_the_compiled_kernel_takes_the_steps_of_the_jax_form(train, monkeypatch, classes, line):
@@ -121,7 +121,7 @@ def test_a_step_computes_nothing_as_wide_as_the_features(name):
     write_rows(width=1009)
     signature = trial_of(f"{LINE} optimizer={name} {L2} train.batch_size=4 dataset.sparse=true").signature
     with computing_in("float64"):
-        step = jax.make_jaxpr(Functions(signature).train_step)(*profile(signature).arguments)
+        step = jax.make_jaxpr(StepFunctions(signature).train_step)(*profile(signature).arguments)
     wide = {e.primitive.name for e in _equations(step.jaxpr) if any(1009 in v.aval.shape for v in e.outvars)}
     assert (wide <= {"scatter", "scatter-add"}) == (name != "adam")
 
@@ -132,8 +132,8 @@ def test_a_step_computes_nothing_as_wide_as_the_features(name):
         ("sdca", 0.02),
         ("saga", 0),
         ("fista", 0),
-        *(pytest.param(n, 0.02, marks=slow) for n in ("saga", "svrg", "fista")),
-        pytest.param("svrg", 0, marks=slow),
+        *(pytest.param(n, 0.02, marks=long) for n in ("saga", "svrg", "fista")),
+        pytest.param("svrg", 0, marks=long),
     ],
 )
 def test_the_lasso_and_the_elastic_net_are_scikit_learns(train, name, l2):
@@ -154,7 +154,7 @@ def test_the_lasso_and_the_elastic_net_are_scikit_learns(train, name, l2):
     assert run.metrics["duality_gap"].iloc[-1] < 1e-7
 
 
-@slow
+@long
 def test_l1_logistic_regression_is_scikit_learns(train):
     x, y = write_rows()
     run = train(
@@ -166,7 +166,7 @@ def test_l1_logistic_regression_is_scikit_learns(train):
     np.testing.assert_allclose(flat(run.params), peer.fit(x, y).coef_[0], atol=1e-6)
 
 
-@pytest.mark.parametrize("name", ["sdca", pytest.param("saga", marks=slow), pytest.param("svrg", marks=slow)])
+@pytest.mark.parametrize("name", ["sdca", pytest.param("saga", marks=long), pytest.param("svrg", marks=long)])
 def test_importance_reaches_the_same_optimum_sooner_where_rows_differ(train, name):
     write_rows(spread=1.2)
     line = f"{LINE} optimizer={name} {L2} train.batch_size=1 train.optimum=true"
@@ -202,7 +202,7 @@ def test_refusals(line, message):
         trial_of(f"{LINE} {line}")
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_sweep_resumes_runs_side_by_side_and_draws_the_path(train):
     write_rows()
     line = f"-m {LINE} dataset.sparse=true optimizer=saga regularizer=l1 regularizer.l1.weight=0.001,0.01,0.1"
@@ -217,7 +217,7 @@ def test_a_sweep_resumes_runs_side_by_side_and_draws_the_path(train):
     assert Path("together/path.png").stat().st_size > 10_000
 
 
-@slow
+@long
 def test_a_kill_and_a_comparison(train):
     write_rows()
     line = f"{LINE} dataset.sparse=true optimizer=svrg {NET} train.batch_size=1"
@@ -236,7 +236,7 @@ def test_a_kill_and_a_comparison(train):
     np.testing.assert_allclose(learnlab.load("is_true")["mean"], learnlab.load("is_false")["mean"], rtol=1e-8)
 
 
-@slow
+@long
 @pytest.mark.parametrize("name", ["sgd", "sdca", "saga", "sag", "svrg", "catalyst", "fista"])
 def test_a9a(train, name):
     path = Path(os.environ.get("LEARNLAB_DATA_DIR", ""), "libsvm/a9a")

@@ -218,7 +218,7 @@ def test_minibatches_reach_the_certified_optimum(train, line):
     assert abs(train(f"model=linear regularizer=l2 train.precision=float64 {line}").results["gap"]) < 1e-10
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_catalyst_beats_its_inner_method_when_ill_conditioned(train):
     line = f"{LOGISTIC} dataset.limit=300 regularizer.l2.weight=1e-5 train.batch_size=1 train.epochs=100"
     for inner in ("sdca", "saga", "svrg", "sag optimizer.sampling=independent"):

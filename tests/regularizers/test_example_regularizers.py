@@ -9,7 +9,7 @@ from support import SMALL, flat
 
 import learnlab
 from learnlab.data.builtin.digits import Digits
-from learnlab.engine.program import program
+from learnlab.engine.compile import program
 from learnlab.errors import Refusal
 from learnlab.interfaces import Batch, Probe, Schema
 from learnlab.losses import CrossEntropy, Logistic, Squared

@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from learnlab.report import curves
+from learnlab.report import sweep_curves
 from learnlab.runs.sweep import Summary
 from learnlab.terminal import closing
 
@@ -30,6 +30,6 @@ def test_selection_sees_validation_only_and_counts_a_diverged_seed_against_its_s
 @pytest.mark.parametrize("swept", [["name", "seed"], ["seed"], []])
 def test_a_sweep_is_drawn_whatever_its_values_spell(tmp_path, swept):
     history = pd.concat([TABLE.assign(step=step) for step in (0, 1)], ignore_index=True)
-    curves.plot_sweep(Summary(TABLE, swept), history, tmp_path / "curves.png")
+    sweep_curves.plot_sweep(Summary(TABLE, swept), history, tmp_path / "curves.png")
     width, height = Image.open(tmp_path / "curves.png").size
     assert round(width / height / 1.3) == (2 if swept else 1)

@@ -212,7 +212,7 @@ def test_an_analysis_command_spells_its_settings_for_hydra(tmp_path, value):
     assert OverridesParser.create().parse_override(word).value() == value
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_the_pages_commands_reproduce_a_real_run_and_its_analysis(train, report, monkeypatch):
     run = train(f"{SMALL} train.epochs=2")
     evaluation = learnlab.evaluate(run, ["analysis=fgsm", "analysis.eps=0.05"], quiet=True)

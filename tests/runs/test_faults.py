@@ -16,7 +16,7 @@ from support import LEARNLAB, assert_identical, assert_resumes_to, contents, pro
 
 import learnlab
 from learnlab.errors import Interrupted, Refusal
-from learnlab.report import curves
+from learnlab.report import curves, sweep_curves
 from learnlab.runs import checkpoints
 from learnlab.runs.folder import locked
 
@@ -43,8 +43,8 @@ def start(kind, folder):
 def calm(request, tmp_path_factory):
     """A kind of work, and the folder of its undisturbed result."""
     with pytest.MonkeyPatch.context() as patch:
-        for name in ("plot_run", "plot_sweep"):
-            patch.setattr(curves, name, lambda *args: None)
+        patch.setattr(curves, "plot_run", lambda *args: None)
+        patch.setattr(sweep_curves, "plot_sweep", lambda *args: None)
         start(request.param, folder := tmp_path_factory.mktemp("calm"))
         yield request.param, folder
 
@@ -142,7 +142,7 @@ def test_a_full_disk_prints_no_traceback():
     assert b"Traceback" not in result.stderr
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_processes_started_together_on_an_empty_cache_and_then_on_a_corrupt_one(tmp_path):
     line = "train dataset=least_squares model=linear train.steps=5"
     environment = os.environ | {"LEARNLAB_CACHE_DIR": str(tmp_path / "cache")}

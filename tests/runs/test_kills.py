@@ -45,7 +45,9 @@ def kill_at_random(words, folder, rng):
 @pytest.mark.parametrize(
     ("line", "kills"),
     [
-        pytest.param(SWEEP.format(3), 3, id="short sweep", marks=pytest.mark.slow),
+        pytest.param(SWEEP.format(3), 3, id="short sweep", marks=pytest.mark.long),
+        pytest.param(RUN, 2, id="short run", marks=pytest.mark.long),
+        pytest.param(COMPARISON, 2, id="short comparison", marks=pytest.mark.long),
         pytest.param(SWEEP.format(40), 50, id="sweep", marks=pytest.mark.slow),
         pytest.param(RUN, 10, id="run", marks=pytest.mark.slow),
         pytest.param(COMPARISON, 15, id="comparison", marks=pytest.mark.slow),

@@ -5,6 +5,7 @@ import shlex
 import shutil
 import signal
 import subprocess
+import threading
 import time
 from pathlib import Path
 
@@ -13,14 +14,16 @@ import pandas as pd
 import pytest
 from hydra.types import RunMode
 from omegaconf import OmegaConf
-from support import LEARNLAB, assert_identical, contents, process
+from support import LEARNLAB, assert_identical, command, contents, process
 
 import learnlab
 from learnlab.cli import predict
 from learnlab.config.arguments import parse_arguments
+from learnlab.engine.group import TrialGroup
 from learnlab.errors import Interrupted, Refusal
 from learnlab.files import CONF
-from learnlab.runs import checkpoints, training
+from learnlab.runs import checkpoints
+from learnlab.training import execution
 
 TINY = (
     "model=linear optimizer=sgd dataset.limit=64 train.batch_size=32 train.eval_every=2 train.optimum=false"
@@ -130,14 +133,14 @@ def test_scores_that_are_not_finite_give_no_answer(train, value):
 def test_a_sweep_stopped_while_being_extended_is_not_ranked_until_all_are_as_long(train, monkeypatch, capsys):
     line, folder = "-m dataset=quadratic optimizer=sgd optimizer.lr=0.01,0.1,0.5 train.width=1", Path("sweep")
     train(f"{line} train.epochs=3", folder)
-    run_piece = training._run_piece
+    run_piece = execution._train_group
 
     def then_stop(work, piece, placer, progress, signals, *rest):
         run_piece(work, piece, placer, progress, signals, *rest)
         signals.append(signal.SIGINT)
 
     with monkeypatch.context() as patch, pytest.raises(Interrupted):
-        patch.setattr(training, "_run_piece", then_stop)
+        patch.setattr(execution, "_train_group", then_stop)
         learnlab.resume(folder, epochs=30, quiet=True)
     assert shlex.split(capsys.readouterr().err.splitlines()[-1])[-1] == "train.epochs=30"
     summary = pd.read_csv("sweep/summary.csv")
@@ -213,6 +216,40 @@ def test_a_sweep_calls_hydras_job_callbacks_and_sets_its_environment_before_jax_
     assert result.stdout.splitlines()[:4] == expected
     with pytest.raises(Refusal, match="one value for all trials"):
         learnlab.train([*line.split(), "+hydra.job.env_set.CUDA_VISIBLE_DEVICES=${hydra:job.num}"])
+
+
+def test_a_single_run_calls_hydras_callbacks_once_it_is_accepted(tmp_path):
+    (tmp_path / "note.py").write_text(
+        "import os\nfrom hydra.experimental.callback import Callback\n"
+        "class Note(Callback):\n"
+        "    def on_job_start(self, config, **kwargs):\n"
+        "        print('START', os.path.basename(os.getcwd()))\n"
+        "    def on_run_end(self, config, **kwargs):\n"
+        "        print('END')\n"
+    )
+    line = "train dataset=quadratic train.steps=3 hydra.run.dir=run hydra.job.chdir=true --config-dir ."
+    line += " +hydra.callbacks.note._target_=note.Note"
+    assert (command(f"{line} optimizer.lr=-1").stdout, Path("run").exists()) == ("", False)
+    lines = command(line).stdout.splitlines()
+    assert (lines[0], lines[-1], learnlab.load("run").status) == ("START run", "END", "finished")
+
+
+def test_training_goes_on_while_a_checkpoint_is_written(train, monkeypatch):
+    has_stepped, publish, advance = threading.Event(), checkpoints._publish, TrialGroup.advance
+
+    def publish_later(*args):
+        assert has_stepped.wait(60)
+        publish(*args)
+
+    def advance_and_tell(group):
+        advance(group)
+        if group.step > 2:
+            has_stepped.set()
+
+    monkeypatch.setattr(checkpoints, "_publish", publish_later)
+    monkeypatch.setattr(TrialGroup, "advance", advance_and_tell)
+    run = train(f"{TINY} train.steps=4 train.checkpoint_every=2")
+    assert {path.name for path in run.path.glob("checkpoints/*")} == {"2", "4"}
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ import learnlab
 from learnlab.errors import Refusal
 from learnlab.runs import checkpoints
 from learnlab.runs.folder import locked
-from learnlab.runs.recorder import Recorder
+from learnlab.training.recorder import Recorder
 
 LONG = f"{SMALL} train.steps=6000 train.eval_every=70 train.checkpoint_every=500"
 
@@ -30,7 +30,7 @@ def stop_after_a_checkpoint(line, folder, number):
         return process.communicate()[1], process.returncode
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_sigkill(train, tmp_path):
     folder = tmp_path / "killed"
     stop_after_a_checkpoint(LONG, folder, signal.SIGKILL)

@@ -29,7 +29,7 @@ def altered(old, new):
     return folder
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_the_tutorials_method_passes_and_a_miscounting_one_fails():
     passing = command(["check", "optimizer=sarah", "--config-dir", TUTORIAL])
     assert (passing.returncode, passing.stdout.count("ok  ")) == (0, 5)

@@ -77,7 +77,7 @@ def test_the_same_method_twice_ties_and_divergence_counts_as_no_training():
     assert lost["mean"] == pytest.approx(1.0633, abs=1e-4)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_killed_comparison_resumes_to_the_same_table(monkeypatch):
     line, publish, calls = f"optimizers=[sgd,adam] {QUADRATIC}", checkpoints._publish, iter(range(10**6))
 
@@ -152,7 +152,7 @@ def test_a_data_file_that_changes_between_stages_is_caught(monkeypatch):
     assert learnlab.resume("study", quiet=True)["verdict"][0] == "best"
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_the_calibration_script_finds_the_worse_methods_and_few_false_alarms(tmp_path):
     script = runpy.run_path(Path(__file__).parents[2] / "scripts/calibration.py")
     workloads = {"quadratic": ["dataset=quadratic", "dataset.noise=0.1", "train.steps=30"]}

@@ -21,7 +21,7 @@ def test_rungs(budget, expected):
     assert rungs(Settings(budget=budget, halving=True, **keys)) == expected
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_each_rung_goes_on_with_the_best_at_equal_cost():
     result = command(f"compare {LINE} budget=12 hydra.run.dir=study")
     assert result.returncode == 0, result.stderr

@@ -100,7 +100,7 @@ def test_a_baseline_and_a_seed_are_added_and_only_their_runs_are_trained(stored,
     assert set(again["method"][again["verdict"] == "reference"]) == {"SGD 100%"}
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_growth_survives_a_sigkill(stored, small):
     before = runs(small)
     command = [*LEARNLAB, "compare", *words(small, ABLATION | BASELINE, "budget=2 seeds=3", WORKLOADS)]
@@ -119,7 +119,7 @@ def test_growth_survives_a_sigkill(stored, small):
     assert_same_tables(small, stored / "large")
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_more_budget_and_a_first_named_workload_reuse_what_there_is(tmp_path):
     bowl = ["dataset=quadratic", "train.steps=10"]
     folder, workloads = tmp_path / "paper", {"flat": [*bowl, "dataset.condition=9"], "bowl": bowl}
@@ -153,7 +153,7 @@ def test_a_stored_comparison_is_not_changed_or_cut(small, methods, line, message
     assert contents(small) == before
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_report_has_each_workload_and_one_colour_for_a_method(stored, tmp_path):
     page = write_report(stored / "large", tmp_path, 6, False).page.read_text()
     report = tmp_path / "report"

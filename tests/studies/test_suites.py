@@ -21,7 +21,7 @@ from learnlab.api.comparing import planned
 from learnlab.config.arguments import parse_arguments
 from learnlab.data.builtin.digits import Digits
 from learnlab.data.synthetic.teacher import Teacher
-from learnlab.engine.program import program
+from learnlab.engine.compile import program
 from learnlab.errors import Refusal
 from learnlab.files import CONF
 from learnlab.studies.statistics import TIE
@@ -129,7 +129,7 @@ def test_stored_results_give_the_tables_of_their_runs(tiny, made):
     assert not repeats["timed"].any() and repeats["seconds_to_target"].isna().all()
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_folder_keeps_the_stored_results_that_it_used(tiny):
     command(f"compare {tiny} optimizers=[mine] hydra.run.dir=ranked")
     shutil.rmtree("conf/suite")
@@ -160,7 +160,7 @@ def test_a_change_of_config_or_protocol_is_named(tiny):
     assert checked(f"{tiny} target=0.5 level=0.9 reference=sgd").trials == 0
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_change_of_code_or_data_is_named(tiny, made):
     with pytest.MonkeyPatch.context() as patch:
         adamw = optax.adamw
@@ -186,7 +186,7 @@ def test_a_change_of_code_or_data_is_named(tiny, made):
         assert "on teacher" in second and "a few steps of SGD on the workload give other scores" in second
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_changed_table_is_refused(tiny):
     runs = Path("conf/suite/tiny/runs.csv")
     runs.write_text(runs.read_text().replace(",0.", ",1.", 1))
@@ -194,7 +194,7 @@ def test_a_changed_table_is_refused(tiny):
         checked(tiny)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_larger_protocol_trains_only_what_it_adds(tiny):
     for folder, more in (("grown", ""), ("whole", "retrain=true")):
         assert command(f"compare {tiny} seeds=3 {more} hydra.run.dir={folder}").returncode == 0
@@ -203,7 +203,7 @@ def test_a_larger_protocol_trains_only_what_it_adds(tiny):
     assert command("report run=grown").returncode == 0
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_report_draws_the_stored_baselines(tiny):
     command(f"compare {tiny} optimizers=[mine] hydra.run.dir=ranked")
     assert command("report run=ranked").returncode == 0
@@ -220,7 +220,7 @@ def test_a_report_draws_the_stored_baselines(tiny):
     assert result.returncode == 2 and "curves.csv is damaged" in result.stderr
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_the_script_goes_on_after_a_stop(tiny, made):
     shutil.rmtree("conf/suite/tiny")
     words = [sys.executable, SCRIPT, "tiny", "--config-dir", "conf", "--folder", "work"]
@@ -255,7 +255,7 @@ def test_retrained_baselines_lie_within_the_stored_spread(workload):
         assert abs(found - spread[0]) <= 2 * spread.std(ddof=1), method.name
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @needs("mnist", "tiny_shakespeare")
 def test_the_quick_suites_ranges_and_targets_suit_its_baselines():
     table = learnlab.compare(["suite=quick", "seeds=10", "hydra.run.dir=ranked"], quiet=True)

@@ -14,7 +14,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from learnlab.contracts.examples import NO_CLASS
+from learnlab.contracts.types import NO_CLASS
 from learnlab.data.dataset import (
     STATISTICS_EXAMPLES,
     Data,

@@ -72,9 +72,6 @@ class Drifting(NamedTuple):
     def weights(self) -> Params:
         return {"output": jax.tree.map(lambda rows: self._w(self._up_to_date(rows)), self.table)}
 
-    def mean_gradient(self) -> Params:
-        return {"output": jax.tree.map(self._a, self.table)}
-
     def read(self, rows: Rows) -> tuple["Drifting", Array]:
         """With the batch's features up to date; and its scores."""
         table = rows.changed(self.table, self._up_to_date)

@@ -1,0 +1,149 @@
+"""The verdict on a run that reached its end: whether it collapsed, and if not, whether its model is of use.
+
+A run has collapsed if it is no better than the trivial predictor on the training examples because training
+went wrong: its objective had been lower, or its network gives one output for any input. A run that was merely
+short, or whose inputs say nothing of the target, has finished.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from learnlab.data.sparse import SparseMatrix
+from learnlab.losses import Squared
+from learnlab.problems.examples import OnExamples
+from learnlab.training.jobs import Job
+from learnlab.training.trivial import Trivial, regression_errors
+
+# A run has diverged, though finite, if it ends at this multiple of its start; or at the second, and is no
+# better than the trivial predictor. Growth ends no run early: accelerated methods come back from very far.
+GROWTH, USELESS_GROWTH = 10, 2
+LARGE, LARGE_INPUT = 1e3, 1e2  # targets and inputs beyond these defeat the usual step sizes
+
+RELAPSE = 0.05  # the share by which an earlier objective must be lower; less may be noise
+RARE_CLASSES = (
+    "Its loss is lower, so its scores do tell the classes apart; but the others are too rare to be the "
+    "likeliest answer. Use `Run.scores` with a threshold of your own."
+)
+
+
+def has_grown(job: Job, objective: float, start: float, factor: float = GROWTH) -> bool:
+    """Whether an optimizer has left the objective above `factor` times both its start and a trivial loss.
+
+    The second is the trivial predictor's, or else 1. It keeps noise about a good start from counting.
+    """
+    if not job.request.config.get("optimizer") or objective <= factor * abs(start):
+        return False
+    trivial = job.trivial()
+    return objective > factor * ((trivial and abs(trivial.metrics.get("train_loss", 0))) or 1)
+
+
+def likely_cause(job: Job, step: int, metrics: dict[str, float]) -> str:
+    """`metrics` are those of the evaluation, at `step`, that found the divergence."""
+    config, large = job.request.config, large_data(job)
+    if step == 0:
+        if math.isfinite(metrics.get("train_loss", math.nan)):
+            return "The penalty is not finite before any step. Lower the regularizer's weight."
+        can_scale = "init_scale" in (config.get("model") or {})
+        start = "Lower model.init_scale, or the model's depth." if can_scale else "Check the problem's keys."
+        return f"The loss is not finite in {job.trial.problem.precision} before any step. {large or start}"
+    if not config.get("optimizer"):
+        penalty = "Raise regularizer.l2.weight." if config.get("regularizer") else "Check the model's keys."
+        return f"The model's solver failed. {large or penalty}"
+    if "lr" not in config["optimizer"]:
+        return large or "Check the optimizer's keys and the penalty."
+    return f"{large} Or try a smaller optimizer.lr." if large else "Try a smaller optimizer.lr."
+
+
+def large_data(job: Job) -> str:
+    """A sentence on the targets or inputs, if they reach the model too large."""
+    problem = job.trial.problem
+    if not isinstance(problem, OnExamples) or problem.schema.next_token:
+        return ""
+    x, y = problem.data.train
+    if problem.schema.task == "regression" and (most := float(np.nanmax(np.abs(y)))) > LARGE:
+        can_scale = job.request.config["dataset"].get("scale_target") in (False, "auto")
+        return (
+            f"The targets reach {most:.3g}: {'set dataset.scale_target=true' if can_scale else 'scale them'}."
+        )
+    x = x.values if isinstance(x, SparseMatrix) else x
+    if not isinstance(x, np.ndarray) or x.dtype.kind != "f":  # pixels, or streamed
+        return ""
+    most = float(max(x.max(), -x.min()))
+    if most > LARGE_INPUT and problem.data.normalizer.kind == "none":
+        return f"The inputs reach {most:.3g}: scale them, or set dataset.normalize=standard."
+    if most > math.sqrt(np.finfo(np.float32).max):
+        return f"The inputs reach {most:.3g}, which overflows: scale them in the file."
+    return ""
+
+
+class Assessment(NamedTuple):
+    status: str  # finished, collapsed or diverged
+    cause: str = ""  # of a collapse
+    warning: str = ""  # of a finished run whose model is no better than the trivial predictor on new data
+
+
+def assess(
+    job: Job, metrics: dict[str, float], objectives: Sequence[float], is_constant: Callable[[], bool]
+) -> Assessment:
+    """Judge the final model by its `metrics`, and the `objectives` of the evaluations that led to it."""
+    if (trivial := job.trivial()) is None:
+        return Assessment("finished")
+    useless = f"The model is no better than always answering {trivial.answer}."
+    fits, objective, least = trivial.is_beaten(metrics), metrics["objective"], min(objectives)
+    if not fits and job.request.config.get("optimizer"):
+        if has_grown(job, objective, objectives[0], USELESS_GROWTH):
+            return Assessment("diverged")
+        if objective - least > RELAPSE * abs(objective):
+            rise = f"Its objective rose from {least:.4g} to {objective:.4g}."
+            return Assessment("collapsed", f"{useless} {rise} {_collapse_remedy(job)}")
+        if is_constant():
+            constant = "Its output does not depend on its input."
+            return Assessment("collapsed", f"{useless} {constant} {_collapse_remedy(job)}")
+    advice = _advice(job, trivial, metrics, fits)
+    return Assessment("finished", warning=advice and f"{useless} {advice}")
+
+
+def errors_in_users_units(job: Job, metrics: dict[str, float]) -> dict[str, float]:
+    """RMSE and R² on each split, for regression under the squared loss."""
+    problem, errors = job.trial.problem, dict[str, float]()
+    if isinstance(problem, OnExamples) and problem.schema.task == "regression":
+        unit = (job.encoding or {}).get("target_scale", 1.0)
+        for name in problem.sizes if type(problem.criterion) is Squared else ():
+            square = 2 * metrics[f"{name}_loss"] / job.trial.loss_scale
+            errors |= regression_errors(name, square, float(problem.split_targets(name).var()), unit)
+    return errors
+
+
+def _collapse_remedy(job: Job) -> str:
+    config = job.request.config
+    remedies = ["a smaller optimizer.lr" if "lr" in config["optimizer"] else "other optimizer settings"]
+    remedies += ["a weaker regularizer"] if config.get("regularizer") else []
+    return large_data(job) or f"Try {', or '.join(remedies)}."
+
+
+def _advice(job: Job, trivial: Trivial, metrics: dict[str, float], fits_training: bool) -> str:
+    """Empty if the model is better than the trivial predictor on the held-out examples."""
+    held_out = [split for split in trivial.targets if split != "train"] or ["train"]
+    if trivial.is_beaten(metrics, held_out):
+        is_no_more_accurate = "train_accuracy" in trivial.metrics and not trivial.is_less_accurate(
+            metrics, held_out, errors=0
+        )
+        return RARE_CLASSES if is_no_more_accurate else ""
+    if large := large_data(job):
+        return large
+    if fits_training:
+        return (
+            "It fits only the training examples: the inputs may say too little of the target, or it needs "
+            "more examples or a regularizer."
+        )
+    config = job.request.config
+    length = "train.steps" if config["train"]["steps"] else "train.epochs"
+    remedies = (
+        [f"more of {length}", "another optimizer.lr"] if "lr" in (config.get("optimizer") or {}) else []
+    )
+    remedies += ["a weaker regularizer"] if config.get("regularizer") else []
+    tried = f" Or try {', or '.join(remedies)}." if remedies else ""
+    return f"Nor is it on the training examples: the inputs may say too little of the target.{tried}"

@@ -1,0 +1,230 @@
+"""Turns a config into a job: a trial that is ready to compile, with its data and checksums."""
+
+import dataclasses
+import functools
+import logging
+import math
+import time
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from learnlab.config.plain import Request, foreign_targets
+from learnlab.config.setup import Load, Setup, Solved, Train, parse
+from learnlab.config.user_code import changed_code, code_checksums
+from learnlab.data.dataset import Data, Dataset
+from learnlab.data.records import refuse_whole_split
+from learnlab.engine.device import compilation_cache, computing_in, is_cpu
+from learnlab.engine.profile import profile
+from learnlab.engine.trial import Parts, Trial, Watch
+from learnlab.errors import Refusal
+from learnlab.interfaces import Budget, Context, Labelled, Monitor, Problem
+from learnlab.optimizers.for_posterior import ForPosterior
+from learnlab.problems.blocks import BLOCK, block_rows
+from learnlab.problems.curvature import batch_curvature
+from learnlab.problems.examples import OnExamples
+from learnlab.problems.posterior import PosteriorRisk
+from learnlab.problems.risk import EmpiricalRisk, is_validated_network
+from learnlab.training.init_from import started_from
+from learnlab.training.trivial import Trivial, trivial_predictor
+from learnlab.training.unused import warn_of_unused_settings
+
+SAMPLE_BLOCKS = 2  # in the sample of a run in batches, unless a monitor asks for another size
+
+INIT_FROM = "train.init_from"  # the name of the starting weights among a job's code checksums
+
+
+def watch_of(
+    monitors: Sequence[Monitor], problem: Problem, budget: Budget, period: int | None
+) -> Watch | None:
+    if not monitors:
+        return None
+    schema = problem.schema if isinstance(problem, OnExamples) else None
+    for monitor in monitors:
+        name = f"monitor={monitor.option_name()}"
+        monitor.check_needs(name, Context(schema, problem, budget))
+        if monitor.fills("score") and not (isinstance(problem, OnExamples) and len(problem.sizes) > 1):
+            raise Refusal(f"{name} scores predictions on validation or test examples, and this run has none.")
+        if monitor.fills("score") and schema and schema.next_token:
+            raise Refusal(f"{name} takes all of a split's scores at once, and a text has too many.")
+        if monitor.fills("measure") and schema and not isinstance(problem, EmpiricalRisk):
+            raise Refusal(f"{name} looks into training, and this model's solver fits in one step.")
+    monitors = tuple(monitor.prepare(problem, budget) for monitor in monitors)
+    block, size = block_rows(schema) if schema else BLOCK, problem.size or 1
+    usual = SAMPLE_BLOCKS * block if budget.batch_size else size
+    sizes = tuple(min(size, one.sample_size() or usual) for one in monitors if one.fills("measure"))
+    sample = max([budget.batch_size or 1, *sizes]) if problem.size else None
+    return Watch(monitors, sample, sizes, block, period)
+
+
+class Job(NamedTuple):
+    request: Request
+    trial: Trial
+    code_checksums: dict[str, str]  # of the user's code, and of the weights in train.init_from
+    load_seconds: float
+    data: Data | None
+
+    @property
+    def data_checksum(self) -> str | None:
+        return self.data.checksum if self.data else None
+
+    @property
+    def encoding(self) -> dict[str, Any] | None:
+        return self.data.encoding if self.data else None
+
+    def trivial(self) -> Trivial | None:
+        return trivial_predictor(self.trial.problem, self.data)
+
+    @property
+    def checksums(self) -> list[Any]:
+        """Of the data and of the user's code: what a config names without holding it."""
+        return [self.data_checksum, self.code_checksums]
+
+    def changed_code(self, stored: dict[str, str]) -> str | None:
+        """Name the files, or the starting weights, that differ from a run's `stored` code checksums."""
+        if stored.get(INIT_FROM) != self.code_checksums.get(INIT_FROM):
+            return "the starting weights in train.init_from"
+        return None if stored == self.code_checksums else changed_code(stored, self.request.config)
+
+    def resolved(self) -> dict[str, Any]:
+        """The number that each `auto` of the optimizer and the schedule came to, and a limited rate."""
+        optimizer = self.trial.parts.optimizer
+        optimizer = optimizer.inner if isinstance(optimizer, ForPosterior) else optimizer
+        config, rate = self.request.config, getattr(optimizer, "lr", None)
+        is_limited = config["train"].get("limit_lr") and rate != (config.get("optimizer") or {}).get("lr")
+        parts = {"optimizer": optimizer, "schedule": self.trial.parts.schedule}
+        return {
+            f"{group}.{field.name}": getattr(part, field.name)
+            for group, part in parts.items()
+            for field in dataclasses.fields(part)
+            if (self.request.config.get(group) or {}).get(field.name) == "auto"
+        } | ({"optimizer.lr": rate} if is_limited else {})
+
+
+def load_data(dataset: Dataset, stream: bool) -> Data:
+    return dataset.load(stream=True) if stream else dataset.load()
+
+
+def reload_data(dataset: Dataset, stream: bool) -> Data:
+    """`load_data` without the readers' remarks, which the user has seen."""
+    readers = logging.getLogger("learnlab.data")
+    level = readers.level
+    readers.setLevel(logging.ERROR)
+    try:
+        return load_data(dataset, stream)
+    finally:
+        readers.setLevel(level)
+
+
+@compilation_cache()
+def make_jobs(requests: Sequence[Request], load: Load | None = None, warn: bool = False) -> list[Job]:
+    """`warn` names the settings that have no effect. It is for requests that the user has just made."""
+    versions = code_versions(requests)  # before `parse` imports that code
+    setups = [parse(request.config) for request in requests]  # all of them, before the slower loading
+    load = load or functools.cache(load_data)
+    jobs = []
+    for request, setup, code in zip(requests, setups, versions, strict=True):
+        began = time.perf_counter()
+        problem, data = setup.objective.problem(setup.regularizers, setup.train, load)
+        if setup.train.init_from is not None:
+            problem, code[INIT_FROM] = started_from(setup.train.init_from, problem, data)
+        trial = _trial(setup, problem, data)
+        jobs.append(Job(request, trial, code, time.perf_counter() - began, data))
+    if warn:
+        warn_of_unused_settings(
+            [(j.request.config, j.request.overrides, s, j.trial) for j, s in zip(jobs, setups, strict=True)]
+        )
+    return jobs
+
+
+def code_versions(requests: Sequence[Request]) -> list[dict[str, str]]:
+    """Each request's code checksums, read once for all that name the same classes."""
+    targets = [tuple(foreign_targets(request.config)) for request in requests]
+    distinct = dict(zip(targets, requests, strict=True))
+    checksums = {own: code_checksums(request.config) for own, request in distinct.items()}
+    return [dict(checksums[own]) for own in targets]
+
+
+def _trial(setup: Setup, problem: Problem, data: Data | None) -> Trial:
+    train, schema = setup.train, data.schema if data else None
+    budget = train.budget(problem.size)
+    problem = _configured(problem, setup, budget)
+    name = f"optimizer={type(setup.optimizer).__name__.lower()}"
+    setup.optimizer.check_needs(name, Context(schema, problem, budget))
+    schedule = setup.schedule.prepare(problem, budget)
+    optimizer = setup.optimizer.prepare(problem, budget, schedule)
+    if isinstance(problem, PosteriorRisk):
+        if any(monitor.fills("measure") for monitor in setup.monitors):
+            raise Refusal("With posterior=gaussian, only monitors of predictions apply, such as auc and f1.")
+        optimizer = ForPosterior.of(optimizer, problem, budget)
+    if train.limit_lr is True and data and isinstance(problem, EmpiricalRisk) and not train.stream:
+        optimizer = optimizer.stable_at(lambda: _curvature(problem, data, budget.batch_size))
+    if train.stream and (budget.batch_size is None or optimizer.period(budget)):
+        refuse_whole_split()
+    if train.average and not optimizer.fixed_units:
+        raise Refusal(
+            f"{name} builds its model from parts, which cannot be averaged. Leave train.average unset."
+        )
+    if train.patience and not (data and data.splits.val):
+        raise Refusal("train.patience needs validation examples: see dataset.validation.")
+    average = math.log(train.average) if train.average and not isinstance(setup.objective, Solved) else None
+    watch = watch_of(setup.monitors, problem, budget, optimizer.period(budget))
+    trial = Trial(
+        parts=Parts(problem, optimizer, schedule, setup.seed, average, watch),
+        budget=budget,
+        eval_every=train.eval_every or optimizer.period(budget) or budget.steps_per_epoch,
+        checkpoint_every=None if train.checkpoint_every == "auto" else train.checkpoint_every,
+        width=train.width,
+        shard=train.shard,
+        keeps_best=_keeps_best(train, problem, data),
+        guards_start=train.keep == "auto"
+        and isinstance(problem, EmpiricalRisk)
+        and problem.start is not None
+        and train.init_from is None,
+        patience=train.patience,
+        deterministic=train.deterministic,
+        loss_scale=data.loss_scale if data else 1.0,
+    )
+    if problem.shapes_gradient and not profile(trial.signature).shapes_gradient:
+        raise Refusal(
+            f"train.clip, train.accumulate and regularizer=sam act where a step takes the gradient of the "
+            f"objective, and {name} makes its gradients itself. Leave them out."
+        )
+    return trial
+
+
+def _configured(problem: Problem, setup: Setup, budget: Budget) -> Problem:
+    """With the keys of `train` that say how gradients and metrics are taken."""
+    train, examples = setup.train, budget.batch_size or problem.size or 1
+    if isinstance(problem, Labelled):
+        # A micro-batch fits in memory with its gradient, so an accelerator evaluates no fewer at a time.
+        micro_batch = 1 if is_cpu() else (budget.batch_size or 1) // (train.accumulate or 1)
+        problem = dataclasses.replace(problem, eval_examples=train.eval_examples, eval_batch_size=micro_batch)
+        if problem.facts.optimum is not None and len(problem.measured_rows("train")) < problem.sizes["train"]:
+            raise Refusal(
+                "`gap` needs all examples. Leave train.eval_examples unset, or set train.optimum=false."
+            )
+    if isinstance(setup.objective, Solved):
+        return problem
+    if (train.accumulate or 1) > examples:
+        raise Refusal(
+            f"train.accumulate={train.accumulate} divides a batch, which here has only {examples} "
+            "example(s). train.batch_size counts all the examples of a step."
+        )
+    return dataclasses.replace(problem, gradient_clip=train.clip, micro_batches=train.accumulate or 1)
+
+
+def _curvature(problem: EmpiricalRisk, data: Data, batch_size: int | None) -> float:
+    if problem.facts.smoothness:
+        return batch_curvature(problem, batch_size)
+    key = "curvature", problem.network.model, problem.criterion, batch_size, problem.precision
+    with computing_in(problem.precision):
+        return data.remembered(key, lambda: batch_curvature(problem, batch_size)) + float(problem.l2)
+
+
+def _keeps_best(train: Train, problem: Problem, data: Data | None) -> bool:
+    """`auto` does for a network. A convex problem is trained to its optimum, which a penalty defines."""
+    if train.keep == "best" and (data is None or data.splits.val is None):
+        raise Refusal("train.keep=best needs validation examples: see dataset.validation.")
+    if train.keep == "auto":
+        return is_validated_network(problem)
+    return train.keep == "best" and isinstance(problem, EmpiricalRisk)

@@ -1,0 +1,156 @@
+"""Writes one trial's folder while it trains."""
+
+import functools
+import math
+import platform
+import subprocess
+from collections.abc import Callable
+from importlib import metadata
+from typing import Any
+
+import jax
+
+from learnlab.config.plain import length_of
+from learnlab.engine import multihost
+from learnlab.engine.device import computing_in
+from learnlab.engine.evaluate import Measurement, Position
+from learnlab.engine.sharding import Named, rebuilt
+from learnlab.problems.constant import is_constant
+from learnlab.problems.risk import EmpiricalRisk
+from learnlab.runs.checkpoints import Owner
+from learnlab.runs.folder import RunFolder
+from learnlab.runs.restoring import blank_network
+from learnlab.training.assessment import assess, errors_in_users_units, has_grown, likely_cause
+from learnlab.training.jobs import Job
+
+_PACKAGES = ("learnlab", "jax", "jaxlib", "optax", "flax", "orbax-checkpoint", "numpy", "hydra-core")
+
+
+class Recorder:
+    def __init__(self, job: Job, step: int, group_size: int) -> None:
+        self.job = job
+        self.folder = RunFolder(job.request.path)
+        # The seconds so far stay in the total, and with them any doubt about whose they are.
+        self._group_size = max(group_size, self.folder.origin().get("group_size", 1) if step else 1)
+        self._rows: list[dict[str, float]] = []
+        self.metrics: dict[str, float] = {}
+        self._copies = self.folder.write_request(job.request)
+        self.set_status("running", Position(step, 0, 0.0, {}))
+        if job.encoding:
+            self.folder.write_encoding(job.encoding)
+        earlier = self.folder.read_history().rewind(step, job.trial.eval_every)
+        self._objectives = {row["step"]: row["objective"] for row in earlier}
+        self._least, self._waited = math.inf, 0  # the validation loss, and the evaluations since it fell
+        for row in earlier:
+            self._note_validation(row)
+
+    def add(self, evaluation: Measurement, finished: bool) -> bool:
+        """Note an evaluation, and return whether the trial is still sound."""
+        self._rows.append(evaluation.row)
+        self.metrics = evaluation.metrics
+        self._note_validation(self.metrics)
+        self._objectives[evaluation.row["step"]] = objective = self.metrics["objective"]
+        is_last = finished or self.is_out_of_patience
+        return math.isfinite(objective) and not (
+            is_last and has_grown(self.job, objective, self._objectives[0])
+        )
+
+    @property
+    def is_out_of_patience(self) -> bool:
+        return self._waited >= (self.job.trial.patience or math.inf)
+
+    def _note_validation(self, row: dict[str, float]) -> None:
+        loss = row.get("val_loss", math.inf)
+        self._least, self._waited = (loss, 0) if loss < self._least else (self._least, self._waited + 1)
+
+    def flush(self) -> None:
+        if self._rows:
+            self.folder.append(self._rows)
+            self._rows = []
+
+    def owner(self, position: Position) -> Owner:
+        return Owner(
+            self.folder.path, position, {"checksums": self.job.checksums, "group_size": self._group_size}
+        )
+
+    def set_diverged(self, position: Position) -> None:
+        self.set_status("diverged", position, cause=likely_cause(self.job, position.step, self.metrics))
+
+    def set_completed(self, position: Position, model: Callable[[], Named]) -> None:
+        """Judge and record a run that has reached its end. `model` fetches its arrays, if they are needed."""
+        job, last = self.job, self.metrics.get("kept_step", position.step)
+        objectives = [objective for step, objective in self._objectives.items() if step <= last]
+        status, cause, warning = assess(job, self.metrics, objectives, lambda: _has_died(job, model))
+        if status == "diverged":
+            return self.set_diverged(position)
+        trivial = job.trivial()
+        extra: dict[str, Any] = {
+            "metrics": _as_json(self.metrics | errors_in_users_units(job, self.metrics)),
+            "trivial": _as_json(trivial.metrics if trivial else {}),
+        }
+        extra |= {"cause": cause} if cause else {"warning": warning}
+        if position.step < job.trial.budget.steps:
+            extra["stopped_early"] = True
+        self.set_status(status, position, **extra)
+
+    def set_status(self, status: str, position: Position, **extra: Any) -> None:
+        self.flush()
+        job = self.job
+        checksums = {"data_checksum": job.data_checksum, "code_checksum": job.code_checksums}
+        facts = {
+            name: fact for name, fact in job.trial.problem.facts._asdict().items() if isinstance(fact, float)
+        }
+        record = {
+            "status": status,
+            "step": position.step,
+            "steps": job.trial.budget.steps,
+            "eval_every": job.trial.eval_every,
+            "length": length_of(job.request.config),
+            "metrics": {},
+            "seconds": {"load": job.load_seconds} | position.seconds,
+            "group_size": self._group_size,
+            "resolved": job.resolved(),
+            "problem": job.trial.problem.describe() | {"facts": facts},
+            "environment": environment() | checksums,
+            "config_dir": job.request.config_dir,
+            "has_encoding": job.encoding is not None,
+            "copies": self._copies,
+        }
+        self.folder.write_record(record | extra)
+
+
+def _has_died(job: Job, model: Callable[[], Named]) -> bool:
+    """A linear model cannot die, and zero weights may be its optimum."""
+    problem = job.trial.problem
+    if not isinstance(problem, EmpiricalRisk) or problem.is_linear:
+        return False
+    with computing_in(problem.precision):
+        fitted = blank_network(problem.network.model, problem.schema, problem.precision).arrays()
+        arrays = {name: array for name, array in model().items() if not name.startswith("normalizer/")}
+        return is_constant(problem, **rebuilt(fitted, arrays))
+
+
+def _as_json(metrics: dict[str, float]) -> dict[str, float | None]:
+    return {name: value if math.isfinite(value) else None for name, value in metrics.items()}
+
+
+@functools.cache
+def environment() -> dict[str, Any]:
+    device = jax.local_devices()[0]
+    return {
+        "versions": {"python": platform.python_version()}
+        | {name: metadata.version(name) for name in _PACKAGES},
+        "device": device.device_kind,
+        "platform": device.platform,
+        "devices": len(multihost.devices()),
+        "git_commit": _git_commit(),
+    }
+
+
+def _git_commit() -> str | None:
+    """The commit of the repository that the command ran in, with -dirty if tracked files have changed."""
+    command = ["git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
+    try:
+        return subprocess.run(command, capture_output=True, text=True, timeout=5).stdout.strip() or None
+    except (OSError, subprocess.TimeoutExpired):
+        return None

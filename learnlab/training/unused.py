@@ -1,0 +1,143 @@
+"""Warns of settings that the user chose and that the rest of the config leaves with nothing to do."""
+
+import functools
+import logging
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import yaml
+
+from learnlab.config.defaults import SETTLED
+from learnlab.config.overrides import typed_keys
+from learnlab.config.plain import Config, YamlLoader, leaves
+from learnlab.config.setup import Given, Setup, Solved
+from learnlab.engine import device, multihost
+from learnlab.engine.trial import Trial
+from learnlab.files import CONF
+from learnlab.interfaces import Unused
+from learnlab.problems.examples import OnExamples
+from learnlab.problems.risk import EmpiricalRisk, is_validated_network
+
+log = logging.getLogger(__name__)
+
+# The settings that belong to no one component. Each condition is of the setup, the problem, and whether the
+# trial is alone.
+OF_THE_RUN = (
+    Unused(
+        ("train.epochs",),
+        "train.steps wins over it",
+        lambda setup, *_: setup.train.steps and setup.train.epochs,
+    ),
+    Unused(("train.width",), "there is only one trial", lambda setup, problem, alone: alone),
+    Unused(("train.deterministic",), "a CPU always is", lambda *_: device.is_cpu()),
+    Unused(
+        ("train.precision",),
+        "a CPU computes tensorfloat32 as float32",
+        lambda setup, *_: setup.train.precision == "tensorfloat32" and device.is_cpu(),
+    ),
+    Unused(("train.shard",), "there is only one device", lambda *_: len(multihost.devices()) == 1),
+    Unused(
+        (
+            *("train.epochs", "train.eval_every", "train.checkpoint_every", "train.keep"),
+            *("train.clip", "train.accumulate", "train.average", "train.patience"),
+        ),
+        "this model's solver fits in one step",
+        lambda setup, *_: isinstance(setup.objective, Solved),
+    ),
+    Unused(
+        ("train.optimum",),
+        "no reference optimum is solved for beside this model's own fit",
+        lambda setup, *_: isinstance(setup.objective, Solved) and setup.train.optimum is True,
+    ),
+    Unused(
+        ("train.optimum",),
+        "this dataset gives its own optimum, if it has one",
+        lambda setup, *_: isinstance(setup.objective, Given) and setup.train.optimum != "auto",
+    ),
+    Unused(
+        ("train.keep",),
+        "auto keeps the last model, except of a network that has validation examples",
+        lambda setup, problem, _: setup.train.keep == "auto" and not is_validated_network(problem),
+    ),
+    Unused(
+        ("train.limit_lr",),
+        "it applies to SGD, momentum and the accelerated methods, on examples that are not streamed",
+        lambda setup, problem, _: (
+            setup.train.stream
+            or not isinstance(problem, EmpiricalRisk)
+            or not getattr(setup.optimizer, "follows_gradient", False)
+        ),
+    ),
+    Unused(
+        ("train.eval_examples",),
+        "there are no more training examples than that",
+        lambda setup, problem, _: (problem.size or 0) <= (setup.train.eval_examples or 0),
+    ),
+    Unused(("train.accumulate",), "1 is the whole batch", lambda setup, *_: setup.train.accumulate == 1),
+    Unused(
+        ("train.running_statistics",),
+        "the model has no batch norm",
+        lambda setup, problem, _: not (isinstance(problem, EmpiricalRisk) and problem.network.has_statistics),
+    ),
+    Unused(
+        ("dataset.positive", "dataset.scale_target", "dataset.random_labels"),
+        "this model ignores the labels",
+        lambda setup, problem, _: (
+            isinstance(problem, OnExamples) and problem.schema.task in ("clustering", "projection")
+        ),
+    ),
+    Unused(
+        ("dataset.normalize",),
+        "this model reads raw inputs, or they are token ids",
+        lambda setup, problem, _: (
+            isinstance(problem, OnExamples) and problem.data.normalizer.kind != setup.dataset.normalize
+        ),
+    ),
+)
+
+
+def warn_of_unused_settings(trials: Sequence[tuple[Config, Sequence[str], Setup, Trial]]) -> None:
+    """Each trial comes with its config and overrides. A sweep gets each warning once."""
+    found: dict[tuple[str, str], None] = {}
+    for config, overrides, setup, trial in trials:
+        unused = _unused(setup, trial, alone=len(trials) == 1)
+        chosen = typed_keys(overrides) | _set_in_own_yaml(config)
+        found |= {(key, unused[key]): None for key in unused if key in chosen}
+    for key, why in found:
+        warn_of(key, why)
+
+
+def warn_of(key: str, why: str) -> None:
+    log.warning("learnlab: warning: %s has no effect: %s.", key, why)
+
+
+def _set_in_own_yaml(config: Config) -> set[str]:
+    """Hydra keeps no value's source, but one that conf/ never gives its key must be the user's."""
+    shipped = _shipped_values()
+    return {key for key, value in leaves(config) if key in shipped and value not in shipped[key]} - set(
+        SETTLED
+    )
+
+
+@functools.cache
+def _shipped_values() -> dict[str, list[Any]]:
+    """For each key, every value that a file in conf/ gives it."""
+    values = defaultdict(list)
+    for path in CONF.rglob("*.yaml"):
+        text = path.read_text(encoding="utf-8")
+        is_global = path.parent == CONF or text.startswith("# @package _global_")
+        prefix = "" if is_global else f"{path.parent.name}."
+        for key, value in leaves(yaml.load(text, YamlLoader) or {}, prefix):
+            values[key].append(value)
+    return dict(values)
+
+
+def _unused(setup: Setup, trial: Trial, alone: bool) -> dict[str, str]:
+    found = {
+        key: one.reason for one in OF_THE_RUN if one.when(setup, trial.problem, alone) for key in one.keys
+    }
+    monitors = trial.parts.watch.monitors if trial.parts.watch else ()
+    for part in (setup.dataset, trial.parts.optimizer, trial.parts.schedule, *trial.problem.parts, *monitors):
+        found |= part.unused_keys(trial.problem, trial.budget)
+    return found

@@ -1,0 +1,6 @@
+- model.hidden=[4]
+- dataset.limit=64
+- train.batch_size=16
+- train.steps=4
+- optimizer=adam
+- optimizer.lr=0.01
