@@ -129,6 +129,7 @@ def write_samples(folder):
         f'"w{a} w{a}, w{b}",{label}' for (a, b), label in zip(rng.randint(6, size=(60, 2)), y, strict=True)
     ]
     (folder / "text.csv").write_text("\n".join(["text,label", *messages, ",1"]))
+    (folder / "corpus.txt").write_text("\n".join(messages))
     (folder / "libsvm").write_text(
         "\n".join(f"{label} 1:{a} 3:{b}" for (a, b, _), label in zip(x, y, strict=True))
     )
@@ -143,7 +144,7 @@ def write_samples(folder):
         "libsvm": [f"dataset.path={folder / 'libsvm'}"],
         "npz": [f"dataset.path={folder / 'arrays.npz'}"],
         "image_folder": [f"dataset.path={folder / 'images'}"],
-        "corpus": [f"dataset.path={folder / 'text.csv'}", "dataset.context=4"],
+        "corpus": [f"dataset.path={folder / 'corpus.txt'}", "dataset.context=4"],
         "tiny_shakespeare": ["dataset.context=4"],
         "tfds": ["dataset.name=sample"],
     }

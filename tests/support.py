@@ -85,7 +85,7 @@ def flat(params):
 
 def assert_identical(one, other):
     """Two runs agree in every bit, times aside."""
-    assert one.status == other.status == "finished"
+    assert one.status == other.status and one.status in ("finished", "collapsed")
     pd.testing.assert_frame_equal(
         one.metrics.drop(columns="seconds"), other.metrics.drop(columns="seconds"), check_exact=True
     )

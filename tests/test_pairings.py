@@ -78,7 +78,7 @@ def samples(tmp_path_factory):
             patch.setattr(cls, "read", lambda self: stored)
         patch.setattr(Dataset, "load", functools.cache(Dataset.load))
         folder = tmp_path_factory.mktemp("samples")
-        patch.setattr(TinyShakespeare, "text", lambda self: Text([folder / "text.csv"]))
+        patch.setattr(TinyShakespeare, "text", lambda self: Text([folder / "corpus.txt"]))
         yield write_samples(folder)
 
 
@@ -258,7 +258,7 @@ def test_training_and_analysis_warn_and_go_on(train, caplog, monkeypatch):
     config, overrides = compose(["model=naive_bayes", "train.epochs=3"])
     run = train(" ".join(overrides))
     assert run.status == "finished"
-    assert OmegaConf.to_container(run.config) == config
+    assert OmegaConf.to_container(run.config) == config | {"format": 2}
     warnings = [
         learnlab.evaluate(run, ["analysis.split=train", f"analysis.delta={delta}"], quiet=True).summary[
             "warnings"

@@ -27,7 +27,7 @@ def settings():
 import sklearn.datasets, flax.nnx, optax
 before = settings()
 import learnlab
-from learnlab.data.mnist import Mnist
+from learnlab.data.builtin.mnist import Mnist
 Mnist().url_infos()
 run = learnlab.train("{OWN} dataset=arrays model=linear train.steps=2".split(), quiet=True)
 learnlab.resume(run.path, steps=3, trust=True, quiet=True).predict([[0] * 64])

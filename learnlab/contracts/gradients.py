@@ -34,7 +34,7 @@ def accumulate(function: Callable[[Any, Array], Any], batch: Any, key: Array, mi
         return optax.tree.scale(length / count, value)
 
     def term(number: Any) -> Any:
-        return weighted(jax.tree.map(lambda leaf: leaf[number], stacked), number * size, size)
+        return weighted(jax.tree.map(lambda leaf: jnp.asarray(leaf)[number], stacked), number * size, size)
 
     if left:
         total = weighted(jax.tree.map(lambda leaf: leaf[whole * size :], batch), whole * size, left)

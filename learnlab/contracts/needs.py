@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from learnlab.contracts.declarations import Context, Need, require
+from learnlab.contracts.declarations import Need
 from learnlab.contracts.types import Schema
 
 
@@ -53,8 +53,3 @@ ONE_OUTPUT = _of_examples("two classes at most", _many_classes)
 REAL_INPUTS = _of_examples("inputs that are real numbers", _tokens)
 ONE_TARGET = _of_examples("one target an example", _positions)
 TEXT = _of_examples("a text whose next token is predicted", _not_text)
-
-
-def require_images(schema: Schema | None, name: str) -> None:
-    """For a `prepare` that checks for itself, where `requires` would not do."""
-    require([IMAGES], name, Context(schema))

@@ -1,8 +1,10 @@
 """Which parameters decoupled weight decay acts on."""
 
+from collections.abc import Callable
+
 import jax
 
-from learnlab.contracts.roles import matrix_mask
+from learnlab.contracts.roles import matrix_mask, roles_from_shapes
 from learnlab.interfaces import Params, Roles, Unused
 
 UNUSED_SPARING = Unused(
@@ -12,6 +14,6 @@ UNUSED_SPARING = Unused(
 )
 
 
-def decay_mask(spare_vectors: bool, roles: Roles) -> Params | None:
-    """As optax takes it."""
-    return matrix_mask(roles) if spare_vectors else None
+def decay_mask(spare_vectors: bool, roles: Roles) -> Callable[[Params], Params] | None:
+    """As optax takes it. A transformation that is used outside a run has no roles, and goes by shapes."""
+    return (lambda params: matrix_mask(roles or roles_from_shapes(params))) if spare_vectors else None

@@ -31,14 +31,17 @@ QUADRATIC += f" train.precision=float64 train.steps={STEPS}"
 class Given(Problem):
     """Its gradient is the parameters plus the batch."""
 
-    size = init = batch = measure = None
+    size = batch = measure = None
+
+    def init(self, key):
+        return self.data
 
     def loss(self, params, batch, key):
         return sum(((params[name] + batch[name]) ** 2).sum() / 2 for name in params)
 
 
 def stepped(method, start, shifts):
-    problem = Given(data=None, regularizers=(), precision="float64", facts=Facts())
+    problem = Given(data=start, regularizers=(), precision="float64", facts=Facts())
     with jax.enable_x64(True):
         state = method.prepare(problem, Budget(STEPS, None, 1), Constant()).init(problem, start, None)
         step = jax.jit(

@@ -14,7 +14,7 @@ import learnlab
 from learnlab.cli import predict, report
 from learnlab.errors import Refusal
 from learnlab.files import CONF
-from learnlab.report import building, curves
+from learnlab.report import building, curves, sweep_curves
 
 pytestmark = pytest.mark.long
 
@@ -47,8 +47,8 @@ def stored(tmp_path_factory):
     root, x = tmp_path_factory.mktemp("stored"), np.random.default_rng(0).normal(size=60)
     pd.DataFrame({"area": x, "price": 4e5 + 1e5 * x}).to_csv(root / "houses.csv", index=False)
     with pytest.MonkeyPatch.context() as patch:
-        for name in ("plot_run", "plot_sweep"):
-            patch.setattr(curves, name, lambda *args: None)
+        patch.setattr(curves, "plot_run", lambda *args: None)
+        patch.setattr(sweep_curves, "plot_sweep", lambda *args: None)
         for kind, (function, line) in KINDS.items():
             words = f"{COMMON} {RHYTHM} {line} dataset.path={root}/houses.csv hydra.run.dir={root / kind}"
             function(words.split(), quiet=True)

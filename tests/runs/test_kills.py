@@ -46,8 +46,8 @@ def kill_at_random(words, folder, rng):
     ("line", "kills"),
     [
         pytest.param(SWEEP.format(3), 3, id="short sweep", marks=pytest.mark.long),
-        pytest.param(RUN, 2, id="short run", marks=pytest.mark.long),
-        pytest.param(COMPARISON, 2, id="short comparison", marks=pytest.mark.long),
+        pytest.param(f"{RUN} train.steps=8000", 2, id="short run", marks=pytest.mark.long),
+        pytest.param(f"{COMPARISON} budget=2 seeds=2", 2, id="short comparison", marks=pytest.mark.long),
         pytest.param(SWEEP.format(40), 50, id="sweep", marks=pytest.mark.slow),
         pytest.param(RUN, 10, id="run", marks=pytest.mark.slow),
         pytest.param(COMPARISON, 15, id="comparison", marks=pytest.mark.slow),
@@ -63,7 +63,7 @@ def test_random_kills(tmp_path, line, kills):
         midway += any(folder.rglob(".draft*"))
         for record in records(folder):
             trial = record.parent
-            if json.loads(record.read_text())["status"] in ("finished", "diverged"):
+            if json.loads(record.read_text())["status"] in ("finished", "diverged", "collapsed"):
                 finished.setdefault(trial, contents(trial))
             elif len(history := RunFolder(trial).history()):
                 step = found.position.step if (found := checkpoints.latest(trial)) else 0

@@ -296,7 +296,6 @@ def test_a_config_that_is_older_than_some_keys_is_accepted():
         "level",
         "target",
         "methods",
-        "hydra",
     )
     Path("compare.yaml").write_text(
         yaml.dump({"defaults": ["train", "_self_"]} | {k: own[k] for k in released})
