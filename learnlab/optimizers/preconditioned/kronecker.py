@@ -21,6 +21,13 @@ from learnlab.settings import Count, Fraction, NonNegative, Positive
 Sides = tuple[Array | None, Array | None]  # a square matrix for the rows, and one for the columns
 
 
+UNUSED_FREQUENCY = Unused(
+    ("optimizer.frequency",),
+    "no matrix has a side of at most optimizer.max_size, so all moves by Adam",
+    lambda self, problem, budget: not any(self._kept_sides(problem)),
+)
+
+
 class Moments(NamedTuple):
     """Of one parameter, as a matrix or a stack of them."""
 
@@ -39,11 +46,7 @@ class Kronecker(Optimizer):
     scheduled = True
     unused_settings: ClassVar[tuple[Unused, ...]] = (
         UNUSED_SPARING,
-        Unused(
-            ("optimizer.frequency",),
-            "no matrix has a side of at most optimizer.max_size, so all moves by Adam",
-            lambda self, problem, budget: not any(self._kept_sides(problem)),
-        ),
+        UNUSED_FREQUENCY,
         Unused(
             ("optimizer.max_size",),
             "no matrix has a longer side",

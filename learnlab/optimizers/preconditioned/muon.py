@@ -21,6 +21,13 @@ from learnlab.settings import Fraction, NonNegative, Positive
 class Muon(Adapter):
     unused_settings = (
         Unused(
+            ("optimizer.matrices",),
+            "there is no embedding and no head",
+            lambda self, problem, budget: all(
+                role.name in ("hidden", "vector") for role in jax.tree.leaves(problem.roles())
+            ),
+        ),
+        Unused(
             ("optimizer.adam_lr",),
             "it moves vectors such as biases, and there are none",
             lambda self, problem, budget: all(self._moves(problem)),

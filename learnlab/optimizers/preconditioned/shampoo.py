@@ -15,6 +15,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from learnlab.optimizers.preconditioned.kronecker import (
+    UNUSED_FREQUENCY,
     Kronecker,
     Moments,
     between,
@@ -26,6 +27,8 @@ from learnlab.settings import Positive
 
 
 class Shampoo(Kronecker):
+    unused_settings = (UNUSED_FREQUENCY._replace(keys=("optimizer.damping",)),)
+
     damping: Positive
 
     def directions(
