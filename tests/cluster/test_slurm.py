@@ -38,7 +38,8 @@ def test_a_preempted_job_resumes_and_so_does_a_sweep_with_a_cancelled_one(train,
         return record.exists() and json.loads(record.read_text())["status"]
 
     def is_under_way(trial):
-        return lambda: (folder / str(trial) / "metrics.csv").exists() and status(trial) == "running"
+        rows = folder / str(trial) / "metrics.csv"
+        return lambda: rows.exists() and rows.read_text().count("\n") > 2 and status(trial) == "running"
 
     words = [*LEARNLAB, "train", *LINE.split(), "hydra/launcher=submitit_slurm", f"hydra.sweep.dir={folder}"]
     with subprocess.Popen(words, stderr=subprocess.PIPE, text=True) as driver:
