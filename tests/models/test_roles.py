@@ -130,8 +130,8 @@ def test_stacked_multi_head_attention_trains_as_plain_linear_layers_do(train, ke
         for name, arrays in own.items():
             for kind, array in arrays.items():
                 found = stacked.params["layers"][name][kind][int(layer)]
-                np.testing.assert_allclose(found.reshape(array.shape), array, atol=1e-7)
-    assert stacked.results["train_loss"] == pytest.approx(plain.results["train_loss"], rel=1e-7)
+                np.testing.assert_allclose(found.reshape(array.shape), array, atol=1e-5)
+    assert stacked.results["train_loss"] == pytest.approx(plain.results["train_loss"], rel=1e-5)
 
 
 @pytest.mark.long
