@@ -59,8 +59,8 @@ SMALL_ANALYSIS = {
     "sign_examples": 16,
 }
 LAUNCHING = ("per_job",)  # only a launcher reads it; see cli/test_launchers.py
-# These act only on data that calls for them; see data/test_tables.py and data/test_first_command.py.
-WHERE_NEEDED = ("no_label", "date_order", "scale_target", "limit_lr")
+# These act only on data that calls for them; see test_documents, test_tables and test_first_command.
+WHERE_NEEDED = ("field", "no_label", "date_order", "scale_target", "limit_lr")
 FROM_THE_HUB = ("tokenizer", "pretrained")  # any other value would be looked for there
 OF_NETWORKS = [name for name in options("analysis") if name != "pac_bayes"]  # see analysis/test_pac_bayes.py
 NO_ANALYSIS = {("dataset", "quadratic"), ("model", "kmeans"), ("model", "pca")}  # they predict no labels
@@ -133,7 +133,8 @@ def settings(words, groups):
     for prefix, node in nodes.items():
         cls = node and (Train if prefix == "train" else pydoc.locate(node["_target_"]))
         # Nothing reads TFDS here; its own keys are tested beside its reader.
-        names = [field.name for field in dataclasses.fields(Dataset)] if cls is Prepared else node or ()
+        common = {field.name for field in dataclasses.fields(Dataset)}
+        names = [name for name in node or () if cls is not Prepared or name in common]
         found |= {
             f"{prefix}.{n}": alternatives(cls, n, node[n])
             for n in names

@@ -56,6 +56,5 @@ class _Module(nnx.Module):
 
             return jax.lax.cond(vote != 0, voted, lambda: total), None
 
-        return jax.lax.scan(
-            add, jnp.zeros((len(x), self.outputs), self.votes.dtype), (self.votes[...], members)
-        )[0]
+        dtype = jnp.promote_types(self.votes.dtype, "float32")  # as a member's logits are under bfloat16
+        return jax.lax.scan(add, jnp.zeros((len(x), self.outputs), dtype), (self.votes[...], members))[0]

@@ -115,3 +115,8 @@ def test_adaboost_returns_a_perfect_learner_alone(train):
 def test_refusals(line, message):
     with pytest.raises(Refusal, match=message):
         trial_of(line)
+
+
+def test_adaboost_trains_in_bfloat16(train):
+    line = "optimizer=adaboost model=linear dataset.positive=[0] optimizer.round_steps=16 train.steps=48"
+    assert train(f"{line} train.precision=bfloat16").results["test_accuracy"] > 0.95
