@@ -4,8 +4,9 @@ defaults:
 
 run: ???  # the folder of a run, a sweep or a comparison
 train:
-  epochs: null  # either may raise the run's length
+  epochs: null  # any of these may raise the run's length
   steps: null
+  tokens: null
 trust: false  # whether code that the folder names, outside learnlab, may be imported
 
 hydra:

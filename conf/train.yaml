@@ -17,10 +17,11 @@ defaults:
 seed: 0
 train:
   epochs: 5  # a dataset may set its own; auto is 30, but up to 1,000 on few examples and down to 3 on very many
-  steps: null  # wins over epochs
+  tokens: null  # a language model's length, in tokens; wins over epochs
+  steps: null  # wins over both
   batch_size: 128  # or full
   eval_every: null  # in steps; by default one epoch, or one round of a method that has rounds
-  precision: float32  # float32, tensorfloat32, bfloat16 or float64
+  precision: auto  # auto is bfloat16 for a language model on an accelerator, and otherwise float32
   deterministic: false  # whether a GPU must repeat a run to the last bit, at some cost in speed
   optimum: auto  # whether to solve a convex problem first, for `gap`; auto does where that is quick
   checkpoint_every: auto  # in steps; auto keeps saving under 2% of the time
@@ -32,6 +33,7 @@ train:
   limit_lr: false  # whether to lower optimizer.lr to what the curvature allows; auto does unless you give it
   clip: null  # the gradient's greatest norm
   accumulate: null  # micro-batches a step: each batch is differentiated in this many pieces, to save memory
+  micro_batch_size: null  # the most examples that one device differentiates at once; the gradient is accumulated
   average: null  # the decay of a moving average of the weights, which is then the model that is evaluated and saved
   patience: null  # stop after this many evaluations without a lower validation loss
   init_from: null  # a run whose weights to start from

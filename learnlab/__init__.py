@@ -9,6 +9,8 @@ if TYPE_CHECKING:
     from learnlab.api.resuming import resume as resume
     from learnlab.api.training import train as train
     from learnlab.errors import Refusal as Refusal
+    from learnlab.optimizers.accelerated.transformations import acc_adam as acc_adam
+    from learnlab.optimizers.accelerated.transformations import acc_muon as acc_muon
     from learnlab.optimizers.accelerated.transformations import acc_sgd as acc_sgd
     from learnlab.optimizers.accelerated.transformations import acc_sgd_strong as acc_sgd_strong
     from learnlab.optimizers.accelerated.transformations import eval_params as eval_params
@@ -24,6 +26,8 @@ _EXPORTS = {
     "load": "learnlab.studies.loading",
     "Run": "learnlab.runs.loading",
     "Refusal": "learnlab.errors",
+    "acc_adam": "learnlab.optimizers.accelerated.transformations",
+    "acc_muon": "learnlab.optimizers.accelerated.transformations",
     "acc_sgd": "learnlab.optimizers.accelerated.transformations",
     "acc_sgd_strong": "learnlab.optimizers.accelerated.transformations",
     "eval_params": "learnlab.optimizers.accelerated.transformations",

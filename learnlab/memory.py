@@ -3,12 +3,14 @@
 import jax
 import psutil
 
-from learnlab import cgroups
+from learnlab import cgroups, hardware
 from learnlab.errors import Refusal
 
 
 def memory_bytes() -> int:
     """The device's whole memory. What is free changes, and a resumed sweep must be cut up as before."""
+    if described := hardware.described():
+        return described.usable_bytes
     return (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit") or host_memory_bytes()
 
 
@@ -20,7 +22,9 @@ def host_memory_bytes() -> int:
 
 
 def require_memory(needed: float, what: str, remedy: str) -> None:
-    _require(needed, memory_bytes(), f"{what} {{}}, and the device has {{}}. {remedy}")
+    """Refuse what the device cannot hold. Compiling for an absent one goes on, to find how much is needed."""
+    if not hardware.described():
+        _require(needed, memory_bytes(), f"{what} {{}}, and the device has {{}}. {remedy}")
 
 
 def require_host_memory(needed: float, what: str, remedy: str) -> None:

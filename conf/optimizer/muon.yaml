@@ -3,8 +3,16 @@ _target_: learnlab.optimizers.preconditioned.muon.Muon
 lr: 0.02
 beta: 0.95
 weight_decay: 0.0
+cautious_decay: false  # whether only the weights whose update would shrink them decay
+hyperball: false  # whether hidden matrices keep their norm and do not decay; lr is then a step's share of that norm
 ns_steps: 5
+coefficients: jordan  # of the Newton-Schulz iteration; or polar_express, or convergent, which wants 12 steps
 adam_lr: 0.001
+adam_b1: 0.9
+adam_b2: 0.95
+adam_eps: 1.0e-10
+adam_weight_decay: 0.0
+variant: reference  # or optax, with bias-corrected momentum and NAdam
 matrices: auto  # all, or hidden, which leaves embeddings and the output layer to Adam; auto is hidden if there is an embedding
 search:
   lr: {low: 1.0e-3, high: 0.3}

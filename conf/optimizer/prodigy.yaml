@@ -7,6 +7,8 @@ eps: 1.0e-8
 weight_decay: 0.0
 spare_vectors: false  # whether weight decay leaves biases and the gains of norms alone
 d0: 1.0e-6  # the first estimate
+bias_correction: false
+safeguard_warmup: false  # keeps a warm-up from inflating the estimate
 search:
   lr: {low: 0.1, high: 10.0}
   b1: {low: 0.5, high: 0.98, scale: complement}

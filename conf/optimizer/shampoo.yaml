@@ -6,6 +6,8 @@ b2: 0.99
 eps: 1.0e-8
 weight_decay: 0.01
 spare_vectors: false  # whether weight decay leaves biases and the gains of norms alone
+cautious_decay: false  # whether only the weights whose update would shrink them decay
+hyperball: false  # whether hidden matrices keep their norm and do not decay; lr is then a step's share of that norm
 frequency: 10  # steps between updates of the inverse roots
 max_size: 2048  # a longer side of a matrix is not preconditioned
 damping: 1.0e-6  # added to each eigenvalue, as a share of the greatest

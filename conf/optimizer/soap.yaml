@@ -6,8 +6,11 @@ b2: 0.95
 eps: 1.0e-8
 weight_decay: 0.01
 spare_vectors: false  # whether weight decay leaves biases and the gains of norms alone
+cautious_decay: false  # whether only the weights whose update would shrink them decay
+hyperball: false  # whether hidden matrices keep their norm and do not decay; lr is then a step's share of that norm
 frequency: 10  # steps between updates of the eigenbases
-max_size: 2048  # a longer side of a matrix is not preconditioned
+max_size: 10000  # a longer side of a matrix is not preconditioned
+convolutions: axes  # a factor for each axis; or matrix, which joins the inputs' axes
 search:
   lr: {low: 1.0e-4, high: 0.1}
   b1: {low: 0.5, high: 0.98, scale: complement}

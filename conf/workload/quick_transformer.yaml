@@ -11,6 +11,7 @@ overrides:
   - schedule.warmup_fraction=0.05
   - train.batch_size=32
   - train.epochs=3
+  - train.precision=float32  # as in the stored results, on any device
   - train.eval_every=48
   - train.eval_examples=64
 metric: loss

@@ -10,7 +10,7 @@ from omegaconf import DictConfig
 
 from learnlab.api.runner import Runner, arguments_from, library_call
 from learnlab.config.arguments import Arguments, arguments_of, explained
-from learnlab.config.composing import plain
+from learnlab.config.composing import plain, requests_gpu
 from learnlab.config.job_settings import job_environment, run_as_job
 from learnlab.config.overrides import group_of, typed_keys
 from learnlab.config.plain import MAX_TRIALS
@@ -128,7 +128,9 @@ def _plan(config: DictConfig, folder: ComparisonFolder) -> Plan:
         config_dir=arguments.config_dir,
         settings=settings,
         workloads=[
-            WorkloadComposer(arguments, schedule, name, definition, keys).workload(methods, settings)
+            WorkloadComposer(arguments, schedule, name, definition, keys, requests_gpu(config)).workload(
+                methods, settings
+            )
             for name, definition in workloads.items()
         ],
         suite=suite,

@@ -8,6 +8,7 @@ import pandas as pd
 
 from learnlab.api.comparing import complete
 from learnlab.api.runner import Runner, library_call
+from learnlab.config.setup import Tokens
 from learnlab.config.trust import require_trust
 from learnlab.errors import Refusal
 from learnlab.files import absolute
@@ -24,6 +25,11 @@ from learnlab.training.resuming import remaining_work
 class Length(Component):
     epochs: Count | None
     steps: Count | None
+    tokens: Tokens | None
+
+    @property
+    def given(self) -> dict[str, int]:
+        return {key: value for key, value in dataclasses.asdict(self).items() if value}
 
 
 @library_call()
@@ -32,6 +38,7 @@ def resume(
     *,
     epochs: int | None = None,
     steps: int | None = None,
+    tokens: int | None = None,
     trust: bool = False,
     quiet: bool = False,
 ) -> Run | pd.DataFrame:
@@ -41,6 +48,7 @@ def resume(
         path: Its folder.
         epochs: A greater length, in epochs.
         steps: A greater length, in steps.
+        tokens: A greater length, in a language model's tokens.
         trust: Whether classes that the folder names outside learnlab may be imported.
         quiet: Whether to print no progress and no results.
 
@@ -52,7 +60,7 @@ def resume(
         >>> learnlab.resume(run.path, steps=10, quiet=True).record["step"]
         10
     """
-    length = construct(Length, {"epochs": epochs, "steps": steps}, "")
+    length = construct(Length, {"epochs": epochs, "steps": steps, "tokens": tokens}, "")
     continue_folder(absolute(path), length, trust, Runner(quiet))
     return load(path, trust=trust)
 
@@ -61,7 +69,7 @@ def continue_folder(
     path: Path, length: Length, trust: bool, runner: Runner
 ) -> RunFolder | SweepFolder | ComparisonFolder:
     if (comparison := ComparisonFolder(path)).exists():
-        if length.epochs or length.steps:
+        if length.given:
             raise Refusal("A comparison cannot be extended: its methods were tuned for its length.")
         plan = comparison.plan()
         for method in plan.methods:
@@ -69,8 +77,8 @@ def continue_folder(
         complete(Comparison(plan, comparison), runner)
         return comparison
     folder = open_folder(path)
-    work, listed = remaining_work(folder, length.epochs, length.steps, trust)
-    typed = [f"train.{key}={value}" for key, value in dataclasses.asdict(length).items() if value]
+    work, listed = remaining_work(folder, length.given, trust)
+    typed = [f"train.{key}={value}" for key, value in length.given.items()]
     if isinstance(folder, RunFolder):
         runner.run(work, typed)
     else:

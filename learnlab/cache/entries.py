@@ -40,12 +40,22 @@ def is_hashed(name: str) -> bool:
 def writing(root: Path, name: str) -> Iterator[Path]:
     """Yield the path of a draft, which then becomes the entry `name`."""
     (root / name).parent.mkdir(parents=True, exist_ok=True)
-    if not is_hashed(name):  # an empty receipt claims the draft, in case this process is killed
-        _receipt(root, name).parent.mkdir(parents=True, exist_ok=True)
-        _receipt(root, name).touch()
+    claim_draft(root, name)
     with replacing(root / name) as draft:
         yield draft
     claim(root, name)
+
+
+def partial(root: Path, name: str) -> Path:
+    """The draft of a download, which a later process may continue."""
+    return (root / name).with_name(f".00000000.{Path(name).name}")
+
+
+def claim_draft(root: Path, name: str) -> None:
+    """An empty receipt makes a draft learnlab's, in case this process is killed."""
+    if not is_hashed(name):
+        _receipt(root, name).parent.mkdir(parents=True, exist_ok=True)
+        _receipt(root, name).touch()
 
 
 def claim(root: Path, name: str) -> None:

@@ -22,6 +22,7 @@ COMMANDS = {
     "predict": "Apply a trained model: run=DIR input=FILE output=FILE.csv",
     "compare": "Tune methods equally, and say whether they differ: optimizers=[A,B], suite=NAME, plan=FILE",
     "report": "Draw a run, a sweep, a comparison or all outputs as one page: run=DIR",
+    "compile": "Compile a job for a GPU that need not be there, and say whether it fits: device=h100",
     "check": "Run the contract suite on a method: optimizer=NAME",
     "list": "Show every option of every group",
 }

@@ -16,7 +16,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from learnlab.config.hydra_private import ConfigLoaderImpl, create_config_search_path, get_args_parser
-from learnlab.config.overrides import key_of, mended, parsed, parses, unreadable
+from learnlab.config.overrides import key_of, mended, parsed, parses, unreadable, with_added_keys
 from learnlab.config.trust import allow_imports_from
 from learnlab.errors import Refusal, suggest, unknown_key
 from learnlab.files import CONF
@@ -56,9 +56,10 @@ class Arguments(NamedTuple):
     def compose_command(self, command: str) -> DictConfig:
         """The config of a command such as `train`, or the one that --config-name chose for it."""
         name = self.config_name or command
-        if self.multirun and command != "train":
+        can_sweep = command in ("train", "compile")
+        if self.multirun and not can_sweep:
             raise Refusal(f"-m applies to `learnlab train`, not to `learnlab {command}`.")
-        config = self.compose(name, self.overrides, sweeping=command == "train")
+        config = self.compose(name, self.overrides, sweeping=can_sweep)
         if self.multirun:
             config.hydra.mode = RunMode.MULTIRUN
         elif config.hydra.mode != RunMode.MULTIRUN and any(
@@ -73,7 +74,9 @@ class Arguments(NamedTuple):
 
 def compose(loader: Loader, name: str, overrides: Sequence[str], sweeping: bool = False) -> DictConfig:
     """The config `name` under these overrides, of which some may be swept if `sweeping`."""
-    return loader.load_configuration(name, list(overrides), RunMode.MULTIRUN if sweeping else RunMode.RUN)
+    return loader.load_configuration(
+        name, with_added_keys(overrides), RunMode.MULTIRUN if sweeping else RunMode.RUN
+    )
 
 
 def parse_arguments(words: Sequence[str]) -> Arguments:

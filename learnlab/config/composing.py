@@ -1,6 +1,7 @@
 """From Hydra's configs and sweep overrides to plain requests."""
 
 import contextlib
+import glob
 import itertools
 import math
 from collections.abc import Iterator, Sequence
@@ -47,7 +48,8 @@ def plain(config: DictConfig, only: Sequence[str] | None = None) -> dict[str, An
             "",
             *(_TOKENIZERS if key == "tokenizer" else ()),
         )
-        if is_name and absolute(str(name)).exists():
+        is_pattern = is_name and key.endswith("path") and any(glob.iglob(str(name)))  # noqa: PTH207
+        if is_pattern or (is_name and absolute(str(name)).exists()):
             keys[group][key] = str(absolute(str(name)))
     return keys
 
@@ -74,6 +76,16 @@ def is_multirun(config: DictConfig) -> bool:
 def choice(config: DictConfig, group: str) -> str | None:
     """The option that a composed config has from a group, such as hydra/launcher."""
     return config.hydra.runtime.choices.get(group)
+
+
+def requests_gpu(config: DictConfig) -> bool:
+    """By any of submitit's keys for that."""
+    launcher = config.hydra.launcher
+    given = {key: launcher.get(key) for key in ("gpus_per_node", "gpus_per_task", "gres")}
+    given |= dict(launcher.get("additional_parameters") or {})
+    return any(
+        value and ("gpus" in key or (key == "gres" and "gpu" in value)) for key, value in given.items()
+    )
 
 
 def task_overrides(hydra: Any) -> list[str]:
@@ -153,5 +165,6 @@ def sweep_requests(
         if reads_hydra or any("${hydra:" in text for text in job):
             HydraConfig.instance().set_config(config)
         path = absolute(root / str(config.hydra.sweep.subdir))
-        requests.append(Request(path, resolve_defaults(plain(config), job), list(job), config_dir))
+        resolved = resolve_defaults(plain(config), job, is_sent_to_gpu=requests_gpu(master))
+        requests.append(Request(path, resolved, list(job), config_dir))
     return requests

@@ -12,7 +12,7 @@ from collections.abc import Collection, Sequence
 import yaml
 
 from learnlab.config.overrides import typed_keys
-from learnlab.config.plain import CONFIG_FORMAT, Config, YamlLoader
+from learnlab.config.plain import CONFIG_FORMAT, LENGTH_KEYS, Config, YamlLoader
 from learnlab.errors import Refusal
 from learnlab.files import CONF
 
@@ -27,10 +27,16 @@ _OF_STORED_RUNS = {"dataset.rules", "train.roles"}  # see learnlab.runs.migrate
 _INSTEAD_OF_AUTO = {"epochs": 30, "keep": "last"}  # under `train`
 
 
-def resolve_defaults(config: Config, overrides: Sequence[str], in_comparison: bool = False) -> Config:
-    """In a comparison every method gets the plain model and 30 epochs, and is scored at the end."""
+def resolve_defaults(
+    config: Config, overrides: Sequence[str], in_comparison: bool = False, is_sent_to_gpu: bool = False
+) -> Config:
+    """Return the config that is trained and stored.
+
+    In a comparison every method gets the plain model and 30 epochs, and is scored at the end.
+    `is_sent_to_gpu` says that a launcher will run it on a GPU, whatever this machine has.
+    """
     # It imports JAX, which must wait until hydra.job.env_set has been applied.
-    from learnlab.config.presets import drop_preset_leftovers, settle_options
+    from learnlab.config.presets import automatic_precision, drop_preset_leftovers, settle_options
 
     config, typed = {key: copy.copy(node) for key, node in config.items()}, typed_keys(overrides)
     for key in typed & _OF_STORED_RUNS:
@@ -40,6 +46,10 @@ def resolve_defaults(config: Config, overrides: Sequence[str], in_comparison: bo
     if not in_comparison:  # a comparison does the same with overrides, which its commands show
         drop_preset_leftovers(config, overrides)
     model, train = _node(config, "model"), _node(config, "train")
+    if train.get("precision") == "auto":
+        train["precision"] = automatic_precision(config, is_sent_to_gpu)
+    if "train.tokens" in typed and "train.steps" not in typed and train.get("tokens"):
+        train["steps"] = None  # a preset's
     if _holds_a_sparse_matrix(config) and "dataset.normalize" not in typed:
         config["dataset"]["normalize"] = "none"  # as for a LIBSVM file: centring would touch every feature
     if in_comparison:
@@ -49,7 +59,7 @@ def resolve_defaults(config: Config, overrides: Sequence[str], in_comparison: bo
         del model["linear_start"]
         if not in_comparison and _is_first_command(config, typed):
             model["linear_start"] = True
-    has_length = bool(typed & {"train.epochs", "train.steps"})
+    has_length = bool(typed.intersection(LENGTH_KEYS))
     if has_length and not model.get("linear_start"):
         _drop_auto(train, {"train.keep"} - typed)
     if train.get("limit_lr") == "auto":

@@ -35,13 +35,3 @@ def launch_jobs(config: DictConfig, folder: Path, count: int, job: Callable[[Dic
         ) from error
     for result in results:
         _ = result.return_value  # raises what the job raised
-
-
-def requests_gpu(config: DictConfig) -> bool:
-    """By any of submitit's keys for that."""
-    launcher = config.hydra.launcher
-    given = {key: launcher.get(key) for key in ("gpus_per_node", "gpus_per_task", "gres")}
-    given |= dict(launcher.get("additional_parameters") or {})
-    return any(
-        value and ("gpus" in key or (key == "gres" and "gpu" in value)) for key, value in given.items()
-    )

@@ -18,6 +18,8 @@ from learnlab.files import without_interpolation
 _NAMING_KEYS = {
     f"dataset.{key}" for key in ("target", "input", "columns", "ignore", "categorical", "positive", "field")
 }
+# Any optimizer has these, though its YAML does not list them.
+_ADDED = ("optimizer.lr_scale.", "optimizer.search.lr_scale")
 
 
 @functools.lru_cache(maxsize=2**16)
@@ -80,6 +82,8 @@ def mended(override: str) -> str:
     key = start.removesuffix("=")
     if key == "+experiment":  # the habit of other Hydra projects
         return override[1:]
+    if key.startswith(_ADDED):
+        return f"++{override}"
     # A shell strips the quotes from a path, and Hydra's grammar has no accents, brackets or commas.
     names_a_place = key in ("run", "input", "output", "plan") or key.endswith(".dir")
     may_be_swept = key.endswith("path") or key in ("train.init_from", "model.pretrained", "dataset.tokenizer")
@@ -93,6 +97,11 @@ def mended(override: str) -> str:
             return f"{key}=[{','.join(quoted(name) for name in names)}]"
         return f"{key}={quoted(value)}"
     return override
+
+
+def with_added_keys(overrides: Iterable[str]) -> list[str]:
+    """For overrides from a file, which were not mended."""
+    return [f"++{override}" if override.startswith(_ADDED) else override for override in overrides]
 
 
 def _path_meant(override: str, value: str, is_one_path: bool) -> str | None:

@@ -13,6 +13,7 @@ Config = dict[str, Any]
 YamlLoader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 YamlDumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
 
+LENGTH_KEYS = ("train.epochs", "train.steps", "train.tokens")
 MAX_TRIALS = 20_000
 CONFIG_FORMAT = 2  # a resolved config has it as its key `format`
 
@@ -50,7 +51,8 @@ def foreign_targets(config: Config) -> list[str]:
 def length_of(config: Config) -> str:
     """The override that sets a run's length."""
     train = config.get("train") or {}
-    return f"train.steps={train['steps']}" if train.get("steps") else f"train.epochs={train.get('epochs')}"
+    key = next((key for key in ("steps", "tokens") if train.get(key)), "epochs")
+    return f"train.{key}={train.get(key)}"
 
 
 def is_setting(key: str) -> bool:

@@ -1,17 +1,20 @@
 """Settles what one option of a command implies for another's keys. The stored config holds the result."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import yaml
 
+from learnlab import hardware
 from learnlab.config.overrides import key_of, split
 from learnlab.config.plain import Config, YamlLoader, foreign_targets
 from learnlab.config.user_code import code_checksums
 from learnlab.data.dataset import Dataset
+from learnlab.data.tokens.windows import Windows
 from learnlab.files import CONF
-from learnlab.interfaces import Optimizer
-from learnlab.models import gpt2
+from learnlab.interfaces import Optimizer, Precision
+from learnlab.models import pretrained
+from learnlab.models.llama import Llama
 from learnlab.models.transformer import Transformer
 from learnlab.optimizers.first_order.by_name import ByName, factories, usual_rate
 from learnlab.settings import ANNOTATIONS, Component, locate
@@ -23,16 +26,36 @@ def settle_options(config: Config, overrides: Sequence[str]) -> None:
     """Change a config whose groups are its own."""
     typed = {key_of(word): split(word)[1] for word in overrides}
     model, optimizer = config.get("model"), config.get("optimizer")
-    if _is(model, Transformer) and isinstance(source := config["model"].get("pretrained"), str):
-        shape = gpt2.shape_of(source)._asdict()
-        config["model"] |= {name: size for name, size in shape.items() if f"model.{name}" not in typed}
+    for family in (Transformer, Llama):
+        if _is(model, family) and isinstance(source := config["model"].get("pretrained"), str):
+            settings = pretrained.settings_for(source, family.option_name())
+            config["model"] |= {name: own for name, own in settings.items() if f"model.{name}" not in typed}
     if _names_a_class(dataset := config.get("dataset")) and foreign_targets({"dataset": dataset}):
         code_checksums({"dataset": dataset})  # notes its version, before it is imported
         if issubclass(locate(Component, dataset, "dataset"), Dataset):
             config["dataset"].setdefault("infer_next_token", True)
+    if _names_a_class(optimizer) and foreign_targets({"optimizer": optimizer}):
+        _drop_inherited_options(config["optimizer"], typed)
     if _is(optimizer, ByName) and config["optimizer"].get("lr") == "auto":
         name = str(config["optimizer"].get("name"))
         config["optimizer"] |= {"lr": usual_rate(name)} if name in factories() else {}
+
+
+def _drop_inherited_options(node: Config, typed: Collection[str]) -> None:
+    """A user's YAML may build on a built-in's, whose options its class need not have while they are off."""
+    code_checksums({"optimizer": node})  # notes its version, before it is imported
+    known = {field.name for field in dataclasses.fields(locate(Optimizer, node, "optimizer"))}
+    for name in node.keys() - known:
+        if (node[name] is False or node[name] is None) and f"optimizer.{name}" not in typed:
+            del node[name]
+
+
+def automatic_precision(config: Config, is_sent_to_gpu: bool) -> Precision:
+    """bfloat16 for a language model on an accelerator that has it, and otherwise float32."""
+    dataset = config.get("dataset")
+    is_text = _names_a_class(dataset) and issubclass(locate(Component, dataset, "dataset"), Windows)
+    is_language_model = is_text or _is(config.get("model"), Llama)
+    return "bfloat16" if is_language_model and (is_sent_to_gpu or hardware.has_bfloat16()) else "float32"
 
 
 def drop_preset_leftovers(config: Config, overrides: Sequence[str]) -> None:

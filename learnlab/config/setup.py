@@ -1,6 +1,5 @@
 """Validates a plain config, and turns it into components and the problem that they make."""
 
-import importlib.util
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -34,18 +33,31 @@ from learnlab.problems.posterior import Gaussian, PosteriorRisk
 from learnlab.problems.risk import empirical_risk
 from learnlab.problems.streamed import StreamedRisk
 from learnlab.schedules import Constant
-from learnlab.settings import Auto, Component, Count, Positive, Seed, build, construct
+from learnlab.settings import (
+    Auto,
+    Component,
+    Count,
+    NonNegative,
+    Positive,
+    Seed,
+    build,
+    construct,
+    locate,
+    schemas,
+)
 from learnlab.solvers.solver import Fit, Solver
 
 MAX_STEPS = 2**31 - 4
 AUTO_EXAMPLES = 128 * 1_000, 128 * 20_000  # the fewest and the most that train.epochs=auto aims to show
 
+Tokens = Annotated[int, pydantic.Field(gt=0, lt=2**53)]
 Load = Callable[[Dataset, bool], Data]  # reads a dataset, for streaming or not
 
 
 class Train(Component):
     epochs: Count | Auto | None
     steps: Count | None
+    tokens: Tokens | None = None
     batch_size: Count | Literal["full"]
     eval_every: Count | None
     precision: Precision
@@ -60,6 +72,7 @@ class Train(Component):
     limit_lr: bool | Auto = False
     clip: Positive | None = None
     accumulate: Count | None = None
+    micro_batch_size: Count | None = None
     average: Annotated[float, pydantic.Field(gt=0, lt=1)] | None = None
     patience: Count | None = None
     init_from: str | None = None
@@ -67,21 +80,30 @@ class Train(Component):
     deterministic: bool = False
     roles: Literal["layers", "shapes"] = "layers"  # what gives the parameters' roles; see runs.migrate
 
-    def budget(self, size: int | None) -> Budget:
-        """For a training split of this size; None where there are no examples."""
-        batch_size, steps_per_epoch = None, 1
+    def budget(self, problem: Problem) -> Budget:
+        """`steps` wins over `tokens`, and that over `epochs`."""
+        size, batch_size, steps_per_epoch = problem.size, None, 1
         if self.batch_size != "full":
             if size is None:
                 raise Refusal("This dataset has no examples to batch. Leave train.batch_size unset.")
             if self.batch_size < size:
                 batch_size, steps_per_epoch = self.batch_size, size // self.batch_size
-        steps = self.steps or self._epochs(size or 1) * steps_per_epoch
+        steps = self.steps or self._steps_for_tokens(problem, batch_size or size or 1)
+        steps = steps or self._epochs(size or 1) * steps_per_epoch
         if steps > MAX_STEPS:
             raise Refusal(
                 f"The run would take {steps:,} steps, and the limit is {MAX_STEPS:,}. "
-                "Lower train.epochs or train.steps."
+                "Lower train.epochs, train.steps or train.tokens."
             )
         return Budget(steps, batch_size, steps_per_epoch)
+
+    def _steps_for_tokens(self, problem: Problem, examples: int) -> int | None:
+        """The fewest that take in `tokens`, with so many `examples` in each."""
+        if self.tokens is None:
+            return None
+        if not problem.example_tokens:
+            raise Refusal("train.tokens needs a language model's dataset. Set train.epochs or train.steps.")
+        return -(-self.tokens // (examples * problem.example_tokens))
 
     def _epochs(self, size: int) -> int:
         """`auto` is 30; but up to 1,000 for a small split, and down to 3 for a large one."""
@@ -156,7 +178,7 @@ class Trained(NamedTuple):
             not any(r.acts_on_examples for r in regularizers),
         )
         risk = replace(risk, sparse_batches=is_sparse(data.splits.train.x) and all(takers))
-        budget = train.budget(risk.size)
+        budget = train.budget(risk)
         spectrum = self.optimizer.uses_spectrum(budget)
         if self.optimizer.proximal and risk.has_l1 and train.optimum is not True:
             return replace(risk, facts=convex_facts(risk.without_l1(), data.identity, False, spectrum)), data
@@ -176,8 +198,6 @@ Objective = Given | Solved | Trained
 def _loaded(dataset: Dataset, train: Train, load: Load) -> Data:
     if train.stream and (train.batch_size == "full" or train.optimum is True):
         refuse_whole_split()
-    if train.stream and not importlib.util.find_spec("grain"):
-        raise Refusal("train.stream=true needs Grain. Install learnlab with the extra `stream`.")
     return load(dataset, train.stream)
 
 
@@ -212,7 +232,7 @@ class Setup(NamedTuple):
 def parse(config: Config) -> Setup:
     top = construct(_Top, config, "")
     train = construct(Train, _without_search(top.train), "train")
-    if train.epochs is None and train.steps is None:
+    if train.epochs is None and train.steps is None and train.tokens is None:
         raise Refusal("Set train.epochs or train.steps.")
     objective, optimizer = _objective_and_optimizer(top, train)
     if top.posterior:
@@ -233,7 +253,7 @@ def _objective_and_optimizer(top: _Top, train: Train) -> tuple[Objective, Optimi
     if isinstance(dataset, Oracle):
         if top.model or top.loss:
             raise Refusal("This dataset is a whole objective. Leave model and loss unset.")
-        return Given(dataset), build(Optimizer, top.optimizer, "optimizer")
+        return Given(dataset), build_optimizer(top.optimizer)
     model = build((Model, Solver), top.model, "model")
     if isinstance(model, Solver):
         if top.optimizer or top.loss or (train.steps, train.batch_size) != (1, "full"):
@@ -242,8 +262,24 @@ def _objective_and_optimizer(top: _Top, train: Train) -> tuple[Objective, Optimi
                 "train.steps and train.batch_size unset."
             )
         return Solved(dataset, model), Fit()
-    optimizer = build(Optimizer, top.optimizer, "optimizer")
+    optimizer = build_optimizer(top.optimizer)
     return Trained(dataset, optimizer.wrap(model), build(Loss, top.loss, "loss"), optimizer), optimizer
+
+
+class _RoleFactors(Component):
+    embedding: NonNegative | None = None
+    hidden: NonNegative | None = None
+    head: NonNegative | None = None
+    vector: NonNegative | None = None
+
+
+def build_optimizer(node: Any) -> Optimizer[Any]:
+    """Any optimizer takes `lr_scale`, unless its class has a key of that name."""
+    if "lr_scale" in schemas(locate(Optimizer, node, "optimizer")) or "lr_scale" not in node:
+        return build(Optimizer, node, "optimizer")
+    given = vars(construct(_RoleFactors, node["lr_scale"] or {}, "optimizer.lr_scale"))
+    optimizer = build(Optimizer, {key: own for key, own in node.items() if key != "lr_scale"}, "optimizer")
+    return replace(optimizer, _lr_scale={role: own for role, own in given.items() if own is not None} or None)
 
 
 def _without_search(node: Any) -> Any:

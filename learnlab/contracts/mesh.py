@@ -7,7 +7,8 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
+
+from learnlab import hardware
 
 BATCH_AXIS = "examples"  # the mesh has it while a step is traced for train.shard=batch or fsdp
 
@@ -32,11 +33,12 @@ def map_over_devices(
 ) -> list[Any]:
     """Apply `function` to each item of each stack: a pytree whose arrays share `depth` leading axes.
 
-    Under data parallelism, items of equal shapes are dealt out among the devices. That is for operations
-    which XLA cannot shard and would repeat on each, such as an eigendecomposition.
+    On an accelerator, items of equal shapes form one batch. Under data parallelism each device takes a part
+    of it, where XLA would repeat an eigendecomposition on all, or communicate at each matrix multiplication.
+    One CPU takes the items in turn, which keeps each in its cache.
     """
     devices = batch_devices()
-    if devices == 1:
+    if devices == 1 and hardware.platform() == "cpu":
         return [over_stack(function, depth)(stack) for stack, depth in zip(stacks, depths, strict=True)]
     flat = [
         jax.tree.map(lambda leaf, depth=depth: leaf.reshape(-1, *leaf.shape[depth:]), stack)
@@ -46,17 +48,17 @@ def map_over_devices(
     for number, stack in enumerate(flat):
         leaves, structure = jax.tree.flatten(stack)
         groups[structure, *(leaf.shape[1:] for leaf in leaves)].append(number)
-    sharded = jax.shard_map(
-        jax.vmap(function), in_specs=jax.P(BATCH_AXIS), out_specs=jax.P(BATCH_AXIS), check_vma=False
-    )
+    batched = jax.vmap(function)
+    if devices > 1:
+        batched = jax.shard_map(
+            batched, in_specs=jax.P(BATCH_AXIS), out_specs=jax.P(BATCH_AXIS), check_vma=False
+        )
     results: list[Any] = [None] * len(stacks)
     for members in groups.values():
         counts = [len(jax.tree.leaves(flat[number])[0]) for number in members]
-        padded = np.arange(-(-sum(counts) // devices) * devices) % sum(counts)
-        joined = jax.tree.map(
-            lambda *leaves, rows=padded: jnp.concatenate(leaves)[rows], *(flat[n] for n in members)
-        )
-        mapped = sharded(joined)
+        padding = [jax.tree.map(lambda leaf: leaf[:1], flat[members[0]])] * (-sum(counts) % devices)
+        parts = [*(flat[number] for number in members), *padding]
+        mapped = batched(jax.tree.map(lambda *leaves: jnp.concatenate(leaves), *parts))
         for number, end, count in zip(members, itertools.accumulate(counts), counts, strict=True):
             shape = jax.tree.leaves(stacks[number])[0].shape[: depths[number]]
             results[number] = _unstacked(mapped, slice(end - count, end), shape)

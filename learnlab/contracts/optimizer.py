@@ -3,9 +3,11 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, ClassVar, Generic, NamedTuple, Self
+from typing import Any, ClassVar, Generic, Literal, NamedTuple, Self
 
+import jax
 import numpy as np
+import optax
 from jax import Array
 from typing_extensions import TypeVar
 
@@ -13,6 +15,7 @@ from learnlab.contracts.declarations import Declaring
 from learnlab.contracts.model import Model
 from learnlab.contracts.problem import Facts, Problem, known
 from learnlab.contracts.types import Budget, Metrics, Params, Scalar, State
+from learnlab.errors import Refusal
 
 P = TypeVar("P", bound=Problem, default=Problem)
 _STEPPING = {"init", "start", "step", "move", "refresh", "review", "measure", "correction", "visit"}
@@ -38,6 +41,7 @@ class Tick(NamedTuple):
     step: Array  # steps already taken
     key: Array  # depends on the seed and the step alone
     schedule: Schedule
+    is_ordinary: bool = False  # whether the step is compiled only for those without `has_occasional_work`
 
     def step_size(self, lr: Scalar) -> Scalar:
         return self.schedule(lr, self.step)
@@ -73,14 +77,48 @@ class Optimizer(Declaring, ABC, Generic[P]):
     proximal: ClassVar[bool] = False
     # Whether it leaves a batch's inputs to the problem, and so can be given sparse ones.
     takes_sparse: ClassVar[bool] = True
+    # Who applies `optimizer.lr_scale`: the method, through `scaled`; the engine, to each step's change in
+    # `params`; or nobody, where that would break the method.
+    scaled_by: ClassVar[Literal["method", "engine", "nobody"]] = "engine"
+
+    _lr_scale: dict[str, Scalar] | None = None
 
     def __init_subclass__(cls) -> None:
         """A user's class that writes its own steps has neither, unless it says so."""
         super().__init_subclass__()
+        if "step" in vars(cls) and "scaled_by" not in vars(cls) and cls.scaled_by == "method":
+            cls.scaled_by = "engine"
         if not cls.__module__.startswith("learnlab.") and _STEPPING & vars(cls).keys():
             cls.proximal, cls.takes_sparse = (
                 vars(cls).get(name, False) for name in ("proximal", "takes_sparse")
             )
+
+    @property
+    def role_factors(self) -> dict[str, Scalar]:
+        """`optimizer.lr_scale`: what multiplies the updates of some roles."""
+        return self._lr_scale or {}
+
+    def scaled(self, problem: Problem, updates: Params) -> Params:
+        """Multiply each array by its role's factor."""
+        factors = self.role_factors
+        if not factors:
+            return updates
+        return jax.tree.map(lambda own, role: factors.get(role.name, 1) * own, updates, problem.roles())
+
+    def scaled_step(self, problem: P, state: State, batch: Any, tick: Tick) -> tuple[State, Info]:
+        """What the engine calls: `step`, with `optimizer.lr_scale` applied."""
+        stepped, info = self.step(problem, state, batch, tick)
+        if not self.role_factors or self.scaled_by == "method":
+            return stepped, info
+        old, new = self.params(state), self.params(stepped)
+        moved = problem.project(optax.tree.add(old, self.scaled(problem, optax.tree.sub(new, old))))
+        replacements = dict(zip(map(id, jax.tree.leaves(new)), jax.tree.leaves(moved), strict=True))
+        if not replacements.keys() <= set(map(id, jax.tree.leaves(stepped))):
+            raise Refusal(
+                f"optimizer.lr_scale cannot reach the updates of {type(self).__name__}, whose state does not "
+                'hold its parameters. Set scaled_by = "method" there, and pass its updates through `scaled`.'
+            )
+        return jax.tree.map(lambda leaf: replacements.get(id(leaf), leaf), stepped), info
 
     def wrap(self, model: Model) -> Model:
         """The model that this method's `params` belong to, such as an ensemble of the chosen one."""
@@ -119,6 +157,14 @@ class Optimizer(Declaring, ABC, Generic[P]):
     def host_steps(self, problem: P) -> HostSteps | None:
         """A quicker way for a CPU to take many steps, outside JAX. It must agree with `step` to rounding."""
         return None
+
+    def has_occasional_work(self, step: int) -> bool:
+        """On the host: whether `step` may take a branch that most steps skip, such as a factorization.
+
+        A GPU waits for the host at each branch. So if a method overrides this, its other steps are compiled
+        apart, with `tick.is_ordinary`, under which it leaves the branch out.
+        """
+        return False
 
     def period(self, budget: Budget) -> int | None:
         """The steps in a round. `refresh` runs before each round and `review` after it; never, for None."""

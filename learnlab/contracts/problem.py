@@ -13,6 +13,7 @@ from jax import Array
 
 from learnlab.contracts.declarations import Declaring
 from learnlab.contracts.gradients import SHAPING, accumulate, clip_by_global_norm
+from learnlab.contracts.mesh import batch_devices
 from learnlab.contracts.regularizer import LossGradient, Regularizer
 from learnlab.contracts.roles import Roles, roles_from_shapes
 from learnlab.contracts.types import Fetched, Metrics, ModelState, Params, Precision, Scalar
@@ -50,11 +51,17 @@ class Problem(Component, ABC):
     facts: Facts
     gradient_clip: float | None = None  # train.clip
     micro_batches: int = 1  # train.accumulate
+    micro_batch_size: int | None = None  # train.micro_batch_size
 
     @property
     @abstractmethod
     def size(self) -> int | None:
         """The number of training examples; None where gradients come from an oracle."""
+
+    @property
+    def example_tokens(self) -> int | None:
+        """For a language model: the tokens in one example."""
+        return None
 
     @abstractmethod
     def init(self, key: Array) -> Params: ...
@@ -156,7 +163,7 @@ class Problem(Component, ABC):
 
         @jax.custom_vjp
         def value(params: Params) -> Array:
-            loss = accumulate(functools.partial(self.loss, params), batch, key, self.micro_batches)
+            loss = accumulate(functools.partial(self.loss, params), batch, key, self.micro_batches_in(batch))
             return loss + self.penalty(params)
 
         value.defvjp(
@@ -172,7 +179,7 @@ class Problem(Component, ABC):
 
         def accumulated(params: Params) -> tuple[Array, Params]:
             of_micro_batch = functools.partial(jax.value_and_grad(self.loss), params)
-            return accumulate(of_micro_batch, batch, key, self.micro_batches)
+            return accumulate(of_micro_batch, batch, key, self.micro_batches_in(batch))
 
         of_loss: LossGradient = accumulated
         for regularizer in self.regularizers:
@@ -187,7 +194,17 @@ class Problem(Component, ABC):
     @property
     def shapes_gradient(self) -> bool:
         """Whether `gradient` does more than differentiate the whole batch's objective at once."""
-        return self.changes_gradient or self.micro_batches > 1
+        return self.changes_gradient or self.accumulates
+
+    @property
+    def accumulates(self) -> bool:
+        return self.micro_batches > 1 or self.micro_batch_size is not None
+
+    def micro_batches_in(self, batch: Any) -> int:
+        """In traced code: the number into which a batch is divided. Each device takes a part of each."""
+        if self.micro_batch_size is None or not (leaves := jax.tree.leaves(batch)):
+            return self.micro_batches
+        return max(self.micro_batches, -(-len(leaves[0]) // (self.micro_batch_size * batch_devices())))
 
     @property
     def changes_gradient(self) -> bool:
@@ -237,6 +254,11 @@ class Streamed(Labelled, ABC):
 
     The engine passes over the splits itself, so `measure` and `test` leave out all that `sums` gives.
     """
+
+    @property
+    def is_unbounded(self) -> bool:
+        """Whether the examples may be too many for even their order to be held in memory."""
+        return False
 
     @abstractmethod
     def read(self, split: str, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

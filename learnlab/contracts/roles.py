@@ -1,10 +1,11 @@
 """What each parameter is for, and which of its axes are inputs and outputs."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
@@ -23,6 +24,7 @@ class Role:
     name: RoleName
     input_axes: tuple[int, ...] = ()
     output_axes: tuple[int, ...] = ()
+    window_axes: tuple[int, ...] = field(default=(), compare=False)  # a convolution's, among its input axes
 
     @classmethod
     def from_shape(cls, shape: tuple[int, ...], stacked: int = 0) -> "Role":
@@ -55,6 +57,10 @@ class Role:
         order = self._order(len(shape))
         return matrices.reshape([shape[axis] for axis in order]).transpose(np.argsort(order).tolist())
 
+    def norms(self, array: Array) -> Array:
+        """The Frobenius norm of each of its matrices, in a shape that broadcasts against it."""
+        return jnp.sqrt(jnp.sum(array**2, axis=(*self.input_axes, *self.output_axes), keepdims=True))
+
     def _stacked_axes(self, ndim: int) -> list[int]:
         return [axis for axis in range(ndim) if axis not in (*self.input_axes, *self.output_axes)]
 
@@ -67,6 +73,11 @@ Roles = Any  # a pytree like the parameters, with a Role for each array
 
 def roles_from_shapes(params: Params) -> Roles:
     return jax.tree.map(lambda leaf: Role.from_shape(leaf.shape), params)
+
+
+def role_names(roles: Roles) -> Params:
+    """A label for each parameter, as `optax.partition` takes them."""
+    return jax.tree.map(lambda role: role.name, roles)
 
 
 def matrix_mask(roles: Roles) -> Params:

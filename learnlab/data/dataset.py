@@ -101,6 +101,7 @@ class StreamedSplits(NamedTuple):
     test: Split | None
     normalizer: Normalizer
     sample: Any  # the first training inputs, which go to the device for batch norm
+    is_unbounded: bool = False  # see Streamed
 
 
 def sizes(splits: Splits) -> dict[str, int]:
@@ -175,6 +176,10 @@ class Dataset(Declaring, ABC):
         """This dataset, as it is to be loaded for weights that were trained with this inputs.json."""
         return self
 
+    def for_compiling(self) -> Self:
+        """This dataset, or a stand-in with the same shapes that spares `learnlab compile` a download."""
+        return self
+
     def open(self) -> Stored:
         """What `read` gives, for streaming. A dataset that may outgrow memory gives its inputs as Records."""
         return self.read()
@@ -242,7 +247,7 @@ class Dataset(Declaring, ABC):
         normalizer = fit_normalizer("none" if stored.vocabulary else self.normalize, inputs)
         splits: Any = Splits(train, val, test, normalizer)
         if stream:
-            splits = StreamedSplits._make([*splits, inputs[:STATISTICS_EXAMPLES].copy()])
+            splits = StreamedSplits(train, val, test, normalizer, inputs[:STATISTICS_EXAMPLES].copy())
         return Data(
             splits, schema, digest.hexdigest(), saved, encoding.indicators() if encoding else None, {}
         )

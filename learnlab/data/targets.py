@@ -75,10 +75,11 @@ def _encoded(splits: Sequence[Any], encode: Callable[[np.ndarray], Targets]) -> 
 
 
 def count_targets(y: Any) -> int:
-    """Those of a split that are not masked. Only a text's are Records, and only its last row is padded."""
-    if not isinstance(y, Records):
+    """Those of a split that are not masked. Only a text's are no array, and only its last row is padded."""
+    if isinstance(y, np.ndarray):
         return int(has_target(y).sum())
-    return (len(y) - 1) * y.shape[1] + count_targets(y.read(np.array([len(y) - 1])))
+    last = np.array([len(y) - 1])
+    return (len(y) - 1) * y.shape[1] + count_targets(y.read(last) if isinstance(y, Records) else y[last])
 
 
 def _classes(labels: np.ndarray, positive: Any) -> Targets:

@@ -14,18 +14,22 @@ from typing import Any
 import jax
 import numpy as np
 
-from learnlab import memory
+from learnlab import hardware, memory
 from learnlab.engine import device
 from learnlab.engine.monitors import MonitorFunctions
 from learnlab.engine.profile import profile
 from learnlab.engine.sharding import ONE_DEVICE, Placement, place
 from learnlab.engine.step import StepFunctions, Tally, TrainState
 from learnlab.engine.trial import Signature
-from learnlab.interfaces import Labelled
+from learnlab.interfaces import Labelled, Optimizer
 
 CHUNK_SECONDS = 0.25  # how long progress, checkpoints and signals may wait
 BLOCK_STEPS = 16
 BLOCK_BYTES = 2**33  # of the values that a block computes. A step of this size hides the cost of a call.
+
+# For a GPU that is only described. Autotuning would have to run kernels.
+_WITHOUT_AUTOTUNING: dict[str, Any] = {"xla_gpu_autotune_level": 0, "xla_gpu_enable_triton_gemm": False}
+_LEFT_UNCOMPILED = ("start", "train_block", "test", "export")
 
 STEP_REMEDY = (
     "Lower train.batch_size, train.width, the model's size or a text's dataset.context, or raise "
@@ -71,10 +75,12 @@ class Program:
 
         # vmap gives every convolution the grouped form, which is slow in a loop too.
         self.stepwise = not device.is_cpu() or costs.slow_in_loops or (costs.convolves and self._width > 1)
-        self.block = (
-            1 if device.is_cpu() else block_length(self._width * costs.step_bytes, signature.capacity)
-        )
-        train: Callable[..., Any] = functions.train_step if self.stepwise else functions.train_steps
+        parts, watching = signature.join(arrays, traced), MonitorFunctions(signature)
+        has_occasional_work = type(parts.optimizer).has_occasional_work is not Optimizer.has_occasional_work
+        separates = has_occasional_work and not device.is_cpu()
+        is_single = device.is_cpu() or separates
+        self.block = 1 if is_single else block_length(self._width * costs.step_bytes, signature.capacity)
+        train = StepFunctions(signature, separates).train_step if self.stepwise else functions.train_steps
 
         # XLA compiles one function while Python traces the next. Hosts must all compile in one order.
         pool = ThreadPoolExecutor(None if placement == ONE_DEVICE else 1)
@@ -83,10 +89,13 @@ class Program:
 
             def add(function: Callable[..., Any], *own: Any, name: str = "", **how: Any) -> Any:
                 name, lowered = name or function.__name__, self._lower(function, *own, **how)
-                pending[name] = pool.submit(lowered.compile, compiler_options(signature, name) or None)
+                if not hardware.described() or name not in _LEFT_UNCOMPILED:
+                    pending[name] = pool.submit(lowered.compile, compiler_options(signature, name) or None)
                 return lowered.out_info
 
             add(functions.start)
+            if separates:
+                add(functions.train_step, carry, rows, name="train_occasional", steps=(whole, whole))
             add(train, carry, rows, name="train", steps=(whole, whole))
             if self.block > 1:
                 fixed = functools.partial(functions.train_block, self.block)
@@ -99,7 +108,6 @@ class Program:
             block = _shapes(signature.example, placement.by_example, width, 1, signature.batch_size or 1)
             if signature.example:
                 add(functions.sums, model, block, to_host=True)
-            parts, watching = signature.join(arrays, traced), MonitorFunctions(signature)
             if parts.watch and parts.watch.filling("measure"):
                 own = watching.sample_shape(parts.watch), costs.arguments[-1]
                 add(watching.observe, self.state, *_shapes(own, placement.by_trial, width), to_host=True)
@@ -110,7 +118,11 @@ class Program:
                     for split in sorted(parts.problem.sizes.keys() - {"train"}):
                         add(getattr(watching, f"{split}_scores"), self.state, to_host=True)
         self.compiled = {name: future.result() for name, future in pending.items()}
-        memory.require_memory(self.peak_bytes("train"), "A training step needs", STEP_REMEDY)
+        memory.require_memory(self.step_bytes, "A training step needs", STEP_REMEDY)
+
+    @property
+    def step_bytes(self) -> int:
+        return self.peak_bytes(*self.compiled.keys() & {"train", "train_occasional"})
 
     def peak_bytes(self, *functions: str) -> int:
         """The most that any of these holds on a device, with its arguments, as the compiler planned it."""
@@ -121,7 +133,14 @@ class Program:
         return self.compiled[function](arrays, traced, *arguments)
 
     def train(
-        self, arrays: Any, traced: Any, state: TrainState, rows: Any, first: int, count: int
+        self,
+        arrays: Any,
+        traced: Any,
+        state: TrainState,
+        rows: Any,
+        first: int,
+        count: int,
+        optimizer: Optimizer,
     ) -> tuple[TrainState, Tally]:
         """Take `count` steps from step `first`. This uses up `state`, whose buffers are donated."""
         tally = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), self._tally)
@@ -131,8 +150,10 @@ class Program:
             return self.compiled["train"](arrays, traced, carry, rows, self._whole(first), self._whole(count))
         start = place(np.asarray(self._whole(first)), self._placement.shared)
         for done, length in calls(first, count, self.block):
-            function = self.compiled["train" if length == 1 else "train_block"]
-            carry = function(arrays, traced, carry, rows, start, self._whole(done))
+            name = "train" if length == 1 else "train_block"
+            if "train_occasional" in self.compiled and optimizer.has_occasional_work(first + done):
+                name = "train_occasional"
+            carry = self.compiled[name](arrays, traced, carry, rows, start, self._whole(done))
         return carry
 
     def _lower(
@@ -161,7 +182,8 @@ program = functools.lru_cache(maxsize=32)(Program)
 
 def compiler_options(signature: Signature, function: str) -> dict[str, Any]:
     if not device.is_cpu():
-        return {"xla_gpu_deterministic_ops": True} if signature.deterministic else {}
+        options = _WITHOUT_AUTOTUNING if hardware.described() else {}
+        return options | ({"xla_gpu_deterministic_ops": True} if signature.deterministic else {})
     if function == "train" and signature.batch_size == 1:
         # Split into a tree, the one short sum of a one-example step is no longer vectorized.
         return {"xla_disable_hlo_passes": "tree_reduction_rewriter"}

@@ -5,12 +5,14 @@ import os
 import re
 import warnings
 from collections.abc import Iterator
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 import jax
 from jax.experimental.compilation_cache.compilation_cache import reset_cache
 
+from learnlab import hardware
 from learnlab.cache import entries
 from learnlab.errors import Refusal
 from learnlab.files import cache_folder
@@ -20,11 +22,25 @@ _for_good = contextlib.ExitStack()
 
 
 def is_cpu() -> bool:
-    return jax.default_backend() == "cpu"
+    return hardware.platform() == "cpu"
 
 
 def is_gpu() -> bool:
-    return jax.default_backend() == "gpu"
+    return hardware.platform() == "gpu"
+
+
+def require_matching_plugin() -> None:
+    """Refuse to train on the CPU because an upgrade of jaxlib has left its CUDA plugin behind."""
+    if not is_cpu() or os.environ.get("JAX_PLATFORMS") == "cpu":
+        return
+    for cuda in ("cuda13", "cuda12"):
+        with contextlib.suppress(metadata.PackageNotFoundError):
+            plugin, jaxlib = metadata.version(f"jax-{cuda}-plugin"), metadata.version("jaxlib")
+            if plugin != jaxlib:
+                raise Refusal(
+                    f"JAX finds no GPU, because jaxlib is {jaxlib} and its CUDA plugin is {plugin}. Run "
+                    f"`pip install 'jax[{cuda}]=={jax.__version__}'`, or set JAX_PLATFORMS=cpu."
+                )
 
 
 def visible_gpus() -> list[str]:
@@ -41,7 +57,7 @@ def cores() -> int:
 @contextlib.contextmanager
 def computing_in(precision: Precision) -> Iterator[None]:
     """Set JAX's precision for the enclosed code only, leaving the caller's own settings alone."""
-    if precision == "float64" and jax.default_backend() == "tpu":
+    if precision == "float64" and hardware.platform() == "tpu":
         raise Refusal("A TPU has no float64. Use train.precision=float32, or set JAX_PLATFORMS=cpu.")
     # Left to their defaults, accelerators multiply float32 matrices with fewer bits.
     products = {"bfloat16": "default", "tensorfloat32": "tensorfloat32"}.get(precision, "highest")

@@ -1,6 +1,7 @@
 """The host's side of evaluation: a group's costs so far, its rows of metrics.csv, and its best state."""
 
 import contextlib
+import itertools
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -94,8 +95,12 @@ class Evaluator:
         means: Metrics = {}
         for split, size in self._feed.sizes(splits).items():
             totals: dict[str, Any] = defaultdict(float)
-            for block in self._feed.blocks(split):
-                sums = self._call("sums", model, place(block, self._placement.by_example))
+            blocks = (place(block, self._placement.by_example) for block in self._feed.blocks(split))
+            # Each block is sent before the sums of the one before it are read.
+            sent: Iterator[Any] = itertools.chain(
+                (self._call("sums", model, block) for block in blocks), [None]
+            )
+            for sums, _ in itertools.pairwise(sent):
                 for name, total in sums.items():
                     totals[name] += np.asarray(total, np.float64)
             count = totals.pop("targets", size)
@@ -138,6 +143,7 @@ def measurement(
         "seconds": position.seconds["train"],
         "step_size": position.step_size,
     }
+    where |= {"tokens": position.step * trial.step_tokens} if trial.step_tokens else {}
     return Measurement(where | metrics | own, metrics)
 
 

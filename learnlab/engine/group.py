@@ -228,7 +228,8 @@ class TrialGroup:
     def _train(self, rows: Any, count: int) -> tuple[Any, Tally]:
         if self._host_steps:
             return train_on_host(self._host_steps, self._state, rows[:, :count])
-        return self._program.train(self._arrays, self._traced, self._state, rows, self.step, count)
+        optimizer = self._lead.parts.optimizer
+        return self._program.train(self._arrays, self._traced, self._state, rows, self.step, count, optimizer)
 
     def _until_stop(self) -> int:
         """The steps to the next evaluation, fixed checkpoint, end of a round or end of the run."""

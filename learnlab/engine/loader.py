@@ -1,9 +1,11 @@
-"""The examples of each step: sampled on the host, and for a streamed dataset prefetched by Grain."""
+"""The examples of each step: sampled on the host, and for a streamed dataset prefetched by threads."""
 
 import functools
 import itertools
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import jax
@@ -12,9 +14,10 @@ import numpy as np
 from learnlab.engine import device
 from learnlab.engine.sharding import Placement, held_here
 from learnlab.engine.trial import Trial
-from learnlab.interfaces import Fetched, Stream, Streamed
+from learnlab.interfaces import Fetched, Optimizer, Stream, Streamed
 
 PREFETCH_BYTES = 2**30
+MOST_SHUFFLED = 2**22  # examples whose order is held in memory, if the dataset is unbounded
 
 
 class BatchSampler:
@@ -42,11 +45,44 @@ class BatchSampler:
             done += length
         return rows
 
-    def _draw(self, seed: int, epoch: int) -> np.ndarray:
+    def _draw(self, seed: int, epoch: int) -> "np.ndarray | LazyShuffle":
         rng = np.random.RandomState([seed, Stream.BATCHES, epoch])
-        return self._optimizers[seed].draw(
-            rng, self._lead.problem.size or 0, self._lead.budget.batch_size or 0
-        )
+        optimizer, problem = self._optimizers[seed], self._lead.problem
+        size, batch_size = problem.size or 0, self._lead.budget.batch_size or 0
+        is_huge = isinstance(problem, Streamed) and problem.is_unbounded and size > MOST_SHUFFLED
+        if is_huge and type(optimizer).draw is Optimizer.draw:
+            return LazyShuffle(rng, size, batch_size)
+        return optimizer.draw(rng, size, batch_size)
+
+
+class LazyShuffle:
+    """An epoch's rows in random order, computed for the steps that are asked for.
+
+    A Feistel network permutes the numbers below a power of four. Applying it again to those that land
+    beyond `size` restricts it to a permutation of the rows.
+    """
+
+    ROUNDS = 8
+
+    def __init__(self, rng: np.random.RandomState, size: int, batch_size: int) -> None:
+        self._size, self._batch_size = size, batch_size
+        self._bits = -(-(size - 1).bit_length() // 2)  # in each half
+        self._keys = rng.randint(2**63, size=(self.ROUNDS, 2), dtype=np.uint64)
+
+    def __getitem__(self, steps: slice) -> np.ndarray:
+        first, end = (step * self._batch_size for step in (steps.start, steps.stop))
+        rows = self._permuted(np.arange(first, end, dtype=np.uint64))
+        while (beyond := rows >= self._size).any():
+            rows[beyond] = self._permuted(rows[beyond])
+        return rows.astype(np.int64).reshape(-1, self._batch_size)
+
+    def _permuted(self, numbers: np.ndarray) -> np.ndarray:
+        left, right = numbers >> self._bits, numbers & ((1 << self._bits) - 1)
+        for offset, factor in self._keys:
+            mixed = (right + offset) * (factor | 1)
+            mixed = (mixed ^ (mixed >> 32)) * (offset | 1)
+            left, right = right, left ^ (mixed >> (64 - self._bits))
+        return (left << self._bits) | right
 
 
 class StreamLoader:
@@ -102,9 +138,16 @@ class StreamLoader:
         return Fetched(x.astype(example.x.dtype, copy=False)[where], y.astype(example.y.dtype)[where], rows)
 
     def _prefetched(self, read: Callable[[int], Fetched], start: int, stop: int) -> Iterator[Any]:
-        import grain
-
+        """Yield `read` of each number in order, while threads read the next ones."""
         affordable = max(1, PREFETCH_BYTES // (self._mine.size * self._lead.example_bytes))
-        threads = min(device.cores(), affordable)
-        options = grain.ReadOptions(num_threads=threads, prefetch_buffer_size=min(4 * threads, affordable))
-        return iter(grain.MapDataset.range(start, stop).map(read).to_iter_dataset(options))
+        threads, pending = min(device.cores(), affordable), deque[Future[Fetched]]()
+        pool = ThreadPoolExecutor(threads, "prefetch")
+        try:
+            for number in range(start, stop):
+                pending.append(pool.submit(read, number))
+                if len(pending) > min(4 * threads, affordable):
+                    yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)

@@ -27,7 +27,7 @@ from learnlab.engine.trial import Signature, Trial, Watch
 from learnlab.errors import Refusal
 from learnlab.interfaces import Fetched, Labelled, Metrics, Params, Stream, Streamed, View
 
-_OWN_COLUMNS = {"step", "epoch", "grad_evals", "seconds", "step_size", "objective", "gap"}
+_OWN_COLUMNS = {"step", "epoch", "grad_evals", "seconds", "step_size", "tokens", "objective", "gap"}
 
 
 _OWN_COLUMNS |= {f"{split}_{kind}" for split in ("train", "val", "test") for kind in ("loss", "accuracy")}
@@ -51,7 +51,7 @@ class MonitorFunctions(NamedTuple):
                 refreshed = optimizer.refresh(problem, own, tick.key)[0]
                 own = jax.lax.cond(step % watch.period == 0, lambda: refreshed, lambda: own)
             batch = problem.batch(_thinned(sample, watch.sample, batch_size) if batch_size else None)
-            return optimizer.params(optimizer.step(problem, own, batch, tick)[0])
+            return optimizer.params(optimizer.scaled_step(problem, own, batch, tick)[0])
 
         rate = getattr(optimizer, "lr", None)
         found: Metrics = {}

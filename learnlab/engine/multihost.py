@@ -16,6 +16,7 @@ import jax
 import numpy as np
 from jax.experimental import multihost_utils
 
+from learnlab import hardware
 from learnlab.engine import device
 from learnlab.errors import Refusal
 
@@ -52,6 +53,8 @@ def is_leader() -> bool:
 
 
 def devices() -> list[Any]:
+    if described := hardware.described():
+        return described.devices
     return jax.devices() if _joined else jax.local_devices()
 
 

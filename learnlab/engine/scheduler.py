@@ -20,7 +20,7 @@ MAX_LANES = 8  # beyond this, they wait for Python
 TINY_STEP_BYTES = 2**14  # below this a CPU spends its time on dispatch, which vmap shares
 # A step above this fills an accelerator alone, and vmap would only turn its convolutions into grouped ones.
 LARGE_STEP_BYTES = 2**31
-FSDP_SHARE = 0.25  # train.shard=auto shards a state that would take more of a device's memory
+FSDP_SHARE = 0.1  # train.shard=auto shards a state that would take more of a device's memory
 
 
 class GroupPlan(NamedTuple):
@@ -96,7 +96,9 @@ def _placement(trial: Trial, waiting: int) -> Placement:
     if waiting > 1 and trial.width in ("auto", 1):
         return Placement("trials")
     # Data parallelism slows a small model down. Whoever starts several hosts has a large one.
-    is_large = costs.step_bytes > LARGE_STEP_BYTES or count > jax.local_device_count()
+    is_large = costs.step_bytes > LARGE_STEP_BYTES or (
+        jax.process_count() > 1 and count > jax.local_device_count()
+    )
     return Placement("batch" if is_large and divides else "none")
 
 

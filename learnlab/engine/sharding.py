@@ -9,6 +9,7 @@ import numpy as np
 from jax.experimental import multihost_utils
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
+from learnlab import hardware
 from learnlab.contracts.mesh import BATCH_AXIS
 from learnlab.engine import multihost
 from learnlab.errors import Refusal
@@ -70,12 +71,12 @@ class Placement(NamedTuple):
 
     @property
     def _mesh(self) -> Mesh:
-        return Mesh(
-            multihost.devices(), (BATCH_AXIS if self.is_data_parallel else "trials",), (AxisType.Auto,)
-        )
+        axis = BATCH_AXIS if self.is_data_parallel else "trials"
+        return Mesh(multihost.devices()[: self.devices], (axis,), (AxisType.Auto,))
 
     def _sharding(self, *axes: str | None) -> NamedSharding | None:
-        return None if self.shard == "none" else NamedSharding(self._mesh, PartitionSpec(*axes))
+        is_default = self.shard == "none" and not hardware.described()
+        return None if is_default else NamedSharding(self._mesh, PartitionSpec(*axes))
 
 
 ONE_DEVICE = Placement()

@@ -68,6 +68,7 @@ Carry = tuple[TrainState, Tally]
 
 class StepFunctions(NamedTuple):
     signature: Signature
+    is_ordinary: bool = False  # see Tick
 
     def start(self, arrays: Arrays, traced: Traced) -> TrainState:
         parts = self.signature.join(arrays, traced)
@@ -87,9 +88,10 @@ class StepFunctions(NamedTuple):
         """
         state, tally = carry
         parts = self.parts(arrays, traced, state)
-        problem, optimizer, tick = parts.problem, parts.optimizer, tick_at(parts, first + i)
+        problem, optimizer = parts.problem, parts.optimizer
+        tick = tick_at(parts, first + i)._replace(is_ordinary=self.is_ordinary)
         batch = problem.batch(jax.tree.map(lambda chunk: chunk[i], rows))
-        stepped, info = optimizer.step(problem, state.optimizer, batch, tick)
+        stepped, info = optimizer.scaled_step(problem, state.optimizer, batch, tick)
         model = state.model and problem.next_state(optimizer.params(state.optimizer), batch, tick.key)
         average = None if parts.average is None else _averaged(parts, state.average, stepped, tick.step)
         sums = Tally(tally.loss + info.loss, tally.gradients + info.gradients, info.step_size)

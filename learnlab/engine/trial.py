@@ -96,6 +96,11 @@ class Trial:
     def period(self) -> int | None:
         return self.parts.optimizer.period(self.budget)
 
+    @property
+    def step_tokens(self) -> int:
+        """The tokens in a language model's batch. Otherwise 0."""
+        return (self.problem.example_tokens or 0) * (self.budget.batch_size or self.problem.size or 1)
+
     @functools.cached_property
     def traced(self) -> list[np.ndarray]:
         """The seed and every real-valued setting."""

@@ -14,6 +14,8 @@ import jax.numpy as jnp
 from flax import nnx
 from jax import Array
 
+from learnlab import hardware
+
 BLOCK_VALUES = 2**18  # in the patches of one block of images
 
 
@@ -23,7 +25,7 @@ def convolution(fan_in: int, fan_out: int, size: int, stride: int = 1, **options
 
 
 def _apply(x: Array, kernel: Array, strides: tuple[int, int], *_: Any, **__: Any) -> Array:
-    return (_with_quick_derivatives if jax.default_backend() == "cpu" else _plain)(x, kernel, strides[0])
+    return (_with_quick_derivatives if hardware.platform() == "cpu" else _plain)(x, kernel, strides[0])
 
 
 def _plain(x: Array, kernel: Array, stride: int, kernel_axes: str = "HWIO") -> Array:

@@ -93,7 +93,8 @@ def _of_layer(layer: Any, name: Any, ndim: int) -> tuple[Role, int] | None:
     inputs, outputs = (tuple(stacked + n for n, kind in enumerate(axes) if kind == own) for own in "io")
     if not inputs or not outputs:  # an einsum that only scales
         return Role("vector"), stacked
-    return Role("embedding" if name == "embedding" else "hidden", inputs, outputs), stacked
+    window = tuple(range(stacked, ndim - 2)) if isinstance(layer, nnx.Conv | nnx.ConvTranspose) else ()
+    return Role("embedding" if name == "embedding" else "hidden", inputs, outputs, window), stacked
 
 
 def _einsum_axes(equation: str, ndim: int) -> str:
@@ -135,4 +136,4 @@ def _as_declared(role: Role, metadata: Mapping[str, Any], path: Path, shape: tup
             f"{where} has input_axes={inputs} and output_axes={outputs}. A matrix needs some of each, all "
             "different, and counted from 0."
         )
-    return Role(name, inputs, outputs)
+    return Role(name, inputs, outputs, tuple(axis for axis in role.window_axes if axis in inputs))

@@ -15,11 +15,21 @@ from jax.interpreters.partial_eval import dce_jaxpr
 from learnlab.contracts.roles import Role, Roles
 from learnlab.errors import Refusal
 from learnlab.interfaces import Model, ModelState, Params, Schema
+from learnlab.models.flops import matmul_flops
 from learnlab.models.layers import Hidden
 from learnlab.models.roles import layer_roles
 
 # The arguments by which a module may be told its mode, each with its value in training.
 _MODE_ARGUMENTS = {"train": True, "training": True, "is_training": True, "deterministic": False}
+
+_MULTIPLYING = (
+    nnx.Linear,
+    nnx.LinearGeneral,
+    nnx.Einsum,
+    nnx.Conv,
+    nnx.ConvTranspose,
+    nnx.MultiHeadAttention,
+)
 
 Mode = Literal["train", "eval", "measure"]  # the last is evaluation, with batch norm measuring its statistics
 
@@ -32,6 +42,7 @@ class Behaviour(NamedTuple):
     is_random: bool
     changes_state: bool
     used: tuple[tuple[Any, ...], ...]  # the paths of the parameters, in the order of each use
+    flops: int  # of one example's forward pass
 
 
 class Structure:
@@ -130,6 +141,7 @@ class Structure:
         module = nnx.merge(self.definition, params, streams, _nested(zeros | _flat(state)), copy=True)
         (module.train if mode == "train" else module.eval)()
         module.set_attributes(param_dtype=dtype, raise_if_not_found=False)  # a recurrent cell's first carry
+        _compute_in(module, dtype)
         if mode == "measure":
             module.set_attributes(nnx.BatchNorm, use_running_average=False, momentum=0.0)
         scores = self._call(module, x, hidden, keys, mode)
@@ -195,7 +207,8 @@ class Structure:
         paths = [_path(path) for path, _ in jax.tree.leaves_with_path(params)]
         inputs = dict(zip(map(id, traced.jaxpr.invars[1:]), paths, strict=False))
         used = tuple(inputs[id(v)] for step in traced.jaxpr.eqns for v in step.invars if id(v) in inputs)
-        return Behaviour(getattr(scores, "shape", None), bool(layers), reads_key, any(changed), used)
+        flops = matmul_flops(traced.jaxpr) // len(x)
+        return Behaviour(getattr(scores, "shape", None), bool(layers), reads_key, any(changed), used, flops)
 
     def _takes_traced_settings(self, model: Model) -> bool:
         """If it can be built from traced numbers, a sweep over them shares one program."""
@@ -232,6 +245,19 @@ def _built(model: Model, schema: Schema, key: Array) -> Any:
             if isinstance(value, jax.core.Tracer):
                 setattr(part, name, nnx.data(value))
     return module
+
+
+def _compute_in(module: nnx.Module, dtype: Any) -> None:
+    """Have Flax's layers compute in the parameters' dtype, unless one was given its own.
+
+    An embedding always casts its table to the dtype that it was built in. The others would promote their
+    weights to that of their input, so one float32 constant in a module would undo mixed precision.
+    """
+    layer: Any
+    for _, layer in nnx.iter_modules(module):
+        is_unset = dtype == jnp.bfloat16 and isinstance(layer, _MULTIPLYING) and layer.dtype is None
+        if is_unset or isinstance(layer, nnx.Embed):
+            layer.dtype = dtype
 
 
 def _first_key() -> Array:

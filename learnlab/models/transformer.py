@@ -14,12 +14,19 @@ from jax import Array
 
 from learnlab.errors import Refusal
 from learnlab.interfaces import Model, Params, Schema, Unused
-from learnlab.models import gpt2
+from learnlab.models import pretrained
 from learnlab.models.layers import Hidden, unrounded
-from learnlab.models.transformer_layers import Block, LayerNorm, PatchEmbedding, in_parallel, linear
+from learnlab.models.transformer_layers import (
+    MAX_LAYERS,
+    Block,
+    LayerNorm,
+    PatchEmbedding,
+    in_parallel,
+    linear,
+    token_logits,
+)
 from learnlab.settings import Auto, Count, Fraction
 
-MAX_LAYERS = 200  # each is traced and compiled by itself
 PATCHES_A_SIDE = 4  # with patch=auto
 
 
@@ -53,9 +60,7 @@ class Transformer(Model):
         return _Module(self, schema, rngs)
 
     def start(self, schema: Schema, examples: Callable[[], tuple[np.ndarray, np.ndarray]]) -> Params:
-        if self.pretrained is None:
-            return {}
-        return gpt2.weights(self.pretrained, gpt2.Shape(self.layers, self.heads, self.width), schema)
+        return pretrained.gpt2_weights(self.pretrained, self, schema) if self.pretrained else {}
 
     def own_tokenizer(self) -> str | None:
         return self.pretrained
@@ -98,10 +103,7 @@ class _Module(nnx.Module):
         h = self.norm(h)
         if self.is_pooled:
             h = jnp.mean(h.reshape(count, length, width), axis=1)
-        if self.output is None:
-            scores = unrounded(h, self.inputs.embedding[...], (((1,), (1,)), ((), ())))
-        else:
-            scores = self.output(h)
+        scores = token_logits(h, self.inputs.embedding[...].T) if self.output is None else self.output(h)
         return scores if self.is_pooled else scores.reshape(count, length, -1)
 
 

@@ -1,5 +1,6 @@
-"""A transformer's layers. GELU and the norm have derivatives of their own, which store and read less."""
+"""A transformer's layers. GELU and the norms have derivatives of their own, which store and read less."""
 
+import functools
 import math
 from collections.abc import Callable
 
@@ -8,9 +9,12 @@ import jax.numpy as jnp
 from flax import nnx
 from jax import Array
 
+from learnlab import hardware
 from learnlab.contracts.mesh import batch_devices
+from learnlab.models.attention import attention
 from learnlab.models.layers import Hidden
 
+MAX_LAYERS = 200
 EPSILON = 1e-5  # of the norm, as in GPT-2
 PARALLEL_VALUES = 512  # the fewest inputs in a batch that a CPU takes as two halves
 _SLOPE, _CUBIC = math.sqrt(2 / math.pi), 0.044715  # of GELU's approximation by tanh
@@ -73,23 +77,13 @@ def linear(inputs: int, outputs: int, deviation: float, rngs: nnx.Rngs) -> nnx.L
     return nnx.Linear(inputs, outputs, kernel_init=nnx.initializers.normal(deviation), rngs=rngs)
 
 
-def attention(q: Array, k: Array, v: Array, causal: bool) -> Array:
-    """All of shape (examples, positions, heads, head width)."""
-    if has_fused_attention(q):
-        return jax.nn.dot_product_attention(q, k, v, is_causal=causal, implementation="cudnn")
-    q, k, v = (part.swapaxes(1, 2) for part in (q, k, v))
-    logits = (q @ k.mT).astype(jnp.promote_types(q.dtype, "float32")) / math.sqrt(q.shape[-1])
-    if causal:
-        logits = jnp.where(jnp.tri(q.shape[2], dtype=bool), logits, -jnp.inf)
-    return (jax.nn.softmax(logits).astype(v.dtype) @ v).swapaxes(1, 2)
+def token_logits(h: Array, head: Array) -> Array:
+    """`h @ head`, in the precision of its factors. The loss takes its log-sum-exp in float32.
 
-
-def has_fused_attention(q: Array) -> bool:
-    """cuDNN's kernel needs bfloat16, a GPU of compute capability 8, and certain shapes."""
-    _, length, _, head_width = q.shape
-    fits = q.dtype == jnp.bfloat16 and head_width % 8 == 0 and head_width <= 128 and length % 2 == 0
-    major = str(getattr(jax.local_devices()[0], "compute_capability", "")).partition(".")[0]
-    return fits and major.isdecimal() and int(major) >= 8
+    Float32 logits from bfloat16 factors would double the largest array of a step, and make both of its
+    backward matrix multiplications float32.
+    """
+    return h @ head
 
 
 def in_parallel(function: Callable[[Array], Array], x: Array) -> Array:
@@ -97,7 +91,7 @@ def in_parallel(function: Callable[[Array], Array], x: Array) -> Array:
 
     A CPU's cores share each small operation badly, so it gets two halves, which it runs side by side.
     """
-    if jax.default_backend() != "cpu" or batch_devices() > 1 or len(x) < 2 or x.size < PARALLEL_VALUES:
+    if hardware.platform() != "cpu" or batch_devices() > 1 or len(x) < 2 or x.size < PARALLEL_VALUES:
         return function(x)
     return jnp.concatenate([function(half) for half in jnp.array_split(x, 2)])
 
@@ -133,6 +127,26 @@ def _standardized(h: Array) -> tuple[Array, Array]:
     centred = h - _row_means(h)
     factor = jax.lax.rsqrt(_row_means(centred * centred) + EPSILON)
     return centred * factor, factor
+
+
+def rms_normalized(h: Array, eps: float) -> Array:
+    """Divide the last axis by its root mean square, which is taken in float32 at least."""
+    return _rms_normalized(h.astype(jnp.promote_types(h.dtype, "float32")), eps).astype(h.dtype)
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(1,))
+def _rms_normalized(h: Array, eps: float) -> Array:
+    return h * jax.lax.rsqrt(_row_means(h * h) + eps)
+
+
+@_rms_normalized.defjvp
+def _rms_normalized_and_change(
+    eps: float, primals: tuple[Array], tangents: tuple[Array]
+) -> tuple[Array, Array]:
+    (h,), (change,) = primals, tangents
+    factor = jax.lax.rsqrt(_row_means(h * h) + eps)
+    normal = h * factor
+    return normal, factor * (change - normal * _row_means(normal * change))
 
 
 def _row_means(h: Array) -> Array:

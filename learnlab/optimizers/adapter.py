@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import optax
 from jax import Array
 
@@ -22,6 +23,7 @@ class Adapter(AutoRate):
     """The transformation is built inside each step, so its real-valued settings and rate are traced."""
 
     scheduled = True
+    scaled_by = "method"
 
     _roles: Roles = None
 
@@ -50,7 +52,8 @@ class Adapter(AutoRate):
 
     def init(self, problem: Problem, params: Params, key: Array) -> AdapterState:
         params = problem.project(params)
-        return AdapterState(params, self._transformation(problem, self.lr).init(params))
+        inner = self._transformation(problem, self.lr).init(params)
+        return AdapterState(params, inner)
 
     def step(
         self, problem: Problem, state: AdapterState, batch: Any, tick: Tick
@@ -67,6 +70,8 @@ class Adapter(AutoRate):
         inner = jax.tree.map(
             lambda new, old: new if new.dtype == old.dtype else new.astype(old.dtype), inner, state.inner
         )
+        if self.role_factors:
+            updates, inner = self._scaled_by_role(problem, updates, state.inner, inner)
         params = problem.project(optax.apply_updates(state.params, updates))
         step_size = self.logged_step_size(lr, state.inner, inner)
         return AdapterState(params, inner), Info(loss, step_size, self.gradients(inner, tick))
@@ -75,6 +80,20 @@ class Adapter(AutoRate):
         if isinstance(state.inner, optax.contrib.ScheduleFreeState):
             return optax.contrib.schedule_free_eval_params(state.inner, state.params)
         return state.params
+
+    def _scaled_by_role(
+        self, problem: Problem, updates: Params, before: Any, after: Any
+    ) -> tuple[Params, Any]:
+        """A schedule-free method steps its sequence z, and the parameters take a share of that step."""
+        if not isinstance(after, optax.contrib.ScheduleFreeState):
+            return self.scaled(problem, updates), after
+        change = optax.tree.sub(after.z, before.z)
+        extra = optax.tree.sub(self.scaled(problem, change), change)
+        averaged = 1 - before.weight_sum / jnp.maximum(
+            after.weight_sum, jnp.finfo(after.weight_sum.dtype).tiny
+        )
+        share = 1 - after.b1 * (1 - averaged)
+        return optax.tree.add_scale(updates, share, extra), after._replace(z=optax.tree.add(after.z, extra))
 
     def _transformation(self, problem: Problem, lr: Scalar) -> optax.GradientTransformation:
         return replace(self, _roles=problem.roles()).transformation(lr)

@@ -15,6 +15,7 @@ from learnlab.contracts.mesh import batch_devices, shard_examples
 from learnlab.data.dataset import Split, Splits, sizes
 from learnlab.data.normalization import raw_inputs
 from learnlab.data.sparse import BLOCK_ENTRIES, SEGMENT, SparseMatrix
+from learnlab.data.tokens.views import TokenSplit
 from learnlab.interfaces import (
     Batch,
     Fitted,
@@ -50,11 +51,15 @@ class OnExamples(Labelled):
     @property
     def is_sparse_linear(self) -> bool:
         """Then `batch(None)` has a `SparseMatrix`, and a pass over it costs only its entries."""
-        return self.sparse_batches and self.is_linear and self.micro_batches == 1
+        return self.sparse_batches and self.is_linear and not self.accumulates
 
     @property
     def size(self) -> int:
         return len(self.data.train.y)
+
+    @property
+    def example_tokens(self) -> int | None:
+        return self.schema.positions if self.schema.next_token else None
 
     @property
     def sizes(self) -> dict[str, int]:
@@ -135,7 +140,10 @@ class OnExamples(Labelled):
         dtype = storage_dtype(self.precision)
         if isinstance(split.x, SparseMatrix):
             return self._take_sparse(split, rows)
-        if rows is None:
+        if isinstance(split, TokenSplit):
+            rows = jnp.arange(split.count) if rows is None else rows
+            x, y = split.x[rows], split.y[rows]
+        elif rows is None:
             (x, y), rows = split, jnp.arange(len(split.y))
         else:
             x, y = (jnp.take(array, rows, axis=0, mode="clip") for array in split)
@@ -156,7 +164,8 @@ class OnExamples(Labelled):
     def _block_rows(self, split: Split) -> int:
         if self.sparse_batches:
             return max(1, min(BLOCK, BLOCK_ENTRIES // (SEGMENT * split.x.longest)))
-        return max(batch_devices() * block_rows(self.schema), self.eval_batch_size)
+        fitting = min(self.eval_batch_size, batch_devices() * (self.micro_batch_size or self.eval_batch_size))
+        return max(batch_devices() * block_rows(self.schema), fitting)
 
     def _predictor(self, fitted: Fitted) -> Predictor:
         normalizer = self.data.normalizer

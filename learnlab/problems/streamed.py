@@ -3,15 +3,18 @@
 import dataclasses
 from typing import Any, cast
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from learnlab.contracts.mesh import shard_examples
 from learnlab.data.dataset import Split, StreamedSplits
 from learnlab.data.normalization import raw_inputs
 from learnlab.data.records import Records, refuse_whole_split
 from learnlab.interfaces import Batch, Fetched, Metrics, Params, Streamed, storage_dtype
 from learnlab.models.network import FittedNetwork
+from learnlab.problems.blocks import over_blocks
 from learnlab.problems.predictor import Predictor
 from learnlab.problems.risk import EmpiricalRisk
 
@@ -25,6 +28,10 @@ class StreamedRisk(EmpiricalRisk, Streamed):
         x, y = getattr(self.data, split)
         return x.read(rows), y.read(rows) if isinstance(y, Records) else y[rows]
 
+    @property
+    def is_unbounded(self) -> bool:
+        return cast(StreamedSplits, self.data).is_unbounded
+
     def batch(self, rows: Any) -> Batch:
         if not isinstance(rows, Fetched):
             refuse_whole_split()
@@ -37,8 +44,18 @@ class StreamedRisk(EmpiricalRisk, Streamed):
         return {}
 
     def sums(self, model: dict[str, Any], examples: Fetched) -> dict[str, Array]:
-        scores = self._scored(self._exported(model), self.batch(examples))
-        return {name: jnp.sum(values, where=examples.rows >= 0) for name, values in scores.items()}
+        """A micro-batch at a time, since a whole batch's logits may not fit."""
+        predictor, count = self._exported(model), len(examples.rows)
+
+        def block_sums(places: Array) -> tuple[None, dict[str, Array]]:
+            block = jax.tree.map(lambda part: jnp.take(part, places, axis=0, mode="clip"), examples)
+            scores = self._scored(predictor, self.batch(shard_examples(block)))
+            is_real = (block.rows >= 0) & (places < count)
+            return None, {name: jnp.sum(values, where=is_real) for name, values in scores.items()}
+
+        return jax.tree.map(
+            jnp.sum, over_blocks(block_sums, count, most=-(-count // self.micro_batches_in(examples)))[1]
+        )
 
     def block_scores(self, model: dict[str, Any], examples: Fetched) -> Array:
         return self._exported(model)(self.batch(examples).x)

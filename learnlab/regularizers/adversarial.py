@@ -11,6 +11,7 @@ from typing import Self
 import jax
 from jax import Array
 
+from learnlab import hardware
 from learnlab.attacks.threat import Norm, Steps, Threat, is_boxed, require_raw_units, step_length
 from learnlab.contracts.needs import REAL_INPUTS
 from learnlab.interfaces import Batch, Probe, Regularizer, Schema
@@ -43,7 +44,7 @@ class Adversarial(Regularizer):
 
         start = threat.draw(batch.x, key) if self.random_start else batch.x
         # On the CPU, XLA runs a convolution's input gradient about 3 times slower inside a loop.
-        unroll = jax.default_backend() == "cpu" and batch.x.ndim == 4 and self.steps <= MOST_UNROLLED
+        unroll = hardware.platform() == "cpu" and batch.x.ndim == 4 and self.steps <= MOST_UNROLLED
         return batch._replace(x=jax.lax.scan(ascend, start, length=self.steps, unroll=unroll)[0])
 
     @property

@@ -8,6 +8,7 @@ import pandas as pd
 
 from learnlab.report.reading import StoredTrial, tally
 from learnlab.report.style import Look
+from learnlab.runs.sweep import unless_missing
 
 MAX_POINTS = 200
 
@@ -45,7 +46,7 @@ def band(label: str, trials: Sequence[StoredTrial], look: Look | None = None) ->
     if not shared.any():
         return None
     # One seed's NaN must not leave the others to stand for the setting.
-    mean, low, high = (part(skipna=False)[shared] for part in (steps.mean, steps.min, steps.max))
+    mean, low, high = (unless_missing(steps, statistic)[shared] for statistic in ("mean", "min", "max"))
     caveats = [tally(trials)] if len(finished) < len(trials) else []
     if finished and len(histories) < len(trials):
         caveats.append(f"{len(histories)} drawn")

@@ -16,7 +16,7 @@ from learnlab.report.section import Chart, Section
 from learnlab.report.sensitivity import draw_sensitivity, method_names
 from learnlab.report.style import COLOURS, DASHES, Look, Palette
 from learnlab.report.tables import Table, cell
-from learnlab.runs.sweep import Summary, SweepFolder, length_warnings, swept_settings
+from learnlab.runs.sweep import Summary, SweepFolder, length_warnings, swept_settings, unless_missing
 
 MAX_BANDS = len(COLOURS)
 MAX_KEYS = 6
@@ -94,7 +94,7 @@ class SweepResult(Result):
     def settings_table(self) -> Table:
         frame = self.summary.table.loc[self._ranking, self.keys]
         frame["seeds"] = [tally(self._seeds[setting]) for setting in self._ranking]
-        spreads = self._metrics.std(skipna=False)
+        spreads = unless_missing(self._metrics, "std")
         for name in self._means:
             shown = [self._winner] * (self._winner is not None) if name in _TESTS else self._ranking
             frame[name] = self._means.loc[shown, name]

@@ -11,7 +11,7 @@ from matplotlib.lines import Line2D
 from learnlab.report.axes import MAX_MARKERS, finite, legend_below, mark_diverged, tick, y_axis
 from learnlab.report.labels import key_label
 from learnlab.report.style import COLOURS, Canvas, Look, Palette, literal, shortened
-from learnlab.runs.sweep import Summary
+from learnlab.runs.sweep import Summary, unless_missing
 
 MAX_METHODS = 2 * len(COLOURS)
 
@@ -90,7 +90,7 @@ def _best_line(
     """One method's mean over seeds at each value of `key`, at its best other keys; and that in words."""
     table = summary.table
     settings = table.groupby([other for other in summary.swept if other != "seed"], sort=False)
-    means = settings[criterion].mean(skipna=False).groupby(level=key, sort=False)
+    means = unless_missing(settings[criterion], "mean").groupby(level=key, sort=False)
     best = means.min() if summary.ascending else means.max()
     best = best.reindex([level for level in place if level in best.index])
     has_others = any(table[other].nunique() > 1 for other in summary.swept if other not in (key, "seed"))

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import filelock
 import yaml
 
-from learnlab.config.plain import Config, Request, YamlDumper, YamlLoader, difference, leaves
+from learnlab.config.plain import LENGTH_KEYS, Config, Request, YamlDumper, YamlLoader, difference, leaves
 from learnlab.errors import Damage, Refusal
 from learnlab.files import read_json, require_writable, sync, write_json, write_text
 from learnlab.runs import checkpoints
@@ -30,7 +30,7 @@ Record = dict[str, Any]
 
 _RECORDED = {"status": str, "step": int, "metrics": dict}  # what every reader of a record relies on
 # In a stored config:
-_EDITABLE: tuple[str, ...] = ("train.epochs", "train.steps", "dataset.max_gb")
+_EDITABLE: tuple[str, ...] = (*LENGTH_KEYS, "dataset.max_gb")
 _EDITABLE += tuple(
     f"dataset.{key}" for key in ("path", "val_path", "test_path", "labels_path", "test_labels_path")
 )

@@ -101,8 +101,13 @@ class History:
 
 
 def append_rows(path: Path, rows: list[dict[str, float]]) -> None:
-    with path.open("a", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file, lineterminator="\n")  # writes floats by repr, which round-trips
-        if file.tell() == 0:
-            writer.writerow(rows[0])
-        writer.writerows(row.values() for row in rows)
+    """A file that has begun keeps its columns, which may be fewer if an earlier release began it."""
+    with path.open("a+", encoding="utf-8", newline="") as file:
+        file.seek(0)
+        header = next(csv.reader([file.readline().removeprefix("\ufeff")]), None)
+        file.seek(0, io.SEEK_END)
+        # It writes floats by repr, which round-trips.
+        writer = csv.DictWriter(file, header or list(rows[0]), "nan", "ignore", lineterminator="\n")
+        if not header:
+            writer.writeheader()
+        writer.writerows(rows)

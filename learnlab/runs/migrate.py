@@ -40,6 +40,19 @@ _DATASET_DEFAULTS: dict[str, Config] = {
     "learnlab.data.tokens.corpus.Corpus": {"rules": 1},
     "learnlab.data.builtin.shakespeare.TinyShakespeare": {"rules": 1},
 }
+# The same for each optimizer.
+_OPTIMIZER_DEFAULTS: dict[str, Config] = {
+    "learnlab.optimizers.preconditioned.muon.Muon": {
+        "variant": "optax",
+        "coefficients": "jordan",
+        "adam_b1": 0.9,
+        "adam_b2": 0.999,
+        "adam_eps": 1e-8,
+        "adam_weight_decay": 0.0,
+    },
+    "learnlab.optimizers.preconditioned.soap.Soap": {"convolutions": "matrix"},
+    "learnlab.optimizers.preconditioned.prodigy.Prodigy": {"bias_correction": True},
+}
 # A user's option that took a built-in's YAML was stored with these, whether or not its class has them.
 _IGNORED = {"spare_vectors": False, "matrices": "auto", "first_kernel": None, "shrink": None}
 _WITH_ENCODING = tuple(f"learnlab.data.files.{module}." for module in ("tabular", "text", "libsvm", "npz"))
@@ -59,6 +72,8 @@ def migrate_config(stored: Config) -> Config:
     )
     for key, value in _DATASET_DEFAULTS.get(str(dataset.get("_target_")), {}).items():
         dataset.setdefault(key, value)
+    for key, value in _OPTIMIZER_DEFAULTS.get(str(optimizer.get("_target_")), {}).items():
+        optimizer.setdefault(key, value)
     if dataset.get("rules") == 2:
         del dataset["rules"]
     train.setdefault("keep", "last")

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from learnlab.config.overrides import key_of, split
-from learnlab.config.plain import Request, difference, identity, leaves, length_of
+from learnlab.config.plain import LENGTH_KEYS, Request, difference, identity, leaves, length_of
 from learnlab.errors import Damage, Refusal
 from learnlab.files import write_json, write_table
 from learnlab.runs.folder import FORMAT, Record, RunFolder, is_table_of, read_versioned, require_unused
@@ -65,7 +65,7 @@ class Summary(NamedTuple):
         settings = labels.groupby([self.table[key] for key in keys] or labels * 0, dropna=False)
         metrics = self.table.drop(columns=["trial", "status", *self.swept]).astype(float)
         metrics.loc[~self._is_finished] = float("nan")
-        return metrics.groupby(settings.transform("min")).mean(skipna=False)
+        return unless_missing(metrics.groupby(settings.transform("min")), "mean")
 
     @property
     def _is_finished(self) -> "pd.Series":
@@ -182,6 +182,11 @@ class SweepFolder:
 Sweeps = Sequence[tuple[SweepFolder, Sequence[Request]]]
 
 
+def unless_missing(groups: Any, statistic: str) -> Any:
+    """A statistic of each group, and NaN where any of its values is. Pandas 2 has no `skipna` for groups."""
+    return groups.agg(statistic).where(groups.count().eq(groups.size(), axis=0))
+
+
 def has_another_length(listed: Request, record: Record) -> bool:
     """Whether a finished trial was extended alone, or has yet to begin an extension of its sweep."""
     if record["status"] not in COMPLETED or record.get("stopped_early"):
@@ -220,6 +225,6 @@ def length_warnings(summary: Summary) -> list[str]:
             f"{len(others)} trial(s), such as {others[0]}, ran to another length than the sweep's, and are "
             "not ranked. `learnlab resume` on the sweep, with the longest's length, makes them equal."
         )
-    if keys := [key for key in summary.swept if key in ("train.epochs", "train.steps")]:
+    if keys := [key for key in summary.swept if key in LENGTH_KEYS]:
         texts.append(f"The trials differ in {keys[0]}, so the ranking compares runs of unequal cost.")
     return texts

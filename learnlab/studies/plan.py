@@ -77,7 +77,7 @@ class Method(Component):
             *groups, name = key.split(".")
             node = config
             for group in groups:
-                node = node[group]
+                node = node.setdefault(group, {})
             node[name] = value
         kept = [override for override in self.overrides if split(override)[0].removesuffix("=") not in values]
         return Request(path, config, kept + [f"{k}={spelled(v)}" for k, v in values.items()], config_dir)

@@ -14,7 +14,7 @@ from learnlab.config.arguments import Arguments, explained
 from learnlab.config.composing import plain
 from learnlab.config.defaults import resolve_defaults
 from learnlab.config.overrides import group_of, key_of, parsed
-from learnlab.config.plain import Config, Request, leaves
+from learnlab.config.plain import LENGTH_KEYS, Config, Request, leaves
 from learnlab.errors import Refusal
 from learnlab.interfaces import Model, Optimizer
 from learnlab.settings import ANNOTATIONS, Component, locate
@@ -28,16 +28,21 @@ from learnlab.training.jobs import make_jobs, reload_data
 from learnlab.training.unused import warn_of
 
 _PARTS = ("optimizer", "schedule", "regularizer", "model", "loss")  # the groups that a method may choose from
-_LENGTH = ("train.epochs", "train.steps")
-_STEPPING = ("optimizer", "schedule", "loss", *_LENGTH, "train.batch_size", "train.eval_every")
+_STEPPING = ("optimizer", "schedule", "loss", *LENGTH_KEYS, "train.batch_size", "train.eval_every")
 
 
 class WorkloadComposer:
     def __init__(
-        self, arguments: Arguments, schedule: str, name: str, definition: WorkloadDefinition, keys: Keys
+        self,
+        arguments: Arguments,
+        schedule: str,
+        name: str,
+        definition: WorkloadDefinition,
+        keys: Keys,
+        is_sent_to_gpu: bool = False,
     ) -> None:
         """`schedule` is the option for the optimizers that follow one, unless an override chooses another."""
-        self._arguments = arguments
+        self._arguments, self._is_sent_to_gpu = arguments, is_sent_to_gpu
         self._name, self._definition, self._keys = name, definition, keys
         common = [word for word in arguments.overrides if group_of(word) not in KEYS]
         self._shared = _last_of_each([f"schedule={schedule}", *definition.overrides, *common])
@@ -83,7 +88,7 @@ class WorkloadComposer:
         batch = trial.budget.batch_size or trial.problem.size or 1
         if not self._keys.grad_evals:
             return trial.budget.steps * batch, trial.budget.steps
-        for key in sorted(set(_LENGTH).intersection(map(key_of, self._shared))):
+        for key in sorted(set(LENGTH_KEYS).intersection(map(key_of, self._shared))):
             warn_of(key, "grad_evals sets the length")
         return self._keys.grad_evals, max(1, self._keys.grad_evals // batch)
 
@@ -115,7 +120,7 @@ class WorkloadComposer:
             config=config,
             space={key: as_node(span) for key, span in space.items()},
             candidates=[candidates(space, settings.budget, seed) for seed in seeds],
-            own_length=is_solver or bool(set(_LENGTH).intersection(map(key_of, own))),
+            own_length=is_solver or bool(set(LENGTH_KEYS).intersection(map(key_of, own))),
             shares=self._shares(config, {*map(key_of, own), *space}, optimizer) if optimizer else {},
         )
         if optimizer and optimizer.max_lr is not Optimizer.max_lr:
@@ -160,7 +165,12 @@ class WorkloadComposer:
             return key.partition(".")[0] in groups
 
         space = {key: span for key, span in search_space(config).items() if is_tuned(key)}
-        if timing := [key for key in space if key in (*_LENGTH, "train.eval_every", "seed")]:
+        for key, span in search_space(config).items():
+            if isinstance(span, Range) and span.replaces:
+                other = f"{key.rpartition('.')[0]}.{span.replaces}"
+                is_chosen = any(key_of(word) == other or _gives_a_range(word, other) for word in overrides)
+                space.pop(key if is_chosen else other, None)
+        if timing := [key for key in space if key in (*LENGTH_KEYS, "train.eval_every", "seed")]:
             raise Refusal(f"{timing[0]} cannot be searched: the comparison sets it for every run.")
         return space
 
@@ -208,7 +218,7 @@ class WorkloadComposer:
 
     def _compose(self, words: list[str]) -> Config:
         with explained("train", self._arguments._replace(overrides=words, config_name=None)):
-            return resolve_defaults(plain(self._load(words)), words, in_comparison=True)
+            return resolve_defaults(plain(self._load(words)), words, True, self._is_sent_to_gpu)
 
     def _load(self, words: list[str]) -> Any:
         with explained("train", self._arguments._replace(overrides=words, config_name=None)):

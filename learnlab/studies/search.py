@@ -3,7 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 import numpy as np
 import pydantic
@@ -11,6 +11,7 @@ import scipy
 
 from learnlab.config.plain import Config
 from learnlab.config.setup import Train
+from learnlab.contracts.roles import RoleName
 from learnlab.errors import Refusal
 from learnlab.settings import Component, construct, locate, schemas
 
@@ -30,6 +31,7 @@ class Range(Component):
     scale: Literal["log", "linear", "complement"] = "log"
     whole: bool = False  # set for an integer setting
     capped: bool = False  # set where the optimizer accepts no value above `high`
+    replaces: str | None = None  # a setting that is tuned in its place if an override gives it, or its range
 
     def value(self, share: float) -> float:
         """The value that far along the range, to four digits, so that it can be typed again."""
@@ -84,7 +86,11 @@ def dimension(node: Any, key: str) -> Range | Choices:
 
 def as_node(span: Range | Choices) -> dict[str, Any]:
     """The inverse of `dimension`."""
-    return {key: value for key, value in dataclasses.asdict(span).items() if key != "capped" or value}
+    return {
+        key: value
+        for key, value in dataclasses.asdict(span).items()
+        if key not in ("capped", "replaces") or value
+    }
 
 
 def candidates(space: Space, budget: int, seed: int) -> list[Candidate]:
@@ -113,6 +119,8 @@ def _searched(settings: Config, search: Any, prefix: str, where: str) -> dict[st
     if not isinstance(search, Mapping):
         raise Refusal(f"{where} must give settings their ranges, as in lr: {{low: 0.01, high: 1}}.")
     space: dict[str, Range | Choices] = {}
+    if prefix == "optimizer." and isinstance(factors := settings.get("lr_scale") or {}, Mapping):
+        settings = settings | {"lr_scale": dict.fromkeys(get_args(RoleName), 1.0) | dict(factors)}
     for name, node in search.items():
         if name not in settings:
             raise Refusal(f"{where}.{name} gives a range for {prefix}{name}, which is not a setting.")
@@ -134,6 +142,6 @@ def _is_integer(settings: Config, name: str, prefix: str) -> bool:
     elif "_target_" in settings:
         schema = schemas(locate(Component, settings, prefix.rstrip("."))).get(name, {})
     else:
-        return type(settings[name]) is int
+        return type(settings[name]) is int and prefix != "optimizer.lr_scale."
     kinds = {option.get("type") for option in schema.get("anyOf", [schema])}
     return "integer" in kinds and "number" not in kinds

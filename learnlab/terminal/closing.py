@@ -45,6 +45,12 @@ def print_run(record: Record, path: Path) -> None:
     if record.get("stopped_early"):
         print(f"Stopped before step {record['steps']}, since the validation loss no longer fell.")
     print(f"{record['status'].capitalize()} at step {record['step']} on {device}: {seconds}")
+    if rate := record.get("tokens_per_second"):
+        mfu = f", MFU {record['mfu']:.1%}" if record["mfu"] else ""
+        print(
+            f"{record['parameters']:,} parameters, {record['tokens']:,} tokens, {record['flops']:.3g} FLOPs, "
+            f"{rate:,.0f} tokens/s{mfu}"
+        )
     print(f"Run folder: {path}")
 
 

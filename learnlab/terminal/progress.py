@@ -33,7 +33,7 @@ class ProgressDisplay:
         )
         self._task = self._bar.add_task("compiling", total=None)
         self._trials = self._ended = self._total = self._done = self._untaken = self._timed = 0
-        self._loss = math.nan
+        self._loss, self._tokens = math.nan, 0
         self._began: float | None = None
         self._last = self._next_line = 0.0
         self._opened = self._ticked_line = time.monotonic()
@@ -60,14 +60,14 @@ class ProgressDisplay:
     def begin(self, trials: int, steps: int) -> None:
         self._trials, self._total = trials, steps
 
-    def advance(self, steps: int, loss: float) -> None:
+    def advance(self, steps: int, loss: float, tokens: int = 0) -> None:
         with self._counting:
             self._done, self._loss, self._last = self._done + steps, loss, time.monotonic()
             self._is_compiled, self._iteration = True, None
             if self._began is None:  # the clock starts after the first chunk, to leave out compilation
                 self._began, self._next_line = self._last, self._last + 1
             else:
-                self._timed += steps
+                self._timed, self._tokens = self._timed + steps, self._tokens + tokens
             self._show()
 
     def skip(self, steps: int) -> None:
@@ -114,7 +114,9 @@ class ProgressDisplay:
         if self._timed and self._began is not None and self._last > self._began:
             speed = self._timed / (self._last - self._began)
             left = datetime.timedelta(seconds=round((self._total - self._done - self._untaken) / speed))
-            parts += [f"{speed:,.{0 if speed >= 10 else 2}f} steps/s", f"{left} left"]
+            parts += [f"{speed:,.{0 if speed >= 10 else 2}f} steps/s"]
+            parts += [f"{self._tokens / (self._last - self._began):,.0f} tokens/s"] if self._tokens else []
+            parts += [f"{left} left"]
         return "  ".join(parts)
 
 

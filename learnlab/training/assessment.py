@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from learnlab.config.plain import length_of
 from learnlab.data.sparse import SparseMatrix
 from learnlab.losses import Squared
 from learnlab.problems.examples import OnExamples
@@ -140,7 +141,7 @@ def _advice(job: Job, trivial: Trivial, metrics: dict[str, float], fits_training
             "more examples or a regularizer."
         )
     config = job.request.config
-    length = "train.steps" if config["train"]["steps"] else "train.epochs"
+    length = length_of(config).partition("=")[0]
     remedies = (
         [f"more of {length}", "another optimizer.lr"] if "lr" in (config.get("optimizer") or {}) else []
     )

@@ -73,6 +73,7 @@ def prepare(
 @compilation_cache()
 def prepare_jobs(jobs: list[Job], replaces: Sequence[Request] | None = None) -> Work:
     """Check the memory and the folders."""
+    device.require_matching_plugin()
     work = Work(jobs, plan([job.trial for job in jobs]), replaces or [job.request for job in jobs])
     # Planning traced the steps, and so ran any import inside a function. This refuses an edit made till now.
     code_versions([job.request for job in jobs])
@@ -208,6 +209,9 @@ def _train_group(
             sharers = (
                 group_plan.width if is_cpu() else group_plan.placement.width_on_a_device(group_plan.width)
             )
-            recorders = {slot: Recorder(jobs[slot], step, sharers * factory.at_once) for slot in found}
+            devices = group_plan.placement.devices if group_plan.placement.is_data_parallel else 1
+            recorders = {
+                slot: Recorder(jobs[slot], step, sharers * factory.at_once, devices) for slot in found
+            }
             with around([jobs[slot].request for slot in found]):
                 Loop(group, recorders, progress).run(signals)

@@ -8,16 +8,19 @@ import time
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import jax
+
 from learnlab.config.plain import Request, foreign_targets
 from learnlab.config.setup import Load, Setup, Solved, Train, parse
 from learnlab.config.user_code import changed_code, code_checksums
+from learnlab.contracts.roles import role_names
 from learnlab.data.dataset import Data, Dataset
 from learnlab.data.records import refuse_whole_split
 from learnlab.engine.device import compilation_cache, computing_in, is_cpu
 from learnlab.engine.profile import profile
 from learnlab.engine.trial import Parts, Trial, Watch
 from learnlab.errors import Refusal
-from learnlab.interfaces import Budget, Context, Labelled, Monitor, Problem
+from learnlab.interfaces import Budget, Context, Labelled, Monitor, Optimizer, Problem
 from learnlab.optimizers.for_posterior import ForPosterior
 from learnlab.problems.blocks import BLOCK, block_rows
 from learnlab.problems.curvature import batch_curvature
@@ -146,10 +149,11 @@ def code_versions(requests: Sequence[Request]) -> list[dict[str, str]]:
 
 def _trial(setup: Setup, problem: Problem, data: Data | None) -> Trial:
     train, schema = setup.train, data.schema if data else None
-    budget = train.budget(problem.size)
+    budget = train.budget(problem)
     problem = _configured(problem, setup, budget)
     name = f"optimizer={type(setup.optimizer).__name__.lower()}"
     setup.optimizer.check_needs(name, Context(schema, problem, budget))
+    _require_scalable(setup.optimizer, name, problem)
     schedule = setup.schedule.prepare(problem, budget)
     optimizer = setup.optimizer.prepare(problem, budget, schedule)
     if isinstance(problem, PosteriorRisk):
@@ -192,6 +196,24 @@ def _trial(setup: Setup, problem: Problem, data: Data | None) -> Trial:
     return trial
 
 
+def _require_scalable(optimizer: Optimizer, name: str, problem: Problem) -> None:
+    """Refuse `optimizer.lr_scale` where the updates cannot be multiplied, or a role has no parameter."""
+    if not optimizer.role_factors:
+        return
+    has_own_rows = optimizer.scaled_by == "engine" and getattr(problem, "sparse_batches", False)
+    is_exact = getattr(optimizer, "lyapunov", False) or (optimizer.proximal and problem.has_l1)
+    if optimizer.scaled_by == "nobody" or not hasattr(optimizer, "lr") or has_own_rows or is_exact:
+        raise Refusal(f"Multiplying its updates would break {name} here. Leave optimizer.lr_scale unset.")
+    if isinstance(problem, PosteriorRisk):
+        raise Refusal("posterior=gaussian takes no optimizer.lr_scale.")
+    present = set(jax.tree.leaves(role_names(problem.roles())))
+    for role in sorted(optimizer.role_factors.keys() - present):
+        raise Refusal(
+            f"optimizer.lr_scale.{role} has no parameter to act on: this model's roles are "
+            f"{', '.join(sorted(present))}. A tied head is an embedding."
+        )
+
+
 def _configured(problem: Problem, setup: Setup, budget: Budget) -> Problem:
     """With the keys of `train` that say how gradients and metrics are taken."""
     train, examples = setup.train, budget.batch_size or problem.size or 1
@@ -210,7 +232,10 @@ def _configured(problem: Problem, setup: Setup, budget: Budget) -> Problem:
             f"train.accumulate={train.accumulate} divides a batch, which here has only {examples} "
             "example(s). train.batch_size counts all the examples of a step."
         )
-    return dataclasses.replace(problem, gradient_clip=train.clip, micro_batches=train.accumulate or 1)
+    most = train.micro_batch_size if (train.micro_batch_size or examples) < examples else None
+    return dataclasses.replace(
+        problem, gradient_clip=train.clip, micro_batches=train.accumulate or 1, micro_batch_size=most
+    )
 
 
 def _curvature(problem: EmpiricalRisk, data: Data, batch_size: int | None) -> float:

@@ -28,8 +28,8 @@ CHECKPOINT_SECONDS, WAITING_SHARE, WRITING_SHARE = 2.0, 0.02, 0.05
 class Progress(Protocol):
     def begin(self, trials: int, steps: int) -> None: ...
 
-    def advance(self, steps: int, loss: float) -> None:
-        """`steps` were taken, summed over the trials that ran together; `loss` is the least of theirs."""
+    def advance(self, steps: int, loss: float, tokens: int = 0) -> None:
+        """`steps` and `tokens` were taken, summed over a group's trials; `loss` is the least of theirs."""
 
     def skip(self, steps: int) -> None:
         """`steps` need not be taken, because they are in a checkpoint."""
@@ -81,9 +81,8 @@ class Loop:
                 self._flush()
             before = group.step
             group.advance()
-            self.progress.advance(
-                (group.step - before) * len(self.live), np.fmin.reduce(group.loss[list(self.live)])
-            )
+            steps, loss = (group.step - before) * len(self.live), np.fmin.reduce(group.loss[list(self.live)])
+            self.progress.advance(steps, loss, steps * self.trial.step_tokens)
 
     def _evaluate(self) -> None:
         for slot, evaluation in enumerate(self.group.evaluate()):

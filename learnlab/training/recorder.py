@@ -1,5 +1,6 @@
 """Writes one trial's folder while it trains."""
 
+import datetime
 import functools
 import math
 import platform
@@ -22,14 +23,18 @@ from learnlab.runs.folder import RunFolder
 from learnlab.runs.restoring import blank_network
 from learnlab.training.assessment import assess, errors_in_users_units, has_grown, likely_cause
 from learnlab.training.jobs import Job
+from learnlab.training.throughput import throughput
 
 _PACKAGES = ("learnlab", "jax", "jaxlib", "optax", "flax", "orbax-checkpoint", "numpy", "hydra-core")
 
 
 class Recorder:
-    def __init__(self, job: Job, step: int, group_size: int) -> None:
-        self.job = job
+    def __init__(self, job: Job, step: int, group_size: int, devices: int = 1) -> None:
+        """`group_size` trials share this one's device, or `devices` share this one's steps."""
+        self.job, self._devices = job, devices
         self.folder = RunFolder(job.request.path)
+        now = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
+        self._started = (self.folder.sound_record() or {}).get("started", now)
         # The seconds so far stay in the total, and with them any doubt about whose they are.
         self._group_size = max(group_size, self.folder.origin().get("group_size", 1) if step else 1)
         self._rows: list[dict[str, float]] = []
@@ -109,6 +114,8 @@ class Recorder:
             "metrics": {},
             "seconds": {"load": job.load_seconds} | position.seconds,
             "group_size": self._group_size,
+            "started": self._started,
+            **throughput(job.trial, position, environment()["device"], self._devices),
             "resolved": job.resolved(),
             "problem": job.trial.problem.describe() | {"facts": facts},
             "environment": environment() | checksums,

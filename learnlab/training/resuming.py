@@ -2,6 +2,7 @@
 
 import functools
 import logging
+from collections.abc import Mapping
 
 from learnlab.config.overrides import key_of
 from learnlab.config.plain import Request, difference, length_of
@@ -17,9 +18,12 @@ log = logging.getLogger(__name__)
 
 
 def remaining_work(
-    folder: RunFolder | SweepFolder, epochs: int | None, steps: int | None, trust: bool
+    folder: RunFolder | SweepFolder, length: Mapping[str, int], trust: bool
 ) -> tuple[Work, list[Request]]:
-    """The work, and the trials as a sweep's folder is to list them."""
+    """Return the work, and the trials as a sweep's folder is to list them.
+
+    `length` has any of `epochs`, `steps` and `tokens` that are to be raised.
+    """
     listed = [folder.request()] if isinstance(folder, RunFolder) else folder.requests()
     held = [own.request() if (own := RunFolder(r.path)).config() else r for r in listed]
     for request in (*listed, *held):
@@ -27,9 +31,9 @@ def remaining_work(
     for request in held:
         _require_parsable(request)
     stored = _longer_of(listed, held)
-    if epochs is None and steps is None:
+    if not length:
         return prepare(stored, replaces=held, warn=False), listed
-    extended = [_extended(request, epochs, steps) for request in stored]
+    extended = [_extended(request, length) for request in stored]
     extended = [_no_shorter(old, new) for old, new in zip(stored, extended, strict=True)]
     work = prepare(extended, replaces=held, warn=False)
     for old, new in zip(make_jobs(stored), work.jobs, strict=True):
@@ -77,8 +81,11 @@ def _require_parsable(request: Request) -> None:
         raise Refusal(f"In {RunFolder(request.path).config_file}: {refusal}") from refusal
 
 
-def _extended(request: Request, epochs: int | None, steps: int | None) -> Request:
-    length = {"steps": steps} | ({} if epochs is None else {"epochs": epochs})
+def _extended(request: Request, given: Mapping[str, int]) -> Request:
+    """The keys that would win over the given ones are unset."""
+    length: dict[str, int | None] = {"steps": None}
+    length |= {"tokens": None} if request.config["train"].get("tokens") else {}
+    length |= given
     kept = [
         override for override in request.overrides if key_of(override).removeprefix("train.") not in length
     ]

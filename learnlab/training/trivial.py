@@ -18,7 +18,7 @@ from learnlab.problems.examples import OnExamples
 
 # The share of the trivial predictor's loss that a model must remove. A sample of classes is noisier.
 LEAST_GAIN, LEAST_GAIN_ON_CLASSES = 0.01, 0.05
-COUNTED_TOKENS = 2**24  # of a longer split of a text, evenly spaced windows are counted
+COUNTED_TOKENS = 2**21  # of a longer split of a text, evenly spaced windows are counted
 
 
 class Trivial(NamedTuple):
@@ -109,8 +109,9 @@ def regression_errors(split: str, square: float, variance: float, unit: float) -
 
 def _targets(y: Any, rows: range) -> np.ndarray:
     """Those of some rows that are not masked, in one dimension."""
-    if isinstance(y, Records):
-        y = y.read(np.array(rows[:: max(1, len(rows) * y.shape[1] // COUNTED_TOKENS)]))
-    else:
+    if isinstance(y, np.ndarray):
         y = y[rows.start : rows.stop : rows.step]
+    else:
+        counted = np.array(rows[:: max(1, len(rows) * y.shape[1] // COUNTED_TOKENS)])
+        y = y.read(counted) if isinstance(y, Records) else y[counted]
     return y[has_target(y)]

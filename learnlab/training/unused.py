@@ -29,6 +29,16 @@ OF_THE_RUN = (
         "train.steps wins over it",
         lambda setup, *_: setup.train.steps and setup.train.epochs,
     ),
+    Unused(
+        ("train.epochs",),
+        "train.tokens wins over it",
+        lambda setup, *_: setup.train.tokens and setup.train.epochs,
+    ),
+    Unused(
+        ("train.tokens",),
+        "train.steps wins over it",
+        lambda setup, *_: setup.train.steps and setup.train.tokens,
+    ),
     Unused(("train.width",), "there is only one trial", lambda setup, problem, alone: alone),
     Unused(("train.deterministic",), "a CPU always is", lambda *_: device.is_cpu()),
     Unused(
@@ -40,7 +50,7 @@ OF_THE_RUN = (
     Unused(
         (
             *("train.epochs", "train.eval_every", "train.checkpoint_every", "train.keep"),
-            *("train.clip", "train.accumulate", "train.average", "train.patience"),
+            *("train.clip", "train.accumulate", "train.micro_batch_size", "train.average", "train.patience"),
         ),
         "this model's solver fits in one step",
         lambda setup, *_: isinstance(setup.objective, Solved),

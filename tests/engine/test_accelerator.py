@@ -13,7 +13,7 @@ from support import SMALL, assert_identical, flat, trial_of
 import learnlab
 from learnlab import memory
 from learnlab.api import launching
-from learnlab.config.launchers import requests_gpu
+from learnlab.config.composing import requests_gpu
 from learnlab.engine import compile as chunks
 from learnlab.engine import device, multihost, scheduler
 from learnlab.engine.compile import compiler_options, program

@@ -6,14 +6,14 @@ from typing import Any, ClassVar
 
 from learnlab.data.builtin.official import OfficialFiles
 from learnlab.data.tokens.reading import Text
-from learnlab.data.tokens.windows import Windows
+from learnlab.data.tokens.texts import TokenizedText
 
 # As TFDS lists them. Its builder takes a second to import.
 URL = "https://raw.githubusercontent.com/karpathy/char-rnn/master/data/tinyshakespeare/input.txt"
 CHECKSUM = "86c4e6aa9db7c042ec79f339dcb96d42b0075e16b8fc2e86bf0ca57e2dc565ed"
 
 
-class TinyShakespeare(Windows, OfficialFiles):
+class TinyShakespeare(TokenizedText, OfficialFiles):
     tfds_name = "tiny_shakespeare"
     files: ClassVar = {"input.txt": CHECKSUM}
 

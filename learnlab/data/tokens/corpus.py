@@ -8,7 +8,7 @@ from learnlab.data.folders import user_files
 from learnlab.data.reading import format_suffix, listed
 from learnlab.data.tokens.reading import JSON_SUFFIXES, Text
 from learnlab.data.tokens.split_names import named_splits
-from learnlab.data.tokens.windows import Windows
+from learnlab.data.tokens.texts import TokenizedText
 from learnlab.errors import Refusal
 from learnlab.files import absolute
 from learnlab.interfaces import Unused
@@ -21,7 +21,7 @@ _TABLES = (".csv", ".tsv")
 _PAPERWORK = re.compile(r"(readme|licen[cs]e|copying|citation|dataset_(infos?|dict))(\.\w+)?", re.IGNORECASE)
 
 
-class Corpus(Windows):
+class Corpus(TokenizedText):
     unused_settings = (
         Unused(
             ("dataset.pattern",),

@@ -11,6 +11,7 @@ import logging
 import os
 import re
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,7 +19,7 @@ import numpy as np
 
 from learnlab.cache import entries
 from learnlab.data.reading import listed
-from learnlab.data.tokens.reading import Text
+from learnlab.data.tokens.reading import PIECE, Text
 from learnlab.data.tokens.tokenizers import Tokenizer, require_little_lost
 from learnlab.errors import Refusal
 from learnlab.files import cache_folder
@@ -27,6 +28,7 @@ log = logging.getLogger(__name__)
 
 VERIFIED_BYTES = 2**28  # an entry up to this size is checked whole each time that it is opened
 SLOW_BYTES = 2**24  # tokenizing more than this is announced
+BATCH_CHARACTERS = PIECE * min(32, 2 * (os.cpu_count() or 1))  # tokenized at once
 SPLITS = ("train", "val", "test")
 _REST_OF_WORD = re.compile(r"\S{0,64}")
 
@@ -137,12 +139,34 @@ def _labelled_pieces(
         yield from ((name, own) for own in text.pieces(getattr(text, name)))
 
 
+def _encoded(
+    pieces: Iterator[tuple[str, str | None]], tokenizer: Tokenizer
+) -> Iterator[tuple[str, str | None, np.ndarray]]:
+    """Add each piece's ids. A thread tokenizes one batch on all cores, while the last one is written."""
+
+    def encode_next() -> list[tuple[str, str | None, np.ndarray]]:
+        batch, characters = [], 0
+        for split, piece in pieces:
+            batch.append((split, piece))
+            if (characters := characters + len(piece or " ")) >= BATCH_CHARACTERS:
+                break
+        ids = iter(tokenizer.encode_batch([piece for _, piece in batch if piece is not None]))
+        end = np.array([tokenizer.end_of_document])
+        return [(split, piece, end if piece is None else next(ids)) for split, piece in batch]
+
+    with ThreadPoolExecutor(1, "tokenize") as pool:
+        pending = pool.submit(encode_next)
+        while batch := pending.result():
+            pending = pool.submit(encode_next)
+            yield from batch
+
+
 def _write(path: Path, text: Text, tokenizer: Tokenizer, cuts: tuple[int, int], text_checksum: str) -> None:
     dtype, digest = np.min_scalar_type(tokenizer.size - 1).newbyteorder("<"), hashlib.sha256()
     extents = {split: np.zeros(len(Extent._fields), np.int64) for split in SPLITS}
     with path.open("wb") as file:
-        for split, piece in _labelled_pieces(text, cuts, whole_words=bool(tokenizer.tokenizer)):
-            ids = np.array([tokenizer.end_of_document]) if piece is None else tokenizer(piece)
+        pieces = _labelled_pieces(text, cuts, whole_words=bool(tokenizer.tokenizer))
+        for split, piece, ids in _encoded(pieces, tokenizer):
             lost, characters = ("", 1) if piece is None else (tokenizer.lost(piece, ids), len(piece))
             extents[split] += len(ids), characters, len(lost), len(_utf8(piece)) - len(_utf8(lost))
             file.write(content := ids.astype(dtype).tobytes())

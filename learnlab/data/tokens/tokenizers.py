@@ -55,11 +55,7 @@ class Tokenizer(Encoding):
 
     def __call__(self, raw: str) -> np.ndarray:
         if self.tokenizer:
-            try:
-                ids = _parsed(self.tokenizer).library.encode(raw, add_special_tokens=False).ids
-            except Exception as error:  # the library has no class of its own for this
-                raise Refusal(f"{KEY} cannot tokenize this text: {error}. {_LOSSLESS}") from error
-            return np.array(ids, np.int32)
+            return self.encode_batch([raw])[0]
         if not self.alphabet:
             return np.frombuffer(raw.encode(errors="replace"), np.uint8)
         known, given = _code_points(self.alphabet), _code_points(raw)
@@ -70,6 +66,16 @@ class Tokenizer(Encoding):
                 "that is trained with dataset.tokenizer=bytes takes any character."
             )
         return ids
+
+    def encode_batch(self, texts: list[str]) -> list[np.ndarray]:
+        """The ids of each text. A tokenizer.json takes them on all cores."""
+        if not self.tokenizer:
+            return list(map(self, texts))
+        try:
+            encodings = _parsed(self.tokenizer).library.encode_batch(texts, add_special_tokens=False)
+        except Exception as error:  # the library has no class of its own for this
+            raise Refusal(f"{KEY} cannot tokenize this text: {error}. {_LOSSLESS}") from error
+        return [np.array(encoding.ids, np.int32) for encoding in encodings]
 
     def decode(self, ids: Iterable[int]) -> str:
         """A token that was added to end documents is spelled as GPT-2's is."""

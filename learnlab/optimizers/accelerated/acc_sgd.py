@@ -10,13 +10,19 @@ From v = x and t = t0, for k = 1, 2, ...:
 h <= 1/sqrt(L) for a larger c by holding h on a plateau first. With alpha = 0 and c = t0 = sqrt(lr) the
 iterates are Nesterov's. One gradient a step; two copies of the parameters.
 
+Also ours: `plateau` gives that plateau's length in steps, and so c = sqrt(lr) plateau^alpha. `warmup`
+multiplies g by min(1, k / warmup).
+
 For lr <= 1/L, a step adds at most (h t sigma)^2 to the expectation of t^2 gap(x) + 2 |v - x*|^2.
 """
 
+from typing import Self
+
 import jax.numpy as jnp
+import optax
 from jax import Array
 
-from learnlab.interfaces import Metrics, Problem, Scalar
+from learnlab.interfaces import Budget, Metrics, Params, Problem, Roles, Scalar, Schedule, Unused
 from learnlab.optimizers import guarantees
 from learnlab.optimizers.accelerated.base import Accelerated, AcceleratedState
 from learnlab.settings import NonNegative, Positive
@@ -24,7 +30,14 @@ from learnlab.theory import lyapunov
 
 
 class AccSgd(Accelerated):
+    warmup_setting = "warmup"
+    unused_settings = (
+        Unused(("optimizer.c",), "optimizer.plateau replaces it", lambda self, *_: self.plateau is not None),
+    )
+
     c: Positive
+    plateau: Positive | None = None
+    warmup: NonNegative | None = None
     alpha: NonNegative
     t0: NonNegative
 
@@ -33,7 +46,23 @@ class AccSgd(Accelerated):
         return self.t0
 
     def h(self, steps: Array) -> Scalar:
-        return jnp.minimum(self.c / (steps + 1) ** self.alpha, self.lr**0.5)
+        c = self.c if self.plateau is None else self.lr**0.5 * self.plateau**self.alpha
+        return jnp.minimum(c / (steps + 1) ** self.alpha, self.lr**0.5)
+
+    def prepare(self, problem: Problem, budget: Budget, schedule: Schedule) -> Self:
+        if self.lyapunov and self.warmup:
+            guarantees.refuse("steps along the gradient itself", "Leave optimizer.warmup unset")
+        return super().prepare(problem, budget, schedule)
+
+    def direction(
+        self, state: AcceleratedState, gradient: Params, roles: Roles
+    ) -> tuple[Params, AcceleratedState]:
+        direction, state = super().direction(state, gradient, roles)
+        if self.warmup is None:
+            return direction, state
+        return optax.tree.scale(
+            jnp.minimum(1, (state.steps + 1) / jnp.maximum(self.warmup, 1)), direction
+        ), state
 
     def weight(self, h: Scalar, t: Scalar) -> Scalar:
         return 2 * h / t

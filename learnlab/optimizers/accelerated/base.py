@@ -5,9 +5,10 @@ from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
+import optax
 from jax import Array
 
-from learnlab.interfaces import Budget, Info, Metrics, Params, Problem, Scalar, Schedule, Tick
+from learnlab.interfaces import Budget, Info, Metrics, Params, Problem, Roles, Scalar, Schedule, Tick
 from learnlab.optimizers import guarantees
 from learnlab.optimizers.auto_rate import AutoRate
 
@@ -18,16 +19,18 @@ class AcceleratedState(NamedTuple):
     x: Params  # the iterate to report
     v: Params
     bound: Array | None = None  # on the Lyapunov function's expectation, where that is logged
+    preconditioner: optax.OptState = None
 
 
 class Accelerated(AutoRate):
     """y = x + w (v - x);  g = gradient at y;  x' = y - h sqrt(lr) g.
 
     A subclass gives the step h, the weight w and the update of v. The runner and the optax
-    transformations both go through `start`, `point` and `advance`.
+    transformations both go through `start`, `point`, `direction` and `advance`.
     """
 
     follows_gradient = True
+    scaled_by = "method"
 
     lyapunov: bool = False
 
@@ -60,10 +63,22 @@ class Accelerated(AutoRate):
     def start_time(self) -> Scalar:
         return 0.0
 
-    def start(self, params: Params) -> AcceleratedState:
+    def preconditioner(self, roles: Roles) -> optax.GradientTransformation:
+        """What turns a gradient into the direction that the recurrence takes in its place."""
+        return optax.identity()
+
+    def direction(
+        self, state: AcceleratedState, gradient: Params, roles: Roles
+    ) -> tuple[Params, AcceleratedState]:
+        """Precondition a gradient. Returns the state too, with the preconditioner's moved on."""
+        direction, own = self.preconditioner(roles).update(gradient, state.preconditioner)
+        return direction, state._replace(preconditioner=optax.tree.cast_like(own, state.preconditioner))
+
+    def start(self, params: Params, roles: Roles = None) -> AcceleratedState:
         dtype = jnp.result_type(jnp.float32, *jax.tree.leaves(params))
         x, v = (jax.tree.map(jnp.array, params) for _ in range(2))  # copies, so that all can be donated
-        return AcceleratedState(jnp.zeros((), jnp.int32), jnp.array(self.start_time, dtype), x, v)
+        own = self.preconditioner(roles).init(params)
+        return AcceleratedState(jnp.zeros((), jnp.int32), jnp.array(self.start_time, dtype), x, v, None, own)
 
     def point(self, state: AcceleratedState) -> Params:
         """Where the next gradient is taken."""
@@ -76,10 +91,10 @@ class Accelerated(AutoRate):
         v = jax.tree.map(
             lambda x, v, g: self.next_v(h, t, x, v, g).astype(v.dtype), state.x, state.v, gradient
         )
-        return AcceleratedState(state.steps + 1, t, x, v)
+        return state._replace(steps=state.steps + 1, t=t, x=x, v=v)
 
     def init(self, problem: Problem, params: Params, key: Array) -> AcceleratedState:
-        state = self.start(params)
+        state = self.start(params, problem.roles())
         if not self.lyapunov:
             return state
         known = guarantees.constants(problem)
@@ -93,7 +108,8 @@ class Accelerated(AutoRate):
         y = self.point(state)
         loss, gradient = problem.gradient(y, batch, tick.key)
         h, t = self._next(state)
-        advanced = self.advance(state, y, gradient)
+        direction, state = self.direction(state, gradient, problem.roles())
+        advanced = self.advance(state, y, self.scaled(problem, direction))
         if state.bound is not None:
             noise = guarantees.constants(problem).noise
             advanced = advanced._replace(bound=self.next_bound(h, t, state.bound, noise))

@@ -28,6 +28,7 @@ class FistaState(NamedTuple):
 
 
 class Fista(AutoRate):
+    scaled_by = "nobody"
     requires = (FIXED_LOSSES, ONLY_L1_AND_L2, FULL_BATCH)
     proximal = True
 

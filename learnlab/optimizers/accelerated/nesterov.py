@@ -25,6 +25,7 @@ class NesterovState(NamedTuple):
 
 
 class Nesterov(AutoRate):
+    scaled_by = "method"
     projects = True
     mu: PositiveOrAuto | None
 
@@ -49,7 +50,9 @@ class Nesterov(AutoRate):
             r = (self.mu * self.lr) ** 0.5
             beta = (1 - r) / (1 + r)
         loss, gradient = problem.gradient(state.y, batch, tick.key)
-        x = problem.project(jax.tree.map(lambda y, g: y - self.lr * g, state.y, gradient))
+        x = problem.project(
+            jax.tree.map(lambda y, g: y - self.lr * g, state.y, self.scaled(problem, gradient))
+        )
         y = jax.tree.map(lambda new, old: new + beta * (new - old), x, state.x)
         return NesterovState(x, y), Info(loss, self.lr)
 

@@ -37,6 +37,7 @@ class SdcaState(NamedTuple):
 
 
 class Sdca(Tabled):
+    scaled_by = "nobody"
     requires = (POSITIVE_L2,)
     proximal = True
 

@@ -29,7 +29,8 @@ class Sgd(Adapter):
     def prepare(self, problem: Problem, budget: Budget, schedule: Schedule) -> Any:
         method = super().prepare(problem, budget, schedule)
         if not self.lyapunov:
-            is_lazy = type(self) is Sgd and budget.batch_size and can_be_lazy(problem, method.lr)
+            is_plain = type(self) is Sgd and not self.role_factors
+            is_lazy = is_plain and budget.batch_size and can_be_lazy(problem, method.lr)
             return LazySgd(lr=method.lr) if is_lazy and not problem.other_than_l2() else method
         guarantees.require_smooth_convex(problem, method.lr)
         known = guarantees.constants(problem)

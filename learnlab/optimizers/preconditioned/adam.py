@@ -1,12 +1,17 @@
 """Adam (Kingma and Ba), and AdamW (Loshchilov and Hutter), whose decay is not part of the objective."""
 
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import optax
 
-from learnlab.interfaces import Scalar, Unused
+from learnlab.interfaces import Budget, Problem, Scalar, Schedule, Unused
 from learnlab.optimizers.adapter import Adapter
-from learnlab.optimizers.weight_decay import UNUSED_SPARING, decay_mask
+from learnlab.optimizers.weight_decay import (
+    UNUSED_CAUTION,
+    UNUSED_SPARING,
+    Decay,
+    require_one_rate_on_spheres,
+)
 from learnlab.settings import Fraction, NonNegative, Positive
 
 
@@ -20,12 +25,30 @@ class Adam(Adapter):
         return optax.adam(lr, self.b1, self.b2, self.eps)
 
 
-class AdamW(Adam):
+class DecayingAdam(Adam):
+    """The keys of AdamW, for the methods that build on it."""
+
     unused_settings: ClassVar[tuple[Unused, ...]] = (UNUSED_SPARING,)
 
     weight_decay: NonNegative
     spare_vectors: bool = False
 
+
+class AdamW(DecayingAdam):
+    unused_settings: ClassVar[tuple[Unused, ...]] = (UNUSED_CAUTION,)
+
+    cautious_decay: bool = False
+    hyperball: bool = False
+
+    @property
+    def decay(self) -> Decay:
+        return Decay(self.weight_decay, self.cautious_decay, self.hyperball, self.spare_vectors)
+
+    def prepare(self, problem: Problem, budget: Budget, schedule: Schedule) -> Self:
+        require_one_rate_on_spheres(self, self.hyperball)
+        return super().prepare(problem, budget, schedule)
+
     def transformation(self, lr: Scalar) -> optax.GradientTransformation:
-        mask = decay_mask(self.spare_vectors, self.roles)
-        return optax.adamw(lr, self.b1, self.b2, self.eps, weight_decay=self.weight_decay, mask=mask)
+        return optax.chain(
+            optax.scale_by_adam(self.b1, self.b2, self.eps), self.decay.transformation(lr, self.roles)
+        )

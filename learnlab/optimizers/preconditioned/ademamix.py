@@ -13,14 +13,14 @@ import pydantic
 from jax import Array
 
 from learnlab.interfaces import Budget, Problem, Scalar, Schedule
-from learnlab.optimizers.preconditioned.adam import AdamW
+from learnlab.optimizers.preconditioned.adam import DecayingAdam
 from learnlab.optimizers.weight_decay import decay_mask
 from learnlab.settings import NonNegative, PositiveOrAuto
 
 Decay = Annotated[float, pydantic.Field(gt=0, lt=1)]
 
 
-class Ademamix(AdamW):
+class Ademamix(DecayingAdam):
     b1: Decay
     b3: Decay
     slow_weight: NonNegative

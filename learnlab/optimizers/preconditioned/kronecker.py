@@ -1,24 +1,30 @@
 """What Shampoo and SOAP share: the averages L of G G' and R of G' G, for each weight matrix's gradient G.
 
 Each weight is a (fan-in, fan-out) matrix by its role's axes, and stacked layers have factors of their own. A
-side longer than `max_size` is left as it is, which spares a large vocabulary's. A vector, and a matrix with
-no side left, move by Adam.
+method may instead keep a factor for each axis of a convolution. A side longer than `max_size` is left as it
+is, which spares a large vocabulary's. A vector, and a matrix with no side left, move by Adam.
 """
 
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
+import optax
 from jax import Array
 
 from learnlab.contracts.mesh import map_over_devices
-from learnlab.interfaces import Info, Optimizer, Params, Problem, Role, Tick, Unused
-from learnlab.optimizers.weight_decay import UNUSED_SPARING
+from learnlab.interfaces import Budget, Info, Optimizer, Params, Problem, Role, Schedule, Tick, Unused
+from learnlab.optimizers.weight_decay import (
+    UNUSED_CAUTION,
+    UNUSED_SPARING,
+    Decay,
+    require_one_rate_on_spheres,
+)
 from learnlab.settings import Count, Fraction, NonNegative, Positive
 
-Sides = tuple[Array | None, Array | None]  # a square matrix for the rows, and one for the columns
+Sides = tuple[Array | None, ...]  # a square matrix for each axis: for a matrix, its rows and its columns
 
 
 UNUSED_FREQUENCY = Unused(
@@ -44,8 +50,10 @@ class KroneckerState(NamedTuple):
 
 class Kronecker(Optimizer):
     scheduled = True
+    scaled_by = "method"
     unused_settings: ClassVar[tuple[Unused, ...]] = (
         UNUSED_SPARING,
+        UNUSED_CAUTION,
         UNUSED_FREQUENCY,
         Unused(
             ("optimizer.max_size",),
@@ -60,25 +68,38 @@ class Kronecker(Optimizer):
     eps: Positive
     weight_decay: NonNegative
     spare_vectors: bool = False
+    cautious_decay: bool = False
+    hyperball: bool = False
     frequency: Count
     max_size: Count
 
     @abstractmethod
     def directions(
-        self, moments: list[Moments], gradients: list[Array], step: Array
+        self, moments: list[Moments], gradients: list[Array], tick: Tick
     ) -> tuple[list[Array], list[Moments]]:
-        """What a step subtracts from each weight, before `lr`; and the new moments. `step` counts from 0."""
+        """What a step subtracts from each weight, before `lr`; and the new moments."""
+
+    def has_occasional_work(self, step: int) -> bool:
+        return step % self.frequency == 0
+
+    def prepare(self, problem: Problem, budget: Budget, schedule: Schedule) -> Self:
+        require_one_rate_on_spheres(self, self.hyperball)
+        return self
+
+    def sides(self, role: Role, shape: tuple[int, ...]) -> tuple[int, ...]:
+        """The lengths of the axes into which a weight is reshaped, each of which may get a factor."""
+        return role.matrix_shape(shape)[-2:]
 
     def init(self, problem: Problem, params: Params, key: Array) -> KroneckerState:
         def blank(weight: Array, role: Role) -> Moments:
-            zeros = jnp.zeros_like(role.as_matrices(weight))
-            left, right = (
-                jnp.broadcast_to(jnp.eye(size, dtype=weight.dtype), (*zeros.shape[:-2], size, size))
+            zeros, sides = jnp.zeros_like(self._as_tensors(weight, role)), self.sides(role, weight.shape)
+            identities = tuple(
+                jnp.broadcast_to(jnp.eye(size, dtype=weight.dtype), (*zeros.shape[: -len(sides)], size, size))
                 if role.is_matrix and size <= self.max_size
                 else None
-                for size in zeros.shape[-2:]
+                for size in sides
             )
-            return Moments(zeros, zeros, on_sides(jnp.zeros_like, (left, right)), (left, right))
+            return Moments(zeros, zeros, on_sides(jnp.zeros_like, identities), identities)
 
         return KroneckerState(params, jax.tree.map(blank, params, problem.roles()))
 
@@ -90,21 +111,25 @@ class Kronecker(Optimizer):
         weights, gradients, moments, roles = map(
             tree.flatten_up_to, (state.params, gradient, state.moments, problem.roles())
         )
-        matrices = [role.as_matrices(g) for role, g in zip(roles, gradients, strict=True)]
-        directions, moments = self.directions(moments, matrices, tick.step)
-        lr, params = tick.step_size(self.lr), []
-        for w, direction, role in zip(weights, directions, roles, strict=True):
-            decay = 0 if self.spare_vectors and not role.is_matrix else self.weight_decay
-            params.append(w - lr * (role.from_matrices(direction, w.shape) + decay * w))
-        return KroneckerState(tree.unflatten(params), tree.unflatten(moments)), Info(loss, lr)
+        directions, moments = self.directions(moments, list(map(self._as_tensors, gradients, roles)), tick)
+        lr = tick.step_size(self.lr)
+        decay = Decay(self.weight_decay, self.cautious_decay, self.hyperball, self.spare_vectors)
+        updates = tree.unflatten(
+            decay.update(lr, role.from_matrices(direction, w.shape), w, role)
+            for w, direction, role in zip(weights, directions, roles, strict=True)
+        )
+        params = optax.apply_updates(state.params, self.scaled(problem, updates))
+        return KroneckerState(params, tree.unflatten(moments)), Info(loss, lr)
 
     def params(self, state: KroneckerState) -> Params:
         return state.params
 
     def averaged_factors(self, factors: Sides, g: Array) -> Sides:
-        return on_sides(
-            lambda old, side: self.b2 * old + (1 - self.b2) * (side @ side.mT), factors, (g, g.mT)
-        )
+        def averaged(old: Array, axis: int) -> Array:
+            rows = jnp.moveaxis(g, axis, -len(factors)).reshape(*old.shape[:-1], -1)
+            return self.b2 * old + (1 - self.b2) * (rows @ rows.mT)
+
+        return on_sides(averaged, factors, range(-len(factors), 0))
 
     def adam(self, m: Array, v: Array, count: Array) -> Array:
         """Adam's direction, from averages of `count` terms."""
@@ -112,8 +137,13 @@ class Kronecker(Optimizer):
 
     def _kept_sides(self, problem: Problem) -> list[bool]:
         pairs = zip(*map(jax.tree.leaves, (problem.roles(), problem.parameter_shapes())), strict=True)
-        sides = [role.matrix_shape(w.shape)[-2:] for role, w in pairs if role.is_matrix]
-        return [size <= self.max_size for pair in sides for size in pair]
+        return [
+            size <= self.max_size for role, w in pairs if role.is_matrix for size in self.sides(role, w.shape)
+        ]
+
+    def _as_tensors(self, array: Array, role: Role) -> Array:
+        matrices = role.as_matrices(array)
+        return matrices.reshape(*matrices.shape[:-2], *self.sides(role, array.shape))
 
 
 def factorize(function: Callable[[Moments], Moments], moments: list[Moments]) -> list[Moments]:
@@ -121,21 +151,27 @@ def factorize(function: Callable[[Moments], Moments], moments: list[Moments]) ->
     numbers = [number for number, own in enumerate(moments) if jax.tree.leaves(own.factors)]
     chosen = [moments[number] for number in numbers]
     done = dict(
-        zip(numbers, map_over_devices(function, chosen, [own.m.ndim - 2 for own in chosen]), strict=True)
+        zip(
+            numbers,
+            map_over_devices(function, chosen, [own.m.ndim - len(own.factors) for own in chosen]),
+            strict=True,
+        )
     )
     return [done.get(number, own) for number, own in enumerate(moments)]
 
 
 def on_sides(function: Callable[..., Array], sides: Sides, *others: Any) -> Sides:
     """Apply a function to each side that is kept."""
-    left, right = (None if own[0] is None else function(*own) for own in zip(sides, *others, strict=True))
-    return left, right
+    return tuple(None if own[0] is None else function(*own) for own in zip(sides, *others, strict=True))
 
 
-def between(left: Array | None, g: Array, right: Array | None) -> Array:
-    """left @ g @ right, where None is the identity."""
-    g = g if left is None else left @ g
-    return g if right is None else g @ right
+def transformed(g: Array, sides: Sides) -> Array:
+    """Multiply `g` along each axis by that side's matrix, or not for None. For a matrix it is L G R'."""
+    axes = "abcdefgh"[: len(sides)]
+    for axis, matrix in zip(axes, sides, strict=True):
+        if matrix is not None:
+            g = jnp.einsum(f"...z{axis},...{axes}->...{axes.replace(axis, 'z')}", matrix, g)
+    return g
 
 
 def unit_scale(factor: Array) -> Array:

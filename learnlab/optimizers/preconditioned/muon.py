@@ -1,20 +1,29 @@
-"""Muon (Jordan et al.): momentum orthogonalized by Newton-Schulz steps.
+"""Muon (Jordan et al.): momentum, orthogonalized by Newton-Schulz steps.
+
+    M <- beta M + (1 - beta) G;   O = NewtonSchulz(beta M + (1 - beta) G)
+    W <- W - lr (sqrt(max(1, fan-out / fan-in)) O + weight_decay W)
 
 It moves each weight as a (fan-in, fan-out) matrix, by its role's axes, and stacked layers one by one. Vectors
-such as biases move by Adam, at `adam_lr`, which follows the schedule in proportion, and without weight decay.
-With `matrices` hidden, so do embeddings and the head. `auto` is hidden for a model with an embedding, and
-else all.
+such as biases move by AdamW, at `adam_lr`, which follows the schedule in proportion. With `matrices` hidden,
+so do embeddings and the head. `auto` is hidden for a model with an embedding, and else all.
+
+`variant` optax is optax.contrib.muon's form: both terms of the momentum are corrected for their bias, and the
+rest moves by NAdam.
 """
 
 from dataclasses import replace
 from typing import Annotated, Any, Literal, Self
 
 import jax
+import jax.numpy as jnp
 import optax
 import pydantic
+from jax import Array
 
-from learnlab.interfaces import Budget, Params, Problem, Role, Scalar, Schedule, Unused
+from learnlab.interfaces import Budget, Params, Precision, Problem, Role, Scalar, Schedule, Unused
 from learnlab.optimizers.adapter import Adapter
+from learnlab.optimizers.preconditioned.newton_schulz import Coefficients, orthogonalized, table
+from learnlab.optimizers.weight_decay import Decay, require_one_rate_on_spheres
 from learnlab.settings import Fraction, NonNegative, Positive
 
 
@@ -37,6 +46,11 @@ class Muon(Adapter):
             "there are no matrices for it, and the rest moves by Adam at optimizer.adam_lr",
             lambda self, problem, budget: not any(self._moves(problem)),
         ),
+        Unused(
+            ("optimizer.cautious_decay",),
+            "there is no weight decay",
+            lambda self, *_: not self.weight_decay and not self.adam_weight_decay,
+        ),
     )
 
     lr: Positive
@@ -45,37 +59,81 @@ class Muon(Adapter):
     ns_steps: Annotated[int, pydantic.Field(gt=0, le=1000)]
     adam_lr: Positive
     matrices: Literal["auto", "hidden", "all"] = "auto"
+    coefficients: Coefficients = "jordan"
+    cautious_decay: bool = False
+    hyperball: bool = False
+    adam_b1: Fraction = 0.9
+    adam_b2: Fraction = 0.95
+    adam_eps: Positive = 1e-10
+    adam_weight_decay: NonNegative = 0.0
+    variant: Literal["reference", "optax"] = "reference"
+    _precision: Precision = "float32"
 
     def prepare(self, problem: Problem, budget: Budget, schedule: Schedule) -> Self:
-        method = super().prepare(problem, budget, schedule)
-        if self.matrices != "auto":
-            return method
+        require_one_rate_on_spheres(self, self.hyperball)
         has_embedding = any(role.name == "embedding" for role in jax.tree.leaves(problem.roles()))
-        return replace(method, matrices="hidden" if has_embedding else "all")
+        automatic: Any = "hidden" if has_embedding else "all"
+        matrices = automatic if self.matrices == "auto" else self.matrices
+        return replace(self, matrices=matrices, _precision=problem.precision)
 
     def transformation(self, lr: Scalar) -> optax.GradientTransformation:
-        return optax.contrib.muon(
-            lr,
-            beta=self.beta,
-            weight_decay=self.weight_decay,
-            ns_steps=self.ns_steps,
-            adam_learning_rate=self.adam_lr * lr / self.lr,
-            muon_weight_dimension_numbers=self._dimension_numbers,
+        labels = jax.tree.map(lambda role: "muon" if self._orthogonalizes(role) else "adam", self.roles)
+        own, others = (self._roles_labelled(labels, label) for label in ("muon", "adam"))
+        muon = optax.chain(
+            self._orthogonalized_momentum(own),
+            self.after_orthogonalizing(own),
+            optax.stateless(lambda updates, _: jax.tree.map(scaled_for_shape, updates, own)),
+            Decay(self.weight_decay, self.cautious_decay, self.hyperball).transformation(lr, own),
         )
+        adam = optax.chain(
+            optax.scale_by_adam(self.adam_b1, self.adam_b2, self.adam_eps, nesterov=self.variant == "optax"),
+            Decay(self.adam_weight_decay, self.cautious_decay).transformation(
+                self.adam_lr * lr / self.lr, others
+            ),
+        )
+        return optax.partition({"muon": muon, "adam": adam}, labels)
 
-    def _dimension_numbers(self, params: Params) -> Any:
-        """Optax also asks with Adam's arrays masked out of `params`."""
+    def after_orthogonalizing(self, roles: Any) -> optax.GradientTransformation:
+        """For a subclass, which may change the orthogonalized matrices that have these roles."""
+        return optax.identity()
 
-        def numbers(role: Role, weight: Any) -> Any:
-            if isinstance(weight, optax.MaskedNode):
-                return weight
-            is_moved = self._orthogonalizes(role)
-            return optax.contrib.MuonDimensionNumbers(role.input_axes, role.output_axes) if is_moved else None
+    def _orthogonalized_momentum(self, roles: Any) -> optax.GradientTransformation:
+        """Its state is optax's, which holds the coefficients: one row, or one for each iteration."""
 
-        return jax.tree.map(numbers, self.roles, params)
+        def init(params: Params) -> optax.contrib.MuonState:
+            rows = jnp.asarray(table(self.coefficients, self.ns_steps))
+            coefficients = rows[0] if self.coefficients == "jordan" else rows
+            return optax.contrib.MuonState(
+                jnp.zeros((), jnp.int32), optax.tree.zeros_like(params), coefficients
+            )
+
+        def update(gradient: Params, state: Any, params: Params = None) -> tuple[Params, Any]:
+            count, momentum = state.count + 1, optax.tree.update_moment(gradient, state.mu, self.beta, 1)
+            terms = momentum, gradient
+            if self.variant == "optax":
+                correct = optax.tree.bias_correction
+                terms = correct(momentum, self.beta, count + 1), correct(gradient, self.beta, count)
+            ahead = jax.tree.map(lambda m, g: self.beta * m + (1 - self.beta) * g, *terms)
+            coefficients = jnp.broadcast_to(state.ns_coeffs, (self.ns_steps, 3))
+            directions = orthogonalized(ahead, roles, coefficients, self._precision)
+            return directions, state._replace(count=count, mu=momentum)
+
+        return optax.GradientTransformation(init, update)
+
+    def _roles_labelled(self, labels: Any, label: str) -> Any:
+        """The roles, masked as `optax.partition` masks the parameters."""
+        return jax.tree.map(
+            lambda role, own: role if own == label else optax.MaskedNode(), self.roles, labels
+        )
 
     def _moves(self, problem: Problem) -> list[bool]:
         return list(map(self._orthogonalizes, jax.tree.leaves(problem.roles())))
 
     def _orthogonalizes(self, role: Role) -> bool:
         return role.is_matrix if self.matrices == "all" else role.name == "hidden"
+
+
+def scaled_for_shape(update: Array, role: Role) -> Array:
+    """Give a layer that widens an update of the same size for each output as a square one has."""
+    fan_in, fan_out = role.matrix_shape(update.shape)[-2:]
+    return max(1, fan_out / fan_in) ** 0.5 * update

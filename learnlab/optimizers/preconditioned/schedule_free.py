@@ -7,12 +7,12 @@ import optax
 import pydantic
 
 from learnlab.interfaces import Scalar, Tick, Unused
-from learnlab.optimizers.preconditioned.adam import AdamW
+from learnlab.optimizers.preconditioned.adam import DecayingAdam
 from learnlab.optimizers.weight_decay import decay_mask
 from learnlab.settings import NonNegative
 
 
-class ScheduleFree(AdamW):
+class ScheduleFree(DecayingAdam):
     scheduled = False
     warmup_setting = "warmup"
     unused_settings = (

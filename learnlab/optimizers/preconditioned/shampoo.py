@@ -6,21 +6,25 @@
 Where one side is left out, the other's power is -1/2. Each eigenvalue first gains `damping` times the
 greatest. The powers are made at each of the first `frequency` steps, and then once in `frequency` steps.
 One gradient a step. For an m x n matrix it keeps 2 m^2 + 2 n^2 numbers beyond Adam's.
+
+Departure: a convolution is one matrix, of all its inputs by its outputs.
 """
 
 import functools
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
+from learnlab.interfaces import Tick
 from learnlab.optimizers.preconditioned.kronecker import (
     UNUSED_FREQUENCY,
     Kronecker,
     Moments,
-    between,
     factorize,
     on_sides,
+    transformed,
     unit_scale,
 )
 from learnlab.settings import Positive
@@ -31,13 +35,17 @@ class Shampoo(Kronecker):
 
     damping: Positive
 
+    def has_occasional_work(self, step: Any) -> Any:
+        return (step < self.frequency) | (step % self.frequency == 0)
+
     def directions(
-        self, moments: list[Moments], gradients: list[Array], step: Array
+        self, moments: list[Moments], gradients: list[Array], tick: Tick
     ) -> tuple[list[Array], list[Moments]]:
-        averaged = list(map(self._averaged, moments, gradients))
-        is_due = (step < self.frequency) | (step % self.frequency == 0)
-        moments = jax.lax.cond(is_due, lambda: factorize(self._with_powers, averaged), lambda: averaged)
-        return [self._direction(own, step) for own in moments], moments
+        moments = averaged = list(map(self._averaged, moments, gradients))
+        if not tick.is_ordinary:
+            is_due = self.has_occasional_work(tick.step)
+            moments = jax.lax.cond(is_due, lambda: factorize(self._with_powers, averaged), lambda: averaged)
+        return [self._direction(own, tick.step) for own in moments], moments
 
     def _averaged(self, moments: Moments, g: Array) -> Moments:
         m = self.b1 * moments.m + (1 - self.b1) * g
@@ -48,7 +56,7 @@ class Shampoo(Kronecker):
         adam = self.adam(moments.m, moments.v, step + 1)
         if not jax.tree.leaves(moments.factors):
             return adam
-        d = between(moments.derived[0], moments.m, moments.derived[1])
+        d = transformed(moments.m, moments.derived)
         length, wanted = (jnp.linalg.norm(own, axis=(-2, -1), keepdims=True) for own in (d, adam))
         return d * (wanted / jnp.where(length > 0, length, 1))
 

@@ -6,22 +6,26 @@
 
 The first gradient only starts the bases. Once in `frequency` steps, each basis is sorted by its
 estimated eigenvalues, V with it, and takes one step of orthogonal iteration. One gradient a step. For an
-m x n matrix it keeps 2 m^2 + 2 n^2 numbers beyond Adam's.
+m x n matrix it keeps 2 m^2 + 2 n^2 numbers beyond Adam's. A convolution has a factor and a basis for each
+of its axes, unless `convolutions` is matrix.
 
 Ours: a slight slope is added to each factor's diagonal. A batch's gradient has low rank, and without it
 rounding would choose the basis of the rest, so that a run would depend on its device.
 """
 
+from typing import Literal
+
 import jax
 import jax.numpy as jnp
 from jax import Array
 
+from learnlab.interfaces import Role, Tick
 from learnlab.optimizers.preconditioned.kronecker import (
     Kronecker,
     Moments,
-    between,
     factorize,
     on_sides,
+    transformed,
     unit_scale,
 )
 
@@ -29,22 +33,31 @@ SLOPE = 1e-4  # the most that is added, as a share of the mean eigenvalue
 
 
 class Soap(Kronecker):
+    convolutions: Literal["axes", "matrix"] = "axes"
+
+    def sides(self, role: Role, shape: tuple[int, ...]) -> tuple[int, ...]:
+        if self.convolutions == "matrix" or not role.window_axes:
+            return super().sides(role, shape)
+        return tuple(shape[axis] for axis in (*role.input_axes, *role.output_axes))
+
     def directions(
-        self, moments: list[Moments], gradients: list[Array], step: Array
+        self, moments: list[Moments], gradients: list[Array], tick: Tick
     ) -> tuple[list[Array], list[Moments]]:
-        stepped = [self._direction(own, g, step) for own, g in zip(moments, gradients, strict=True)]
-        moments = [own for _, own in stepped]
-        return [direction for direction, _ in stepped], jax.lax.switch(
-            jnp.where(step == 0, 0, jnp.where(step % self.frequency == 0, 1, 2)),
+        stepped = [self._direction(own, g, tick.step) for own, g in zip(moments, gradients, strict=True)]
+        directions, moments = [direction for direction, _ in stepped], [own for _, own in stepped]
+        if tick.is_ordinary:
+            return directions, moments
+        return directions, jax.lax.switch(
+            jnp.where(tick.step == 0, 0, jnp.where(tick.step % self.frequency == 0, 1, 2)),
             [lambda: factorize(_eigenbases, moments), lambda: factorize(_iterated, moments), lambda: moments],
         )
 
     def _direction(self, moments: Moments, g: Array, step: Array) -> tuple[Array, Moments]:
-        (p, q), (p_t, q_t) = moments.derived, on_sides(jnp.matrix_transpose, moments.derived)
+        bases, inverses = moments.derived, on_sides(jnp.matrix_transpose, moments.derived)
         counted = jnp.where(step > 0, g, 0)
         m = self.b1 * moments.m + (1 - self.b1) * counted
-        v = self.b2 * moments.v + (1 - self.b2) * between(p_t, counted, q) ** 2
-        direction = between(p, self.adam(between(p_t, m, q), v, jnp.maximum(step, 1)), q_t)
+        v = self.b2 * moments.v + (1 - self.b2) * transformed(counted, inverses) ** 2
+        direction = transformed(self.adam(transformed(m, inverses), v, jnp.maximum(step, 1)), bases)
         return direction, Moments(m, v, self.averaged_factors(moments.factors, g), moments.derived)
 
 
@@ -61,7 +74,7 @@ def _iterated(moments: Moments) -> Moments:
             product = _sloped(factor) @ basis
             order = jnp.argsort(jnp.sum(basis * product, axis=0), descending=True)
             v, bases[axis] = jnp.take(v, order, axis=axis), jnp.linalg.qr(product[:, order])[0]
-    return moments._replace(v=v, derived=(bases[0], bases[1]))
+    return moments._replace(v=v, derived=tuple(bases))
 
 
 def _sloped(factor: Array) -> Array:

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from learnlab import hardware
 from learnlab.interfaces import Batch, Problem
 from learnlab.problems.risk import EmpiricalRisk
 
@@ -82,7 +83,7 @@ class Rows:
 # the
 # loop has a gather or a scatter, so there the rows of an array are read and written in turn.
 def _is_in_turn(rows: Array) -> bool:
-    return len(rows) == 1 and jax.default_backend() == "cpu"
+    return len(rows) == 1 and hardware.platform() == "cpu"
 
 
 def _at(array: Array, rows: Array) -> Array:

@@ -1,0 +1,112 @@
+"""A dataset that tokenizes a text.
+
+The splits follow each other: training, validation and test. A held-out split's first window begins with the
+token before it, as an input only.
+"""
+
+import hashlib
+import itertools
+import json
+from abc import abstractmethod
+from dataclasses import replace
+from typing import Any, Self
+
+from learnlab.data.dataset import Data, TextSize
+from learnlab.data.reading import Rules
+from learnlab.data.tokens.reading import Text
+from learnlab.data.tokens.store import SPLITS, Tokens, cut_points, tokenized
+from learnlab.data.tokens.tokenizers import Tokenizer, require_little_lost, tokenizer_file
+from learnlab.data.tokens.windows import Windows
+from learnlab.errors import Refusal
+from learnlab.settings import construct
+
+
+class TokenizedText(Windows):
+    tokenizer: str
+    rules: Rules = 2  # under 1, every file is plain text, and the splits are cut by tokens
+    _pretrained: str | None = None  # model.pretrained
+    _inherited: Tokenizer | None = None  # that of the run in train.init_from
+
+    @abstractmethod
+    def text(self) -> Text: ...
+
+    def for_tokenizer(self, name: str | None) -> Self:
+        return replace(self, _pretrained=name)
+
+    def for_encoding(self, saved: dict[str, Any]) -> Self:
+        if saved.get("kind") != Tokenizer.kind:
+            return self
+        keys = ("alphabet", "tokenizer", "end_of_document")
+        return replace(self, _inherited=construct(Tokenizer, {k: saved.get(k) for k in keys}, "inputs.json"))
+
+    def load(self, stream: bool = False) -> Data:
+        tokens = self._tokens()
+        if (vocabulary := tokens.tokenizer.size) < 2:
+            raise Refusal("The text has one kind of token only.")
+        spans, saved = self._spans(tokens), tokens.tokenizer.saved()
+        strides = self.training_stride, self.context, self.context
+        thinning = [self.eval_windows] if self.eval_windows else []
+        checksum = hashlib.sha256(json.dumps([tokens.checksum, saved, spans, strides, *thinning]).encode())
+        sequences = [tokens.ids[first - 1 : end] for first, end in spans]
+        splits = self.windows(sequences, vocabulary, tokens.checksum, stream)
+        return Data(
+            splits, self.schema(vocabulary), checksum.hexdigest(), saved, None, {}, self._text_size(tokens)
+        )
+
+    @property
+    def _shares(self) -> tuple[float, float]:
+        return self.validation, 0.2 if self.test is None else self.test
+
+    def _tokens(self) -> Tokens:
+        is_fixed = bool(self._pretrained or self._inherited)
+        if self.rules == 1:
+            return tokenized(self.text(), self._tokenizer(), (0, 0), is_fixed)
+        tokens = tokenized(self.text(), self._tokenizer(), self._shares, is_fixed)
+        for split, extent in zip(("training", "validation", "test"), tokens.extents.values(), strict=True):
+            require_little_lost(extent.lost / max(1, extent.characters), split)
+        return tokens
+
+    def _tokenizer(self) -> Tokenizer | None:
+        """None for the text's own characters."""
+        inherited = self._inherited
+        if self.tokenizer == "auto":
+            return inherited or (_from_file(self._pretrained) if self._pretrained else None)
+        if self.tokenizer == "characters":
+            chosen = inherited if inherited and inherited.alphabet else None
+        else:
+            chosen = Tokenizer() if self.tokenizer == "bytes" else _from_file(self.tokenizer)
+            if inherited and replace(inherited, end_of_document=None) == chosen:
+                return inherited
+        if self.rules > 1 and self._pretrained and not _suits(chosen, self._pretrained):
+            raise Refusal(
+                f"dataset.tokenizer={self.tokenizer} numbers its tokens differently from "
+                f"model.pretrained={self._pretrained}. The tokenizer must be the model's own, as with "
+                "dataset.tokenizer=auto."
+            )
+        return chosen
+
+    def _text_size(self, tokens: Tokens) -> TextSize | None:
+        if self.rules == 1:
+            return None
+        extents = {split: extent for split, extent in tokens.extents.items() if extent.tokens}
+        ratios = {split: own.bytes / own.tokens for split, own in extents.items()}
+        return TextSize(tokens.text_checksum, ratios)
+
+    def _spans(self, tokens: Tokens) -> list[tuple[int, int]]:
+        """For training, validation and test: the place of the first target, and that after the last."""
+        val, test, count = itertools.accumulate(tokens.extents[split].tokens for split in SPLITS)
+        if self.rules == 1:
+            val, test = cut_points(count, *self._shares)
+        return [(1, self.training_length(val, count)), (val, test), (test, count)]
+
+
+def _from_file(source: str) -> Tokenizer:
+    return Tokenizer(tokenizer=tokenizer_file(source))
+
+
+def _suits(tokenizer: Tokenizer | None, pretrained: str) -> bool:
+    """Whether it has the vocabulary of a pretrained model's own tokenizer, if that comes with one."""
+    try:
+        return _from_file(pretrained).vocabulary == (tokenizer.vocabulary if tokenizer else {})
+    except Refusal:
+        return True

@@ -1,0 +1,47 @@
+"""Accelerated SGD's recurrence on orthogonalized gradients. This method is ours, and not the lectures'.
+
+    hidden matrices:   d = sqrt(max(1, fan-out / fan-in)) NewtonSchulz(g)
+    the rest:          d = (adam_lr / lr) times `acc_adam`'s RMS-normalized gradient
+
+`acc_sgd` then steps with d in place of g. Muon orthogonalizes its momentum; here the averaging comes after.
+The lectures' guarantee does not carry over.
+"""
+
+from dataclasses import replace
+from typing import Annotated, Self
+
+import jax
+import jax.numpy as jnp
+import optax
+import pydantic
+
+from learnlab.interfaces import Budget, Params, Precision, Problem, Roles, Schedule
+from learnlab.optimizers.accelerated.acc_adam import AccAdam
+from learnlab.optimizers.preconditioned.muon import scaled_for_shape
+from learnlab.optimizers.preconditioned.newton_schulz import orthogonalized_hidden, table
+from learnlab.settings import Positive
+
+
+class AccMuon(AccAdam):
+    adam_lr: Positive
+    ns_steps: Annotated[int, pydantic.Field(gt=0, le=1000)]
+    _precision: Precision = "float32"
+
+    def prepare(self, problem: Problem, budget: Budget, schedule: Schedule) -> Self:
+        return replace(super().prepare(problem, budget, schedule), _precision=problem.precision)
+
+    def preconditioner(self, roles: Roles) -> optax.GradientTransformation:
+        def orthogonalize(gradient: Params, params: Params) -> Params:
+            coefficients = jnp.asarray(table("jordan", self.ns_steps))
+            return jax.tree.map(
+                lambda d, role: (
+                    scaled_for_shape(d, role) if role.name == "hidden" else self.adam_lr / self.lr * d
+                ),
+                orthogonalized_hidden(gradient, roles, coefficients, self._precision),
+                roles,
+            )
+
+        is_rest = jax.tree.map(lambda role: role.name != "hidden", roles)
+        return optax.chain(
+            optax.masked(super().preconditioner(roles), is_rest), optax.stateless(orthogonalize)
+        )
