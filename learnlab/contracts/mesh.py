@@ -29,13 +29,16 @@ def replicate(tree: Any) -> Any:
 
 
 def map_over_devices(
-    function: Callable[[Any], Any], stacks: Sequence[Any], depths: Sequence[int]
+    function: Callable[[Any], Any], stacks: Sequence[Any], depths: Sequence[int], gathers: bool = False
 ) -> list[Any]:
     """Apply `function` to each item of each stack: a pytree whose arrays share `depth` leading axes.
 
     On an accelerator, items of equal shapes form one batch. Under data parallelism each device takes a part
     of it, where XLA would repeat an eigendecomposition on all, or communicate at each matrix multiplication.
     One CPU takes the items in turn, which keeps each in its cache.
+
+    If it `gathers`, each batch is whole on every device before and after. That takes more memory, and one
+    collective in place of one for each item.
     """
     devices = batch_devices()
     if devices == 1 and hardware.platform() == "cpu":
@@ -58,7 +61,8 @@ def map_over_devices(
         counts = [len(jax.tree.leaves(flat[number])[0]) for number in members]
         padding = [jax.tree.map(lambda leaf: leaf[:1], flat[members[0]])] * (-sum(counts) % devices)
         parts = [*(flat[number] for number in members), *padding]
-        mapped = batched(jax.tree.map(lambda *leaves: jnp.concatenate(leaves), *parts))
+        joined = jax.tree.map(lambda *leaves: jnp.concatenate(leaves), *parts)
+        mapped = replicate(batched(replicate(joined))) if gathers else batched(joined)
         for number, end, count in zip(members, itertools.accumulate(counts), counts, strict=True):
             shape = jax.tree.leaves(stacks[number])[0].shape[: depths[number]]
             results[number] = _unstacked(mapped, slice(end - count, end), shape)

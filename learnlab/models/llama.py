@@ -15,6 +15,7 @@ import pydantic
 from flax import nnx
 from jax import Array
 
+from learnlab import hardware
 from learnlab.contracts.needs import TEXT
 from learnlab.errors import Refusal
 from learnlab.interfaces import Model, Params, Schema
@@ -24,7 +25,8 @@ from learnlab.models.layers import Hidden, unchanged
 from learnlab.models.transformer_layers import MAX_LAYERS, gelu, in_parallel, rms_normalized, token_logits
 from learnlab.settings import Auto, Count, Fraction, Positive, PositiveOrAuto
 
-MOST_UNROLLED = 12  # layers, with scan=auto
+# With scan=auto, the most layers that are unrolled. That runs faster, and takes longer to compile.
+MOST_UNROLLED_ON_CPU, MOST_UNROLLED = 8, 24
 
 Drop = Callable[[Array], Array]
 
@@ -165,7 +167,7 @@ class _Decoder(nnx.Module):
     def __init__(self, model: Llama, schema: Schema, rngs: nnx.Rngs) -> None:
         self.frequencies = tuple(model.rope_frequencies().tolist())
         self.logit_cap, self.remat = model.logit_cap and float(model.logit_cap), model.remat
-        self.scans = model.layers > MOST_UNROLLED if model.scan == "auto" else model.scan
+        self.scan = model.scan
         # With a tied head, larger embeddings would make each token predict itself at the start.
         is_small = model.init == "normal" or model.tied_head
         initializer = nnx.initializers.normal(0.02 if is_small else 1.0)
@@ -205,7 +207,8 @@ class _Decoder(nnx.Module):
 
     def _through_blocks(self, h: Array, angles: np.ndarray, hidden: Hidden, keys: Array) -> Array:
         definition, layers = nnx.graphdef(self.blocks[0]), [nnx.state(block) for block in self.blocks]
-        scans = self.scans and hidden is unchanged
+        most = MOST_UNROLLED_ON_CPU if hardware.platform() == "cpu" else MOST_UNROLLED
+        scans = hidden is unchanged and (len(layers) > most if self.scan == "auto" else self.scan)
 
         def traced_afresh() -> Callable[[Array, Any], tuple[Array, None]]:
             def apply(h: Array, layer: Any) -> tuple[Array, None]:

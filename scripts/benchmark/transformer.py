@@ -1,7 +1,8 @@
-"""The model of experiment=shakespeare_char under AdamW: learnlab beside PyTorch, each a whole process.
+"""A GPT-2 or a Llama, under AdamW or Muon: learnlab beside PyTorch, each a whole process.
 
 All start from the same weights, see the same batches, clip at 1 and follow the same schedule, so their final
 validation losses must agree. They take turns, with empty caches. PyTorch has fused attention and fused AdamW.
+The small size is that of experiment=shakespeare_char. The size 124m is for a GPU, and trains on random tokens.
 """
 
 import argparse
@@ -18,7 +19,13 @@ from processes import LEARNLAB, median_and_range, timed
 PEER = Path(__file__).parent / "peer_transformer.py"
 RUNNERS = ("learnlab", "eager", "compiled")
 TITLES = {"learnlab": "learnlab", "eager": "PyTorch, eager", "compiled": "PyTorch, torch.compile"}
-LINE = "experiment=shakespeare_char optimizer=adamw dataset.validation=0.02 train.eval_examples=64"
+SIZES = {
+    "small": "experiment=shakespeare_char dataset.validation=0.02 train.eval_examples=64",
+    "124m": "dataset=tokens dataset.path={folder}/tokens.npy dataset.vocabulary=50304 dataset.context=1024 "
+    "dataset.eval_windows=32 train.eval_examples=32 train.stream=false train.batch_size=16 train.clip=1 "
+    "model.layers=12 model.heads=12 model.width=768 schedule=linear schedule.warmup_fraction=0.2",
+}
+FIRST_RATES = {"adamw": 0.001, "muon": 0.02}
 TOLERANCE = 0.01  # of the mean final validation loss
 
 
@@ -32,7 +39,10 @@ def write_work(folder: Path, overrides: list[str]) -> None:
     from learnlab.engine.sharding import named
     from learnlab.training.jobs import make_jobs
 
-    trial = make_jobs([run_request(parse_arguments([]).compose("train", overrides))])[0].trial
+    np.save(folder / "tokens.npy", (np.random.RandomState(0).zipf(1.2, 2**23) % 50257).astype(np.uint16))
+    request = run_request(parse_arguments([]).compose("train", overrides))
+    (folder / "config.json").write_text(json.dumps(request.config))
+    trial = make_jobs([request])[0].trial
     problem, steps = trial.problem, trial.budget.steps
     rows, measured = BatchSampler([trial]).rows(0, steps, steps)[0], list(problem.measured_rows("train"))
     (x, y), val = problem.data.train, problem.data.val
@@ -62,22 +72,26 @@ def run(name: str, folder: Path, overrides: list[str], rates: list[float]) -> tu
 
 def compare(folder: Path, overrides: list[str], trials: int, options: argparse.Namespace) -> bool:
     """Print one table, and return whether the losses agree."""
-    rates, names = np.geomspace(0.001, 0.0002, trials).round(6).tolist(), ["learnlab", *options.peers]
+    rates = (FIRST_RATES[options.optimizer] * np.geomspace(1, 0.2, trials)).round(6).tolist()
+    names, tokens = ["learnlab", *options.peers], np.load(folder / "work.npz")["x"].size
     rounds = [{name: run(name, folder, overrides, rates) for name in names} for _ in range(options.repeats)]
-    print(f"\n{trials} x {options.steps} steps, {options.repeats} repeat(s)\n")
-    print("| runner | whole process, s | steady trial-steps/s | validation loss |\n" + "|---" * 4 + "|")
+    print(f"\n{options.model}, {options.size}, {options.optimizer}: {trials} x {options.steps} steps, {options.repeats} repeat(s)\n")
+    print("| runner | whole process, s | steady tokens/s | validation loss |\n" + "|---" * 4 + "|")
     agree = True
     for name in names:
         wholes, seconds, losses = zip(*(found[name] for found in rounds), strict=True)
         agree &= math.isclose(losses[0], rounds[0]["learnlab"][2], rel_tol=TOLERANCE)
-        speeds = [trials * options.steps / own for own in seconds]
-        cells = TITLES[name], median_and_range(wholes, 1), median_and_range(speeds, 1), f"{losses[0]:.4f}"
+        speeds = [trials * tokens / own for own in seconds]
+        cells = TITLES[name], median_and_range(wholes, 1), median_and_range(speeds, 0), f"{losses[0]:.4f}"
         print(f"| {' | '.join(cells)} |", flush=True)
     return agree
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--model", choices=("transformer", "llama"), default="transformer")
+    parser.add_argument("--size", choices=SIZES, default="small")
+    parser.add_argument("--optimizer", choices=FIRST_RATES, default="adamw")
     parser.add_argument("--trials", nargs="+", type=int, default=[1, 8])
     parser.add_argument("--peers", nargs="*", choices=RUNNERS[1:], default=RUNNERS[1:])
     parser.add_argument("--steps", type=int, default=200)
@@ -86,12 +100,17 @@ def main() -> None:
         "--write", type=Path, help=argparse.SUPPRESS
     )  # so that this process leaves the device free
     options = parser.parse_args()
-    overrides = [*LINE.split(), f"train.steps={options.steps}", f"train.eval_every={options.steps}"]
+
+    def overrides(folder: Path) -> list[str]:
+        chosen = f"model={options.model} optimizer={options.optimizer}"
+        length = f"train.steps={options.steps} train.eval_every={options.steps}"
+        return [word.format(folder=folder) for word in f"{chosen} {SIZES[options.size]} {length}".split()]
+
     if options.write:
-        return write_work(options.write, overrides)
+        return write_work(options.write, overrides(options.write))
     with tempfile.TemporaryDirectory() as name:
-        timed([sys.executable, __file__, "--write", name, "--steps", options.steps])
-        agreements = [compare(Path(name), overrides, trials, options) for trials in options.trials]
+        timed([sys.executable, __file__, *sys.argv[1:], "--write", name])
+        agreements = [compare(Path(name), overrides(Path(name)), trials, options) for trials in options.trials]
     if not all(agreements):
         sys.exit("Some runners did not reach learnlab's loss, so they did not do the same work.")
 

@@ -71,8 +71,8 @@ def acc_sgd_strong(lr: Scalar, mu: Scalar, warmup: Scalar) -> optax.GradientTran
 def eval_params(state: Any, params: Params) -> Params:
     """The iterate x, in the form of `params`.
 
-    `state` is that of any of these transformations, of a chain that holds one, or of an `nnx.Optimizer`, or else is
-    that optimizer. `params` may then be the model's `nnx.state`, and the result suits `nnx.update`.
+    `state` is that of any of these transformations, of a chain that holds one, or of an `nnx.Optimizer`, or
+    else is that optimizer. `params` may then be the model's `nnx.state`, and the result suits `nnx.update`.
     """
     state = getattr(state, "opt_state", state)
     nodes = jax.tree.leaves(state, is_leaf=lambda node: isinstance(node, AcceleratedState))

@@ -80,7 +80,7 @@ def orthogonalized(tree: Params, roles: Roles, coefficients: Array, precision: P
         return jax.lax.scan(_iteration, x, coefficients, unroll=unroll)[0]
 
     wide = list(map(wide_and_normalized, stacks, is_tall))
-    done = map_over_devices(iterated, wide, [stack.ndim - 2 for stack in wide])
+    done = map_over_devices(iterated, wide, [stack.ndim - 2 for stack in wide], gathers=True)
     return structure.unflatten(
         role.from_matrices(x.mT if transposes else x, array.shape).astype(array.dtype)
         for role, array, x, transposes in zip(own, arrays, done, is_tall, strict=True)
