@@ -12,6 +12,7 @@ workloads: null  # options of the group `workload`, as in [digits_mlp,least_squa
 plan: null  # a YAML file that gives methods and workloads, each a name and a list of overrides
 suite: null  # an option of the group `suite`: workloads, and baselines whose results may be stored
 retrain: false  # whether to train a suite's baselines here, even where their results are stored
+reuse: null  # other folders, from which equal runs are copied and not trained again
 reference: null  # the method that differences are from; by default the leader, or the one method added to a suite
 seeds: 5  # repeats, each with its own tuning and then a fresh seed
 budget: 16  # candidates in each tuning

@@ -23,6 +23,7 @@ train:
   eval_every: null  # in steps; by default one epoch, or one round of a method that has rounds
   precision: auto  # auto is bfloat16 for a language model on an accelerator, and otherwise float32
   deterministic: false  # whether a GPU must repeat a run to the last bit, at some cost in speed
+  debug: false  # whether to stop at the first value that is not finite, with a traceback to where it arose
   optimum: auto  # whether to solve a convex problem first, for `gap`; auto does where that is quick
   checkpoint_every: auto  # in steps; auto keeps saving under 2% of the time
   width: auto  # how many of a sweep's trials run at once on a device; 1 runs them strictly in turn

@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from learnlab.api.comparing import compare as compare
     from learnlab.api.evaluating import evaluate as evaluate
     from learnlab.api.resuming import resume as resume
+    from learnlab.api.roles import roles as roles
     from learnlab.api.training import train as train
     from learnlab.errors import Refusal as Refusal
     from learnlab.optimizers.accelerated.transformations import acc_adam as acc_adam
@@ -25,6 +26,7 @@ _EXPORTS = {
     "evaluate": "learnlab.api.evaluating",
     "load": "learnlab.studies.loading",
     "Run": "learnlab.runs.loading",
+    "roles": "learnlab.api.roles",
     "Refusal": "learnlab.errors",
     "acc_adam": "learnlab.optimizers.accelerated.transformations",
     "acc_muon": "learnlab.optimizers.accelerated.transformations",

@@ -141,3 +141,13 @@ def absolute(path: str | os.PathLike[str]) -> Path:
     resolved = Path(os.path.expanduser(path)).resolve()  # noqa: PTH111 - ~x, for no user x, is a name
     require_short(resolved)
     return resolved
+
+
+def is_file_target(target: str) -> bool:
+    """Whether a `_target_` has the form PATH.py:NAME, and not that of an import."""
+    return ".py:" in target
+
+
+def split_file_target(target: str) -> tuple[Path, str]:
+    path, _, name = target.rpartition(":")
+    return Path(path), name

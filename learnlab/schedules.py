@@ -87,6 +87,9 @@ class Wsd(Decaying):
             )
         return ready
 
+    def stable_until(self) -> int:
+        return int((1 - self.decay_fraction) * self.steps + 1e-6)
+
     def height(self, progress: Array) -> Array:
         left = (1 - progress) * (self.steps - self.warmup)
         return jnp.minimum(1, left / (self.decay_fraction * self.steps))

@@ -11,6 +11,7 @@ import jax
 import pydantic
 
 from learnlab.errors import Refusal, unknown_key
+from learnlab.files import is_file_target
 
 Positive = Annotated[float, pydantic.Field(gt=0)]
 NonNegative = Annotated[float, pydantic.Field(ge=0)]
@@ -22,6 +23,8 @@ Auto = Literal["auto"]
 # Keys of an option's YAML that are not its settings. `search` holds the ranges that `compare` tunes, and
 # `check` the overrides that it needs in order to run on a small problem.
 ANNOTATIONS = ("_target_", "search", "check")
+
+_FILE_LOADER = "learnlab.optimizers.from_file.loading"  # makes the class for a target that is a file
 
 if typing.TYPE_CHECKING:
     # `prepare` turns "auto" into a number before any arithmetic, which a type checker cannot follow.
@@ -38,7 +41,8 @@ class Component:
 
     In compiled code a field that holds a float or an array is traced, so trials that differ only there
     share a program. Every other value (int, bool, str, None) is fixed at compilation.
-    A field whose name begins with an underscore is no config key: `prepare` fills it in.
+    A field whose name begins with an underscore is no config key: `prepare` fills it in. A class whose keys
+    are not known in advance lists their types in `extra_keys`, and gets their values in its field `_extra`.
     """
 
     __dataclass_fields__: ClassVar[dict[str, Any]]
@@ -68,7 +72,8 @@ def construct(cls: type[C], node: Any, key: str) -> C:
             values[name] = _validate(adapter, node[name], prefix + name)
         elif required:
             raise Refusal(f"{prefix}{name} is missing. Give it a value.")
-    return cls(**values)
+    extra = {name: values.pop(name) for name in getattr(cls, "extra_keys", ()) if name in values}
+    return cls(**values, **({"_extra": extra} if extra else {}))
 
 
 def build(base: Any, node: Any, key: str) -> Any:
@@ -85,13 +90,21 @@ def locate(base: Any, node: Any, key: str) -> Any:
         )
     target = node["_target_"]
     module, _, name = target.rpartition(".")
-    try:
-        cls = getattr(importlib.import_module(module), name)
-    except (ImportError, AttributeError, ValueError) as error:
-        raise Refusal(f"{key}._target_={target} cannot be imported: {error}.") from error
+    if is_file_target(target):
+        cls = importlib.import_module(_FILE_LOADER).optimizer_class(target)
+    else:
+        try:
+            cls = getattr(importlib.import_module(module), name)
+        except (ImportError, AttributeError, ValueError) as error:
+            raise Refusal(f"{key}._target_={target} cannot be imported: {error}.") from error
     if not (isinstance(cls, type) and issubclass(cls, base)):
         raise Refusal(f"{key}._target_={target} is not a class that learnlab can use as {key}.")
     return cls
+
+
+def keys_of(cls: Any) -> set[str]:
+    """The keys that an option of this class may have."""
+    return {*_fields(cls), *ANNOTATIONS}
 
 
 def schemas(cls: Any) -> dict[str, dict[str, Any]]:
@@ -103,7 +116,8 @@ def schemas(cls: Any) -> dict[str, dict[str, Any]]:
 def _fields(cls: Any) -> dict[str, tuple[pydantic.TypeAdapter[Any], bool]]:
     hints = typing.get_type_hints(cls, include_extras=True)
     rules = pydantic.ConfigDict(allow_inf_nan=False, coerce_numbers_to_str=True)
-    return {
+    extra = getattr(cls, "extra_keys", {}).items()
+    return {name: (pydantic.TypeAdapter(hint, config=rules), False) for name, hint in extra} | {
         field.name: (
             pydantic.TypeAdapter(hints[field.name], config=rules),
             field.default is dataclasses.MISSING and field.default_factory is dataclasses.MISSING,

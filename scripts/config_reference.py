@@ -17,7 +17,7 @@ from learnlab.files import CONF, write_text
 from learnlab.settings import schemas
 
 PAGE = Path(__file__).resolve().parents[1] / "docs/config.md"
-COMMANDS = ("train", "compare", "resume", "eval", "predict", "report")
+COMMANDS = ("train", "compare", "compile", "resume", "eval", "predict", "report")
 GROUPS = (
     "dataset",
     "model",

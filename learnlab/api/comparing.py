@@ -1,5 +1,6 @@
 """Plans a comparison from its config, and trains what its folder lacks."""
 
+import contextlib
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
@@ -13,11 +14,11 @@ from learnlab.config.arguments import Arguments, arguments_of, explained
 from learnlab.config.composing import plain, requests_gpu
 from learnlab.config.job_settings import job_environment, run_as_job
 from learnlab.config.overrides import group_of, typed_keys
-from learnlab.config.plain import MAX_TRIALS
-from learnlab.config.trust import allow_imports_from
+from learnlab.config.plain import MAX_TRIALS, foreign_targets
+from learnlab.config.user_code import allow_imports_from
 from learnlab.errors import Refusal
 from learnlab.files import absolute
-from learnlab.runs.folder import locked
+from learnlab.runs.folder import locked, require_free
 from learnlab.runs.sweep import Sweeps
 from learnlab.settings import construct
 from learnlab.studies.comparison import Comparison
@@ -65,7 +66,33 @@ def run_comparison(config: DictConfig, quiet: bool = False) -> pd.DataFrame:
 
 def planned(config: DictConfig) -> Comparison:
     folder = ComparisonFolder(absolute(config.hydra.run.dir))
-    return Comparison(fitted_to(folder, _plan(config, folder)), folder)
+    plan = _plan(config, folder)
+    if earlier := _folder_of_same_command(config, folder, plan):
+        with contextlib.suppress(Refusal):  # its data has changed, say, and so this is another comparison
+            comparison = Comparison(fitted_to(earlier, plan), earlier)
+            comparison.changes.insert(0, f"Continuing {earlier.path}, which the same command made.")
+            return comparison
+    return Comparison(fitted_to(folder, plan), folder)
+
+
+def _folder_of_same_command(
+    config: DictConfig, folder: ComparisonFolder, plan: Plan
+) -> ComparisonFolder | None:
+    """The latest under outputs/, if the command names no folder and compares code of the user's."""
+    root, is_named = absolute("outputs"), "hydra.run.dir" in typed_keys(config.hydra.overrides.hydra)
+    if (
+        is_named
+        or folder.path.parent.parent != root
+        or not any(foreign_targets(m.config) for m in plan.methods)
+    ):
+        return None
+    for path in sorted(root.glob("*/*/comparison.json"), reverse=True):
+        with contextlib.suppress(Refusal):
+            stored = ComparisonFolder(path.parent).plan()
+            if (stored.overrides, stored.config_dir) == (plan.overrides, plan.config_dir):
+                require_free(path.parent)
+                return ComparisonFolder(path.parent)
+    return None
 
 
 def complete(comparison: Comparison, runner: Runner) -> pd.DataFrame:
@@ -110,6 +137,10 @@ def _plan(config: DictConfig, folder: ComparisonFolder) -> Plan:
         keys = replace(keys, reference=own.pop())
     if keys.retrain and not suite:
         warn_of("retrain", "there is no suite")
+    others = [absolute(name) for name in ([keys.reuse] if isinstance(keys.reuse, str) else keys.reuse or ())]
+    for other in others:
+        if not other.is_dir():
+            raise Refusal(f"reuse names {other}, which is not a folder.")
     settings = _settings(keys, stored)
     each = (
         1
@@ -135,6 +166,7 @@ def _plan(config: DictConfig, folder: ComparisonFolder) -> Plan:
         ],
         suite=suite,
         retrain=keys.retrain,
+        reuse=list(map(str, others)),
     )
 
 

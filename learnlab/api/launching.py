@@ -16,7 +16,7 @@ from learnlab.config.composing import requests_gpu
 from learnlab.config.launchers import launch_jobs
 from learnlab.config.plain import Request
 from learnlab.config.setup import parse
-from learnlab.config.trust import allow_imports_from
+from learnlab.config.user_code import allow_imports_from
 from learnlab.engine import device
 from learnlab.engine.multihost import unused_gpu
 from learnlab.engine.scheduler import groups

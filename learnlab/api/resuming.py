@@ -19,7 +19,7 @@ from learnlab.settings import Component, Count, construct
 from learnlab.studies.comparison import Comparison
 from learnlab.studies.folder import ComparisonFolder
 from learnlab.studies.loading import load
-from learnlab.training.resuming import remaining_work
+from learnlab.training.resuming import branch, remaining_work
 
 
 class Length(Component):
@@ -39,6 +39,7 @@ def resume(
     epochs: int | None = None,
     steps: int | None = None,
     tokens: int | None = None,
+    output: str | os.PathLike[str] | None = None,
     trust: bool = False,
     quiet: bool = False,
 ) -> Run | pd.DataFrame:
@@ -49,6 +50,7 @@ def resume(
         epochs: A greater length, in epochs.
         steps: A greater length, in steps.
         tokens: A greater length, in a language model's tokens.
+        output: A new folder, into which to branch a run under schedule=wsd. The original stays as it is.
         trust: Whether classes that the folder names outside learnlab may be imported.
         quiet: Whether to print no progress and no results.
 
@@ -61,13 +63,19 @@ def resume(
         10
     """
     length = construct(Length, {"epochs": epochs, "steps": steps, "tokens": tokens}, "")
-    continue_folder(absolute(path), length, trust, Runner(quiet))
-    return load(path, trust=trust)
+    folder = continue_folder(
+        absolute(path), length, trust, Runner(quiet), absolute(output) if output else None
+    )
+    return load(folder.path, trust=trust)
 
 
 def continue_folder(
-    path: Path, length: Length, trust: bool, runner: Runner
+    path: Path, length: Length, trust: bool, runner: Runner, output: Path | None = None
 ) -> RunFolder | SweepFolder | ComparisonFolder:
+    if output:
+        if not (source := RunFolder(path)).exists():
+            raise Refusal(f"{path} is not one run, and only a run can be branched.")
+        return runner.run(branch(source, output, length.given, trust))
     if (comparison := ComparisonFolder(path)).exists():
         if length.given:
             raise Refusal("A comparison cannot be extended: its methods were tuned for its length.")

@@ -19,6 +19,9 @@ _OWN_KEYS = ("device", "devices", "output")
 def task(config: DictConfig) -> None:
     os.environ["JAX_PLATFORMS"] = "cpu"  # a GPU that is there stays free
     logging.getLogger("jax._src.xla_bridge").setLevel(logging.CRITICAL)  # the plugin finds no device
+    import jax
+
+    jax.config.update("jax_platforms", "cpu")  # an optimizer's file may have imported it already
     from learnlab import hardware
     from learnlab.api.compiling import compile_requests
     from learnlab.settings import Component, construct

@@ -18,12 +18,14 @@ class _Settings(Component):
     run: str
     train: Any
     trust: bool
+    output: str | None = None
 
 
 def task(config: DictConfig) -> None:
     settings = construct(_Settings, plain(config), "")
     length = construct(Length, settings.train, "train")
-    folder = continue_folder(absolute(settings.run), length, settings.trust, Runner(config=config))
+    output = absolute(settings.output) if settings.output else None
+    folder = continue_folder(absolute(settings.run), length, settings.trust, Runner(config=config), output)
     if isinstance(folder, ComparisonFolder):
         compare.conclude(finished_tables(folder).comparison)
     else:

@@ -51,7 +51,8 @@ def conclude(folder: RunFolder | SweepFolder) -> None:
             _fail("every trial diverged or collapsed, so there is no best one.")
     elif (record := folder.record())["status"] in _FAILURES:
         cause = record.get("cause", "")  # earlier releases recorded none
-        _fail(f"the run {record['status']} by step {record['step']}. {cause}".rstrip())
+        when = "" if "failure" in record else f" by step {record['step']}"
+        _fail(f"the run {record['status']}{when}. {cause}".rstrip())
 
 
 def _fail(reason: str) -> NoReturn:

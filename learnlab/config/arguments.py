@@ -15,9 +15,10 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
+from learnlab.config.file_options import register_files
 from learnlab.config.hydra_private import ConfigLoaderImpl, create_config_search_path, get_args_parser
 from learnlab.config.overrides import key_of, mended, parsed, parses, unreadable, with_added_keys
-from learnlab.config.trust import allow_imports_from
+from learnlab.config.user_code import allow_imports_from
 from learnlab.errors import Refusal, suggest, unknown_key
 from learnlab.files import CONF
 
@@ -74,6 +75,7 @@ class Arguments(NamedTuple):
 
 def compose(loader: Loader, name: str, overrides: Sequence[str], sweeping: bool = False) -> DictConfig:
     """The config `name` under these overrides, of which some may be swept if `sweeping`."""
+    register_files(overrides)
     return loader.load_configuration(
         name, with_added_keys(overrides), RunMode.MULTIRUN if sweeping else RunMode.RUN
     )
@@ -104,6 +106,7 @@ def parse_arguments(words: Sequence[str]) -> Arguments:
         overrides = [word for override in overrides for word in (*_first_choice(override), override)]
     if parsed.experimental_rerun:
         raise Refusal("--experimental-rerun loads a pickle. Use `learnlab resume run=DIR`.")
+    register_files(overrides)
     is_query = any((parsed.help, parsed.hydra_help, parsed.cfg, parsed.info, parsed.shell_completion))
     return Arguments(overrides, flags, parsed.multirun, user_conf, parsed.config_name, is_query)
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from learnlab.files import without_interpolation
+from learnlab.files import is_file_target, without_interpolation
 
 Config = dict[str, Any]
 YamlLoader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
@@ -21,7 +21,7 @@ _COMPONENT_PACKAGES = "data losses models monitors optimizers problems regulariz
 
 # These decide where and when the work is done, and change a result by rounding at most.
 _LOGISTICS = {"train.checkpoint_every", "train.width", "train.shard", "train.per_job", "train.deterministic"}
-_LOGISTICS |= {"dataset.max_gb", "dataset.max_index"}
+_LOGISTICS |= {"train.debug", "dataset.max_gb", "dataset.max_index"}
 
 
 class Request(NamedTuple):
@@ -45,7 +45,8 @@ def leaves(node: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
 def foreign_targets(config: Config) -> list[str]:
     """The classes that a config names outside learnlab's component packages."""
     own = tuple(f"learnlab.{package}." for package in _COMPONENT_PACKAGES.split())
-    return [str(v) for key, v in leaves(config) if key.endswith("_target_") and not str(v).startswith(own)]
+    targets = [str(value) for key, value in leaves(config) if key.endswith("_target_")]
+    return [target for target in targets if is_file_target(target) or not target.startswith(own)]
 
 
 def length_of(config: Config) -> str:
@@ -85,8 +86,12 @@ def identity(config: Config) -> str:
 
 
 def _settings(config: Config) -> dict[str, Any]:
-    """Those that can change a result."""
-    return {key: value for key, value in leaves(config) if key not in _LOGISTICS and is_setting(key)}
+    """Those that can change a result. An optimizer's file is known by its name, and by its checksum."""
+    return {
+        key: Path(value).name if key.endswith("_target_") and is_file_target(str(value)) else value
+        for key, value in leaves(config)
+        if key not in _LOGISTICS and is_setting(key)
+    }
 
 
 def literal(node: Any) -> Any:

@@ -1,6 +1,5 @@
 """Settles what one option of a command implies for another's keys. The stored config holds the result."""
 
-import dataclasses
 from collections.abc import Collection, Sequence
 
 import yaml
@@ -17,7 +16,7 @@ from learnlab.models import pretrained
 from learnlab.models.llama import Llama
 from learnlab.models.transformer import Transformer
 from learnlab.optimizers.first_order.by_name import ByName, factories, usual_rate
-from learnlab.settings import ANNOTATIONS, Component, locate
+from learnlab.settings import Component, keys_of, locate
 
 _CONSTANT = {"_target_": "learnlab.schedules.Constant"}
 
@@ -44,8 +43,7 @@ def settle_options(config: Config, overrides: Sequence[str]) -> None:
 def _drop_inherited_options(node: Config, typed: Collection[str]) -> None:
     """A user's YAML may build on a built-in's, whose options its class need not have while they are off."""
     code_checksums({"optimizer": node})  # notes its version, before it is imported
-    known = {field.name for field in dataclasses.fields(locate(Optimizer, node, "optimizer"))}
-    for name in node.keys() - known:
+    for name in node.keys() - keys_of(locate(Optimizer, node, "optimizer")):
         if (node[name] is False or node[name] is None) and f"optimizer.{name}" not in typed:
             del node[name]
 
@@ -66,8 +64,7 @@ def drop_preset_leftovers(config: Config, overrides: Sequence[str]) -> None:
     preset = yaml.load((CONF / f"experiment/{typed['experiment']}.yaml").read_text("utf-8"), YamlLoader)
     for group in typed.keys() & preset.keys() & {"optimizer", "schedule"}:
         if _names_a_class(node := config.get(group)):
-            known = {field.name for field in dataclasses.fields(locate(Component, node, group))}
-            for name in preset[group].keys() - known - set(ANNOTATIONS):
+            for name in preset[group].keys() - keys_of(locate(Component, node, group)):
                 if f"{group}.{name}" not in typed:
                     config[group].pop(name, None)
     is_presets_schedule = not any(key.partition(".")[0] == "schedule" for key in typed)

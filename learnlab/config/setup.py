@@ -78,6 +78,7 @@ class Train(Component):
     init_from: str | None = None
     eval_examples: Count | None = None
     deterministic: bool = False
+    debug: bool = False
     roles: Literal["layers", "shapes"] = "layers"  # what gives the parameters' roles; see runs.migrate
 
     def budget(self, problem: Problem) -> Budget:

@@ -6,10 +6,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from learnlab.config.plain import Config, foreign_targets
-from learnlab.config.user_code import forget_edited_modules, forget_modules_in
+from learnlab.config.user_code import added_paths, allow_imports_from, forget_edited_modules
 from learnlab.errors import Refusal
-
-_added_paths: set[str] = set()  # to sys.path
+from learnlab.files import is_file_target
 
 
 def require_trust(config: Config, folder: Path, trust: bool, config_dir: str | None = None) -> None:
@@ -20,21 +19,12 @@ def require_trust(config: Config, folder: Path, trust: bool, config_dir: str | N
     if not (targets := foreign_targets(config)):
         return
     if not trust:
-        where = f"It is looked for in {config_dir}." if config_dir else "Add --config-dir if it lies there."
+        where = f" It is looked for in {config_dir}." if config_dir else " Add --config-dir if it lies there."
         raise Refusal(
-            f"{folder} names code outside learnlab: {', '.join(targets)}. If you trust it, pass trust=true. "
-            + where
+            f"{folder} names code outside learnlab: {', '.join(targets)}. If you trust it, pass trust=true."
+            + ("" if all(map(is_file_target, targets)) else where)
         )
     allow_imports_from(config_dir)
-
-
-def allow_imports_from(config_dir: str | None) -> None:
-    if config_dir and config_dir not in sys.path:
-        # An earlier command's folder may have had modules of the same names.
-        for earlier in _added_paths - {config_dir, *sys.path}:
-            forget_modules_in(Path(earlier))
-        sys.path.append(config_dir)
-        _added_paths.add(config_dir)
 
 
 @contextlib.contextmanager
@@ -45,4 +35,4 @@ def importing_user_code() -> Iterator[None]:
     try:
         yield
     finally:
-        sys.path[:] = [place for place in sys.path if place in before or place not in _added_paths]
+        sys.path[:] = [place for place in sys.path if place in before or place not in added_paths]

@@ -16,7 +16,9 @@ import psutil
 from learnlab.config.plain import Config, foreign_targets
 from learnlab.config.sources import Source, reached_sources, read_source, source_path
 from learnlab.errors import Refusal
+from learnlab.files import is_file_target, split_file_target
 
+added_paths: set[str] = set()  # to sys.path
 _imported: dict[str, Source] = {}  # the version of each module that this process has, or will import
 _live: dict[str, tuple[str, set[str]]] = {}  # by target: what `live_checksum` gave in this command
 _compiled_live: dict[str, str] = {}  # by target: the checksum that any cached programs were compiled for
@@ -27,7 +29,9 @@ def code_checksums(config: Config) -> dict[str, str]:
     checksums = {}
     for target in foreign_targets(config):
         module = target.rpartition(".")[0]
-        if _is_live(module):
+        if is_file_target(target):
+            sources = _file_sources(split_file_target(target)[0])
+        elif _is_live(module):
             checksums[f"class {target}"], imports = _live_version(target)
             sources = reached_sources(imports)
         else:
@@ -55,13 +59,22 @@ def other_code(run: Path, changed: str) -> Refusal:
     )
 
 
+def allow_imports_from(config_dir: str | None) -> None:
+    if config_dir and config_dir not in sys.path:
+        # An earlier command's folder may have had modules of the same names.
+        for earlier in added_paths - {config_dir, *sys.path}:
+            _forget_modules_in(Path(earlier))
+        sys.path.append(config_dir)
+        added_paths.add(config_dir)
+
+
 def forget_edited_modules() -> None:
     """At the start of a command: have the modules that were edited imported again."""
     _live.clear()
     _forget(lambda name, old: not old.path.is_file() or read_source(name, old.path).checksum != old.checksum)
 
 
-def forget_modules_in(folder: Path) -> None:
+def _forget_modules_in(folder: Path) -> None:
     _forget(lambda name, source: source.path == folder / source.name)
 
 
@@ -75,6 +88,21 @@ def _forget(is_stale: Callable[[str, Source], bool]) -> None:
 
         def is_stale(name: str, source: Source, dropped: set[str] = packages) -> bool:
             return not dropped.isdisjoint(map(_package, source.imports))
+
+
+def _file_sources(path: Path) -> dict[str, Source]:
+    """An optimizer's file, and what it reaches. It may import the files beside it, as a script would."""
+    from learnlab.optimizers.from_file.loading import module_name
+
+    if not path.is_file():
+        raise Refusal(f"The optimizer's file {path} does not exist. Put it back.")
+    allow_imports_from(str(path.parent))
+    own = read_source(path.stem, path)._replace(name=path.name)
+    for name in own.imports - {path.stem}:
+        beside = path.with_name(f"{name}.py")
+        if beside.is_file() and (found := source_path(name)) != beside:
+            raise Refusal(f"{path} imports {name}, and Python takes {found} for {beside}. Rename one.")
+    return {module_name(path): own} | reached_sources(own.imports)
 
 
 def _pin(sources: dict[str, Source]) -> None:

@@ -30,6 +30,10 @@ class Schedule(Declaring, ABC):
     def __call__(self, lr: Scalar, step: Array) -> Scalar:
         """The step size at `step`, which counts from 0."""
 
+    def stable_until(self) -> int | None:
+        """Once prepared, if it ends in a decay: the steps before that, which a longer run would take too."""
+        return None
+
     def safe_rate(self, facts: Facts) -> float:
         """What `optimizer.lr=auto` means under this schedule."""
         return 1 / known(facts.smoothness, "optimizer.lr", "smoothness L")
@@ -60,6 +64,21 @@ class Info(NamedTuple):
 HostSteps = Callable[[State, np.ndarray], tuple[State, Info]]
 
 
+class HostOptimizer(ABC):
+    """The part of a method that runs outside JAX, for one trial. Its states have a leading trial axis."""
+
+    @abstractmethod
+    def step(self, state: State, step: int) -> State:
+        """Complete the step that the compiled `Optimizer.step` began."""
+
+    @abstractmethod
+    def arrays(self) -> dict[str, np.ndarray]:
+        """All that it remembers, for a checkpoint."""
+
+    @abstractmethod
+    def restore(self, arrays: dict[str, np.ndarray]) -> None: ...
+
+
 class Optimizer(Declaring, ABC, Generic[P]):
     """A method that steps. It calls the problem for the gradients it wants, and never scores itself.
 
@@ -80,6 +99,7 @@ class Optimizer(Declaring, ABC, Generic[P]):
     # Who applies `optimizer.lr_scale`: the method, through `scaled`; the engine, to each step's change in
     # `params`; or nobody, where that would break the method.
     scaled_by: ClassVar[Literal["method", "engine", "nobody"]] = "engine"
+    runs_on_host: ClassVar[bool] = False  # whether it has `on_host`; its trials then run one at a time
 
     _lr_scale: dict[str, Scalar] | None = None
 
@@ -157,6 +177,10 @@ class Optimizer(Declaring, ABC, Generic[P]):
     def host_steps(self, problem: P) -> HostSteps | None:
         """A quicker way for a CPU to take many steps, outside JAX. It must agree with `step` to rounding."""
         return None
+
+    def on_host(self, problem: P, state: State, seed: int) -> HostOptimizer:
+        """If it `runs_on_host`: what follows each compiled step, starting from this state."""
+        raise NotImplementedError
 
     def has_occasional_work(self, step: int) -> bool:
         """On the host: whether `step` may take a branch that most steps skip, such as a factorization.

@@ -15,6 +15,7 @@ import jax
 import numpy as np
 
 from learnlab import hardware, memory
+from learnlab.contracts.optimizer import HostOptimizer
 from learnlab.engine import device
 from learnlab.engine.monitors import MonitorFunctions
 from learnlab.engine.profile import profile
@@ -78,7 +79,8 @@ class Program:
         parts, watching = signature.join(arrays, traced), MonitorFunctions(signature)
         has_occasional_work = type(parts.optimizer).has_occasional_work is not Optimizer.has_occasional_work
         separates = has_occasional_work and not device.is_cpu()
-        is_single = device.is_cpu() or separates
+        is_single = device.is_cpu() or separates or parts.optimizer.runs_on_host
+        self.stepwise |= parts.optimizer.runs_on_host
         self.block = 1 if is_single else block_length(self._width * costs.step_bytes, signature.capacity)
         train = StepFunctions(signature, separates).train_step if self.stepwise else functions.train_steps
 
@@ -141,6 +143,7 @@ class Program:
         first: int,
         count: int,
         optimizer: Optimizer,
+        host: HostOptimizer | None = None,
     ) -> tuple[TrainState, Tally]:
         """Take `count` steps from step `first`. This uses up `state`, whose buffers are donated."""
         tally = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), self._tally)
@@ -154,6 +157,8 @@ class Program:
             if "train_occasional" in self.compiled and optimizer.has_occasional_work(first + done):
                 name = "train_occasional"
             carry = self.compiled[name](arrays, traced, carry, rows, start, self._whole(done))
+            if host:
+                carry = carry[0]._replace(optimizer=host.step(carry[0].optimizer, first + done)), carry[1]
         return carry
 
     def _lower(

@@ -8,9 +8,10 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
-from learnlab.contracts.optimizer import HostSteps
+from learnlab.contracts.optimizer import HostOptimizer, HostSteps
 from learnlab.engine import device, multihost
 from learnlab.engine.compile import CHUNK_SECONDS, chunk_length, program
 from learnlab.engine.evaluate import (
@@ -27,7 +28,7 @@ from learnlab.engine.evaluate import (
 from learnlab.engine.loader import BatchSampler, StreamLoader
 from learnlab.engine.monitors import MonitorRunner
 from learnlab.engine.sharding import ONE_DEVICE, Named, Placement, named, on_host, place
-from learnlab.engine.step import Tally, TrainState, restored_state, state_arrays
+from learnlab.engine.step import HOST_PREFIX, StepFunctions, Tally, TrainState, restored_state, state_arrays
 from learnlab.engine.trial import Trial
 from learnlab.interfaces import Streamed
 
@@ -86,6 +87,7 @@ class TrialGroup:
         self._evaluator = Evaluator(self._call, len(trials), feed, placement)
         self._monitors = MonitorRunner(self._call, trials, feed, placement) if lead.parts.watch else None
         self._state: Any = None
+        self._host: HostOptimizer | None = None
         # The best at a regular evaluation, from which a longer run goes on; and the best of all.
         self._best: Best | None = None
         self._kept: Best | None = None
@@ -102,6 +104,11 @@ class TrialGroup:
         self._tell("start")
         with self._timing("train"):
             self._state = jax.block_until_ready(self._call("start"))
+        self._start_host({})
+
+    def release(self) -> None:
+        """Free the state's memory, once every trial has ended."""
+        self._state = self._host = None
 
     def restore(self, states: Sequence[Named], positions: Sequence[Position]) -> None:
         """Continue from one state and one position for each trial, all at the same step."""
@@ -150,6 +157,7 @@ class TrialGroup:
         """Take the trials' stacked states."""
         latest, self._best = split_best(arrays)
         self._state, self._kept = self._on_devices(latest), self._best
+        self._start_host(arrays)
         self._tell("load", step, arrays=arrays)
         self._accounts.step = step
 
@@ -215,8 +223,24 @@ class TrialGroup:
         """The trials' states and the trained models, with a leading trial axis."""
         self._tell("snapshot")
         with device.computing_in(self._lead.problem.precision):
-            state = state_arrays(self._state) | (self._best.arrays() if self._best else {})
-            return {"state": state, "model": named(self._call("export", self._reported_state()))}
+            return {"state": self.state(), "model": named(self._call("export", self._reported_state()))}
+
+    def state(self) -> Named:
+        """All that `restore` needs of the trials, with a leading trial axis."""
+        hosted = self._host.arrays() if self._host else {}
+        state = state_arrays(self._state) | (self._best.arrays() if self._best else {})
+        return state | {HOST_PREFIX + name: array[None] for name, array in hosted.items()}
+
+    def step_eagerly(self, slot: int, stops_at_infinity: bool) -> None:
+        """Take one trial's next step without compiling it, and raise FloatingPointError at the first NaN."""
+        signature = self._lead.signature
+        rows = signature.batch_size and self._batches.rows(self.step, 1, 1)
+        with device.computing_in(signature.precision):
+            own = self._traced, self._state, rows
+            traced, state, rows = jax.tree.map(lambda leaf: jnp.asarray(leaf)[slot], own)
+            tally, numbers = jax.tree.map(jnp.asarray, (Tally(0.0, 0, 0.0), (self.step, 0)))
+            with jax.disable_jit(), jax.debug_nans(True), jax.debug_infs(stops_at_infinity):
+                StepFunctions(signature).train_step(self._arrays, traced, (state, tally), rows, *numbers)
 
     def position(self, slot: int) -> Position:
         if self._sent:
@@ -229,13 +253,27 @@ class TrialGroup:
         if self._host_steps:
             return train_on_host(self._host_steps, self._state, rows[:, :count])
         optimizer = self._lead.parts.optimizer
-        return self._program.train(self._arrays, self._traced, self._state, rows, self.step, count, optimizer)
+        return self._program.train(
+            self._arrays, self._traced, self._state, rows, self.step, count, optimizer, self._host
+        )
+
+    def _start_host(self, arrays: Named) -> None:
+        """`arrays` is a checkpoint's state, or empty at the start."""
+        problem, optimizer, _, seed, *_ = self._lead.parts
+        if not optimizer.runs_on_host:
+            return
+        self._host = optimizer.on_host(problem, self._state.optimizer, seed)
+        if own := [name for name in arrays if name.startswith(HOST_PREFIX)]:
+            self._host.restore({name.removeprefix(HOST_PREFIX): arrays[name][0] for name in own})
 
     def _until_stop(self) -> int:
         """The steps to the next evaluation, fixed checkpoint, end of a round or end of the run."""
         lead = self._lead
         periods = filter(None, (lead.eval_every, lead.checkpoint_every, self._period))
-        return min(lead.budget.steps - self.step, *(period - self.step % period for period in periods))
+        ends = [end for end in (lead.budget.steps, lead.stable_until or 0) if end > self.step]
+        return min(
+            min(ends, default=self.step) - self.step, *(period - self.step % period for period in periods)
+        )
 
     def _receive(self) -> None:
         """Wait for the chunk that was sent, if there is one, and add it to the accounts."""

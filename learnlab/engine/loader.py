@@ -94,11 +94,13 @@ class StreamLoader:
         self._mine = held_here(self._shape, placement.by_example)
         self._drawing = threading.Lock()
         self._steps: Iterator[Fetched] | None = None
+        self._next = 0  # the step that `_steps` yields next
 
     def rows(self, first: int, count: int, capacity: int) -> Fetched:
-        """Like `BatchSampler.rows`, with the examples themselves. Each call must continue the one before."""
-        if self._steps is None:
+        """Like `BatchSampler.rows`, with the examples themselves. It reads ahead of the last call."""
+        if self._steps is None or first != self._next:
             self._steps = self._prefetched(self._step, first, self._lead.budget.steps)
+        self._next = first + count
         steps = list(itertools.islice(self._steps, count))
         return jax.tree.map(
             lambda *parts: np.concatenate(parts, axis=1), *steps, *steps[:1] * (capacity - count)

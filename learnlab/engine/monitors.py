@@ -47,6 +47,8 @@ class MonitorFunctions(NamedTuple):
 
         def stepped() -> Params:
             own = state.optimizer
+            if optimizer.runs_on_host:  # compiled code cannot take its step
+                return jax.tree.map(lambda leaf: jnp.full_like(leaf, jnp.nan), optimizer.params(own))
             if watch.period:
                 refreshed = optimizer.refresh(problem, own, tick.key)[0]
                 own = jax.lax.cond(step % watch.period == 0, lambda: refreshed, lambda: own)

@@ -43,6 +43,8 @@ def groups(trials: Sequence[Trial]) -> list[list[int]]:
             trial.shard,
             trial.keeps_best,
             trial.guards_start,
+            trial.stable_until,
+            trial.debugs,
         )
         found[id(trial.problem.data), trial.signature, rhythm].append(number)
     return list(found.values())
@@ -73,6 +75,8 @@ def lanes(trials: Sequence[Trial], plans: Sequence[GroupPlan]) -> int:
     leads = [trials[own.members[0]] for own in plans]
     if any(lead.width != "auto" or own.width > 1 for lead, own in zip(leads, plans, strict=True)):
         return 1
+    if any(lead.parts.optimizer.runs_on_host for lead in leads):  # PyTorch has one random generator
+        return 1
     each = max(profile(lead.signature).data_bytes + _trial_bytes(lead) for lead in leads)
     return max(1, min(MAX_LANES, device.cores(), len(plans), memory.memory_bytes() // (2 * each)))
 
@@ -86,7 +90,7 @@ def _placement(trial: Trial, waiting: int) -> Placement:
         raise Refusal(
             f"train.shard={shard} needs train.batch_size={batch_size} to be a multiple of {count} devices."
         )
-    if count == 1:
+    if count == 1 or trial.parts.optimizer.runs_on_host:
         return ONE_DEVICE
     if shard != "auto":
         return Placement(shard)
@@ -104,7 +108,8 @@ def _placement(trial: Trial, waiting: int) -> Placement:
 
 def _most_on_a_device(trial: Trial, waiting: int, placement: Placement) -> int:
     costs = profile(trial.signature)
-    asked = 1 if trial.width == "auto" else min(trial.width, waiting)
+    is_alone = trial.parts.optimizer.runs_on_host
+    asked = 1 if trial.width == "auto" or is_alone else min(trial.width, waiting)
     state_bytes = costs.state_bytes // (placement.devices if placement.shard == "fsdp" else 1)
     memory.require_memory(
         costs.data_bytes + 2 * asked * state_bytes,  # a checkpoint copies the state
@@ -123,7 +128,7 @@ def _most_on_a_device(trial: Trial, waiting: int, placement: Placement) -> int:
         # That is an overestimate. Compiling finds the true need, and refuses it if it is too much.
         width = asked * (placement.devices if placement.shard == "trials" else 1)
         program(trial.signature, width, trial.period is not None, placement)
-    if trial.width != "auto" or waiting == 1 or placement.shard == "fsdp":
+    if trial.width != "auto" or waiting == 1 or placement.shard == "fsdp" or is_alone:
         return asked
     most = max(1, MAX_AUTO_WIDTH // placement.devices)
     if device.is_cpu():

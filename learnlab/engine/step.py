@@ -26,6 +26,7 @@ from learnlab.interfaces import (
 )
 
 _PREFIXES = ("", "model_state/", "weight_average/")  # of the arrays of each part
+HOST_PREFIX = "host/"  # of those that an optimizer keeps outside JAX
 
 Arrays = Sequence[Array]  # the data's, which all trials of a group share
 Traced = Sequence[Array]  # a trial's seed and real-valued settings
@@ -50,6 +51,8 @@ def restored_state(template: TrainState, arrays: Named) -> TrainState:
     """The inverse of `state_arrays`."""
     parts: dict[str, Named] = {prefix: {} for prefix in _PREFIXES}
     for name, array in arrays.items():
+        if name.startswith(HOST_PREFIX):
+            continue
         prefix = max(filter(name.startswith, _PREFIXES), key=len)
         parts[prefix][name.removeprefix(prefix)] = array
     return TrainState(*(rebuilt(*pair) for pair in zip(template, parts.values(), strict=True)))

@@ -87,6 +87,7 @@ class Trial:
     patience: int | None = None  # evaluations without a lower validation loss, after which it ends
     loss_scale: float = 1.0  # by which losses are multiplied as they are reported
     deterministic: bool = False  # train.deterministic
+    debugs: bool = False  # train.debug
 
     @property
     def problem(self) -> Problem:
@@ -95,6 +96,11 @@ class Trial:
     @property
     def period(self) -> int | None:
         return self.parts.optimizer.period(self.budget)
+
+    @property
+    def stable_until(self) -> int | None:
+        """The step at which a checkpoint is kept, from which the run can be extended or branched."""
+        return self.parts.schedule.stable_until()
 
     @property
     def step_tokens(self) -> int:

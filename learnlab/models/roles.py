@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, get_args
 
+import jax
 from flax import nnx
 
 from learnlab.contracts.roles import Role, RoleName
@@ -45,6 +46,34 @@ class LayerRoles(NamedTuple):
         if last is None or has_head or last in self.declared or roles[last].name != "hidden":
             return roles
         return roles | {last: replace(roles[last], name="head")}
+
+    def with_last_layer_as_head(self, assigned: Sequence[Path]) -> dict[Path, Role]:
+        """Without a call to go by: the last matrix to be `assigned`.
+
+        Beside an embedding, a matrix that writes to the residual stream is no head, which is then tied.
+        """
+        matrices = [path for path in assigned if self.roles[path].is_matrix]
+        outputs = {path: self.roles[path].matrix_shape(self.shapes[path])[-1] for path in matrices}
+        widths = {outputs[path] for path in matrices if self.roles[path].name == "embedding"}
+        layers = [path for path in matrices if self.roles[path].name == "hidden"]
+        if widths:  # a head lies beside the blocks, not in one, and may have been assigned before them
+            outermost = min(map(len, matrices))
+            layers = [path for path in layers if len(path) == outermost]
+        if not layers or outputs[layers[-1]] in widths:
+            return self.roles
+        return self.with_head(layers[-1:], outputs[layers[-1]])
+
+
+def uses_in_order(jaxpr: Any, variables: Sequence[Any], params: Any) -> tuple[Path, ...]:
+    """The path of the parameter at each use in a traced call. `variables` begins with those of `params`."""
+    paths = [parameter_path(path) for path, _ in jax.tree.leaves_with_path(params)]
+    inputs = dict(zip(map(id, variables), paths, strict=False))
+    return tuple(inputs[id(v)] for step in jaxpr.eqns for v in step.invars if id(v) in inputs)
+
+
+def parameter_path(keys: Any) -> Path:
+    """A pytree's key path, as Flax spells it."""
+    return tuple(getattr(key, "key", key) for key in keys)
 
 
 def layer_roles(module: nnx.Module) -> LayerRoles:

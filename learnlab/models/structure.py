@@ -17,7 +17,7 @@ from learnlab.errors import Refusal
 from learnlab.interfaces import Model, ModelState, Params, Schema
 from learnlab.models.flops import matmul_flops
 from learnlab.models.layers import Hidden
-from learnlab.models.roles import layer_roles
+from learnlab.models.roles import layer_roles, parameter_path, uses_in_order
 
 # The arguments by which a module may be told its mode, each with its value in training.
 _MODE_ARGUMENTS = {"train": True, "training": True, "is_training": True, "deterministic": False}
@@ -109,7 +109,7 @@ class Structure:
         """A parameter that holds a pytree, and not an array, has the roles that its shapes give."""
         known = self._layer_roles.with_head(self.behaviour.used, self._schema.outputs)
         return jax.tree.map_with_path(
-            lambda path, leaf: known.get(_path(path)) or Role.from_shape(leaf.shape), self.params
+            lambda path, leaf: known.get(parameter_path(path)) or Role.from_shape(leaf.shape), self.params
         )
 
     @property
@@ -204,9 +204,7 @@ class Structure:
         with jax.enable_x64(False):
             traced, scores = jax.make_jaxpr(forward, return_shape=True)(_first_key(), params, self.state, x)
         reads_key = dce_jaxpr(traced.jaxpr, [True] * len(traced.jaxpr.outvars))[1][0]
-        paths = [_path(path) for path, _ in jax.tree.leaves_with_path(params)]
-        inputs = dict(zip(map(id, traced.jaxpr.invars[1:]), paths, strict=False))
-        used = tuple(inputs[id(v)] for step in traced.jaxpr.eqns for v in step.invars if id(v) in inputs)
+        used = uses_in_order(traced.jaxpr, traced.jaxpr.invars[1:], params)
         flops = matmul_flops(traced.jaxpr) // len(x)
         return Behaviour(getattr(scores, "shape", None), bool(layers), reads_key, any(changed), used, flops)
 
@@ -275,11 +273,6 @@ def _restarted(leaf: jax.ShapeDtypeStruct, keys: Iterator[Array]) -> Array:
     if not jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key):
         return jnp.zeros(leaf.shape, leaf.dtype)
     return jax.random.split(next(keys), leaf.shape) if leaf.shape else next(keys)
-
-
-def _path(keys: Any) -> tuple[Any, ...]:
-    """A pytree's key path, as Flax spells it."""
-    return tuple(getattr(key, "key", key) for key in keys)
 
 
 def _flat(tree: ModelState) -> dict[tuple[Any, ...], Any]:

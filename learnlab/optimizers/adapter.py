@@ -12,6 +12,36 @@ from jax import Array
 
 from learnlab.interfaces import Info, Params, Problem, Roles, Scalar, Tick
 from learnlab.optimizers.auto_rate import AutoRate
+from learnlab.settings import Component
+
+
+class Untraced(Component):
+    """A float that is inspected while a transformation is built, held as text so that it is not traced."""
+
+    text: str
+
+    @staticmethod
+    def restored(tree: Any) -> Any:
+        """The inverse of `untraced`."""
+        return jax.tree.map(
+            lambda leaf: float(leaf.text) if isinstance(leaf, Untraced) else leaf,
+            tree,
+            is_leaf=lambda node: isinstance(node, Untraced),
+        )
+
+
+def untraced(tree: Any) -> Any:
+    return jax.tree.map(lambda leaf: Untraced(text=repr(leaf)) if isinstance(leaf, float) else leaf, tree)
+
+
+def reseeded(state: Any, key: Array) -> Any:
+    """A random optimizer keeps a key in its state, and that key should follow the run's seed."""
+
+    def reseed(leaf: Any) -> Any:
+        is_key = jnp.issubdtype(jnp.asarray(leaf).dtype, jax.dtypes.prng_key)
+        return key if is_key and not leaf.shape else leaf
+
+    return jax.tree.map(reseed, state)
 
 
 class AdapterState(NamedTuple):

@@ -94,6 +94,7 @@ class ComparisonResult(Result):
         }
         if self._provenance:
             section.facts["stored results"] = self._provenance
+        section.remarks += remarks.on_versions(self._plan)
         for fault in self._faults:
             section.add_damage(fault)
         if self._tables is None:

@@ -48,6 +48,7 @@ class Outcome(pydantic.BaseModel):
     metrics: dict[str, float | None] = {}
     seconds: dict[str, float] = {}
     group_size: int = 0
+    on_host: bool = False
     environment: dict[str, Any] = {}
     error: str = ""
     cause: str = ""
@@ -69,8 +70,8 @@ class StoredTrial:
 
     @property
     def timed(self) -> bool:
-        """Whether its seconds are its own, rather than those of a group that ran together."""
-        return self.outcome.group_size == 1
+        """Whether its seconds are its own, and those of compiled steps."""
+        return self.outcome.group_size == 1 and not self.outcome.on_host
 
     @property
     def seconds(self) -> float | None:

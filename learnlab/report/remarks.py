@@ -10,7 +10,7 @@ from learnlab.config.plain import leaves
 from learnlab.report.labels import metric_label
 from learnlab.report.precision import Precision
 from learnlab.studies.measure import Measure
-from learnlab.studies.plan import Method, Settings, Workload
+from learnlab.studies.plan import Method, Plan, Settings, Workload
 from learnlab.studies.profiles import MAX_RATIO
 from learnlab.studies.statistics import MAX_REPEATS, POWER, REFERENCE_FAILED, TIE
 from learnlab.studies.stored import StoredResults
@@ -172,3 +172,15 @@ def _search_key(key: str) -> str:
 
 def _listing(keys: str) -> str:
     return ", ".join(keys.split())
+
+
+def on_versions(plan: Plan) -> list[str]:
+    """What was tried in a comparison's folder, and is in none of its tables."""
+    present = plan.extent.methods
+    lines = [
+        f"{count} versions of {name} were tried here. The intervals do not allow for that choice."
+        for name, count in plan.versions.items()
+        if name in present and count > 1
+    ]
+    dropped = [name for name in plan.versions if name not in present]
+    return lines + ([f"Tried here, and dropped from the tables: {', '.join(dropped)}."] if dropped else [])

@@ -18,7 +18,7 @@ MAX_ANALYSES = 12
 MAX_FAULTS = 5
 UNTIMED = (
     "These trials ran together, so their seconds are the group's and say nothing of one method's speed. "
-    "To time them, train with train.width=1."
+    "To time them, train with train.width=1. A PyTorch optimizer is never timed against compiled ones."
 )
 
 

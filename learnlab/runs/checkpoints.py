@@ -87,6 +87,7 @@ class Owner(NamedTuple):
     folder: Path
     position: Position
     origin: Origin
+    stable_step: int | None = None  # that of a checkpoint which is kept beside the latest ones
 
     @property
     def needs_care(self) -> bool:
@@ -240,11 +241,17 @@ def _publish(draft: Path, row: int, position: Position, checksums: dict[str, str
     draft.rename(final)
     if needs_care:
         sync([final.parent])
-    earlier = [path for path in saved if _step(path) < position.step]
+    earlier = [path for path in saved if _step(path) < position.step and _step(path) != owner.stable_step]
     # A later one is left from before lost rows of metrics.csv were trained again, or was passed over.
     damaged = [p for p in saved if _step(p) > position.step and not is_whole(owner.folder, _step(p), False)]
     for path in (*earlier[: 1 - KEEP], *damaged):
         _discard(path)
+
+
+def discard_after(folder: Path, step: int) -> None:
+    for path in reversed(_saved(folder)):
+        if _step(path) > step:
+            _discard(path)
 
 
 def _discard(path: Path) -> None:

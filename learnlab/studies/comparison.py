@@ -12,12 +12,13 @@ from learnlab.config.plain import Request
 from learnlab.config.setup import parse
 from learnlab.engine import scheduler
 from learnlab.errors import Refusal
-from learnlab.runs.folder import RunFolder
 from learnlab.runs.sweep import SweepFolder, Sweeps
 from learnlab.studies.entry import Entry
 from learnlab.studies.folder import ComparisonFolder, Tables
+from learnlab.studies.growth import changes_since
 from learnlab.studies.halving import rungs
 from learnlab.studies.measure import Measure, shared_measure
+from learnlab.studies.other_folders import OtherFolders
 from learnlab.studies.plan import UNNAMED, Plan, naming
 from learnlab.studies.reuse import Reuse
 from learnlab.studies.scoring import Confirmed, Outcome, tables
@@ -34,7 +35,8 @@ class Comparison:
     """Making one checks every method's config, data and candidates, and writes nothing."""
 
     def __init__(self, plan: Plan, folder: ComparisonFolder) -> None:
-        self.plan, self.folder = plan, folder
+        self.plan, self.folder, self._others = plan, folder, OtherFolders(plan.reuse)
+        self.changes = changes_since(folder, plan)
         load, self.entries, self.measures = functools.cache(load_data), list[Entry](), dict[str, Measure]()
         self.reuse, self._to_train = Reuse(plan, folder, load), list[Entry]()
         for workload in plan.workloads:
@@ -125,16 +127,15 @@ class Comparison:
         owners = [entry for entry, own in zip(self.entries, distinct, strict=True) for _ in own]
         for entry, job in zip(owners, jobs, strict=True):
             _require_same(entry, job.checksums, "while the comparison ran", "Put it back, and resume.")
+        if copied := self._others.copy_equal_runs(jobs):
+            title = f"{title}, with {copied} runs taken from other folders"
         runner(title, prepare_jobs(jobs), [pair for pair in zip(folders, distinct, strict=False) if pair[1]])
 
     def _require_the_earlier_inputs(self, entry: Entry) -> None:
         """Each run is checked in its turn. The first is checked here, before anything is written."""
-        first = [self.folder.pilot(entry.workload, entry.method), RunFolder(entry.tuning.path / "0")]
-        for run in filter(RunFolder.exists, first):
-            checksums = run.origin().get("checksums", entry.jobs[0].checksums)
-            _require_same(
-                entry, checksums, f"since {run.path} was trained", "Put it back, or choose another folder."
-            )
+        if origin := self.folder.first_origin(entry.workload, entry.method):
+            remedy = "Put it back, or choose another folder."
+            _require_same(entry, origin[1], f"since {origin[0]} was trained", remedy)
 
     def _jobs(self) -> list[tuple[Entry, Job]]:
         return [(entry, job) for entry in self.entries for job in entry.jobs]

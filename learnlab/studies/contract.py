@@ -110,6 +110,8 @@ class _Suite:
         return f"from step {stopped.step}"
 
     def batches(self) -> str:
+        if self.trial.parts.optimizer.runs_on_host:
+            return "not tried, since it steps on the host, one trial at a time"
         other = dataclasses.replace(
             self.trial, parts=self.trial.parts._replace(seed=self.trial.parts.seed ^ 1)
         )

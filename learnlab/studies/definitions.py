@@ -10,6 +10,7 @@ from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from learnlab.config.arguments import Arguments
+from learnlab.config.file_options import method_name
 from learnlab.config.overrides import mended, spelled
 from learnlab.config.plain import leaves
 from learnlab.errors import Refusal, suggest, unknown_key
@@ -28,6 +29,7 @@ class Keys(Component):
     plan: str | None
     suite: dict[Any, Any] | None  # the option's content, which is a plan
     retrain: bool
+    reuse: tuple[str, ...] | str | None
     reference: str | None
     tuning: Literal["auto", "each", "once"]
     budget: Count
@@ -93,7 +95,12 @@ def methods_of(keys: Keys, from_file: dict[Any, Any]) -> dict[str, MethodDefinit
             (_name(name, "methods"), _overrides(node, f"methods.{name}"))
             for name, node in (*from_file.items(), *listed.items())
         ),
-        *((name, overrides) for name, overrides in _selections(keys) if name not in baselines),
+        # A file that has a baseline's name is the user's own method.
+        *(
+            (f"{name}.py" if name in baselines else name, overrides)
+            for name, overrides in _selections(keys)
+            if name not in baselines or ".py" in overrides[0]
+        ),
     ]
     methods = {name: MethodDefinition(overrides, []) for name, overrides in (*baselines.items(), *defined)}
     if len(methods) < 2 or len(dict(defined)) < len(defined):
@@ -178,9 +185,12 @@ def _selections(keys: Keys) -> list[tuple[str, list[str]]]:
     """The methods that `optimizers` and `regularizers` name. Given both, every pair is one."""
     if not keys.optimizers and not keys.regularizers:
         return []
-    optimizers = [([name], [f"optimizer={name}"]) for name in keys.optimizers or ()]
-    combinations = [[names] if isinstance(names, str) else list(names) for names in keys.regularizers or ()]
-    regularizers = [(names, [f"regularizer=[{','.join(names)}]"]) for names in combinations]
+    names = {option: method_name(option) for option in keys.optimizers or ()}
+    shared = {name for name in names.values() if list(names.values()).count(name) > 1}
+    names = {option: option if name in shared else name for option, name in names.items()}
+    optimizers = [([names[name]], [mended(f"optimizer={name}")]) for name in keys.optimizers or ()]
+    combinations = [[own] if isinstance(own, str) else list(own) for own in keys.regularizers or ()]
+    regularizers = [(own, [f"regularizer=[{','.join(own)}]"]) for own in combinations]
     return [
         ("+".join(a + c), b + d) for a, b in optimizers or [([], [])] for c, d in regularizers or [([], [])]
     ]

@@ -2,7 +2,7 @@
 
 import dataclasses
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -25,6 +25,7 @@ _TEXT_COLUMNS = (
     "undersampled",
 )
 _DECIDING = ("settings", "workloads", "suite", "retrain")  # the parts of a plan on which the tables depend
+_DESCRIBING = ("overrides", "config_dir", "reuse")
 
 
 class Tables(NamedTuple):
@@ -72,7 +73,7 @@ class ComparisonFolder:
         if stored and any(getattr(stored, key) != getattr(plan, key) for key in _DECIDING):
             for name in Tables._fields:
                 self._table(name).unlink(missing_ok=True)
-        elif stored and (stored.overrides, stored.config_dir) == (plan.overrides, plan.config_dir):
+        elif stored and all(getattr(stored, key) == getattr(plan, key) for key in _DESCRIBING):
             return
         write_json(self._plan, {"format": FORMAT} | dataclasses.asdict(plan))
 
@@ -91,6 +92,14 @@ class ComparisonFolder:
 
     def final(self, workload: Workload, method: Method) -> SweepFolder:
         return SweepFolder(self._root(workload) / "final" / method.folder)
+
+    def first_origin(self, workload: Workload, method: Method) -> tuple[Path, list[Any]] | None:
+        """The first of a method's runs that was trained here, and the checksums of its data and code."""
+        sweeps = self.tuning(workload, method), self.final(workload, method)
+        for run in (self.pilot(workload, method), *(RunFolder(sweep.path / "0") for sweep in sweeps)):
+            if run.exists() and (checksums := run.origin().get("checksums")):
+                return run.path, checksums
+        return None
 
     def tables(self) -> Tables | None:
         """None until the comparison is finished."""

@@ -1,4 +1,8 @@
-"""Fits a new plan into a folder that may hold an earlier one. A comparison can grow, but not change."""
+"""Fits a new plan into a folder that may hold an earlier one.
+
+A comparison can grow, and its methods can be edited, renamed or dropped. A method's runs are found by its
+config and its code, so an edited one starts a folder of its own. What the methods share cannot change.
+"""
 
 import itertools
 import re
@@ -7,10 +11,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NoReturn
 
-from learnlab.config.plain import difference
+from learnlab.config.plain import Config, difference
+from learnlab.config.user_code import changed_code
 from learnlab.errors import Refusal
 from learnlab.studies.folder import ComparisonFolder
-from learnlab.studies.plan import UNNAMED, Extent, Plan, Workload
+from learnlab.studies.plan import UNNAMED, Extent, Method, Plan, Workload
 
 
 def fitted_to(folder: ComparisonFolder, plan: Plan) -> Plan:
@@ -20,7 +25,7 @@ def fitted_to(folder: ComparisonFolder, plan: Plan) -> Plan:
     """
     if not folder.exists():
         folder.require_unused()
-        return _with_folders(plan, [])
+        return _with_folders(folder, plan, [])
     stored = _with_its_workload_named(folder.plan(), plan)
     if stored.first_format == 1:
         raise Refusal(
@@ -35,7 +40,28 @@ def fitted_to(folder: ComparisonFolder, plan: Plan) -> Plan:
     earlier = {workload.name: workload for workload in stored.workloads}
     for new in plan.workloads:
         _require_same_methods(folder.path, earlier.get(new.name, new), new)
-    return _with_folders(replace(plan, first_format=stored.first_format, finished=finished), stored.workloads)
+    grown = replace(plan, first_format=stored.first_format, finished=finished)
+    return _with_folders(folder, grown, stored.workloads)
+
+
+def changes_since(folder: ComparisonFolder, plan: Plan) -> list[str]:
+    """A line for each method that this fitted plan edits, renames or drops."""
+    earlier = {w.folder: w for w in folder.plan().workloads} if folder.exists() else {}
+    lines: dict[str, None] = {}
+    for new in plan.workloads:
+        now = {method.folder: method.name for method in new.methods}
+        for old in earlier[new.folder].methods if new.folder in earlier else ():
+            if old.folder in now:
+                line = "" if now[old.folder] == old.name else f"{old.name} is now {now[old.folder]}."
+            elif old.name in now.values():
+                line = (
+                    f"{old.name} has changed, so it is tuned again; the unchanged methods keep their runs. "
+                    "Its earlier runs stay on the disk, out of the tables."
+                )
+            else:
+                line = f"{old.name} is dropped from the tables. Its runs stay on the disk."
+            lines[line] = None
+    return list(filter(None, lines))
 
 
 def _with_its_workload_named(stored: Plan, plan: Plan) -> Plan:
@@ -53,14 +79,13 @@ def _with_its_workload_named(stored: Plan, plan: Plan) -> Plan:
 
 def _require_no_less(path: Path, finished: Extent, extent: Extent) -> None:
     lacking = [
-        *(f"the method {name}" for name in finished.methods if name not in extent.methods),
         *(f"the workload {name}" for name in finished.workloads if name not in extent.workloads),
         *([f"seeds={finished.seeds}"] if extent.seeds < finished.seeds else []),
         *([f"budget={finished.budget}"] if extent.budget < finished.budget else []),
     ]
     if lacking:
         raise Refusal(
-            f"{path} holds another comparison: it has {', '.join(lacking)}, and a comparison can only grow. "
+            f"{path} holds another comparison: it has {', '.join(lacking)}, and that can only grow. "
             "Give at least that, or choose another folder."
         )
 
@@ -70,9 +95,18 @@ def _require_same_methods(path: Path, old: Workload, new: Workload) -> None:
     for key in ("metric", "grad_evals"):
         _require_equal(path, where + key, old, new, key)
     earlier = {method.name: method.config for method in old.methods}
-    for method in new.methods:
-        if changed := difference(earlier.get(method.name, method.config), method.config):
-            _refuse(path, f"{where}for {method.name}, {changed[:200]}")
+    changes = {
+        method.name: difference(_shared_part(earlier[method.name]), _shared_part(method.config))
+        for method in new.methods
+        if method.name in earlier
+    } or {"every method": difference(old.methods[0].config["dataset"], new.methods[0].config["dataset"])}
+    if all(changes.values()):  # a change to all of them is one to the workload
+        name, changed = next(iter(changes.items()))
+        _refuse(path, f"{where}for {name}, {str(changed)[:200]}")
+
+
+def _shared_part(config: Config) -> Config:
+    return {group: node for group, node in config.items() if group != "optimizer"}
 
 
 def _require_equal(path: Path, label: str, old: object, new: object, key: str) -> None:
@@ -84,22 +118,44 @@ def _refuse(path: Path, reason: str) -> NoReturn:
     raise Refusal(f"{path} holds another comparison: {reason}. Choose another folder.")
 
 
-def _with_folders(plan: Plan, stored: list[Workload]) -> Plan:
-    of_methods = {method.name: method.folder for workload in stored for method in workload.methods}
-    for name in plan.extent.methods:
-        of_methods.setdefault(name, _new_folder(name, of_methods.values()))
+def _with_folders(folder: ComparisonFolder, plan: Plan, stored: list[Workload]) -> Plan:
     of_workloads = {workload.name: workload.folder for workload in stored} or {UNNAMED: ""}
     for name in plan.extent.workloads:
         of_workloads.setdefault(name, _new_folder(name, of_workloads.values()))
+    known = {workload.name: [*workload.methods, *workload.retired] for workload in stored}
     workloads = [
-        replace(
-            workload,
-            folder=of_workloads[workload.name],
-            methods=[replace(method, folder=of_methods[method.name]) for method in workload.methods],
-        )
-        for workload in plan.workloads
+        _with_method_folders(folder, replace(own, folder=of_workloads[own.name]), known.get(own.name, []))
+        for own in plan.workloads
     ]
     return replace(plan, workloads=workloads)
+
+
+def _with_method_folders(folder: ComparisonFolder, workload: Workload, known: list[Method]) -> Workload:
+    """Each method takes the folder of an equal one that is `known`, first by its own name; or a new one."""
+    free, chosen = list(known), dict[str, str]()
+    for must_share_name, method in itertools.product((True, False), workload.methods):
+        candidates = [old for old in free if (old.name == method.name) == must_share_name]
+        same = (old for old in candidates if _is_same(folder, workload, old, method))
+        if method.name not in chosen and (old := next(same, None)):
+            chosen[method.name] = old.folder
+            free.remove(old)
+    for method in workload.methods:
+        chosen.setdefault(
+            method.name, _new_folder(method.name, [*chosen.values(), *(m.folder for m in known)])
+        )
+    return replace(
+        workload,
+        methods=[replace(method, folder=chosen[method.name]) for method in workload.methods],
+        retired=[replace(old, candidates=[]) for old in free if folder.first_origin(workload, old)],
+    )
+
+
+def _is_same(folder: ComparisonFolder, workload: Workload, old: Method, new: Method) -> bool:
+    """In its config and its code. The dataset's code is the workload's, and a change in it is refused."""
+    if difference(old.config, new.config):
+        return False
+    origin, own = folder.first_origin(workload, old), new.config | {"dataset": None}
+    return origin is None or not changed_code(origin[1][1], own)
 
 
 def _new_folder(name: str, taken: Collection[str]) -> str:

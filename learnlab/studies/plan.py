@@ -3,6 +3,9 @@
 import contextlib
 import copy
 import dataclasses
+import functools
+import operator
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -90,6 +93,8 @@ class Workload(Component):
     target: float | None
     grad_evals: Count  # that each run may spend
     methods: list[Method]
+    # Earlier versions, and methods that were dropped. Their runs are on the disk, and in no table.
+    retired: list[Method] = dataclasses.field(default_factory=list)
 
 
 class Extent(Component):
@@ -110,6 +115,7 @@ class Plan(Component):
     finished: Extent | None = None  # of the last plan that was finished in its folder, before this one
     suite: str | None = None
     retrain: bool = False  # whether the suite's stored results are left unused
+    reuse: list[str] = dataclasses.field(default_factory=list)  # other folders that may have equal runs
 
     def entries(self) -> Iterator[tuple[Workload, Method]]:
         return ((workload, method) for workload in self.workloads for method in workload.methods)
@@ -118,6 +124,12 @@ class Plan(Component):
     def methods(self) -> list[Method]:
         """Every method on every workload."""
         return [method for _, method in self.entries()]
+
+    @property
+    def versions(self) -> dict[str, int]:
+        """For each name that a method has had: how many versions of it were tried."""
+        counts = [Counter(m.name for m in (*own.methods, *own.retired)) for own in self.workloads]
+        return dict(functools.reduce(operator.or_, counts))
 
     @property
     def extent(self) -> Extent:
@@ -147,8 +159,12 @@ def read_plan(stored: dict[str, Any], where: str) -> Plan:
     node = migrate_plan(stored, UNNAMED)
 
     def workload(own: dict[str, Any]) -> Workload:
-        methods = [construct(Method, method, f"{where}: methods") for method in own["methods"]]
-        return dataclasses.replace(construct(Workload, own, f"{where}: workloads"), methods=methods)
+        methods, retired = (
+            [construct(Method, method, f"{where}: methods") for method in nodes]
+            for nodes in (own["methods"], own.get("retired", ()))
+        )
+        workload = construct(Workload, own, f"{where}: workloads")
+        return dataclasses.replace(workload, methods=methods, retired=retired)
 
     node["settings"] = construct(Settings, node["settings"], f"{where}: settings")
     node["workloads"] = [workload(own) for own in node["workloads"]]

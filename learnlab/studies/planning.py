@@ -4,7 +4,6 @@ A workload's overrides and the command line's are shared by all methods. A metho
 the parts which it chooses, and its own overrides win.
 """
 
-import dataclasses
 from pathlib import Path
 from typing import Any, cast
 
@@ -17,7 +16,7 @@ from learnlab.config.overrides import group_of, key_of, parsed
 from learnlab.config.plain import LENGTH_KEYS, Config, Request, leaves
 from learnlab.errors import Refusal
 from learnlab.interfaces import Model, Optimizer
-from learnlab.settings import ANNOTATIONS, Component, locate
+from learnlab.settings import Component, keys_of, locate
 from learnlab.solvers.solver import Solver
 from learnlab.studies.definitions import KEYS, Keys, MethodDefinition, WorkloadDefinition
 from learnlab.studies.lr_limit import within_max_lr
@@ -256,7 +255,7 @@ def _gives_a_range(word: str, key: str) -> bool:
 
 def _names(node: Config, group: str) -> set[str]:
     """The keys that an option's class takes."""
-    return {field.name for field in dataclasses.fields(locate(Component, node, group))} | set(ANNOTATIONS)
+    return keys_of(locate(Component, node, group))
 
 
 def _last_of_each(words: list[str]) -> list[str]:

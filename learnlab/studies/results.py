@@ -20,5 +20,7 @@ class RunResult(NamedTuple):
 def result_in(path: Path) -> RunResult:
     folder = RunFolder(path)
     record = folder.record()
-    device = record["environment"]["device"] if record["group_size"] == 1 else None
+    device = (
+        record["environment"]["device"] if record["group_size"] == 1 and not record.get("on_host") else None
+    )
     return RunResult(record["metrics"], folder.history, device, collapsed=record["status"] == "collapsed")

@@ -34,7 +34,7 @@ def announcement(comparison: Comparison) -> str:
         lines.append(
             f"Stored results stand in for {names}. {remarks.on_provenance(comparison.reuse.results)}"
         )
-    return "\n".join([*lines, *comparison.reuse.explanations()])
+    return "\n".join([*lines, *comparison.changes, *comparison.reuse.explanations()])
 
 
 def print_comparison(tables: Tables, plan: Plan, path: Path) -> None:
@@ -48,6 +48,8 @@ def print_comparison(tables: Tables, plan: Plan, path: Path) -> None:
         print("\nOverall")
         _print_overall(tables.comparison, tables.overall, plan)
     print(remarks.on_intervals(plan.settings))
+    for line in remarks.on_versions(plan):
+        print(line)
     if plan.suite and plan.settings.reference:
         print(remarks.on_rank(tables.comparison if tables.overall is None else tables.overall, plan.settings))
     print(f"Comparison folder: {path}")

@@ -11,10 +11,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from learnlab.config.plain import length_of
+from learnlab.config.plain import foreign_targets, length_of
 from learnlab.data.sparse import SparseMatrix
 from learnlab.losses import Squared
 from learnlab.problems.examples import OnExamples
+from learnlab.training.failure import Failure
 from learnlab.training.jobs import Job
 from learnlab.training.trivial import Trivial, regression_errors
 
@@ -41,8 +42,17 @@ def has_grown(job: Job, objective: float, start: float, factor: float = GROWTH) 
     return objective > factor * ((trivial and abs(trivial.metrics.get("train_loss", 0))) or 1)
 
 
-def likely_cause(job: Job, step: int, metrics: dict[str, float]) -> str:
+def likely_cause(job: Job, step: int, metrics: dict[str, float], failure: Failure | None = None) -> str:
     """`metrics` are those of the evaluation, at `step`, that found the divergence."""
+    if failure is None:
+        return _usual_cause(job, step, metrics)
+    if failure.was_growing or large_data(job) or not foreign_targets(job.request.config):
+        return f"{failure.describe()} {_usual_cause(job, step, metrics)}"
+    advice = "The loss was not growing, so suspect your code: train.debug=true finds the line."
+    return f"{failure.describe()} {advice}"
+
+
+def _usual_cause(job: Job, step: int, metrics: dict[str, float]) -> str:
     config, large = job.request.config, large_data(job)
     if step == 0:
         if math.isfinite(metrics.get("train_loss", math.nan)):

@@ -1,11 +1,13 @@
 """Checks the runs that were asked for, and trains those that are not done, group by group."""
 
 import contextlib
+import functools
 import logging
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -156,7 +158,7 @@ def _is_done(job: Job, thorough: bool) -> bool:
     if not record or record["status"] not in (*COMPLETED, "diverged") or folder.read_history().fault():
         return False
     if record["status"] == "diverged":
-        return True
+        return not job.trial.debugs
     has_ended = record["step"] == job.trial.budget.steps or record.get("stopped_early", False)
     return has_ended and checkpoints.is_whole(folder.path, record["step"], thorough)
 
@@ -164,6 +166,7 @@ def _is_done(job: Job, thorough: bool) -> bool:
 def _starting_point(job: Job) -> checkpoints.Checkpoint | None:
     """The newest checkpoint before which metrics.csv has every row. Says what is made again."""
     folder = RunFolder(job.request.path)
+    _drop_other_decay(job, folder)
     history = folder.read_history()
     found = checkpoints.latest(
         folder.path, min(job.trial.budget.steps, history.sound_until(job.trial.eval_every))
@@ -174,6 +177,18 @@ def _starting_point(job: Job) -> checkpoints.Checkpoint | None:
     if fault:
         log.warning("%s Making it again, from step %d.", fault, found.position.step if found else 0)
     return found
+
+
+def _drop_other_decay(job: Job, folder: RunFolder) -> None:
+    """If a run's length has changed, and with it the start of its decay, go back to before both decays."""
+    schedule: Any = job.trial.parts.schedule
+    earlier = (folder.sound_record() or {}).get("resolved", {}).get("schedule.steps")
+    if job.trial.stable_until is None or earlier in (None, schedule.steps):
+        return
+    shared = min(job.trial.stable_until, replace(schedule, steps=earlier).stable_until())
+    checkpoints.discard_after(folder.path, shared)
+    if checkpoints.latest(folder.path) is None:
+        log.warning("%s has no checkpoint from before its decay, and so starts again.", folder.path)
 
 
 def _train_group(
@@ -214,4 +229,5 @@ def _train_group(
                 slot: Recorder(jobs[slot], step, sharers * factory.at_once, devices) for slot in found
             }
             with around([jobs[slot].request for slot in found]):
-                Loop(group, recorders, progress).run(signals)
+                remake = functools.partial(factory.make, jobs, group_plan.width, group_plan.placement)
+                Loop(group, recorders, progress, remake).run(signals)

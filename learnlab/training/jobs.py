@@ -159,6 +159,8 @@ def _trial(setup: Setup, problem: Problem, data: Data | None) -> Trial:
     if isinstance(problem, PosteriorRisk):
         if any(monitor.fills("measure") for monitor in setup.monitors):
             raise Refusal("With posterior=gaussian, only monitors of predictions apply, such as auc and f1.")
+        if optimizer.runs_on_host:
+            raise Refusal(f"posterior=gaussian takes no optimizer that steps on the host, as {name} does.")
         optimizer = ForPosterior.of(optimizer, problem, budget)
     if train.limit_lr is True and data and isinstance(problem, EmpiricalRisk) and not train.stream:
         optimizer = optimizer.stable_at(lambda: _curvature(problem, data, budget.batch_size))
@@ -168,6 +170,8 @@ def _trial(setup: Setup, problem: Problem, data: Data | None) -> Trial:
         raise Refusal(
             f"{name} builds its model from parts, which cannot be averaged. Leave train.average unset."
         )
+    if optimizer.runs_on_host and (train.average or train.shard in ("batch", "fsdp")):
+        raise Refusal(f"{name} steps on the host, on one device. Leave train.average and train.shard unset.")
     if train.patience and not (data and data.splits.val):
         raise Refusal("train.patience needs validation examples: see dataset.validation.")
     average = math.log(train.average) if train.average and not isinstance(setup.objective, Solved) else None
@@ -186,6 +190,7 @@ def _trial(setup: Setup, problem: Problem, data: Data | None) -> Trial:
         and train.init_from is None,
         patience=train.patience,
         deterministic=train.deterministic,
+        debugs=train.debug,
         loss_scale=data.loss_scale if data else 1.0,
     )
     if problem.shapes_gradient and not profile(trial.signature).shapes_gradient:

@@ -2,22 +2,28 @@
 
 import contextlib
 import functools
+import logging
+import math
 import os
 import signal
 import threading
 import time
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, Protocol
 
+import jax
 import numpy as np
 
 from learnlab.engine.group import TrialGroup
 from learnlab.engine.sharding import Named
 from learnlab.runs import checkpoints
 from learnlab.stopping import SIGNALS
+from learnlab.training.failure import Failure, Replay
 from learnlab.training.recorder import Recorder
+
+log = logging.getLogger(__name__)
 
 FLUSH_SECONDS = 1.0
 # With train.checkpoint_every=auto: the least time between saves, and the greatest shares of the time that
@@ -39,8 +45,15 @@ class Progress(Protocol):
 
 
 class Loop:
-    def __init__(self, group: TrialGroup, recorders: dict[int, Recorder], progress: Progress) -> None:
-        self.group, self.live, self.progress = group, recorders, progress
+    def __init__(
+        self,
+        group: TrialGroup,
+        recorders: dict[int, Recorder],
+        progress: Progress,
+        remake: Callable[[], TrialGroup],
+    ) -> None:
+        """`remake` gives another group of the same trials, in which to replay one that fails."""
+        self.group, self.live, self.progress, self._remake = group, recorders, progress, remake
         self.trial = group.trials[0]
         self.flush_at = time.monotonic() + FLUSH_SECONDS
         self.save_at = time.monotonic() + CHECKPOINT_SECONDS
@@ -71,8 +84,11 @@ class Loop:
             if not self.live:
                 return
             stopping = bool(signals)  # read once: a signal between the next two tests would skip the save
-            if group.step > first and (group.finished or stopping or self._save_is_due()):
+            if group.step > first and (group.finished or stopping):
                 self._save(list(self.live))
+            # A failed state must not displace the checkpoints from which its failure will be replayed.
+            elif group.step > first and self._save_is_due() and (sound := self._sound_slots()):
+                self._save(sound)
             if group.finished:
                 return self._finish(list(self.live))
             if stopping:
@@ -83,11 +99,33 @@ class Loop:
             group.advance()
             steps, loss = (group.step - before) * len(self.live), np.fmin.reduce(group.loss[list(self.live)])
             self.progress.advance(steps, loss, steps * self.trial.step_tokens)
+            for slot in self.live.keys() - self._sound_slots() if self.trial.debugs else ():
+                self._first_failure(slot)
+
+    def _sound_slots(self) -> list[int]:
+        """Those whose latest loss is finite. It waits for the chunk that an accelerator is running."""
+        self.group.position(0)
+        return [slot for slot in self.live if np.isfinite(self.group.loss[slot])]
+
+    def _first_failure(self, slot: int) -> Failure | None:
+        """Under train.debug it raises FloatingPointError. Several hosts cannot be made to replay."""
+        if not self.group.step or jax.process_count() > 1:
+            return None
+        self._await_checkpoint()
+        replay = Replay(self._remake(), slot, self.live[slot].folder.path)
+        if (failure := replay.first_failure(self.group.step)) and self.trial.debugs:
+            log.error("%s", failure.describe())
+            replay.raise_at(failure)
+        return failure
 
     def _evaluate(self) -> None:
         for slot, evaluation in enumerate(self.group.evaluate()):
             if slot in self.live and not self.live[slot].add(evaluation, self.group.finished):
-                self.live.pop(slot).set_diverged(self.group.position(slot))
+                position, objective = self.group.position(slot), evaluation.metrics["objective"]
+                if len(self.live) == 1:
+                    self.group.release()
+                failure = None if math.isfinite(objective) else self._first_failure(slot)
+                self.live.pop(slot).set_diverged(position, failure)
                 self.progress.trial_ended(self.trial.budget.steps - self.group.step)
 
     def _finish(self, slots: list[int]) -> None:
@@ -106,6 +144,8 @@ class Loop:
     def _save_is_due(self) -> bool:
         if self._writing and self._writing.done():
             self._await_checkpoint()
+        if self.group.step == self.trial.stable_until:
+            return True
         if every := self.trial.checkpoint_every:
             return self.group.step % every == 0
         return not self._writing and time.monotonic() > self.save_at

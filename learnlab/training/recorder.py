@@ -22,6 +22,7 @@ from learnlab.runs.checkpoints import Owner
 from learnlab.runs.folder import RunFolder
 from learnlab.runs.restoring import blank_network
 from learnlab.training.assessment import assess, errors_in_users_units, has_grown, likely_cause
+from learnlab.training.failure import Failure
 from learnlab.training.jobs import Job
 from learnlab.training.throughput import throughput
 
@@ -74,12 +75,14 @@ class Recorder:
             self._rows = []
 
     def owner(self, position: Position) -> Owner:
-        return Owner(
-            self.folder.path, position, {"checksums": self.job.checksums, "group_size": self._group_size}
-        )
+        origin = {"checksums": self.job.checksums, "group_size": self._group_size}
+        return Owner(self.folder.path, position, origin, self.job.trial.stable_until)
 
-    def set_diverged(self, position: Position) -> None:
-        self.set_status("diverged", position, cause=likely_cause(self.job, position.step, self.metrics))
+    def set_diverged(self, position: Position, failure: Failure | None = None) -> None:
+        cause = likely_cause(self.job, position.step, self.metrics, failure)
+        self.set_status(
+            "diverged", position, cause=cause, **({"failure": failure._asdict()} if failure else {})
+        )
 
     def set_completed(self, position: Position, model: Callable[[], Named]) -> None:
         """Judge and record a run that has reached its end. `model` fetches its arrays, if they are needed."""
@@ -114,6 +117,7 @@ class Recorder:
             "metrics": {},
             "seconds": {"load": job.load_seconds} | position.seconds,
             "group_size": self._group_size,
+            "on_host": job.trial.parts.optimizer.runs_on_host,
             "started": self._started,
             **throughput(job.trial, position, environment()["device"], self._devices),
             "resolved": job.resolved(),

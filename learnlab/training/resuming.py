@@ -2,27 +2,34 @@
 
 import functools
 import logging
+import math
+import shutil
 from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, cast
 
 from learnlab.config.overrides import key_of
 from learnlab.config.plain import Request, difference, length_of
 from learnlab.config.setup import parse
 from learnlab.config.trust import require_trust
+from learnlab.engine.trial import Trial
 from learnlab.errors import Refusal
-from learnlab.runs.folder import RunFolder
+from learnlab.runs import checkpoints
+from learnlab.runs.folder import RunFolder, require_free
 from learnlab.runs.sweep import SweepFolder
 from learnlab.training.execution import Work, prepare
-from learnlab.training.jobs import make_jobs, reload_data
+from learnlab.training.jobs import Job, make_jobs, reload_data
 
 log = logging.getLogger(__name__)
 
 
 def remaining_work(
-    folder: RunFolder | SweepFolder, length: Mapping[str, int], trust: bool
+    folder: RunFolder | SweepFolder, length: Mapping[str, int], trust: bool, is_branch: bool = False
 ) -> tuple[Work, list[Request]]:
     """Return the work, and the trials as a sweep's folder is to list them.
 
-    `length` has any of `epochs`, `steps` and `tokens` that are to be raised.
+    `length` has any of `epochs`, `steps` and `tokens` that are to be raised. A branch may be shorter.
     """
     listed = [folder.request()] if isinstance(folder, RunFolder) else folder.requests()
     held = [own.request() if (own := RunFolder(r.path)).config() else r for r in listed]
@@ -33,22 +40,68 @@ def remaining_work(
     stored = _longer_of(listed, held)
     if not length:
         return prepare(stored, replaces=held, warn=False), listed
-    extended = [_extended(request, length) for request in stored]
+    before = make_jobs(stored)
+    extended = [_extended(_with_fixed_warmup(job), length) for job in before]
     extended = [_no_shorter(old, new) for old, new in zip(stored, extended, strict=True)]
     work = prepare(extended, replaces=held, warn=False)
-    for old, new in zip(make_jobs(stored), work.jobs, strict=True):
-        if new.trial.budget.steps < old.trial.budget.steps:
+    for old, new in zip(before, work.jobs, strict=True):
+        if new.trial.budget.steps < old.trial.budget.steps and not is_branch:
             raise Refusal(
                 f"{old.request.path} is set to {old.trial.budget.steps} steps, and resume cannot shorten it "
                 f"to {new.trial.budget.steps}. Raise train.epochs or train.steps."
             )
-        if not old.trial.same_path(new.trial):
+        if not _with_decay_of(old.trial, new.trial).same_path(new.trial):
             keys = [key for key, value in new.resolved().items() if old.resolved()[key] != value]
             raise Refusal(
                 f"{old.request.path} cannot be extended: its step sizes depend on its length, through "
-                f"{' and '.join(keys) or 'its optimizer'}=auto. Start a new run."
+                f"{' and '.join(keys) or 'its optimizer'}=auto. Start a new run. One under "
+                "schedule=wsd can be extended."
             )
     return work, extended
+
+
+def branch(source: RunFolder, output: Path, length: Mapping[str, int], trust: bool) -> Work:
+    """Copy a run under schedule=wsd to `output`, and return the work that ends the copy at `length`.
+
+    With no `length`, the copy decays at once from the last checkpoint before the original's decay.
+    """
+    request = source.request()
+    require_trust(request.config, source.path, trust, request.config_dir)
+    schedule: Any = make_jobs([request])[0].trial.parts.schedule
+    if schedule.stable_until() is None or request.config["schedule"]["steps"] != "auto":
+        raise Refusal(f"{source.path} cannot be branched: that needs schedule=wsd, with schedule.steps=auto.")
+    if not length:
+        if not (saved := checkpoints.latest(source.path, schedule.stable_until())):
+            raise Refusal(f"{source.path} has no checkpoint from before its decay. Give train.steps.")
+        length = {"steps": math.ceil(saved.position.step / (1 - schedule.decay_fraction) - 1e-6)}
+    require_free(source.path)
+    if output.exists():
+        raise Refusal(f"output={output} exists already. Choose a new folder.")
+    shutil.copytree(source.path, output, ignore=shutil.ignore_patterns(".lock", "report*", "eval", "*.png"))
+    try:
+        return remaining_work(RunFolder(output), length, trust, is_branch=True)[0]
+    except Refusal:
+        shutil.rmtree(output)
+        raise
+
+
+def _with_fixed_warmup(job: Job) -> Request:
+    """A warm-up that was a share of a wsd run keeps the steps that it had."""
+    request, schedule = job.request, cast(Any, job.trial.parts.schedule)
+    if job.trial.stable_until is None or not getattr(schedule, "warmup_fraction", None):
+        return request
+    fixed = {"warmup": schedule.warmup, "warmup_fraction": None}
+    added = [f"schedule.warmup={schedule.warmup}", "schedule.warmup_fraction=null"]
+    kept = [word for word in request.overrides if key_of(word) not in map(key_of, added)]
+    config = request.config | {"schedule": request.config["schedule"] | fixed}
+    return request._replace(config=config, overrides=kept + added)
+
+
+def _with_decay_of(old: Trial, new: Trial) -> Trial:
+    """A wsd run may move its decay, since it goes back to before that."""
+    if old.stable_until is None:
+        return old
+    return replace(old, parts=old.parts._replace(schedule=new.parts.schedule))
 
 
 def _longer_of(listed: list[Request], held: list[Request]) -> list[Request]:

@@ -2,7 +2,7 @@
 
 All start from the same weights, see the same batches, clip at 1 and follow the same schedule, so their final
 validation losses must agree. They take turns, with empty caches. PyTorch has fused attention and fused AdamW.
-The small size is that of experiment=shakespeare_char. The size 124m is for a GPU, and trains on random tokens.
+The small size is that of experiment=shakespeare_char. The size 124m is for a GPU, on random tokens.
 """
 
 import argparse
@@ -75,7 +75,10 @@ def compare(folder: Path, overrides: list[str], trials: int, options: argparse.N
     rates = (FIRST_RATES[options.optimizer] * np.geomspace(1, 0.2, trials)).round(6).tolist()
     names, tokens = ["learnlab", *options.peers], np.load(folder / "work.npz")["x"].size
     rounds = [{name: run(name, folder, overrides, rates) for name in names} for _ in range(options.repeats)]
-    print(f"\n{options.model}, {options.size}, {options.optimizer}: {trials} x {options.steps} steps, {options.repeats} repeat(s)\n")
+    print(
+        f"\n{options.model}, {options.size}, {options.optimizer}: "
+        f"{trials} x {options.steps} steps, {options.repeats} repeat(s)\n"
+    )
     print("| runner | whole process, s | steady tokens/s | validation loss |\n" + "|---" * 4 + "|")
     agree = True
     for name in names:
@@ -110,7 +113,9 @@ def main() -> None:
         return write_work(options.write, overrides(options.write))
     with tempfile.TemporaryDirectory() as name:
         timed([sys.executable, __file__, *sys.argv[1:], "--write", name])
-        agreements = [compare(Path(name), overrides(Path(name)), trials, options) for trials in options.trials]
+        agreements = [
+            compare(Path(name), overrides(Path(name)), trials, options) for trials in options.trials
+        ]
     if not all(agreements):
         sys.exit("Some runners did not reach learnlab's loss, so they did not do the same work.")
 

@@ -15,8 +15,7 @@ from support import SMALL, command, contents
 
 import learnlab
 from learnlab.config.sources import read_source
-from learnlab.config.trust import allow_imports_from, importing_user_code
-from learnlab.config.user_code import code_checksums
+from learnlab.config.user_code import allow_imports_from, code_checksums, importing_user_code
 from learnlab.errors import Refusal
 
 OPTIMIZER = """

@@ -14,11 +14,10 @@ from jax import Array
 
 from learnlab.errors import Refusal, suggest, unknown_key
 from learnlab.interfaces import Budget, Params, Problem, Role, Scalar, Schedule, State, Tick
-from learnlab.optimizers.adapter import Adapter
+from learnlab.optimizers.adapter import Adapter, Untraced, reseeded, untraced
 from learnlab.optimizers.preconditioned.lbfgs import require_true_gradient
 from learnlab.optimizers.weight_decay import decay_mask
 from learnlab.schedules import Constant
-from learnlab.settings import Component
 
 _RATES = ("learning_rate", "max_learning_rate")
 _EXCLUDED = {
@@ -64,12 +63,6 @@ def usual_rate(name: str) -> float:
     return _USUAL_RATES.get(name, own if isinstance(own, float) else _ADAMS_RATE)
 
 
-class _Fixed(Component):
-    """A float that optax inspects while it builds the optimizer, held as text so that it is not traced."""
-
-    text: str
-
-
 class ByName(Adapter):
     name: str
     args: dict[str, Any]
@@ -110,7 +103,7 @@ class ByName(Adapter):
                 if isinstance(value, float):
                     self._rehearse({name: value})
             except jax.errors.JAXTypeError:
-                args[name] = _Fixed(text=repr(value))
+                args[name] = untraced(value)
         return replace(self, args=args)
 
     def _rehearse(self, traced: dict[str, float]) -> None:
@@ -126,10 +119,7 @@ class ByName(Adapter):
             jax.eval_shape(once, traced, jax.ShapeDtypeStruct((2, 2), jnp.float32))
 
     def transformation(self, lr: Scalar) -> optax.GradientTransformation:
-        args = {
-            name: float(value.text) if isinstance(value, _Fixed) else value
-            for name, value in (_USUAL_ARGS.get(self.name, {}) | self.args).items()
-        }
+        args = Untraced.restored(_USUAL_ARGS.get(self.name, {}) | self.args)
         factory = factories()[self.name]
         if "key" in inspect.signature(factory).parameters:
             args.setdefault("key", 0)
@@ -150,12 +140,8 @@ class ByName(Adapter):
         return math.nan if self.name in _UNTOLD_STEPS or self.args.get("warmup_steps") else lr
 
     def init(self, problem: Problem, params: Params, key: Array) -> State:
-        # A random optimizer keeps a key in its state, and that key should follow the run's seed.
-        def reseed(leaf: Any) -> Any:
-            return key if jnp.issubdtype(jnp.asarray(leaf).dtype, jax.dtypes.prng_key) else leaf
-
         state = super().init(problem, params, key)
-        return state if "key" in self.args else jax.tree.map(reseed, state)
+        return state if "key" in self.args else reseeded(state, key)
 
     def extras(self, loss: Array, gradient: Params, objective: Callable[[Params], Array]) -> dict[str, Any]:
         return {"obj_fn": objective} if self.name == "sophia" else super().extras(loss, gradient, objective)
