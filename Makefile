@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-long test-docs test-figures test-slow test-slurm lint benchmark gpu-report
+.PHONY: demo test test-long test-docs test-cuda test-figures test-slow test-slurm lint benchmark gpu-report
 
 demo: $(VENV)/.has-base
 	$(BIN)/learnlab train
@@ -16,6 +16,10 @@ test-long: $(VENV)/.has-dev
 
 test-docs: $(VENV)/.has-dev
 	$(BIN)/pytest -n 2 --dist worksteal -m docs $(ARGS)
+
+# The plugin stays off the environment's path, where every process would look for a GPU.
+test-cuda: $(VENV)/.has-dev $(VENV)/cuda
+	PYTHONPATH=$(abspath $(VENV)/cuda) $(BIN)/pytest -n 2 --dist worksteal -m cuda $(ARGS)
 
 test-figures: $(VENV)/.has-dev
 	XLA_FLAGS='--xla_backend_optimization_level=0 --xla_cpu_parallel_codegen_split_count=1' \
@@ -39,6 +43,12 @@ benchmark: $(VENV)/.has-benchmark
 # For a GPU, first: $(BIN)/pip install '.[cuda]'. With '.[benchmark]' too, PyTorch is among the peers.
 gpu-report: $(VENV)/.has-base
 	$(BIN)/python scripts/gpu_report.py $(ARGS)
+
+$(VENV)/cuda: | $(VENV)/.has-dev
+	$(BIN)/python -m pip install --quiet uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --target $@.new \
+	  "jax-cuda12-plugin[with-cuda]==$$($(BIN)/python -c 'import jaxlib; print(jaxlib.__version__)')"
+	mv $@.new $@
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

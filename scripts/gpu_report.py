@@ -1,4 +1,4 @@
-"""Runs the main job, a resume, the contract suite and the benchmarks on the device at hand, in 8 minutes.
+"""Runs the main job, a resume, the contract suite and the benchmarks on the device at hand, in 25 minutes.
 
 It writes what each printed to outputs/gpu-report.md, and exits with 1 if any failed or ran out of time. On a
 CPU everything is made small, which shows that the script works and measures nothing of note. This process
@@ -7,6 +7,7 @@ never imports JAX, so each part has the device to itself.
 
 import argparse
 import csv
+import functools
 import importlib.util
 import os
 import signal
@@ -17,7 +18,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-SECONDS = 470
+SECONDS = 1500
 LEARNLAB, BENCHMARKS = [sys.executable, "-m", "learnlab"], Path(__file__).resolve().parent / "benchmark"
 DEVICE = """
 import jax
@@ -99,6 +100,12 @@ def resume(part: Part, is_small: bool) -> str:
     return f"After a SIGKILL, all {len(whole)} rows of metrics.csv are those of an undisturbed run."
 
 
+def language_model(model: str, optimizer: str, has_torch: bool, part: Part) -> str:
+    """60 steps of 16 x 1,024 tokens, beside the same model under torch.compile."""
+    line = f"--size 124m --model {model} --optimizer {optimizer} --trials 1 --repeats 1 --steps 60 --peers"
+    return part.run(sys.executable, BENCHMARKS / "transformer.py", *line.split(), *["compiled"] * has_torch)
+
+
 def parts(is_small: bool) -> dict[str, tuple[float, Callable[[Part], str]]]:
     """Each has its share of the time, and gets more if earlier ones leave some."""
     has_torch = importlib.util.find_spec("torch") is not None
@@ -117,6 +124,15 @@ def parts(is_small: bool) -> dict[str, tuple[float, Callable[[Part], str]]]:
             2,
             lambda part: part.run(sys.executable, BENCHMARKS / "transformer.py", *steps.split()),
         ),
+        **{
+            f"{title} with {optimizer}": (
+                3,
+                functools.partial(language_model, model, optimizer.lower(), has_torch),
+            )
+            for title, model in {"GPT-2 124M": "transformer", "A Llama of that size": "llama"}.items()
+            for optimizer in ("AdamW", "Muon")
+            if not is_small
+        },
         "Sweeps": (
             5,
             lambda part: part.run(
@@ -129,7 +145,9 @@ def parts(is_small: bool) -> dict[str, tuple[float, Callable[[Part], str]]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--output", type=Path, default=Path("outputs/gpu-report.md"))
-    output, end, failures = parser.parse_args().output, time.monotonic() + SECONDS, []
+    parser.add_argument("--only", default="", help="run the parts whose titles have this text")
+    options = parser.parse_args()
+    output, end, failures = options.output, time.monotonic() + SECONDS, []
     output.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as folder, output.open("w") as report:
 
@@ -143,7 +161,7 @@ def main() -> None:
             f"# learnlab on {device}\n"
             + "\nNo accelerator was found, so this is the small form.\n" * is_small
         )
-        left = parts(is_small)
+        left = {title: own for title, own in parts(is_small).items() if options.only in title}
         for title, (share, work) in list(left.items()):
             began = time.monotonic()
             # Twice its share of what is left, since most parts end well within theirs.

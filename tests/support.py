@@ -35,9 +35,11 @@ def options(group):
     return sorted(path.stem for path in (CONF / group).glob("*.yaml"))
 
 
-def process(line, **kwargs):
+def process(line, timeout=300, **kwargs):
     """Run learnlab as a process. `line` is a list of words, or text to split at spaces."""
-    return subprocess.run([*LEARNLAB, *_words(line)], capture_output=True, text=True, timeout=300, **kwargs)
+    return subprocess.run(
+        [*LEARNLAB, *_words(line)], capture_output=True, text=True, timeout=timeout, **kwargs
+    )
 
 
 def command(line, **environment):

@@ -7,7 +7,7 @@ defaults:
 dataset:
   _target_: learnlab.data.builtin.fineweb.Fineweb
   shards: 1  # training shards, of 100 million tokens each
-  source: https://huggingface.co/datasets/kjj0/fineweb10B-gpt2/resolve/main  # or a mirror's folder
+  source: ${oc.env:HF_ENDPOINT,https://huggingface.co}/datasets/kjj0/fineweb10B-gpt2/resolve/main  # or a mirror's folder
   vocabulary: 50304  # GPT-2's 50,257, padded; give 50257 for model.pretrained
   context: 1024  # the tokens in a window
   stride: null  # tokens from one training window to the next; by default the context

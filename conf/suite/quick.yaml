@@ -1,6 +1,6 @@
 # Five small workloads, and nine baselines whose results are stored. Ranks an optimizer in minutes on a CPU.
 workloads: [quick_convex, quick_mlp, quick_cnn, quick_regression, quick_transformer]
-methods:  # each has its option's ranges on all the workloads, but for the ends moved here
+methods:  # each has its option's ranges on all the workloads, but for the ends moved here, and the form in which it was stored
   sgd: [optimizer=sgd, optimizer.search.lr.low=0.03, optimizer.search.lr.high=10]
   momentum: [optimizer=momentum, optimizer.search.lr.high=3]
   acc_sgd: [optimizer=acc_sgd, optimizer.search.c.high=64, optimizer.warmup=null]

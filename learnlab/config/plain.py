@@ -21,7 +21,7 @@ _COMPONENT_PACKAGES = "data losses models monitors optimizers problems regulariz
 
 # These decide where and when the work is done, and change a result by rounding at most.
 _LOGISTICS = {"train.checkpoint_every", "train.width", "train.shard", "train.per_job", "train.deterministic"}
-_LOGISTICS |= {"train.debug", "dataset.max_gb", "dataset.max_index"}
+_LOGISTICS |= {"train.debug", "dataset.source", "dataset.max_gb", "dataset.max_index"}
 
 
 class Request(NamedTuple):

@@ -17,7 +17,7 @@ from requests.adapters import Retry
 from support import contents
 
 from learnlab.cache import entries
-from learnlab.data.builtin import official
+from learnlab.data.builtin import download
 from learnlab.data.builtin.cifar import Cifar10, Cifar100
 from learnlab.data.builtin.mnist import FashionMnist, Mnist
 from learnlab.data.builtin.tfds import import_tfds
@@ -150,7 +150,7 @@ def answers(site, monkeypatch):
         self.end_headers()
 
     monkeypatch.setattr(http.server.SimpleHTTPRequestHandler, "do_GET", fail_or_serve)
-    monkeypatch.setattr(official, "BACKOFF_SECONDS", 0)
+    monkeypatch.setattr(download, "BACKOFF_SECONDS", 0)
     return statuses
 
 
@@ -169,7 +169,7 @@ def test_a_failed_download_gives_the_status_and_the_url(answers, status, tries):
 
 @pytest.mark.parametrize("listens", [False, True], ids=["refuses", "never answers"])
 def test_a_dead_host(hosted_at, tmp_path, monkeypatch, listens):
-    monkeypatch.setattr(official, "SILENT_SECONDS", 0.2)
+    monkeypatch.setattr(download, "SILENT_SECONDS", 0.2)
     monkeypatch.setattr(Retry, "sleep", lambda *args: pytest.fail("A dead host was tried again."))
     with socket.socket() as port:
         port.bind(("127.0.0.1", 0))
@@ -190,11 +190,11 @@ def test_an_interrupted_download_keeps_whole_files_and_no_others(site, tmp_path,
             released.wait(10)
 
     with monkeypatch.context() as patch:
-        patch.setattr(official, "SILENT_SECONDS", 1)
+        patch.setattr(download, "SILENT_SECONDS", 1)
         patch.setattr(http.server.SimpleHTTPRequestHandler, "copyfile", copy_half_of_the_last)
         assert_says_what_to_put_where(tmp_path)
         released.set()
-    assert {path.name for path in (tmp_path / "cache/downloads/mnist").iterdir()} == set(FILES) - {last}
+    assert {path.name for path in (tmp_path / "cache/downloads/mnist").glob("[!.]*")} == set(FILES) - {last}
     for name in set(FILES) - {last}:
         (site / name).unlink()
     assert_is_the_stand_in(Mnist().read())
@@ -245,6 +245,45 @@ def test_cifar_archives(tmp_path, dataset, members, coarse):
     stored = dataset.decode({"archive": tmp_path / "cifar.tar.gz"})
     np.testing.assert_array_equal(np.concatenate([stored.train.x, stored.test.x]), images)
     assert [*stored.train.y, *stored.test.y] == list(range(len(members)))
+
+
+def python2_pickle(images, labels):
+    """The opcodes of a CIFAR batch, after a call that would fail if anything ran them."""
+
+    def string(content):
+        return b"T" + struct.pack("<i", len(content)) + content
+
+    pixels = b"(K\x01K\x02M\x00\x0c\x86" + string(images.transpose(0, 3, 1, 2).tobytes()) + b"tb"
+    numbers = b"".join(b"(" + b"K" + bytes([label]) + b"e" for label in labels)
+    entries = [b"U\x04dataq\x02", b"cno_module\nno_name\n)R", pixels]
+    for key in (b"coarse_labels", b"fine_labels", b"labels"):
+        entries += [
+            b"U" + bytes([len(key)]) + key,
+            b"q\x05]q\x06",
+            b"(K\x63e" if b"coarse" in key else numbers,
+        ]
+    return b"\x80\x02}q\x01(" + b"".join(entries) + b"u."
+
+
+@pytest.mark.parametrize("cls", [Cifar10, Cifar100])
+def test_cifars_python_archive_is_read_without_unpickling(tmp_path, monkeypatch, cls):
+    members = [name.removesuffix(".bin") for name in (*cls.train_members, *cls.test_members)]
+    images = RNG.integers(0, 256, (len(members), 2, 32, 32, 3), np.uint8)
+    (path := tmp_path / "data" / cls.python_archive[0]).parent.mkdir()
+    with tarfile.open(path, "w:gz") as archive:
+        for number, name in enumerate(members):
+            content, member = (
+                python2_pickle(images[number], [number, 9]),
+                tarfile.TarInfo(f"batches-py/{name}"),
+            )
+            member.size = len(content)
+            archive.addfile(member, io.BytesIO(content))
+    with pytest.raises(Refusal, match="its checksum differs"):
+        cls().read()
+    monkeypatch.setattr(cls, "python_archive", (path.name, hashlib.md5(path.read_bytes()).hexdigest()))
+    stored = cls().read()
+    np.testing.assert_array_equal(np.concatenate([stored.train.x, stored.test.x]), np.concatenate(images))
+    assert [*stored.train.y, *stored.test.y] == [own for number in range(len(members)) for own in (number, 9)]
 
 
 def test_the_checksums_that_spare_an_import_are_those_of_tfds():

@@ -18,7 +18,7 @@ import learnlab
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 # These need a download, a cluster, files that are not ours, or minutes. Their configs are only composed.
-LONG = re.compile(r"mnist|imagenet|slurm|SMSSpam|a9a|photos|minute|shakespeare|novels|suite=")
+LONG = re.compile(r"mnist|imagenet|slurm|SMSSpam|a9a|photos|minute|shakespeare|novels|suite=|fineweb|learnlab compile")
 
 
 def blocks(page, language):
@@ -49,6 +49,10 @@ def test_the_manual_quotes_its_plan_as_it_is():
     assert (ROOT / "docs/tutorial/paper.yaml").read_text() in blocks(ROOT / "docs/comparing.md", "yaml")
 
 
+def test_the_manual_quotes_its_optimizer_as_it_is():
+    assert blocks(ROOT / "docs/your-optimizer.md", "python")[0] in (ROOT / "docs/tutorial/mine.py").read_text()
+
+
 def test_links():
     for page in PAGES:
         prose = re.sub(r"```.*?```|`[^`]*`", "", page.read_text(), flags=re.DOTALL)
@@ -62,7 +66,7 @@ def test_links():
 
 
 @pytest.mark.docs
-@pytest.mark.parametrize("name", ["train", "compare", "resume", "evaluate", "load"])
+@pytest.mark.parametrize("name", ["train", "compare", "resume", "evaluate", "load", "roles"])
 def test_the_example_in_a_public_functions_docstring(name):
     text = getattr(learnlab, name).__doc__
     example = doctest.DocTestParser().get_doctest(text, {"learnlab": learnlab}, name, None, None)

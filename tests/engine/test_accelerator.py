@@ -195,3 +195,37 @@ def test_a_job_that_was_meant_for_a_gpu_does_not_train_on_a_cpu_in_silence(
     assert "JAX finds none" in caplog.text
     monkeypatch.setenv("JAX_PLATFORMS", "cpu")
     assert multihost.unused_gpu(True) is None
+
+
+@pytest.mark.parametrize("name", ["soap", "shampoo"])
+def test_steps_with_occasional_work_have_a_program_of_their_own(train, accelerator, name):
+    line = f"{SMALL} optimizer={name} optimizer.frequency=3 train.steps=12 train.precision=float64"
+    expected = train(line)
+    accelerator()
+    np.testing.assert_allclose(flat(train(line).params), flat(expected.params), atol=1e-9)
+    texts = {
+        name: own.as_text() for name, own in program(trial_of(line).signature, 1, False).compiled.items()
+    }
+    assert " conditional(" in texts["train_occasional"] and " conditional(" not in texts["train"]
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_micro_batch_size_accumulates_the_same_gradient(train, stream):
+    line = f"{LINE} train.steps=8 train.stream={stream} train.precision=float64"
+    found, expected = train(f"{line} train.micro_batch_size=5"), train(line)
+    assert found.results == pytest.approx(expected.results, rel=1e-9)
+    small, whole = (
+        profile(trial_of(f"{line} {keys}").signature) for keys in ("train.micro_batch_size=8", "")
+    )
+    assert small.least_step_bytes < whole.least_step_bytes
+
+
+def test_a_cuda_plugin_that_an_upgrade_left_behind_is_refused(train, monkeypatch, tmp_path):
+    (info := tmp_path / "site/jax_cuda12_plugin-0.5.3.dist-info").mkdir(parents=True)
+    (info / "METADATA").write_text("Name: jax-cuda12-plugin\nVersion: 0.5.3\n")
+    monkeypatch.syspath_prepend(info.parent)
+    monkeypatch.delenv("JAX_PLATFORMS", raising=False)
+    with pytest.raises(Refusal, match=r"pip install 'jax\[cuda12\]=="):
+        train("dataset=quadratic train.steps=2")
+    monkeypatch.setenv("JAX_PLATFORMS", "cpu")
+    assert train("dataset=quadratic train.steps=2").status == "finished"

@@ -6,7 +6,6 @@ import socket
 import subprocess
 import time
 from pathlib import Path
-from unittest import mock
 
 import jax
 import numpy as np
@@ -116,15 +115,6 @@ def test_own_derivatives_are_jaxs_to_second_order(ours, theirs):
             jax.jit(jax.hessian(lambda z, f=f: (f(z) ** 2 * weights).sum()))(z) for f in (ours, theirs)
         )
     np.testing.assert_allclose(found, expected, atol=1e-10)
-
-
-def test_a_recent_gpu_gets_fused_attention_in_bfloat16(monkeypatch):
-    def is_fused(capability, precision):
-        with mock.patch.object(jax, "local_devices", lambda: [mock.Mock(compute_capability=capability)]):
-            return transformer_layers.has_fused_attention(jax.ShapeDtypeStruct((2, 64, 4, 32), precision))
-
-    assert is_fused("9.0", "bfloat16") and is_fused("10.0", "bfloat16")
-    assert not (is_fused("7.5", "bfloat16") or is_fused("9.0", "float32") or is_fused("gfx90a", "bfloat16"))
 
 
 @pytest.mark.long

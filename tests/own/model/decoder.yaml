@@ -1,0 +1,2 @@
+# A small language model.
+_target_: own_decoder.Decoder
