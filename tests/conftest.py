@@ -1,6 +1,7 @@
 import itertools
 import os
 import socket
+import sys
 from pathlib import Path
 
 import jax
@@ -42,6 +43,9 @@ def offline_in_an_empty_folder(monkeypatch, tmp_path):
     monkeypatch.setattr(socket, "getaddrinfo", loopback_only)
     monkeypatch.setenv("no_proxy", "127.0.0.1,localhost")
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(
+        sys, "path", list(sys.path)
+    )  # outside a command, nothing takes a user's folder off it
 
 
 @pytest.fixture

@@ -130,6 +130,7 @@ def write_samples(folder):
     ]
     (folder / "text.csv").write_text("\n".join(["text,label", *messages, ",1"]))
     (folder / "corpus.txt").write_text("\n".join(messages))
+    np.save(folder / "ids.npy", np.arange(400, dtype=np.uint16) ** 2 % 13)
     (folder / "libsvm").write_text(
         "\n".join(f"{label} 1:{a} 3:{b}" for (a, b, _), label in zip(x, y, strict=True))
     )
@@ -145,7 +146,10 @@ def write_samples(folder):
         "npz": [f"dataset.path={folder / 'arrays.npz'}"],
         "image_folder": [f"dataset.path={folder / 'images'}"],
         "corpus": [f"dataset.path={folder / 'corpus.txt'}", "dataset.context=4"],
+        "tokens": [f"dataset.path={folder / 'ids.npy'}", "dataset.vocabulary=16", "dataset.context=4"],
         "tiny_shakespeare": ["dataset.context=4"],
+        "english_novels": ["dataset.context=4"],
+        "fineweb": ["dataset.vocabulary=16", "dataset.context=4"],
         "tfds": ["dataset.name=sample"],
     }
 
@@ -159,7 +163,7 @@ def dataset_kinds(samples, fine):
     names = sorted(options("dataset"), key=lambda name: name != "digits")
     for name, task in itertools.product(names, ([], ["dataset.positive=[0]"], ["dataset.task=regression"])):
         words = (f"dataset={name}", *samples.get(name, ()), *task)
-        dataset = parse(compose(words)[0]).dataset
+        dataset = parse(resolve_defaults(*compose(words))).dataset
         if not hasattr(dataset, "load"):
             kinds.setdefault(name, words)
             continue

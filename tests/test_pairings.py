@@ -36,6 +36,8 @@ from learnlab.api import evaluating
 from learnlab.config.defaults import resolve_defaults
 from learnlab.config.plain import Request
 from learnlab.config.setup import Train
+from learnlab.data.builtin.fineweb import Fineweb
+from learnlab.data.builtin.novels import EnglishNovels
 from learnlab.data.builtin.official import OfficialDataset
 from learnlab.data.builtin.shakespeare import TinyShakespeare
 from learnlab.data.builtin.tfds import Prepared
@@ -61,7 +63,8 @@ SMALL_ANALYSIS = {
 LAUNCHING = ("per_job",)  # only a launcher reads it; see cli/test_launchers.py
 # These act only on data that calls for them; see test_documents, test_tables and test_first_command.
 WHERE_NEEDED = ("field", "no_label", "date_order", "scale_target", "limit_lr")
-FROM_THE_HUB = ("tokenizer", "pretrained")  # any other value would be looked for there
+DEBUGGING = ("debug",)  # it changes how the same program is run; see runs/test_debugging.py
+FROM_THE_HUB = ("tokenizer", "pretrained", "source")  # any other value would be looked for there
 OF_NETWORKS = [name for name in options("analysis") if name != "pac_bayes"]  # see analysis/test_pac_bayes.py
 NO_ANALYSIS = {("dataset", "quadratic"), ("model", "kmeans"), ("model", "pca")}  # they predict no labels
 
@@ -78,7 +81,11 @@ def samples(tmp_path_factory):
             patch.setattr(cls, "read", lambda self: stored)
         patch.setattr(Dataset, "load", functools.cache(Dataset.load))
         folder = tmp_path_factory.mktemp("samples")
-        patch.setattr(TinyShakespeare, "text", lambda self: Text([folder / "corpus.txt"]))
+        for cls in (TinyShakespeare, EnglishNovels):
+            patch.setattr(cls, "text", lambda self: Text([folder / "corpus.txt"]))
+        patch.setattr(
+            Fineweb, "sequences", lambda self: [np.arange(n) % 16 for n in (100 * self.shards, 40, 40)]
+        )
         yield write_samples(folder)
 
 
@@ -138,7 +145,7 @@ def settings(words, groups):
         found |= {
             f"{prefix}.{n}": alternatives(cls, n, node[n])
             for n in names
-            if n not in ANNOTATIONS + LAUNCHING + WHERE_NEEDED + FROM_THE_HUB
+            if n not in ANNOTATIONS + LAUNCHING + WHERE_NEEDED + DEBUGGING + FROM_THE_HUB
         }
     return found
 
@@ -230,7 +237,9 @@ def test_no_setting_of_train_is_silent(samples, silent_keys, line):
     ],
 )
 def test_a_typed_setting_that_has_no_effect_is_named_once(samples, caplog, line, key):
-    request = Request(Path("run"), compose(line.split())[0], line.split())
+    config = compose(line.split())[0]
+    config["train"]["precision"] = "float32"
+    request = Request(Path("run"), config, line.split())
     make_jobs([request, request], warn=True)
     shrunk = {name for name in SMALL | STEPPING if name not in line}  # `compose` sets these
     named = [name for name in re.findall(r"(\S+) has no effect", caplog.text) if name not in shrunk]
@@ -259,7 +268,7 @@ def test_training_and_analysis_warn_and_go_on(train, caplog, monkeypatch):
     config, overrides = compose(["model=naive_bayes", "train.epochs=3"])
     run = train(" ".join(overrides))
     assert run.status == "finished"
-    assert OmegaConf.to_container(run.config) == config | {"format": 2}
+    assert OmegaConf.to_container(run.config) == resolve_defaults(config, overrides)
     warnings = [
         learnlab.evaluate(run, ["analysis.split=train", f"analysis.delta={delta}"], quiet=True).summary[
             "warnings"

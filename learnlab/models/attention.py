@@ -46,10 +46,8 @@ def _in_xla(q: Array, k: Array, v: Array, causal: bool, scale: float) -> Array:
     k, v = (jnp.repeat(part, q.shape[2] // part.shape[2], axis=2) for part in (k, v))
     q, k, v = (part.swapaxes(1, 2) for part in (q, k, v))
     logits = (q @ k.mT).astype(jnp.promote_types(q.dtype, "float32")) * scale
-    with jax.debug_infs(False):  # the mask is no fault, under train.debug
-        masked = jnp.where(jnp.tri(q.shape[2], dtype=bool), logits, -jnp.inf) if causal else logits
-        weights = jax.nn.softmax(masked)
-    return (weights.astype(v.dtype) @ v).swapaxes(1, 2)
+    masked = jnp.where(jnp.tri(q.shape[2], dtype=bool), logits, -jnp.inf) if causal else logits
+    return (jax.nn.softmax(masked).astype(v.dtype) @ v).swapaxes(1, 2)
 
 
 def with_all_derivatives(kernel: Attend, plain: Attend) -> Attend:

@@ -90,10 +90,11 @@ class EmpiricalRisk(OnExamples):
     def losses(self, params: Params, batch: Batch, key: Array) -> Array:
         """One training loss an example, with the regularizers' slots applied in order."""
         model = self._probe(params, key)
-        batch = self._perturbed(batch, model, key)
-        total = model.losses(batch)
-        for regularizer, own in self._keyed(key, slot=2):
-            total += regularizer.example_penalty(batch, model, own)
+        with jax.debug_infs(False):  # for train.debug: masks, softmax and max pooling use -inf on purpose
+            batch = self._perturbed(batch, model, key)
+            total = model.losses(batch)
+            for regularizer, own in self._keyed(key, slot=2):
+                total += regularizer.example_penalty(batch, model, own)
         return total
 
     def loss(self, params: Params, batch: Batch, key: Array) -> Array:

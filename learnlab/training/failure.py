@@ -95,6 +95,7 @@ class Replay:
             for frame in [frame for frame in frames if not frame.filename.startswith(libraries)][-1:]:
                 error.add_note(f"It arose in {frame.filename}, line {frame.lineno}: {frame.line}")
             raise
+        raise FloatingPointError(f"{failure.describe()} No single operation could be blamed.")
 
     def _advance(self, until: int) -> float:
         """Returns the last chunk's mean loss, or the first that is not finite."""

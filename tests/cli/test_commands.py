@@ -123,7 +123,7 @@ def test_every_preset_is_a_valid_config(name):
     config = parse_arguments([]).loader().load_configuration("train", [f"experiment={name}"], RunMode.RUN)
     if OmegaConf.is_missing(config.dataset, "path"):
         config.dataset.path = "."
-    assert parse(plain(config)).dataset is not None
+    assert parse(resolve_defaults(plain(config), [])).dataset is not None
 
 
 def test_python_leaves_a_callers_hydra_alone(train):

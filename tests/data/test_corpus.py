@@ -27,7 +27,7 @@ def load(path="text.txt", stream=False, **keys):
 
 
 def arrays(split):
-    return [part.read(np.arange(len(part))) if isinstance(part, Records) else part for part in split]
+    return [part.read(np.arange(len(part))) if isinstance(part, Records) else part[:] for part in split]
 
 
 def tokenizer_of(data):

@@ -18,7 +18,9 @@ import learnlab
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 # These need a download, a cluster, files that are not ours, or minutes. Their configs are only composed.
-LONG = re.compile(r"mnist|imagenet|slurm|SMSSpam|a9a|photos|minute|shakespeare|novels|suite=|fineweb|learnlab compile")
+LONG = re.compile(
+    r"mnist|imagenet|slurm|SMSSpam|a9a|photos|minute|shakespeare|novels|suite=|fineweb|learnlab compile"
+)
 
 
 def blocks(page, language):
@@ -50,7 +52,9 @@ def test_the_manual_quotes_its_plan_as_it_is():
 
 
 def test_the_manual_quotes_its_optimizer_as_it_is():
-    assert blocks(ROOT / "docs/your-optimizer.md", "python")[0] in (ROOT / "docs/tutorial/mine.py").read_text()
+    assert (
+        blocks(ROOT / "docs/your-optimizer.md", "python")[0] in (ROOT / "docs/tutorial/mine.py").read_text()
+    )
 
 
 def test_links():

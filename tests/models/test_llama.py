@@ -155,7 +155,7 @@ def test_the_speedruns_options_against_their_definitions():
     keys += " model.rope_fraction=0.5 model.rope_base=100 model.attention_scale=0.7 train.precision=float64"
     problem, rng = trial_of(f"{TINY} {keys}").problem, np.random.RandomState(0)
     params = jax.tree.map(lambda leaf: rng.normal(0, 0.5, leaf.shape), problem.parameter_shapes())
-    w, ids = named(params), np.arange(8, dtype=np.int32)
+    w, ids = named(params, to_host=False), np.arange(8, dtype=np.int32)
 
     def unit(h):
         return h / np.sqrt((h**2).mean(axis=-1, keepdims=True) + 1e-5)
@@ -255,8 +255,10 @@ def test_200_steps_follow_a_pytorch_llama(train):
     torch = pytest.importorskip("torch")
     peer = runpy.run_path(Path(__file__).parents[2] / "scripts/benchmark/peer_transformer.py")
     line = f"{TINY} model.heads=4 model.kv_heads=2 train.steps=200 train.eval_every=50 optimizer.lr=0.003"
+    line += " train.precision=float64"
     run, trial = train(line), trial_of(line)
-    start = named(trial.problem.init(jax.random.fold_in(jax.random.key(0), 0)))
+    with computing_in("float64"):
+        start = named(trial.problem.init(jax.random.fold_in(jax.random.key(0), 0)))
     w = {
         name: torch.tensor(own.T.copy() if "kernel" in name else own, requires_grad=True)
         for name, own in start.items()
@@ -269,10 +271,11 @@ def test_200_steps_follow_a_pytorch_llama(train):
     (x, y), optimizer, losses = trial.problem.data.train, torch.optim.AdamW(w.values(), 0.003), []
     for step, rows in enumerate(BatchSampler([trial]).rows(0, 200, 200)[0], 1):
         optimizer.zero_grad()
-        loss(x[rows], y[rows]).backward()
+        # The last window is padded. Each target has the same weight, whichever batch it is in.
+        (loss(x[rows], y[rows]) * (y[rows] >= 0).mean() / np.mean(y >= 0)).backward()
         optimizer.step()
         losses += [loss(*map(np.asarray, trial.problem.data.val)).item()] if step % 50 == 0 else []
-    np.testing.assert_allclose(run.metrics["val_loss"][1:], losses, atol=2e-3)
+    np.testing.assert_allclose(run.metrics["val_loss"][1:], losses, atol=1e-6)
     assert losses[-1] < run.metrics["val_loss"][0] - 1
 
 

@@ -155,7 +155,7 @@ def test_a_language_model_learns_a_text_and_writes_it(train):
     assert run.results["val_loss"] < 0.3
     assert run.results["test_perplexity"] == pytest.approx(np.exp(run.results["test_loss"]))
     # Every held-out token counts once, whatever the padding of the last window.
-    x, y = trial_of(TINY).problem.data.val
+    x, y = map(np.asarray, trial_of(TINY).problem.data.val)
     chances = np.take_along_axis(special.log_softmax(run.scores(x), axis=2), y.clip(0)[..., None], axis=2)
     assert (y < 0).any() and run.results["val_loss"] == pytest.approx(-chances[y >= 0].mean(), rel=1e-4)
     Path("text.txt").unlink()

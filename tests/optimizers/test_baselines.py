@@ -167,9 +167,10 @@ def test_prodigy_logs_the_step_that_it_takes(train):
     )
     steps = run.metrics["step_size"]
     assert steps[1] == pytest.approx(0.01) and steps.iloc[-1] > 3 * steps[1]
-    assert train(f"{QUADRATIC} optimizer=prodigy optimizer.d0=0.01 train.steps=1").params == pytest.approx(
-        0.99, abs=1e-5
+    run = train(
+        f"{QUADRATIC} optimizer=prodigy optimizer.d0=0.01 optimizer.bias_correction=true train.steps=1"
     )
+    assert run.params == pytest.approx(0.99, abs=1e-5)
 
 
 def test_a_step_that_optax_does_not_tell_is_not_logged(train):

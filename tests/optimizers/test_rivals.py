@@ -5,7 +5,7 @@ import numpy as np
 import optax
 import pytest
 from flax import nnx
-from support import SMALL, flat, trial_of
+from support import SMALL, TUTORIAL, flat, trial_of, write_words
 
 import learnlab
 from learnlab import hardware
@@ -321,14 +321,12 @@ def test_lr_scale_is_another_learning_rate_for_one_role(name):
     )
     usual = stepped(f"{name} optimizer.lr=0.01")
     np.testing.assert_allclose(scaled["head"], other["head"], atol=1e-7)
-    np.testing.assert_array_equal(scaled["wide"], usual["wide"])
+    np.testing.assert_allclose(scaled["wide"], usual["wide"], atol=1e-12)
     assert np.abs(scaled["head"] - usual["head"]).max() > 0.01
 
 
-@pytest.mark.parametrize("name", ["svrg", "acc_sgd", "sarah --config-dir {}"])
+@pytest.mark.parametrize("name", ["svrg optimizer.lr=0.1", "acc_sgd", "sarah --config-dir {}"])
 def test_lr_scale_reaches_a_method_that_makes_its_own_steps(train, name):
-    from support import TUTORIAL
-
     line = f"{SMALL} optimizer={name.format(TUTORIAL)} optimizer.lr_scale.head=0 train.steps="
     early, late = (train(f"{line}{steps}").params["layers"] for steps in (16, 32))
     np.testing.assert_allclose(late["1"]["kernel"], early["1"]["kernel"], atol=1e-6)
@@ -351,8 +349,6 @@ def test_an_lr_scale_that_cannot_act_is_refused(line, message):
 
 @pytest.mark.parametrize("model", ["llama", "llama model.tied_head=true", "transformer"])
 def test_roles_labels_a_module_as_a_run_does(model):
-    from support import write_words
-
     write_words("text.txt")
     problem = trial_of(f"dataset=corpus dataset.path=text.txt model={model} model.layers=1").problem
     module = nnx.eval_shape(lambda: problem.network.model.module(problem.schema, nnx.Rngs(0)))

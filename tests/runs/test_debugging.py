@@ -50,7 +50,7 @@ def test_each_trial_of_a_vmapped_sweep_has_its_own_failure(train, planted):
 def test_a_run_that_blows_up_is_told_to_lower_its_learning_rate(train):
     run = train(
         "dataset=quadratic dataset.eigenvalues=[1] dataset.noise=0 "
-        "optimizer=sgd optimizer.lr=11 train.steps=99"
+        "optimizer=sgd optimizer.lr=11 train.steps=99 train.eval_every=99"
     )
     # x = (-10)^k, and its square leaves float32 when k is 20: in the loss of the next step.
     assert (run.record["failure"]["step"], run.record["failure"]["array"]) == (21, "loss")

@@ -39,7 +39,7 @@ def test_the_same_growth_is_divergence_on_a_built_in_objective(train):
 def test_the_progress_line_and_the_message_give_the_step_at_which_a_run_stopped():
     result = command(f"train {TEXT} optimizer.lr=1e12 train.steps=1000 train.eval_every=20 hydra.run.dir=run")
     step = learnlab.load("run").metrics["step"].iloc[-1]
-    assert step < 1000 and f"diverged by step {step}." in result.stderr
+    assert step < 1000 and "diverged. At step 2, the loss became NaN" in result.stderr
     assert re.findall(r"step (\d+)/1000", result.stderr)[-1] == str(step)
 
 

@@ -15,7 +15,8 @@ from support import SMALL, command, contents
 
 import learnlab
 from learnlab.config.sources import read_source
-from learnlab.config.user_code import allow_imports_from, code_checksums, importing_user_code
+from learnlab.config.trust import importing_user_code
+from learnlab.config.user_code import allow_imports_from, code_checksums
 from learnlab.errors import Refusal
 
 OPTIMIZER = """
@@ -179,12 +180,14 @@ def test_no_table_holds_two_versions():
     write({"mine.py": f'"""Now documented."""\n{OPTIMIZER}'})
     assert command(f"{line} seeds=3").returncode == 0
     before = contents(Path("c"))
-    write({"rule.py": "SCALE = -1.0"})
-    for again in (f"{line} seeds=3", f"{line} seeds=5", "resume run=c trust=true"):
-        result = command(again)
-        assert (result.returncode, result.stdout) == (2, "")
-        assert "The code of mine has changed" in result.stderr and "rule.py" in result.stderr
+    write({"rule.py": "SCALE = 0.1"})
+    result = command("resume run=c trust=true")
+    assert (result.returncode, result.stdout) == (2, "")
+    assert "The code of mine has changed" in result.stderr and "rule.py" in result.stderr
     assert contents(Path("c")) == before
+    assert "2 versions of mine were tried" in command(f"{line} seeds=3").stdout
+    assert command(f"{line} seeds=3 hydra.run.dir=fresh").returncode == 0
+    pd.testing.assert_frame_equal(pd.read_csv("c/comparison.csv"), pd.read_csv("fresh/comparison.csv"))
 
 
 @pytest.mark.long

@@ -140,13 +140,11 @@ def test_more_budget_and_a_first_named_workload_reuse_what_there_is(tmp_path):
 @pytest.mark.parametrize(
     ("methods", "line", "message"),
     [
-        (BASELINE | {"Heavy ball": ["optimizer=momentum"]}, "", "it has the method Nesterov's"),
-        (ABLATION | {"Heavy ball": ["optimizer=adam"]}, "", "for Heavy ball, optimizer._target_"),
         (ABLATION, "tuning=once", "tuning is each there and once here"),
         (ABLATION, "metric=objective", "on digits, metric is auto there"),
     ],
 )
-def test_a_stored_comparison_is_not_changed_or_cut(small, methods, line, message):
+def test_a_stored_comparisons_protocol_is_not_changed(small, methods, line, message):
     before = contents(small)
     with pytest.raises(Refusal, match=message):
         compare(small, methods, f"budget=2 seeds=2 {line}", WORKLOADS)

@@ -163,10 +163,8 @@ def test_a_change_of_config_or_protocol_is_named(tiny):
 @pytest.mark.long
 def test_a_change_of_code_or_data_is_named(tiny, made):
     with pytest.MonkeyPatch.context() as patch:
-        adamw = optax.adamw
-        patch.setattr(
-            optax, "adamw", lambda *args, weight_decay, mask: adamw(*args, weight_decay=2 * weight_decay)
-        )
+        scale_by_adam = optax.scale_by_adam
+        patch.setattr(optax, "scale_by_adam", lambda b1, *args: scale_by_adam(b1 / 2, *args))
         program.cache_clear()
         assert checked(tiny).reuse.explanations() == [
             "The runs of adamw are trained here, since the stored results do not hold: the method gives "

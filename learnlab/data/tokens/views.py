@@ -7,6 +7,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from learnlab.contracts.types import NO_CLASS
 from learnlab.data.records import Records
@@ -52,9 +53,12 @@ class TokenSplit:
         return iter((self.x, self.y))
 
 
-@dataclasses.dataclass(frozen=True)
-class WindowView:
-    """Stands where an int32 array of shape (windows, context) would. Indexing it gives such an array."""
+@dataclasses.dataclass(frozen=True, eq=False)
+class WindowView(NDArrayOperatorsMixin):
+    """Stands where an int32 array of shape (windows, context) would.
+
+    Indexing by rows reads only those. Any other use as an array reads all the windows.
+    """
 
     split: TokenSplit
     shift: int
@@ -71,6 +75,8 @@ class WindowView:
         return self.split.count
 
     def __getitem__(self, rows: Any) -> Any:
+        if isinstance(rows, tuple) or getattr(rows, "dtype", None) == np.bool_:
+            return self[:][rows]
         split = self.split
         if isinstance(rows, slice):
             rows = np.arange(*rows.indices(len(self)))
@@ -81,6 +87,13 @@ class WindowView:
         places = rows[..., None] * split.stride + xp.arange(split.context, dtype=rows.dtype)
         found = xp.asarray(ids[xp.minimum(places, last) + self.shift], "int32")
         return xp.where(places <= last, found, np.int32(self.padding))
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        return iter(self[:])
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, /, *inputs: Any, **kwargs: Any) -> Any:
+        arrays = (own[:] if isinstance(own, WindowView) else own for own in inputs)
+        return getattr(ufunc, method)(*arrays, **kwargs)
 
     def __array__(self, *args: Any, **kwargs: Any) -> np.ndarray:
         return self[:]
