@@ -139,6 +139,7 @@ def write_samples(folder):
         (folder / "images" / str(label)).mkdir(parents=True, exist_ok=True)
         pixels = rng.randint(256, size=(5, 6, 3), dtype=np.uint8)
         Image.fromarray(pixels).save(folder / "images" / str(label) / f"{number}.png")
+    pretokenized = ["dataset.vocabulary=16", "dataset.context=4", "train.stream=false"]
     return {
         "csv": [f"dataset.path={folder / 'table.csv'}", "dataset.missing=fill"],
         "text": [f"dataset.path={folder / 'text.csv'}", "dataset.missing=fill"],
@@ -146,10 +147,10 @@ def write_samples(folder):
         "npz": [f"dataset.path={folder / 'arrays.npz'}"],
         "image_folder": [f"dataset.path={folder / 'images'}"],
         "corpus": [f"dataset.path={folder / 'corpus.txt'}", "dataset.context=4"],
-        "tokens": [f"dataset.path={folder / 'ids.npy'}", "dataset.vocabulary=16", "dataset.context=4"],
+        "tokens": [f"dataset.path={folder / 'ids.npy'}", *pretokenized],
         "tiny_shakespeare": ["dataset.context=4"],
         "english_novels": ["dataset.context=4"],
-        "fineweb": ["dataset.vocabulary=16", "dataset.context=4"],
+        "fineweb": pretokenized,
         "tfds": ["dataset.name=sample"],
     }
 
@@ -270,7 +271,7 @@ class Design:
 
 def traced(trial):
     """All that a run would compile, as one jaxpr."""
-    return _traced(trial.signature, trial.period is not None)
+    return _traced(trial.signature, trial.period is not None).jaxpr
 
 
 @functools.lru_cache(maxsize=8)
@@ -291,7 +292,7 @@ def _traced(signature, has_rounds):
         whole, real = (jax.ShapeDtypeStruct((), jax.numpy.result_type(kind)) for kind in (int, float))
         rows = signature.batch_size and jax.ShapeDtypeStruct((1, signature.batch_size), np.int32)
         tally = Tally(real, whole, real)
-        return jax.make_jaxpr(run)(list(signature.traced), signature.arrays, tally, rows, whole).jaxpr
+        return jax.make_jaxpr(run)(list(signature.traced), signature.arrays, tally, rows, whole)
 
 
 @functools.lru_cache(maxsize=8)
@@ -318,13 +319,20 @@ def behave_alike(one, other):
     def program(job):
         return _live(traced(job.trial))[0]
 
+    def constants(job):
+        return [
+            np.asarray(own).tobytes()
+            for own in _traced(job.trial.signature, job.trial.period is not None).consts
+        ]
+
     if setting(one) != setting(other) or values(one) != values(other):
         return False
     if one.trial.signature == other.trial.signature:
         return True
     if len(program(one).eqns) != len(program(other).eqns):  # printing is slow
         return False
-    return len({re.sub("0x[0-9a-f]+", "", str(program(job))) for job in (one, other)}) == 1
+    texts = {re.sub("0x[0-9a-f]+", "", str(program(job))) for job in (one, other)}
+    return len(texts) == 1 and constants(one) == constants(other)
 
 
 def alternatives(cls, name, value):

@@ -318,12 +318,19 @@ def test_every_pair_traces_on_finer_kinds_of_data_at_other_precisions_and_batch_
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("group", ["optimizer", "regularizer", "model"])
+@pytest.mark.parametrize(
+    ("group", "names"),
+    [
+        *((group, sorted({*options(group)} - {"llama"})) for group in ("optimizer", "regularizer", "model")),
+        pytest.param("model", ["llama"], marks=pytest.mark.slow),  # hundreds of programs
+    ],
+    ids=["optimizer", "regularizer", "model", "llama"],
+)
 def test_no_setting_is_silent_beside_another_choice_of_its_option_or_on_other_data(
-    design, silent_keys, group
+    design, silent_keys, group, names
 ):
     lines = []
-    for name in options(group):
+    for name in names:
         words = design.row({(group, name)}).words
         for key, (choices, _) in settings(words, [group]).items():
             lines += [(*words, f"{key}={spelled(choice)}") for choice in choices]

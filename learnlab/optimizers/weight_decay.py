@@ -19,6 +19,7 @@ from jax import Array
 from learnlab.contracts.roles import matrix_mask, roles_from_shapes
 from learnlab.errors import Refusal
 from learnlab.interfaces import Optimizer, Params, Role, Roles, Scalar, Unused
+from learnlab.optimizers.unused import unused_without
 
 UNUSED_SPARING = Unused(
     ("optimizer.spare_vectors",),
@@ -28,6 +29,7 @@ UNUSED_SPARING = Unused(
 UNUSED_CAUTION = Unused(
     ("optimizer.cautious_decay",), "there is no weight decay", lambda self, *_: not self.weight_decay
 )
+UNUSED_HYPERBALL = unused_without(("hidden",), "hyperball")
 
 
 class Decay(NamedTuple):

@@ -19,10 +19,13 @@ from learnlab.interfaces import Budget, Params, Precision, Problem, Roles, Sched
 from learnlab.optimizers.accelerated.acc_adam import AccAdam
 from learnlab.optimizers.preconditioned.muon import scaled_for_shape
 from learnlab.optimizers.preconditioned.newton_schulz import orthogonalized_hidden, table
+from learnlab.optimizers.unused import unused_without
 from learnlab.settings import Positive
 
 
 class AccMuon(AccAdam):
+    unused_settings = (unused_without(("hidden",), "ns_steps"),)
+
     adam_lr: Positive
     ns_steps: Annotated[int, pydantic.Field(gt=0, le=1000)]
     _precision: Precision = "float32"

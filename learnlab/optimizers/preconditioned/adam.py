@@ -8,6 +8,7 @@ from learnlab.interfaces import Budget, Problem, Scalar, Schedule, Unused
 from learnlab.optimizers.adapter import Adapter
 from learnlab.optimizers.weight_decay import (
     UNUSED_CAUTION,
+    UNUSED_HYPERBALL,
     UNUSED_SPARING,
     Decay,
     require_one_rate_on_spheres,
@@ -35,7 +36,7 @@ class DecayingAdam(Adam):
 
 
 class AdamW(DecayingAdam):
-    unused_settings: ClassVar[tuple[Unused, ...]] = (UNUSED_CAUTION,)
+    unused_settings: ClassVar[tuple[Unused, ...]] = (UNUSED_CAUTION, UNUSED_HYPERBALL)
 
     cautious_decay: bool = False
     hyperball: bool = False

@@ -18,6 +18,7 @@ from learnlab.contracts.mesh import map_over_devices
 from learnlab.interfaces import Budget, Info, Optimizer, Params, Problem, Role, Schedule, Tick, Unused
 from learnlab.optimizers.weight_decay import (
     UNUSED_CAUTION,
+    UNUSED_HYPERBALL,
     UNUSED_SPARING,
     Decay,
     require_one_rate_on_spheres,
@@ -54,6 +55,7 @@ class Kronecker(Optimizer):
     unused_settings: ClassVar[tuple[Unused, ...]] = (
         UNUSED_SPARING,
         UNUSED_CAUTION,
+        UNUSED_HYPERBALL,
         UNUSED_FREQUENCY,
         Unused(
             ("optimizer.max_size",),

@@ -19,12 +19,15 @@ from jax import Array
 
 from learnlab.interfaces import Params, Role, Scalar
 from learnlab.optimizers.preconditioned.adam import AdamW
+from learnlab.optimizers.unused import unused_without
 from learnlab.settings import NonNegative
 
 VECTOR_BETAS = 0.9, 0.95
 
 
 class Mars(AdamW):
+    unused_settings = (unused_without(("embedding", "hidden", "head"), "b1", "b2", "gamma"),)
+
     gamma: NonNegative
 
     def transformation(self, lr: Scalar) -> optax.GradientTransformation:

@@ -12,7 +12,7 @@ rest moves by NAdam.
 """
 
 from dataclasses import replace
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import jax
 import jax.numpy as jnp
@@ -23,12 +23,13 @@ from jax import Array
 from learnlab.interfaces import Budget, Params, Precision, Problem, Role, Scalar, Schedule, Unused
 from learnlab.optimizers.adapter import Adapter
 from learnlab.optimizers.preconditioned.newton_schulz import Coefficients, orthogonalized, table
-from learnlab.optimizers.weight_decay import Decay, require_one_rate_on_spheres
+from learnlab.optimizers.weight_decay import UNUSED_HYPERBALL, Decay, require_one_rate_on_spheres
 from learnlab.settings import Fraction, NonNegative, Positive
 
 
 class Muon(Adapter):
-    unused_settings = (
+    unused_settings: ClassVar[tuple[Unused, ...]] = (
+        UNUSED_HYPERBALL,
         Unused(
             ("optimizer.matrices",),
             "there is no embedding and no head",
@@ -42,7 +43,7 @@ class Muon(Adapter):
             lambda self, problem, budget: all(self._moves(problem)),
         ),
         Unused(
-            ("optimizer.lr", "optimizer.beta", "optimizer.weight_decay", "optimizer.ns_steps"),
+            tuple(f"optimizer.{name}" for name in ("lr", "beta", "weight_decay", "ns_steps", "coefficients")),
             "there are no matrices for it, and the rest moves by Adam at optimizer.adam_lr",
             lambda self, problem, budget: not any(self._moves(problem)),
         ),

@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
-from learnlab.interfaces import Params, Role
+from learnlab.interfaces import Params, Role, Unused
 from learnlab.optimizers.preconditioned.muon import Muon
 from learnlab.settings import Fraction
 
@@ -22,6 +22,14 @@ EPSILON = 1e-10
 
 
 class Normuon(Muon):
+    unused_settings = (
+        Unused(
+            ("optimizer.b2",),
+            "there are no matrices for it",
+            lambda self, problem, budget: not any(self._moves(problem)),
+        ),
+    )
+
     b2: Fraction
 
     def after_orthogonalizing(self, roles: Any) -> optax.GradientTransformation:

@@ -25,12 +25,19 @@ from jax import Array
 from learnlab.interfaces import Budget, Params, Precision, Problem, Role, Scalar, Schedule
 from learnlab.optimizers.adapter import Adapter
 from learnlab.optimizers.preconditioned.newton_schulz import Coefficients, orthogonalized_hidden, table
+from learnlab.optimizers.unused import unused_without
 from learnlab.settings import Fraction, Positive
 
 EPSILON = 1e-8
 
 
 class Scion(Adapter):
+    unused_settings = (
+        unused_without(("hidden",), "radius", "ns_steps", "coefficients"),
+        unused_without(("embedding", "head"), "sign_radius"),
+        unused_without(("vector",), "vector_radius"),
+    )
+
     lr: Positive
     beta: Fraction
     radius: Positive

@@ -19,7 +19,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from learnlab.interfaces import Role, Tick
+from learnlab.interfaces import Role, Tick, Unused
 from learnlab.optimizers.preconditioned.kronecker import (
     Kronecker,
     Moments,
@@ -33,6 +33,16 @@ SLOPE = 1e-4  # the most that is added, as a share of the mean eigenvalue
 
 
 class Soap(Kronecker):
+    unused_settings = (
+        Unused(
+            ("optimizer.convolutions",),
+            "there is no convolution",
+            lambda self, problem, budget: (
+                not any(role.window_axes for role in jax.tree.leaves(problem.roles()))
+            ),
+        ),
+    )
+
     convolutions: Literal["axes", "matrix"] = "axes"
 
     def sides(self, role: Role, shape: tuple[int, ...]) -> tuple[int, ...]:
