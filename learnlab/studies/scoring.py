@@ -10,6 +10,7 @@ import pandas as pd
 from learnlab.config.overrides import spelled
 from learnlab.config.plain import Request, is_setting, leaves
 from learnlab.engine.group import TrialGroup
+from learnlab.files import is_file_target
 from learnlab.studies.folder import Tables
 from learnlab.studies.measure import Measure, is_of_classes
 from learnlab.studies.plan import Method, Plan, Settings, Workload
@@ -194,14 +195,19 @@ def _fixed(outcome: Outcome, run: Confirmed) -> dict[str, Any]:
     alike = [
         dict(leaves(m.config)) for m in outcome.workload.methods if bool(m.config.get("optimizer")) == steps
     ]
-    fixed = {}
+    space, fixed = outcome.method.space, {}
+    replaced = {f"{key.rpartition('.')[0]}.{getattr(span, 'replaces', None)}" for key, span in space.items()}
     for key, value in leaves(run.request.config):
         is_listed = key.startswith(parts) or any(other.get(key) != own.get(key) for other in alike)
-        if not is_listed or value is None or key in outcome.method.space or not is_setting(key):
+        if not is_listed or value is None or key in {*space, *replaced} or not is_setting(key):
             continue
         name = key.removesuffix("._target_")
-        fixed[name] = value if name == key else value.rpartition(".")[2]
+        fixed[name] = value if name == key else _class_name(value)
     return fixed
+
+
+def _class_name(target: str) -> str:
+    return Path(target).name if is_file_target(target) else target.rpartition(".")[2]
 
 
 def _repeats(outcomes: list[Outcome], settings: Settings, target: float, root: Path) -> list[dict[str, Any]]:

@@ -36,6 +36,7 @@ def test_the_same_command_after_an_edit_trains_that_method_alone():
     result = compare("optimizers=[mine.py,sgd,adam]")
     assert list(Path("outputs").glob("*/*")) == [folder] and before.items() < runs(folder).items()
     assert all("mine-2" in path.parts for path in runs(folder).keys() - before.keys())
+    assert 'Fixed: optimizer="mine.py:mine"' in result.stdout
     assert "mine has changed" in result.stderr and "2 versions of mine were tried" in result.stdout
     compare("optimizers=[mine.py,sgd,adam] hydra.run.dir=fresh")
     pd.testing.assert_frame_equal(pd.read_csv(folder / "comparison.csv"), pd.read_csv("fresh/comparison.csv"))
