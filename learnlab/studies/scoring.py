@@ -196,7 +196,7 @@ def _fixed(outcome: Outcome, run: Confirmed) -> dict[str, Any]:
         dict(leaves(m.config)) for m in outcome.workload.methods if bool(m.config.get("optimizer")) == steps
     ]
     space, fixed = outcome.method.space, {}
-    replaced = {f"{key.rpartition('.')[0]}.{getattr(span, 'replaces', None)}" for key, span in space.items()}
+    replaced = {f"{key.rpartition('.')[0]}.{span.get('replaces')}" for key, span in space.items()}
     for key, value in leaves(run.request.config):
         is_listed = key.startswith(parts) or any(other.get(key) != own.get(key) for other in alike)
         if not is_listed or value is None or key in {*space, *replaced} or not is_setting(key):

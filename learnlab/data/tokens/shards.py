@@ -5,6 +5,7 @@ descriptor are held.
 """
 
 import hashlib
+import mmap
 import struct
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -162,9 +163,12 @@ class TokenFiles:
 
     def _read(self, shard: Shard, places: Any) -> np.ndarray:
         try:
-            ids = np.asarray(np.memmap(shard.path, shard.dtype, "r", shard.offset, (shard.length,))[places])
+            mapped: Any = np.memmap(shard.path, shard.dtype, "r", shard.offset, (shard.length,))
         except ValueError as error:
             raise Refusal(f"{shard.path} has been truncated since the run began.") from error
+        if not isinstance(places, slice):
+            mapped.base.madvise(mmap.MADV_RANDOM)  # readahead would fetch hundreds of times a window's bytes
+        ids = np.asarray(mapped[places])
         if ids.max() >= self._vocabulary or ids.min() < 0:
             wrong = int(np.argmax((ids >= self._vocabulary) | (ids < 0)))
             place = places.start + wrong if isinstance(places, slice) else places[wrong]
