@@ -130,7 +130,7 @@ def write_samples(folder):
     ]
     (folder / "text.csv").write_text("\n".join(["text,label", *messages, ",1"]))
     (folder / "corpus.txt").write_text("\n".join(messages))
-    np.save(folder / "ids.npy", np.arange(400, dtype=np.uint16) ** 2 % 13)
+    (np.arange(400, dtype=np.uint16) ** 2 % 13).tofile(folder / "ids.bin")
     (folder / "libsvm").write_text(
         "\n".join(f"{label} 1:{a} 3:{b}" for (a, b, _), label in zip(x, y, strict=True))
     )
@@ -147,7 +147,7 @@ def write_samples(folder):
         "npz": [f"dataset.path={folder / 'arrays.npz'}"],
         "image_folder": [f"dataset.path={folder / 'images'}"],
         "corpus": [f"dataset.path={folder / 'corpus.txt'}", "dataset.context=4"],
-        "tokens": [f"dataset.path={folder / 'ids.npy'}", *pretokenized],
+        "tokens": [f"dataset.path={folder / 'ids.bin'}", *pretokenized],
         "tiny_shakespeare": ["dataset.context=4"],
         "english_novels": ["dataset.context=4"],
         "fineweb": pretokenized,
@@ -301,6 +301,14 @@ def _live(jaxpr):
     return dce_jaxpr(jaxpr, [True] * len(jaxpr.outvars))
 
 
+def _constants(program):
+    """The arrays that it closes over, which printing leaves out."""
+    yield from (np.asarray(own).tobytes() for own in getattr(program, "consts", ()))
+    for equation in program.eqns:
+        for inner in jax.tree.leaves(equation.params):
+            yield from _constants(inner) if hasattr(inner, "eqns") else ()
+
+
 def behave_alike(one, other):
     """Whether two jobs have the same data, rhythm and batches, and run one program on the same values."""
 
@@ -320,10 +328,7 @@ def behave_alike(one, other):
         return _live(traced(job.trial))[0]
 
     def constants(job):
-        return [
-            np.asarray(own).tobytes()
-            for own in _traced(job.trial.signature, job.trial.period is not None).consts
-        ]
+        return list(_constants(_traced(job.trial.signature, job.trial.period is not None)))
 
     if setting(one) != setting(other) or values(one) != values(other):
         return False

@@ -127,3 +127,10 @@ class Adapter(AutoRate):
 
     def _transformation(self, problem: Problem, lr: Scalar) -> optax.GradientTransformation:
         return replace(self, _roles=problem.roles()).transformation(lr)
+
+
+def state_field(state: optax.OptState, name: str, default: Any = None) -> Any:
+    """Read a field of an optax state. The state's copies of a layer with the same name are passed over."""
+    return optax.tree.get(
+        state, name, default, lambda path, _: not isinstance(path[-1], jax.tree_util.DictKey)
+    )

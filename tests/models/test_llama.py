@@ -251,6 +251,12 @@ def test_precision_auto_is_bfloat16_only_for_a_language_model_on_an_accelerator(
 
 
 @pytest.mark.long
+def test_a_layer_named_value_is_not_taken_for_the_line_searchs(train):
+    run = train(f"{TINY} model.layers=1 dataset.limit=16 optimizer=lbfgs train.batch_size=full train.steps=5")
+    assert run.metrics["objective"].iloc[-1] < run.metrics["objective"][0] - 0.1
+
+
+@pytest.mark.long
 def test_200_steps_follow_a_pytorch_llama(train):
     torch = pytest.importorskip("torch")
     peer = runpy.run_path(Path(__file__).parents[2] / "scripts/benchmark/peer_transformer.py")

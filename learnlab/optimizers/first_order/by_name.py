@@ -14,7 +14,7 @@ from jax import Array
 
 from learnlab.errors import Refusal, suggest, unknown_key
 from learnlab.interfaces import Budget, Params, Problem, Role, Scalar, Schedule, State, Tick
-from learnlab.optimizers.adapter import Adapter, Untraced, reseeded, untraced
+from learnlab.optimizers.adapter import Adapter, Untraced, reseeded, state_field, untraced
 from learnlab.optimizers.preconditioned.lbfgs import require_true_gradient
 from learnlab.optimizers.weight_decay import decay_mask
 from learnlab.schedules import Constant
@@ -134,9 +134,9 @@ class ByName(Adapter):
 
     def logged_step_size(self, lr: Scalar, before: optax.OptState, after: optax.OptState) -> Scalar:
         if self.name in ("prodigy", "dadapt_adamw"):
-            return lr * optax.tree.get(before, "estim_lr")
+            return lr * state_field(before, "estim_lr")
         if self.name == "lbfgs":
-            return lr * optax.tree.get(after, "learning_rate", default=1.0)
+            return lr * state_field(after, "learning_rate", default=1.0)
         return math.nan if self.name in _UNTOLD_STEPS or self.args.get("warmup_steps") else lr
 
     def init(self, problem: Problem, params: Params, key: Array) -> State:
@@ -151,7 +151,7 @@ class ByName(Adapter):
         if self.name == "sophia":
             interval = self.args.get("update_interval", _default("sophia", "update_interval"))
             return 1 + 2 * (tick.step % interval == 0)
-        return 1 + optax.tree.get(inner, "num_linesearch_steps", default=0)
+        return 1 + state_field(inner, "num_linesearch_steps", default=0)
 
 
 def _default(name: str, argument: str) -> Any:

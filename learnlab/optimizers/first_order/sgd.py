@@ -11,7 +11,7 @@ import optax
 
 from learnlab.interfaces import Budget, Metrics, Problem, Scalar, Schedule
 from learnlab.optimizers import guarantees
-from learnlab.optimizers.adapter import Adapter, AdapterState
+from learnlab.optimizers.adapter import Adapter, AdapterState, state_field
 from learnlab.optimizers.sparse.lazy import can_be_lazy
 from learnlab.optimizers.sparse.sgd import LazySgd
 from learnlab.schedules import Constant, StronglyConvex
@@ -61,7 +61,7 @@ class _Watched(Sgd):
         return optax.sgd(lambda _: lr)  # given a function, optax counts the steps
 
     def measure(self, problem: Problem, state: AdapterState) -> Metrics:
-        steps, known = optax.tree.get(state.inner, "count"), guarantees.constants(problem)
+        steps, known = state_field(state.inner, "count"), guarantees.constants(problem)
         if self.mu is None:
             bound = rates.gradient_descent(steps, self.lr, known.start_distance)
             return {

@@ -14,7 +14,7 @@ from jax import Array
 
 from learnlab.errors import Refusal
 from learnlab.interfaces import Budget, Context, Info, Optimizer, Params, Problem, Schedule, Tick
-from learnlab.optimizers.adapter import AdapterState
+from learnlab.optimizers.adapter import AdapterState, state_field
 from learnlab.problems.needs import FIXED_LOSSES, FULL_BATCH
 from learnlab.settings import Count
 
@@ -38,7 +38,7 @@ class Lbfgs(Optimizer):
     def step(
         self, problem: Problem, state: AdapterState, batch: Any, tick: Tick
     ) -> tuple[AdapterState, Info]:
-        value, gradient = (optax.tree.get(state.inner, name) for name in ("value", "grad"))
+        value, gradient = (state_field(state.inner, name) for name in ("value", "grad"))
         is_stale = self._is_random | ~jnp.isfinite(value)
         value, gradient = jax.lax.cond(
             is_stale, lambda: problem.gradient(state.params, batch, tick.key), lambda: (value, gradient)
@@ -51,7 +51,7 @@ class Lbfgs(Optimizer):
             grad=gradient,
             value_fn=lambda params: problem.objective(params, batch, tick.key),
         )
-        length, tried = (optax.tree.get(inner, name) for name in ("learning_rate", "num_linesearch_steps"))
+        length, tried = (state_field(inner, name) for name in ("learning_rate", "num_linesearch_steps"))
         stepped = AdapterState(optax.apply_updates(state.params, updates), inner)
         return optax.tree.cast_like(stepped, state), Info(value, length, is_stale + tried)
 

@@ -10,6 +10,7 @@ from typing import Any
 import optax
 
 from learnlab.interfaces import Scalar
+from learnlab.optimizers.adapter import state_field
 from learnlab.optimizers.preconditioned.adam import DecayingAdam
 from learnlab.optimizers.weight_decay import decay_mask
 from learnlab.settings import Positive
@@ -40,4 +41,4 @@ class Prodigy(DecayingAdam):
         )
 
     def logged_step_size(self, lr: Scalar, before: optax.OptState, after: optax.OptState) -> Scalar:
-        return lr * optax.tree.get(before, "estim_lr")
+        return lr * state_field(before, "estim_lr")
