@@ -18,7 +18,7 @@ if TYPE_CHECKING:  # it would import JAX, which the process that draws a run doe
     from learnlab.report.bands import Band
 
 MAX_NAMED_PARTS = 6
-_POSITION = ("step", "epoch", "grad_evals", "seconds")
+_POSITION = ("step", "epoch", "tokens", "grad_evals", "seconds")
 _USUAL = ("train_loss", "val_loss", "val_accuracy", "train_accuracy", "objective", "gap", "step_size")
 # The loss's curve again:
 _UNDRAWN = ("train_perplexity", "val_perplexity", "train_bits_per_byte", "val_bits_per_byte")
