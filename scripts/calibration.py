@@ -1,8 +1,8 @@
 """Measure how often `learnlab compare` is wrong, by making many comparisons whose answer is known.
 
-Each one has three copies of momentum, whose ranges of `lr` differ by 15% and 32%, on two workloads. Any
-`worse` among them is a false alarm. Two copies whose ranges are too low then join the same folder, and
-should be found worse. No two comparisons share a seed or a draw of candidates.
+Momentum is set against a near-copy, whose range of learning rates is 15% higher, so any verdict between
+them is a false alarm. It is also set against itself with fewer steps, which is truly worse. Repeats share
+nothing, so one command's repeats are dealt out to several comparisons of the default five each.
 """
 
 import argparse
@@ -16,58 +16,42 @@ import scipy
 
 import learnlab
 from learnlab.files import write_table
+from learnlab.studies.statistics import paired_table
 
-COPIES = {"A": 1.0, "B": 1.15, "C": 1.32}  # each one's multiple of the built-in range
-WORSE = {"Tenth": 1 / 10, "Thirtieth": 1 / 30}
-WORKLOADS = {
-    "digits": ["dataset=digits", "model.hidden=[32]", "train.epochs=10"],
-    "teacher": [
-        *("dataset=teacher", "dataset.rows=2000", "dataset.dim=10", "dataset.units=5"),
-        *("model.hidden=[32]", "train.epochs=8"),
-    ],
-}
-SEEDS_APART = 10_000
+WORKLOAD = [
+    *("dataset=teacher", "dataset.rows=2000", "dataset.dim=10", "dataset.units=5"),
+    *("model.hidden=[32]", "train.batch_size=32", "train.eval_examples=64"),
+]
+STEPS, SHORTER = 200, 0.7  # the worse method has this share of the steps
+REPEATS, AT_ONCE, SEEDS_APART = 5, 4, 10_000
 
 
 def verdicts(
-    number: int, folder: Path, workloads: dict[str, list[str]], overrides: Sequence[str]
+    number: int, folder: Path, overrides: Sequence[str], comparisons: int = AT_ONCE, shorter: float = SHORTER
 ) -> pd.DataFrame:
-    """One comparison: a row for each workload, and one for the overall score if there are several."""
-    copies, joined = (
-        _compare(methods, workloads, folder, [*overrides, f"seed={number * SEEDS_APART}"])
-        for methods in (COPIES, COPIES | WORSE)
-    )
-    means = copies.groupby("workload", sort=False)["mean"].mean()
-    columns = {
-        "comparison": number,
-        "false_alarm": (copies["verdict"] == "worse").groupby(copies["workload"]).any(),
-        "copies": means,
-    }
-    for name in WORSE:
-        rows = joined[joined["method"] == name].set_index("workload")
-        columns |= {name: rows["mean"], f"{name}_found": rows["verdict"] == "worse"}
-    return pd.DataFrame(columns, means.index).reset_index()
+    """A row a comparison, with each method's mean loss, and whether it was told from the first."""
 
+    def momentum(times: float) -> list[str]:
+        search = "optimizer.search.lr"
+        return ["optimizer=momentum", f"{search}.low={0.003 * times:g}", f"{search}.high={times:g}"]
 
-def _compare(
-    methods: dict[str, float], workloads: dict[str, list[str]], folder: Path, overrides: Sequence[str]
-) -> pd.DataFrame:
-    search = "optimizer.search.lr"
-    plan = {
-        "methods": {
-            name: ["optimizer=momentum", f"{search}.low={0.003 * times:g}", f"{search}.high={times:g}"]
-            for name, times in methods.items()
-        },
-        "workloads": workloads,
-    }
+    short = [*momentum(1), f"train.steps={round(shorter * STEPS)}"]
+    plan = {"methods": {"first": momentum(1), "copy": momentum(1.15), "short": short}}
     (path := folder.with_suffix(".yaml")).write_text(json.dumps(plan), encoding="utf-8")
     # Saving runs this short takes longer than training them, unless they run and are saved together.
-    words = [f"plan={path}", f"hydra.run.dir={folder}", "train.width=80", *overrides]
-    table = learnlab.compare(words, quiet=True)
-    if len(workloads) == 1:
-        return table
-    overall = pd.read_csv(folder / "overall.csv").rename(columns={"score": "mean"})
-    return pd.concat([table, overall.assign(workload="overall")], ignore_index=True)
+    words = [f"plan={path}", f"hydra.run.dir={folder}", f"train.steps={STEPS}", "train.width=80", *overrides]
+    learnlab.compare([*words, f"seeds={comparisons * REPEATS}", f"seed={number * SEEDS_APART}"], quiet=True)
+    repeats, rows = pd.read_csv(folder / "repeats.csv"), []
+    repeats["failed"] = repeats["diverged"] | repeats["collapsed"]
+    for _, own in repeats.groupby(repeats["repeat"] // REPEATS):
+        scores, failed = (own.pivot(index="repeat", columns="method", values=name) for name in ("score", "failed"))
+        row = dict(scores.mean())
+        for other, losers in (("copy", ["first", "copy"]), ("short", ["short"])):
+            pair = ["first", other]
+            table = paired_table(scores[pair], False, 0.95, by_ratio=True, failures=failed[pair])
+            row[f"{other}_found"] = table["method"][table["verdict"] == "worse"].isin(losers).any()
+        rows.append(row)
+    return pd.DataFrame(rows)
 
 
 def rate(events: pd.Series) -> str:
@@ -78,25 +62,22 @@ def rate(events: pd.Series) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("overrides", nargs="*", help="for `learnlab compare`, such as tuning=once")
+    parser.add_argument("overrides", nargs="*", help="for `learnlab compare`, such as tuner=random")
     parser.add_argument("--comparisons", type=int, default=100)
-    parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
     parser.add_argument("--folder", type=Path, default=Path("outputs/calibration"), help="it resumes there")
     options = parser.parse_args()
-    workloads = {name: WORKLOADS[name] for name in options.workloads}
-    folder = options.folder / "_".join([*workloads, *options.overrides]).replace("=", "-")
+    folder = options.folder / ("_".join(options.overrides).replace("=", "-") or "default")
     folder.mkdir(parents=True, exist_ok=True)
-    for number in range(options.comparisons):
-        if not (path := folder / f"{number}.csv").exists():
+    paths = [folder / f"{number}.csv" for number in range(-(-options.comparisons // AT_ONCE))]
+    for number, path in enumerate(paths):
+        if not path.exists():
             with tempfile.TemporaryDirectory() as scratch:
-                write_table(path, verdicts(number, Path(scratch, "runs"), workloads, options.overrides))
-            print(f"Comparison {number + 1} of {options.comparisons}", flush=True)
-    table = pd.concat(pd.read_csv(folder / f"{number}.csv") for number in range(options.comparisons))
-    for name, rows in table.groupby("workload", sort=False):
-        print(name)
-        print(f"  The copies score {rows['copies'].mean():.4g}; told apart in {rate(rows['false_alarm'])}")
-        for worse in WORSE:
-            print(f"  {worse} scores {rows[worse].mean():.4g}; found in {rate(rows[f'{worse}_found'])}")
+                write_table(path, verdicts(number, Path(scratch, "runs"), [*WORKLOAD, *options.overrides]))
+            print(f"{(number + 1) * AT_ONCE} of {options.comparisons} comparisons", flush=True)
+    table = pd.concat(map(pd.read_csv, paths))
+    first, copy, short = table[["first", "copy", "short"]].mean()
+    print(f"The first scores {first:.4g} and its copy {copy:.4g}; told apart in {rate(table['copy_found'])}")
+    print(f"With fewer steps it scores {short:.4g}; found worse in {rate(table['short_found'])}")
 
 
 if __name__ == "__main__":

@@ -13,3 +13,4 @@ search:
   plateau: {low: 3.0, high: 3000.0}
   lr: {low: 2.0e-4, high: 0.06}
   adam_lr: {low: 2.0e-5, high: 0.02}
+  b2: {low: 0.9, high: 0.999, scale: complement, adaptive_only: true}

@@ -12,3 +12,4 @@ search:
   lr: {low: 1.0e-4, high: 0.1}
   b1: {low: 0.5, high: 0.98, scale: complement}
   weight_decay: {low: 1.0e-3, high: 1.0}
+  b2: {low: 0.9, high: 0.999, scale: complement, adaptive_only: true}

@@ -15,3 +15,4 @@ search:
   b3: {low: 0.98, high: 0.9999, scale: complement}
   slow_weight: {low: 1.0, high: 10.0}
   weight_decay: {low: 1.0e-3, high: 1.0}
+  b2: {low: 0.9, high: 0.999, scale: complement, adaptive_only: true}

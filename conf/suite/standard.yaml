@@ -2,4 +2,5 @@
 defaults:
   - quick
   - _self_
+budget: auto
 workloads: [standard_convex, standard_mlp, standard_cnn, standard_regression, standard_transformer]

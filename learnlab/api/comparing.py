@@ -29,9 +29,13 @@ from learnlab.studies.halving import rungs
 from learnlab.studies.loading import finished_tables
 from learnlab.studies.plan import Plan, Settings
 from learnlab.studies.planning import WorkloadComposer
+from learnlab.studies.reuse import find_stored
+from learnlab.studies.stored import stored_protocol
 from learnlab.terminal.verdicts import announcement, print_comparison
 from learnlab.training.execution import Work, waiting
 from learnlab.training.unused import warn_of
+
+BUDGET = 32  # candidates in a search, by default
 
 
 @library_call()
@@ -141,12 +145,12 @@ def _plan(config: DictConfig, folder: ComparisonFolder) -> Plan:
     for other in others:
         if not other.is_dir():
             raise Refusal(f"reuse names {other}, which is not a folder.")
-    settings = _settings(keys, stored)
-    each = (
-        1
-        + settings.searches * sum(rung.candidates for rung in rungs(settings)) * settings.tuning_seeds
-        + settings.seeds
+    results = None if keys.retrain or stored else find_stored(suite, arguments.config_dir, folder)
+    settings = _settings(
+        keys, stored.settings if stored else None, stored_protocol(results) if results else None
     )
+    tuned = sum(rung.candidates for rung in rungs(settings))
+    each = 1 + settings.searches * tuned * settings.tuning_seeds + settings.seeds
     if each * len(methods) * len(workloads) > MAX_TRIALS:
         cheaper = ", or tune only once with tuning=once" if settings.tuning == "each" else ""
         raise Refusal(
@@ -170,17 +174,24 @@ def _plan(config: DictConfig, folder: ComparisonFolder) -> Plan:
     )
 
 
-def _settings(keys: Keys, stored: Plan | None) -> Settings:
-    """`auto` is what the folder has already; in a new one, a search for each repeat."""
-    tuning = keys.tuning if keys.tuning != "auto" else stored.settings.tuning if stored else "each"
-    usual = stored.settings.tuning_seeds if stored else 1 if tuning == "each" else 2
-    values = {
-        "tuning": tuning,
-        "tuning_seeds": usual if keys.tuning_seeds == "auto" else keys.tuning_seeds,
-        "first_seed": keys.seed,
+def _settings(keys: Keys, earlier: Settings | None, of_suite: Settings | None) -> Settings:
+    """`auto` is what the folder has. For the tuner and the budget, it is next what the suite has stored."""
+    if keys.halving and keys.tuner == "adaptive":
+        raise Refusal(
+            "halving=true draws all its candidates at the start. Leave it out, or use tuner=random."
+        )
+    if keys.seconds and keys.grad_evals:
+        raise Refusal("Give seconds or grad_evals, not both: each sets the length of a run.")
+    tuning = keys.tuning if keys.tuning != "auto" else earlier.tuning if earlier else "each"
+    known = earlier or of_suite
+    usual = {
+        "tuning_seeds": earlier.tuning_seeds if earlier else 1 if tuning == "each" else 2,
+        "tuner": "random" if keys.halving else known.tuner if known else "adaptive",
+        "budget": known.budget if known else BUDGET,
     }
-    others = {key: getattr(keys, key) for key in ("budget", "seeds", "level", "reference", "halving")}
-    return construct(Settings, values | others, "")
+    values = {key: usual[key] if getattr(keys, key) == "auto" else getattr(keys, key) for key in usual}
+    values |= {key: getattr(keys, key) for key in ("seeds", "level", "reference", "halving", "seconds")}
+    return construct(Settings, values | {"tuning": tuning, "first_seed": keys.seed}, "")
 
 
 def _with_remembered_options(arguments: Arguments, config_dir: str, path: Path, trust: bool) -> Arguments:

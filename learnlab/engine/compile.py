@@ -25,6 +25,7 @@ from learnlab.engine.trial import Signature
 from learnlab.interfaces import Labelled, Optimizer
 
 CHUNK_SECONDS = 0.25  # how long progress, checkpoints and signals may wait
+KEPT_PROGRAMS = 32
 BLOCK_STEPS = 16
 BLOCK_BYTES = 2**33  # of the values that a block computes. A step of this size hides the cost of a call.
 
@@ -182,7 +183,7 @@ class Program:
         return jax.tree.map(lambda leaf: _shapes(leaf, self._placement.of_state(leaf)), state)
 
 
-program = functools.lru_cache(maxsize=32)(Program)
+program = functools.lru_cache(maxsize=KEPT_PROGRAMS)(Program)
 
 
 def compiler_options(signature: Signature, function: str) -> dict[str, Any]:

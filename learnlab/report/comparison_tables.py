@@ -5,7 +5,14 @@ import re
 import pandas as pd
 
 from learnlab.report.labels import key_label, metric_label
-from learnlab.report.precision import SCORE_PRECISION, Precision, has_ratios, ratio_text
+from learnlab.report.precision import (
+    SCORE_PRECISION,
+    Precision,
+    gain_text,
+    has_ratios,
+    multiple_text,
+    ratio_text,
+)
 from learnlab.report.remarks import Row, failure_word, verdict_text
 from learnlab.report.tables import Cell, Table, escape
 
@@ -29,12 +36,15 @@ def verdicts_table(rows: pd.DataFrame) -> Table:
             "Gradients\nto target": [_cost(row["grad_evals_to_target"]) for row in records],
         }
     )
-    shares = [*_MEAN, *_DIFFERENCE, "target", "detectable"] if metric.endswith("accuracy") else []
+    if rows["tuning_gain"].notna().any():
+        paper.insert(3, "Tuning\ngain", [gain_text(row, precision) for row in records])
+    in_percent = [*_MEAN, *_DIFFERENCE, "target", "detectable", "tuning_gain"]
+    shares = in_percent if metric.endswith("accuracy") else []
     details = [_settings(row["settings"]) for row in records]
     return Table("comparison", f"Verdicts on {metric_label(metric)}", rows, shares, paper, details=details)
 
 
-def workloads_table(verdicts: pd.DataFrame, overall: pd.DataFrame) -> Table:
+def workloads_table(verdicts: pd.DataFrame, overall: pd.DataFrame, step_costs: dict[str, float]) -> Table:
     """A row a method and a column a workload, with each column's leader in bold, and the overall score."""
     methods, columns = list(overall["method"]), {}
     for name, rows in verdicts.groupby("workload", sort=False):
@@ -56,8 +66,12 @@ def workloads_table(verdicts: pd.DataFrame, overall: pd.DataFrame) -> Table:
             ]
         }
     )
+    if step_costs:
+        paper["Step time"] = [Cell(multiple_text(step_costs.get(method))) for method in methods]
     frame = paper.map(lambda cell: cell.text).rename(columns=lambda name: name.replace("\n", ": ", 1))
-    frame = frame.rename(columns={"Method": "method", "Overall: score": "overall score"})
+    frame = frame.rename(
+        columns={"Method": "method", "Overall: score": "overall score", "Step time": "step time"}
+    )
     frame["verdict"] = list(overall["verdict"])
     return Table("comparison", "Each method on each workload", frame, paper=paper)
 

@@ -19,6 +19,8 @@ def key_label(key: str) -> str:
     """`optimizer.weight_decay` is "weight decay", and `regularizer.l2.weight` is "l2 weight"."""
     if key == "optimizer.lr":
         return "learning rate"
+    if key.startswith("optimizer.lr_scale."):
+        return f"{key.rpartition('.')[2]} lr scale"
     group, _, name = key.partition(".")
     return (name if name and group in ("optimizer", "regularizer", "train") else key).translate(
         str.maketrans("._", "  ")

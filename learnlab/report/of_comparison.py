@@ -25,14 +25,14 @@ from learnlab.runs.sweep import SweepFolder
 from learnlab.studies.folder import ComparisonFolder, Tables, stored_methods
 from learnlab.studies.measure import MONITORED, Measure
 from learnlab.studies.plan import Workload
-from learnlab.studies.profiles import ratios
+from learnlab.studies.profiles import ratios, step_costs
 from learnlab.studies.stored import StoredResults
 
 # What tuning saw, for each choice of `metric` that differs from a sweep's own order.
 _SELECTING = {"loss": ("val_loss", "objective"), "objective": ("objective",), "gap": ("gap",)}
 _SELECTING |= {metric: (f"val_{metric}", "val_loss") for metric in MONITORED}
 _NO_SECONDS = (
-    "Stored results have no seconds. To time the baselines on this machine, compare with retrain=true."
+    "Stored results have no seconds in their curves. To time the baselines here, compare with retrain=true."
 )
 BRIEF_SECONDS = 0.5
 _BRIEF = (
@@ -108,8 +108,14 @@ class ComparisonResult(Result):
     def _fill_overall(self, section: Section, tables: Tables) -> None:
         assert tables.overall is not None and tables.repeats is not None
         settings, repeats = self._plan.settings, tables.repeats
-        section.tables += [workloads_table(tables.comparison, tables.overall), overall_table(tables.overall)]
-        section.facts |= {"intervals": remarks.on_intervals(settings), "score": remarks.SCORE}
+        costs = step_costs(tables.timings)
+        section.tables += [
+            workloads_table(tables.comparison, tables.overall, costs),
+            overall_table(tables.overall),
+        ]
+        section.facts |= {"intervals": remarks.on_intervals(settings), "score": remarks.on_score(settings)}
+        if costs and tables.timings is not None:
+            section.facts["step time"] = remarks.on_step_time(tables.timings)
         if self._plan.suite and settings.reference:
             section.remarks.append(remarks.on_rank(tables.overall, settings))
         for row in tables.overall.to_dict("records"):
@@ -151,10 +157,12 @@ class ComparisonResult(Result):
         rows, settings = verdicts.frame, self._plan.settings
         section.tables.append(verdicts)
         section.remarks.append(remarks.on_cost(rows))
+        if rows["tuning_gain"].notna().any():
+            section.remarks.append(remarks.on_gain(settings))
         for row in rows.to_dict("records"):
-            section.notes += [
-                f"{row['method']}: {text}" for text in remarks.warnings(row, workload, settings)
-            ]
+            gain = remarks.on_tuning_gain(row, rows, Precision.of_verdicts(rows))
+            texts = filter(None, [gain, *remarks.warnings(row, workload, settings)])
+            section.notes += [f"{row['method']}: {text}" for text in texts]
             if text := remarks.on_power(row, Precision.of_verdicts(rows), settings):
                 section.remarks.append(f"{row['method']}: {text}")
         if not rows["failed"].all():
@@ -187,9 +195,10 @@ class ComparisonResult(Result):
         )
         section.charts.append(Chart("sensitivity", caption, draw))
         if self._tables and (budgets := self._tables.budgets) is not None and not self._plan.settings.halving:
+            which = "the first" if self._plan.settings.tuner == "adaptive" else "a random choice of"
             caption = (
-                "The best of a random choice of so many of a tuning's candidates, on average. Bands run from "
-                "the lowest repeat to the highest. A line that still climbs asks for a larger budget."
+                f"The best of {which} so many of a tuning's candidates, on average. Bands run from the "
+                "lowest repeat to the highest. A line that still improves asks for a larger budget."
             )
             own = budgets[budgets["workload"] == workload.name]
             section.charts.append(

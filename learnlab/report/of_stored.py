@@ -39,11 +39,16 @@ class StoredBaseline:
         ]
 
     def tuning_rows(self, measure: Measure) -> list[dict[str, Any]]:
-        """The settings and score of each stored run that tried one of the plan's candidates."""
-        rows, usual = [], dict(leaves(self._method.config))
+        """The settings and score of each stored run that tried one of the plan's candidates.
+
+        The plan lists only an adaptive search's first round, and the rest of it is known by its seed.
+        """
+        rows, usual, settings = [], dict(leaves(self._method.config)), self._plan.settings
+        searches = range(settings.searches if settings.tuner == "adaptive" else 0)
+        seeds = {seed for search in searches for seed in settings.search_seeds(search)}
         for run in (run for run in self._runs if run.stage == "tuning"):
-            candidate = {key: run.values.get(key, usual[key]) for key in self._method.space}
-            if any(candidate in search for search in self._method.candidates):
+            candidate = {key: run.values.get(key, usual.get(key)) for key in self._method.space}
+            if run.values["seed"] in seeds or any(candidate in search for search in self._method.candidates):
                 score = run.result.metrics.get(measure.selecting)
                 rows.append(candidate | {"score": score, "diverged": score is None})
         return rows

@@ -1,7 +1,7 @@
 """Writes a metric's means and intervals with the same precision all down a table."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -67,3 +67,12 @@ def _exponent(value: float) -> int:
 
 
 SCORE_PRECISION = Precision(1, 2)
+
+
+def gain_text(row: Mapping[Any, Any], precision: Precision) -> str:
+    """What more tuning is expected to gain, in the units of the scores beside it."""
+    return "" if pd.isna(gain := row["tuning_gain"]) else f"{precision.scale * gain:.2g}"
+
+
+def multiple_text(multiple: float | None) -> str:
+    return "" if multiple is None else f"{multiple:.1f}x"

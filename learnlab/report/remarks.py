@@ -12,21 +12,41 @@ from learnlab.report.precision import Precision
 from learnlab.studies.measure import Measure
 from learnlab.studies.plan import Method, Plan, Settings, Workload
 from learnlab.studies.profiles import MAX_RATIO
+from learnlab.studies.search import LEARNING_RATE
 from learnlab.studies.statistics import MAX_REPEATS, POWER, REFERENCE_FAILED, TIE
 from learnlab.studies.stored import StoredResults
 
 COST_TOLERANCE = 0.1  # how far a method's cost may be from the allowance without a warning
+SECONDS_TOLERANCE = 0.25
 Row = dict[Any, Any]  # of comparison.csv or overall.csv. Format 1 lacks the later columns.
 
-SCORE = (
-    "The overall score is for speed to each workload's target: 1 for the fewest gradient evaluations on all "
-    f"of them, 0 for {MAX_RATIO:g} times the fewest or more, or for missing the targets."
-)
+
+def on_score(settings: Settings) -> str:
+    cost = "seconds" if settings.seconds else "gradient evaluations"
+    return (
+        f"The overall score is for speed to each workload's target: 1 for the fewest {cost} on all of them, "
+        f"0 for {MAX_RATIO:g} times the fewest or more, or for missing the targets."
+    )
+
+
+def on_step_time(timings: pd.DataFrame) -> str:
+    text = "Step time is a multiple of the quickest method's."
+    is_mixed = timings["stored"].any() and not timings["stored"].all()
+    return f"{text} The stored methods' is scaled to this machine, and rough." if is_mixed else text
 
 
 def on_search(settings: Settings) -> str:
     seeds = "one seed" if settings.tuning_seeds == 1 else f"{settings.tuning_seeds} seeds"
-    return f"up to {settings.budget} candidates on {seeds}" + " with halving" * settings.halving
+    way = "with halving" if settings.halving else f"by the {settings.tuner} tuner"
+    return f"up to {settings.budget} candidates on {seeds} {way}"
+
+
+def on_gain(settings: Settings) -> str:
+    if settings.tuner == "adaptive":
+        return (
+            "Tuning gain is the tuner's estimate of what a larger budget could add to the validation score."
+        )
+    return "Tuning gain is what the second half of the budget added to the validation score."
 
 
 def on_intervals(settings: Settings) -> str:
@@ -112,6 +132,18 @@ def on_power(row: Row, precision: Precision, settings: Settings) -> str:
     return f"{found} To settle one of the size seen, raise seeds to about {total:.0f} ({more:.0f} more)."
 
 
+def on_tuning_gain(row: Row, rows: pd.DataFrame, precision: Precision) -> str:
+    """For a verdict that more tuning of the losing method might overturn."""
+    if row["verdict"] not in ("better", "worse"):
+        return ""
+    base = rows[rows["verdict"].isin(["best", "reference"])].iloc[0]
+    loser = row if row["verdict"] == "worse" else base
+    if not loser["tuning_gain"] > abs(row["difference"]):
+        return ""
+    gain = precision.number(loser["tuning_gain"]) + (" points" if precision.scale == 100 else "")
+    return f"More tuning could gain {loser['method']} {gain}, which exceeds the difference. Raise budget."
+
+
 def warnings(row: Row, workload: Workload, settings: Settings) -> Iterator[str]:
     method = next(method for method in workload.methods if method.name == row["method"])
     if row["diverged"]:
@@ -134,11 +166,14 @@ def warnings(row: Row, workload: Workload, settings: Settings) -> Iterator[str]:
         )
     if keys := row.get("undersampled"):
         yield (
-            f"For {_listing(keys)}, the best value was the outermost tried, and budget={settings.budget} is "
-            "too small to say whether better lies beyond. Raise budget."
+            f"For {_listing(keys)}, the best value was among the outermost tried, and "
+            f"budget={settings.budget} is too small to say whether better lies beyond. Raise budget."
         )
     if not method.config.get("optimizer"):
         yield "It fits by a solver of its own, so its cost is not held to the others'."
+    elif settings.seconds:
+        if not row["diverged"] and abs(row["seconds"] / settings.seconds - 1) > SECONDS_TOLERANCE:
+            yield f"It trained for {row['seconds']:.3g} s, of {settings.seconds:g} allowed."
     elif not row["diverged"] and abs(row["grad_evals"] / workload.grad_evals - 1) > COST_TOLERANCE:
         yield f"It spent {row['grad_evals']:,} gradient evaluations, of {workload.grad_evals:,} allowed."
     yield from _unlike_treatment(method, workload.methods)
@@ -154,9 +189,16 @@ def _unlike_treatment(method: Method, methods: list[Method]) -> Iterator[str]:
         ):
             rival = next(other.name for other in methods if key in other.space)
             yield f"{key} is tuned for {rival}, and not here. Give it a range: {_search_key(key)}."
+    scaled = [other.name for other in methods if _tunes_roles(other)]
+    if scaled and LEARNING_RATE in method.space and not _tunes_roles(method):
+        yield f"Learning rates by role are tuned for {scaled[0]}, and not here."
     warmed = [other.name for other in methods if _warms_up(other)]
     if warmed and method.config.get("optimizer") and not _warms_up(method):
         yield f"It has no warm-up, and {warmed[0]} has."
+
+
+def _tunes_roles(method: Method) -> bool:
+    return any(key.startswith("optimizer.lr_scale.") for key in method.space)
 
 
 def _warms_up(method: Method) -> bool:
@@ -166,7 +208,7 @@ def _warms_up(method: Method) -> bool:
 
 
 def _search_key(key: str) -> str:
-    node, _, name = key.rpartition(".")
+    node, _, name = key.partition(".") if key.startswith("optimizer.") else key.rpartition(".")
     return f"{node}.search.{name}"
 
 

@@ -119,15 +119,21 @@ def migrate_plan(stored: dict[str, Any], unnamed: str) -> dict[str, Any]:
             "first_format": 1,
             "finished": None,
         }
+    plan["settings"] = migrate_protocol(plan["settings"])
     for workload in plan["workloads"]:
         for method in workload["methods"]:
             method["config"] = migrate_config(method["config"])
     return plan
 
 
+def migrate_protocol(settings: dict[str, Any]) -> dict[str, Any]:
+    """Take a comparison's settings. Before format 4, and in stored results of format 1, tuning was random."""
+    return {"tuner": "random"} | settings
+
+
 def migrate_verdicts(table: "pd.DataFrame", unnamed: str) -> "pd.DataFrame":
     """Take comparison.csv. Format 1 names no workload, and formats 1 and 2 count no collapsed runs."""
-    later = {"workload": unnamed, "collapsed": 0, "failed": table["diverged"]}
+    later = {"workload": unnamed, "collapsed": 0, "failed": table["diverged"], "tuning_gain": float("nan")}
     return table.assign(**{name: value for name, value in later.items() if name not in table})
 
 

@@ -5,27 +5,37 @@ results have. So starting, resuming, growing and reusing are one thing.
 """
 
 import functools
-from collections.abc import Callable, Sequence
+import itertools
+import math
+from collections import defaultdict
+from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from learnlab.config.plain import Request
 from learnlab.config.setup import parse
 from learnlab.engine import scheduler
+from learnlab.engine.compile import KEPT_PROGRAMS
 from learnlab.errors import Refusal
 from learnlab.runs.sweep import SweepFolder, Sweeps
+from learnlab.studies.adaptive_tuning import AdaptiveTuning
 from learnlab.studies.entry import Entry
 from learnlab.studies.folder import ComparisonFolder, Tables
 from learnlab.studies.growth import changes_since
-from learnlab.studies.halving import rungs
+from learnlab.studies.halving import Rung, rungs
 from learnlab.studies.measure import Measure, shared_measure
 from learnlab.studies.other_folders import OtherFolders
 from learnlab.studies.plan import UNNAMED, Plan, naming
+from learnlab.studies.random_tuning import RandomTuning
 from learnlab.studies.reuse import Reuse
 from learnlab.studies.scoring import Confirmed, Outcome, tables
-from learnlab.studies.tuning import Tuned
+from learnlab.studies.search import Candidate, size
+from learnlab.studies.tuning import Tuned, stages
 from learnlab.training.execution import Work, prepare_jobs
 from learnlab.training.jobs import Job, load_data, make_jobs, reload_data
 from learnlab.training.unused import warn_of_unused_settings
+
+ENTRIES_AT_ONCE = 3 * KEPT_PROGRAMS // 4
 
 # Trains prepared work, under a title, as part of any sweeps given.
 Runner = Callable[[str, Work, Sweeps], None]
@@ -39,12 +49,14 @@ class Comparison:
         self.changes = changes_since(folder, plan)
         load, self.entries, self.measures = functools.cache(load_data), list[Entry](), dict[str, Measure]()
         self.reuse, self._to_train = Reuse(plan, folder, load), list[Entry]()
+        self._listed = defaultdict[Path, list[Request]](list)  # each sweep's runs, over the stages so far
+        self.outcomes: list[Outcome] = []  # of each entry, once it has run
         for workload in plan.workloads:
             entries = []
             for method in workload.methods:
                 with naming(method.name, workload.name):
                     stored = self.reuse.of(workload, method)
-                    entries.append(entry := Entry(plan, folder, workload, method, load, stored.runs))
+                    entries.append(entry := Entry(plan, folder, workload, method, load, stored))
                     if not stored.is_complete:
                         entry.require_room_for(rungs(plan.settings)[0].divisor)
                         scheduler.plan([job.trial for job in entry.jobs])  # refuses what will not fit
@@ -71,8 +83,14 @@ class Comparison:
     def trials(self) -> int:
         """Of the methods whose runs are not all stored."""
         settings = self.plan.settings
+
+        def distinct(entry: Entry, search: list[Candidate]) -> float:
+            return (
+                len(set(map(repr, search))) if settings.tuner == "random" else size(entry.method.dimensions)
+            )
+
         tuned = sum(
-            min(len(set(map(repr, search))), rung.candidates if entry.can_be_shortened else settings.budget)
+            int(min(distinct(entry, search), rung.candidates if entry.can_be_shortened else settings.budget))
             for entry in self._to_train
             for search in entry.method.candidates
             for rung in rungs(settings)
@@ -82,54 +100,90 @@ class Comparison:
         return tuned * settings.tuning_seeds + others
 
     def run(self, runner: Runner) -> Tables:
-        """Each stage runs for all entries together, so that a cluster's queue is seldom waited for."""
-        entries, settings = self.entries, self.plan.settings
-        measures = [self.measures[entry.workload.name] for entry in entries]
-        self._stage(runner, "Pilots", [entry.pilot_requests() for entry in entries], [])
+        """Each stage runs for many entries together, so that a cluster's queue is seldom waited for.
 
-        tuned = [Tuned(entry.method, settings, own) for entry, own in zip(entries, measures, strict=True)]
-        self._tune(runner, tuned)
+        They are few enough that their compiled programs stay in memory from one round to the next.
+        """
+        stored, waiting, outcomes = self.stored_entries, self._to_train, dict[Entry, Outcome]()
+        parts = max(1, math.ceil(len(waiting) / ENTRIES_AT_ONCE))
+        for part in range(parts):
+            entries = waiting[part * len(waiting) // parts : (part + 1) * len(waiting) // parts]
+            entries += stored if part == 0 else []
+            prefix = f"Part {part + 1} of {parts}. " if parts > 1 else ""
+            found = self._outcomes(functools.partial(_with_prefix, runner, prefix), entries)
+            outcomes |= dict(zip(entries, found, strict=True))
+        self.outcomes = [outcomes[entry] for entry in self.entries]
+        return tables(self.plan, self.measures, self.outcomes, self.folder.path, self.reuse.step_seconds)
 
-        final = [entry.confirming_requests(own.chosen) for entry, own in zip(entries, tuned, strict=True)]
-        self._stage(runner, "Confirming", final, [entry.final for entry in entries])
-        outcomes = [
-            Outcome(
-                entry.workload,
-                entry.method,
-                own,
-                [Confirmed(r, entry.result(r), measure, entry.jobs[0].trivial()) for r in requests],
-            )
-            for entry, measure, own, requests in zip(entries, measures, tuned, final, strict=True)
-        ]
-        return tables(self.plan, self.measures, outcomes, self.folder.path)
+    def _outcomes(self, runner: Runner, entries: list[Entry]) -> list[Outcome]:
+        self._pilot(runner, {entry: entry.pilot_requests() for entry in entries})
+        tuned = {entry: self._tuner_of(entry) for entry in entries}
+        for number, stage in enumerate(planned := stages(self.plan.settings), 1):
+            title = "Tuning" if stage.divisor == 1 else f"Tuning at 1/{stage.divisor} of the length"
+            if self.plan.settings.tuner == "adaptive" and len(planned) > 1:
+                title = f"Tuning, round {number} of {len(planned)}"
+            self._tune(runner, title, tuned, stage)
 
-    def _tune(self, runner: Runner, tuned: list[Tuned]) -> None:
-        for count, divisor in rungs(self.plan.settings):
-            searches = [
-                own.leading(count) if entry.can_be_shortened else entry.method.candidates * (divisor == 1)
-                for entry, own in zip(self.entries, tuned, strict=True)
-            ]
-            wanted = [e.tuning_requests(own, divisor) for e, own in zip(self.entries, searches, strict=True)]
-            title = "Tuning" if divisor == 1 else f"Tuning at 1/{divisor} of the length"
-            self._stage(runner, title, wanted, [entry.sweep_of(divisor) for entry in self.entries])
-            for entry, own, tried, requests in zip(self.entries, tuned, searches, wanted, strict=True):
-                own.add(tried, [entry.result(request) for request in requests], divisor)
+        final = {entry: entry.confirming_requests(own.chosen) for entry, own in tuned.items()}
+        self._stage(runner, "Confirming", final, lambda entry: entry.final)
+        outcomes = []
+        for entry, requests in final.items():
+            measure, trivial = self.measures[entry.workload.name], entry.jobs[0].trivial()
+            runs = [Confirmed(request, entry.result(request), measure, trivial) for request in requests]
+            outcomes.append(Outcome(entry.workload, entry.method, tuned[entry], runs))
+        return outcomes
+
+    def _tuner_of(self, entry: Entry) -> Tuned:
+        arguments = entry.method, self.plan.settings, self.measures[entry.workload.name]
+        if self.plan.settings.tuner == "random":
+            return RandomTuning(*arguments)
+        return AdaptiveTuning(*arguments, entry.accepts, entry.stored_searches)
+
+    def _pilot(self, runner: Runner, wanted: dict[Entry, list[Request]]) -> None:
+        # Another folder's seconds may be another machine's.
+        self._stage(runner, "Pilots", wanted, None, may_copy=not self.plan.settings.seconds)
+
+    def _tune(self, runner: Runner, title: str, tuned: dict[Entry, Tuned], stage: Rung) -> None:
+        searches = {
+            entry: own.propose(stage.candidates)
+            if entry.can_be_shortened or not self.plan.settings.halving
+            else entry.method.candidates * (stage.divisor == 1)
+            for entry, own in tuned.items()
+        }
+        pilots = {entry: entry.admit(list(itertools.chain(*own))) for entry, own in searches.items()}
+        if any(pilots.values()):
+            self._pilot(runner, pilots)
+        wanted = {entry: entry.tuning_requests(own, stage.divisor) for entry, own in searches.items()}
+        self._stage(runner, title, wanted, lambda entry: entry.sweep_of(stage.divisor))
+        for entry, own in tuned.items():
+            own.add(searches[entry], [entry.result(request) for request in wanted[entry]], stage.divisor)
 
     def _stage(
-        self, runner: Runner, title: str, wanted: list[list[Request]], folders: Sequence[SweepFolder]
+        self,
+        runner: Runner,
+        title: str,
+        wanted: dict[Entry, list[Request]],
+        sweep_of: Callable[[Entry], SweepFolder] | None,
+        may_copy: bool = True,
     ) -> None:
-        """`wanted` has each entry's runs, among which equal candidates share one."""
-        distinct = [
-            list({request.path: request for request in own if not entry.is_stored(request)}.values())
-            for entry, own in zip(self.entries, wanted, strict=True)
-        ]
-        jobs = make_jobs([request for own in distinct for request in own], functools.cache(reload_data))
-        owners = [entry for entry, own in zip(self.entries, distinct, strict=True) for _ in own]
+        """Train each entry's `wanted` runs, among which equal candidates share one."""
+        distinct = {
+            entry: list({request.path: request for request in own if not entry.is_stored(request)}.values())
+            for entry, own in wanted.items()
+        }
+        jobs = make_jobs(list(itertools.chain(*distinct.values())), functools.cache(reload_data))
+        owners = [entry for entry, own in distinct.items() for _ in own]
         for entry, job in zip(owners, jobs, strict=True):
             _require_same(entry, job.checksums, "while the comparison ran", "Put it back, and resume.")
-        if copied := self._others.copy_equal_runs(jobs):
+        if may_copy and (copied := self._others.copy_equal_runs(jobs)):
             title = f"{title}, with {copied} runs taken from other folders"
-        runner(title, prepare_jobs(jobs), [pair for pair in zip(folders, distinct, strict=False) if pair[1]])
+        sweeps = []
+        for entry, own in distinct.items():
+            if own and sweep_of:
+                listed = self._listed[(folder := sweep_of(entry)).path]
+                listed += own
+                sweeps.append((folder, listed))
+        runner(title, prepare_jobs(jobs), sweeps)
 
     def _require_the_earlier_inputs(self, entry: Entry) -> None:
         """Each run is checked in its turn. The first is checked here, before anything is written."""
@@ -139,6 +193,10 @@ class Comparison:
 
     def _jobs(self) -> list[tuple[Entry, Job]]:
         return [(entry, job) for entry in self.entries for job in entry.jobs]
+
+
+def _with_prefix(runner: Runner, prefix: str, title: str, work: Work, sweeps: Sweeps) -> None:
+    runner(prefix + title, work, sweeps)
 
 
 def _require_same(entry: Entry, checksums: list[Any], when: str, remedy: str) -> None:

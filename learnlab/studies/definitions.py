@@ -15,7 +15,7 @@ from learnlab.config.overrides import mended, spelled
 from learnlab.config.plain import leaves
 from learnlab.errors import Refusal, suggest, unknown_key
 from learnlab.files import CONF, absolute
-from learnlab.settings import Auto, Component, Count, Seed, construct
+from learnlab.settings import Auto, Component, Count, Positive, Seed, construct
 from learnlab.studies.plan import UNNAMED, Metric
 
 
@@ -32,7 +32,8 @@ class Keys(Component):
     reuse: tuple[str, ...] | str | None
     reference: str | None
     tuning: Literal["auto", "each", "once"]
-    budget: Count
+    tuner: Literal["auto", "adaptive", "random"]
+    budget: Count | Auto
     halving: bool
     tuning_seeds: Count | Auto
     seeds: Any  # these two are checked with the plan's settings
@@ -41,6 +42,7 @@ class Keys(Component):
     metric: Metric
     target: float | dict[str, float] | None
     grad_evals: Count | None
+    seconds: Positive | None
     trust: bool
 
 

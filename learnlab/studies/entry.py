@@ -1,14 +1,15 @@
 """One method on one workload: the runs that each stage wants of it, all at the workload's cost.
 
-A pilot run measures what a step costs in gradient evaluations, which sets how many steps the method gets.
+A pilot run measures what a step costs, in gradient evaluations or seconds, which sets how many
+steps the method gets.
 """
 
 import itertools
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from learnlab.config.overrides import typed_keys
 from learnlab.config.plain import Request, identity
@@ -19,17 +20,19 @@ from learnlab.runs.sweep import SweepFolder
 from learnlab.studies.folder import ComparisonFolder
 from learnlab.studies.halving import rungs
 from learnlab.studies.plan import Method, Plan, Workload
-from learnlab.studies.results import RunResult, result_in
+from learnlab.studies.results import RunResult, result_in, step_seconds
+from learnlab.studies.reuse import Reusable
 from learnlab.studies.search import Candidate, Range
 from learnlab.studies.stored import lookup_key, own_values
 from learnlab.training.jobs import Job, make_jobs
 
 CURVE_POINTS = 10  # the fewest evaluations in a confirming run, unless train.eval_every is set
 SHORT_EVAL_EXAMPLES = 256
+_ALONE = {"train.width": 1}
 
 
 class Entry:
-    """Making one checks every candidate's config and reads the data. `stored` runs need no training."""
+    """Making one reads the data and checks the plan's candidates. `stored` runs need no training."""
 
     def __init__(
         self,
@@ -38,29 +41,51 @@ class Entry:
         workload: Workload,
         method: Method,
         load: Load,
-        stored: Mapping[str, RunResult],
+        stored: Reusable,
     ) -> None:
-        self.workload, self.method, self._stored = workload, method, stored
+        self.workload, self.method, self._stored = workload, method, stored.runs
+        self.stored_searches = stored.searches
         self.tuning, self.final = folder.tuning(workload, method), folder.final(workload, method)
-        self._plan, self._folder = plan, folder
-        self._candidates = {repr(c): c for search in method.candidates for c in search}
-        self.jobs = self._checked(list(self._candidates.values()), load)
-        self._trials = {key: job.trial for key, job in zip(self._candidates, self.jobs, strict=True)}
+        self._plan, self._folder, self._load = plan, folder, load
+        first = list({repr(c): c for search in method.candidates for c in search}.values())
+        self.jobs = self._checked(first[:1] if stored.is_complete else first)
         self._discrete = [
-            key
-            for key, span in method.dimensions.items()
-            if (not isinstance(span, Range) or span.whole)
-            # Outside the optimizer, a setting only scales a step's cost, unless there are rounds too.
-            and (key.startswith("optimizer.") or self.jobs[0].trial.period)
+            key for key, span in method.dimensions.items() if not isinstance(span, Range) or span.whole
         ]
-        self._pilots = {} if method.own_length else self._planned_pilots(load)
+        self._trials: dict[str, Trial] = {}  # by the discrete settings, on which alone a step's cost depends
+        self._pilots: dict[str, tuple[Request, Trial]] = {}
         self._paces: dict[Path, float] = {}  # the steps that the allowance pays for, by pilot
+        self.admit(first)
+
+    def accepts(self, candidate: Candidate) -> bool:
+        """Whether the method takes these settings. Beyond its ranges it may not."""
+        try:
+            self._checked([candidate])
+        except Refusal:
+            return False
+        return True
+
+    def admit(self, candidates: list[Candidate]) -> list[Request]:
+        """Prepare to make runs of these candidates. Returns the pilots that they add."""
+        known = len(self._pilots)
+        for candidate in candidates:
+            if (key := self._discrete_part(candidate)) not in self._trials:
+                self._trials[key] = self._checked([candidate])[0].trial
+                if (
+                    not self.method.own_length
+                    and repr(piloted := self._piloted_as(candidate)) not in self._pilots
+                ):
+                    self._pilots[repr(piloted)] = self._planned_pilot(piloted)
+        return self.pilot_requests()[known:]
 
     def is_stored(self, request: Request) -> bool:
         return self._stored_result(request) is not None
 
     def result(self, request: Request) -> RunResult:
-        return self._stored_result(request) or result_in(request.path)
+        if stored := self._stored_result(request):
+            return stored
+        result, trivial = result_in(request.path), self.jobs[0].trivial()
+        return result._replace(useless=trivial is not None and not trivial.is_beaten(result.metrics))
 
     def pilot_requests(self) -> list[Request]:
         return [request for request, _ in self._pilots.values()]
@@ -101,7 +126,7 @@ class Entry:
         """A run for each repeat, of the candidate that its search chose."""
         settings, train, wanted = self._plan.settings, self.method.config["train"], []
         # Alone on its device, a run has seconds of its own, and bits that no other trial's presence changes.
-        alone = {"train.width": 1} if settings.tuning == "each" and train["width"] == "auto" else {}
+        alone = _ALONE if settings.seconds or (settings.tuning == "each" and train["width"] == "auto") else {}
         for repeat in range(settings.seeds):
             candidate = chosen[settings.search_of(repeat)]
             every = self._period(candidate, is_tuning=False)
@@ -118,7 +143,7 @@ class Entry:
         return [request if self.is_stored(request) else next(placed) for request in wanted]
 
     def _tuning_keys(self, candidate: Candidate, divisor: int) -> dict[str, Any]:
-        every, trial = self._period(candidate, is_tuning=True), self._trials[repr(candidate)]
+        every, trial = self._period(candidate, is_tuning=True), self._trials[self._discrete_part(candidate)]
         if divisor == 1:
             return {"train.eval_every": every}
         steps = _shortened(self._affordable_steps(candidate), trial, divisor, self.method.name)
@@ -140,10 +165,10 @@ class Entry:
         is_given = train.get("patience") or "train.eval_every" in typed_keys(self.method.overrides)
         return (train["eval_every"] or own) if is_given else min(train["eval_every"] or own, own)
 
-    def _checked(self, candidates: list[Candidate], load: Load) -> list[Job]:
+    def _checked(self, candidates: list[Candidate]) -> list[Job]:
         """A shared warm-up is left out, since it will be scaled to a length that is not known yet."""
         unscaled = {key: 0 for key in self.method.shares if key.endswith("warmup")}
-        return make_jobs([self._as_request(Path(), c | unscaled) for c in candidates], load)
+        return make_jobs([self._as_request(Path(), c | unscaled) for c in candidates], self._load)
 
     def _request(self, candidate: Candidate, seed: int, more: dict[str, Any]) -> Request:
         values = {"train.steps": self._affordable_steps(candidate)} | more | candidate | {"seed": seed}
@@ -152,53 +177,67 @@ class Entry:
     def _as_request(self, path: Path, values: dict[str, Any]) -> Request:
         return self.method.request(path, values, self._plan.config_dir)
 
+    def _discrete_part(self, candidate: Candidate) -> str:
+        return repr([candidate[key] for key in self._discrete])
+
     def _piloted_as(self, candidate: Candidate) -> Candidate:
         """The candidate whose pilot stands for this one: the first, with this one's discrete settings."""
-        return self.method.candidates[0][0] | {key: candidate[key] for key in self._discrete}
+        # Outside the optimizer, a setting only scales a step's gradient evaluations, unless there are rounds.
+        are_all_measured = self.jobs[0].trial.period or self._plan.settings.seconds
+        keys = [key for key in self._discrete if are_all_measured or key.startswith("optimizer.")]
+        return self.method.candidates[0][0] | {key: candidate[key] for key in keys}
 
-    def _planned_pilots(self, load: Load) -> dict[str, tuple[Request, Trial]]:
-        piloted = {repr(c): c for c in map(self._piloted_as, self._candidates.values())}
-        pilots: dict[str, tuple[Request, Trial]] = {}
-        jobs = self._checked(list(piloted.values()), load)
-        for (key, candidate), job in zip(piloted.items(), jobs, strict=True):
-            period = job.trial.period or 1
-            # No method spends less than one gradient of its batch on a step.
-            most = self.workload.grad_evals // _batch_cost(job.trial)
-            steps = max(period, most - most % period)
-            every = period * -(-steps // (period * CURVE_POINTS))
-            length = {"train.steps": steps, "train.eval_every": every, "seed": self._plan.settings.first_seed}
-            request = self._as_request(Path(), candidate | length)
-            taken = [other.path for other, _ in pilots.values()]
-            pilots[key] = request._replace(path=self._pilot_folder(request, taken)), job.trial
-        return pilots
+    def _planned_pilot(self, candidate: Candidate) -> tuple[Request, Trial]:
+        trial, settings = self._checked([candidate])[0].trial, self._plan.settings
+        period = trial.period or 1
+        # No method spends less than one gradient of its batch on a step.
+        most = self.workload.grad_evals // _batch_cost(trial)
+        steps = max(period, most - most % period)
+        every = period * -(-steps // (period * CURVE_POINTS))
+        values = {"train.steps": steps, "train.eval_every": every, "seed": settings.first_seed}
+        request = self._as_request(Path(), candidate | values | (_ALONE if settings.seconds else {}))
+        return request._replace(path=self._pilot_folder(request, self.pilot_requests())), trial
 
-    def _pilot_folder(self, request: Request, taken: list[Path]) -> Path:
+    def _pilot_folder(self, request: Request, others: list[Request]) -> Path:
         """The folder that has this pilot already, or the first that is free."""
         folders = (self._folder.pilot(self.workload, self.method, number) for number in itertools.count(1))
         return next(
             folder.path
             for folder in folders
-            if folder.path not in taken
+            if all(folder.path != other.path for other in others)
             and identity(folder.config() or request.config) == identity(request.config)
         )
 
     def _affordable_steps(self, candidate: Candidate) -> int:
-        trial, allowed = self._trials[repr(candidate)], self.workload.grad_evals
+        trial, seconds = self._trials[self._discrete_part(candidate)], self._plan.settings.seconds
         if self.method.own_length:
             return trial.budget.steps
         request, pilot = self._pilots[repr(self._piloted_as(candidate))]
         if request.path not in self._paces:
-            taken, spent = self.result(request).history()[["step", "grad_evals"]].to_numpy().T
-            beyond = allowed * taken[-1] / max(1, spent[-1])  # for a pilot that diverged before spending it
-            self._paces[request.path] = np.interp(allowed, spent, taken, right=beyond)
+            history = self.result(request).history()
+            self._paces[request.path] = (
+                seconds / step_seconds(history)
+                if seconds
+                else _steps_within(self.workload.grad_evals, history)
+            )
         steps = int(self._paces[request.path] * _batch_cost(pilot) / _batch_cost(trial) + 1e-6)
         period = trial.period or 1
+        if steps < period and seconds:
+            raise Refusal(
+                f"seconds={seconds:g} is too short for {self.method.name} to train at all. Raise it."
+            )
         if steps < period:
             raise Refusal(
-                f"{allowed:,} gradient evaluations do not pay for one round of {self.method.name}. Raise "
-                "train.epochs."
+                f"{self.workload.grad_evals:,} gradient evaluations do not pay for one round of "
+                f"{self.method.name}. Raise train.epochs."
             )
         return steps - steps % period
+
+
+def _steps_within(grad_evals: int, pilot: pd.DataFrame) -> float:
+    taken, spent = pilot[["step", "grad_evals"]].to_numpy().T
+    beyond = grad_evals * taken[-1] / max(1, spent[-1])  # for a pilot that diverged before spending them
+    return float(np.interp(grad_evals, spent, taken, right=beyond))
 
 
 def _shortened(steps: int, trial: Trial, divisor: int, method: str) -> int:

@@ -35,6 +35,7 @@ class Tables(NamedTuple):
     repeats: pd.DataFrame | None  # a row for each confirming run
     budgets: pd.DataFrame | None  # the expected validation score after each number of candidates
     overall: pd.DataFrame | None  # a row for each method, if there are several workloads
+    timings: pd.DataFrame | None = None  # the seconds of a step, for each workload and method
 
 
 def stored_methods(repeats: pd.DataFrame, workload: str) -> set[str]:
@@ -109,15 +110,16 @@ class ComparisonFolder:
         rows = {
             "comparison": len(plan.methods),
             "repeats": len(plan.methods) * plan.settings.seeds,
-            "budgets": sum(len(method.candidates[0]) for method in plan.methods),
+            "budgets": sum(plan.settings.budget if method.space else 1 for method in plan.methods),
             "overall": len(plan.extent.methods),
+            "timings": len(plan.methods),
         }
         due = {"comparison": True, "repeats": is_new, "budgets": is_new, "overall": len(plan.workloads) > 1}
         names = [*plan.extent.methods, *plan.extent.workloads]
         try:
             comparison, *others = (
                 self._read(self._table(name), rows[name], names)
-                if due[name] or self._table(name).exists()
+                if due.get(name) or self._table(name).exists()
                 else None
                 for name in Tables._fields
             )

@@ -32,7 +32,7 @@ def fitted_to(folder: ComparisonFolder, plan: Plan) -> Plan:
             f"{folder.path} holds a comparison of format 1, which tuned fewer settings and cannot grow. "
             "Finish it with `learnlab resume`, or choose another folder."
         )
-    for key in ("tuning", "tuning_seeds", "first_seed", "halving"):
+    for key in ("tuning", "tuning_seeds", "first_seed", "halving", "tuner", "seconds"):
         _require_equal(folder.path, key.removeprefix("first_"), stored.settings, plan.settings, key)
     finished = stored.extent if folder.is_finished() else stored.finished
     if finished:

@@ -7,10 +7,9 @@ from pathlib import Path
 
 from learnlab.errors import Refusal
 from learnlab.studies.plan import Method
-from learnlab.studies.search import Range, as_node
+from learnlab.studies.search import LEARNING_RATE, Range, as_node
 from learnlab.training.jobs import make_jobs, reload_data
 
-_LR = "optimizer.lr"
 _ACCEPTED = 1e-30  # a learning rate at which any optimizer can be prepared
 
 
@@ -19,10 +18,10 @@ def within_max_lr(method: Method, is_given: bool) -> Method:
 
     The limit may depend on other searched keys, such as a penalty's weight, so each candidate has its own.
     """
-    if not isinstance(span := method.dimensions.get(_LR), Range):
+    if not isinstance(span := method.dimensions.get(LEARNING_RATE), Range):
         return method
     drawn = [candidate for search in method.candidates for candidate in search]
-    requests = [method.request(Path(), candidate | {_LR: _ACCEPTED}, None) for candidate in drawn]
+    requests = [method.request(Path(), candidate | {LEARNING_RATE: _ACCEPTED}, None) for candidate in drawn]
     trials = [job.trial for job in make_jobs(requests, functools.cache(reload_data))]
     limits = [_rounded_down(trial.parts.optimizer.max_lr(trial.problem)) for trial in trials]
     if min(limits) >= span.high:
@@ -36,11 +35,15 @@ def within_max_lr(method: Method, is_given: bool) -> Method:
         replace(span, low=span.low * (1 if is_given else high / span.high), high=high)
         for high in (min(limit, span.high) for limit in limits)
     ]
-    moved = (c | {_LR: own.value(span.share(c[_LR]))} for c, own in zip(drawn, spans, strict=True))
+    moved = (
+        c | {LEARNING_RATE: own.value(span.share(c[LEARNING_RATE]))}
+        for c, own in zip(drawn, spans, strict=True)
+    )
     low, high = min(own.low for own in spans), max(own.high for own in spans)
     return replace(
         method,
-        space=method.space | {_LR: as_node(replace(span, low=low, high=high, capped=high < span.high))},
+        space=method.space
+        | {LEARNING_RATE: as_node(replace(span, low=low, high=high, capped=high < span.high))},
         candidates=[[next(moved) for _ in search] for search in method.candidates],
     )
 

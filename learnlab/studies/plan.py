@@ -1,4 +1,4 @@
-"""A comparison's plan: all that it depends on, so that it resumes without composing or drawing again."""
+"""A comparison's plan: all that it depends on, so that it resumes without composing again."""
 
 import contextlib
 import copy
@@ -16,14 +16,15 @@ from learnlab.config.overrides import spelled, split
 from learnlab.config.plain import Request
 from learnlab.errors import Refusal
 from learnlab.runs.migrate import migrate_plan
-from learnlab.settings import Component, Count, Seed, construct
+from learnlab.settings import Component, Count, Positive, Seed, construct
 from learnlab.studies.search import Candidate, Space, dimension
 
-FORMAT = 3
+FORMAT = 4
 UNNAMED = "default"  # the one workload of a comparison that names none
 
 Metric = Literal["auto", "accuracy", "auc", "f1", "loss", "bits_per_byte", "objective", "gap"]
 Tuning = Literal["each", "once"]
+Tuner = Literal["adaptive", "random"]
 
 
 class Settings(Component):
@@ -36,7 +37,11 @@ class Settings(Component):
     first_seed: Seed
     level: Annotated[float, pydantic.Field(gt=0, lt=1)]
     reference: str | None
+    tuner: Tuner = "adaptive"
     halving: bool = False
+    seconds: Positive | None = (
+        None  # of training in each run, where runs are equal in that and not in gradients
+    )
 
     @property
     def searches(self) -> int:
@@ -63,7 +68,7 @@ class Method(Component):
     overrides: list[str]  # for `learnlab train`
     config: dict[str, Any]
     space: dict[str, dict[str, Any]]
-    candidates: list[list[Candidate]]  # of each search
+    candidates: list[list[Candidate]]  # of each search. The adaptive tuner's are its first round.
     own_length: bool = False  # whether its config says how long it runs, and not the workload's allowance
     shares: dict[str, float] = dataclasses.field(default_factory=dict)  # settings as shares of a run's steps
 

@@ -4,6 +4,7 @@ A workload's overrides and the command line's are shared by all methods. A metho
 the parts which it chooses, and its own overrides win.
 """
 
+import functools
 from pathlib import Path
 from typing import Any, cast
 
@@ -18,11 +19,13 @@ from learnlab.errors import Refusal
 from learnlab.interfaces import Model, Optimizer
 from learnlab.settings import Component, keys_of, locate
 from learnlab.solvers.solver import Solver
+from learnlab.studies.bayesian import first_round
 from learnlab.studies.definitions import KEYS, Keys, MethodDefinition, WorkloadDefinition
 from learnlab.studies.lr_limit import within_max_lr
 from learnlab.studies.measure import MONITORED
 from learnlab.studies.plan import Method, Settings, Workload, naming
-from learnlab.studies.search import Choices, Range, as_node, candidates, search_space
+from learnlab.studies.search import LEARNING_RATE, as_node, candidates
+from learnlab.studies.spaces import gives_a_range, role_ranges, tuned_space
 from learnlab.training.jobs import make_jobs, reload_data
 from learnlab.training.unused import warn_of
 
@@ -48,6 +51,7 @@ class WorkloadComposer:
         self._shared = _monitoring(self._shared, definition.metric)
         self._unused = set(self._shared)
         self._chosen: dict[tuple[str, ...], Config] = {}  # composing takes a tenth of a second
+        self._load_data = functools.cache(reload_data)
         with naming(None, name):
             self._plain_run = self._compose_plain_run()
             self._allowance, self._steps = self._plain_cost()
@@ -83,7 +87,7 @@ class WorkloadComposer:
             "regularizer": {},
         }
         parts["train"] = self._plain_run["train"] | {"limit_lr": False, "optimum": False}
-        trial = make_jobs([Request(Path(), self._plain_run | parts, [])], reload_data)[0].trial
+        trial = make_jobs([Request(Path(), self._plain_run | parts, [])], self._load_data)[0].trial
         batch = trial.budget.batch_size or trial.problem.size or 1
         if not self._keys.grad_evals:
             return trial.budget.steps * batch, trial.budget.steps
@@ -108,9 +112,13 @@ class WorkloadComposer:
         shared = [word for word in shared if group_of(word) not in chosen or _applies(word, options)]
         self._unused -= set(shared)
         overrides, config = self._without_leftovers(_last_of_each([*shared, *own]), own, optimizer)
-        space = self._space(config, overrides, definition, is_solver)
-        if "optimizer.lr" in space:  # a candidate's rate is given
+        is_adaptive = settings.tuner == "adaptive"
+        space = tuned_space(config, overrides, definition, is_solver, is_adaptive)
+        if LEARNING_RATE in space:  # a candidate's rate is given
             config["train"]["limit_lr"] = False
+        if is_adaptive:
+            space |= role_ranges(config, overrides, space, self._load_data)
+        draw = first_round if is_adaptive else candidates
         seeds = [settings.search_seeds(search)[0] for search in range(settings.searches)]
         method = Method(
             name=name,
@@ -118,12 +126,12 @@ class WorkloadComposer:
             overrides=overrides,
             config=config,
             space={key: as_node(span) for key, span in space.items()},
-            candidates=[candidates(space, settings.budget, seed) for seed in seeds],
+            candidates=[draw(space, settings.budget, seed) for seed in seeds],
             own_length=is_solver or bool(set(LENGTH_KEYS).intersection(map(key_of, own))),
             shares=self._shares(config, {*map(key_of, own), *space}, optimizer) if optimizer else {},
         )
         if optimizer and optimizer.max_lr is not Optimizer.max_lr:
-            return within_max_lr(method, is_given=any(_gives_a_range(w, "optimizer.lr") for w in overrides))
+            return within_max_lr(method, is_given=any(gives_a_range(w, LEARNING_RATE) for w in overrides))
         return method
 
     def _without_leftovers(
@@ -143,35 +151,6 @@ class WorkloadComposer:
             if f"{group}.{name}" not in map(key_of, words)
         ]
         return ([*words, *leftovers], self._compose([*words, *leftovers])) if leftovers else (words, config)
-
-    def _space(
-        self, config: Config, overrides: list[str], definition: MethodDefinition, is_solver: bool
-    ) -> dict[str, Range | Choices]:
-        """What is tuned: the optimizer or solver, the parts that the method chooses, and any typed range.
-
-        A regularizer or a model that the workload chooses is part of the problem. A key that is set is fixed.
-        """
-        groups = {"optimizer", "schedule", *(key_of(word) for word in definition.overrides)}
-        groups |= {"model", "regularizer"} if is_solver else set()
-        own = [*definition.overrides, *definition.amendments]
-
-        def is_tuned(key: str) -> bool:
-            for words in (own, overrides):  # a method's own range wins over a shared value
-                if key in map(key_of, words):
-                    return False
-                if any(_gives_a_range(word, key) for word in words):
-                    return True
-            return key.partition(".")[0] in groups
-
-        space = {key: span for key, span in search_space(config).items() if is_tuned(key)}
-        for key, span in search_space(config).items():
-            if isinstance(span, Range) and span.replaces:
-                other = f"{key.rpartition('.')[0]}.{span.replaces}"
-                is_chosen = any(key_of(word) == other or _gives_a_range(word, other) for word in overrides)
-                space.pop(key if is_chosen else other, None)
-        if timing := [key for key in space if key in (*LENGTH_KEYS, "train.eval_every", "seed")]:
-            raise Refusal(f"{timing[0]} cannot be searched: the comparison sets it for every run.")
-        return space
 
     def _shares(self, config: Config, own: set[str], optimizer: Any) -> dict[str, float]:
         """The shared warm-up and length of decay, as shares of the run, under this method's keys for them."""
@@ -244,13 +223,6 @@ def _applies(word: str, options: Config) -> bool:
     group, *path = (part for part in key_of(word).split(".") if part != "search")
     node = options.get(group) or {}
     return not path or path[0] in node or ("_target_" in node and path[0] in _names(node, group))
-
-
-def _gives_a_range(word: str, key: str) -> bool:
-    """Whether an override sets `key`'s range, a part of it, or a whole `search` that holds it."""
-    typed = key_of(word).split(".")
-    path = [part for part in typed if part != "search"]
-    return "search" in typed and all(a == b for a, b in zip(path, key.split("."), strict=False))
 
 
 def _names(node: Config, group: str) -> set[str]:

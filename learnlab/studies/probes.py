@@ -8,6 +8,7 @@ processors round differently.
 import dataclasses
 from pathlib import Path
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import nnx
@@ -16,8 +17,9 @@ from jax import Array
 from learnlab.config.plain import Request, identity
 from learnlab.config.setup import Load
 from learnlab.data.dataset import Dataset, Split, Stored
-from learnlab.engine.device import compilation_cache
+from learnlab.engine.device import compilation_cache, computing_in
 from learnlab.engine.group import TrialGroup
+from learnlab.engine.trial import Trial
 from learnlab.interfaces import Model, Schema
 from learnlab.studies.plan import Method
 from learnlab.studies.search import Candidate
@@ -25,6 +27,7 @@ from learnlab.training.jobs import Job, make_jobs
 
 TOLERANCE = 2e-5  # relative. Rounding moves the probes of suite=quick by less than 1e-6.
 _SCORES = ("grad_evals", "objective", "gap", "val_loss", "test_loss")
+TIMINGS = 50
 _TOKENS, _CLASSES = 4, 5
 
 
@@ -67,6 +70,7 @@ class Probes:
 
     def __init__(self, load: Load) -> None:
         self._load, self._found = load, dict[str, tuple[Job, list[float]]]()
+        self._seconds: dict[str, float] = {}
 
     def of_workload(self, method: Method) -> tuple[Job, list[float]]:
         """Plain SGD on the data, model, loss and regularizers of this method's config."""
@@ -76,6 +80,15 @@ class Probes:
             "train": method.config["train"] | {"steps": 8, "eval_every": 8, "limit_lr": False},
         }
         return self._run(Request(Path(), method.config | plain, []))
+
+    def step_seconds(self, method: Method) -> float:
+        """The least time that a step of the workload's probe takes here."""
+        job = self.of_workload(method)[0]
+        if (key := identity(job.request.config)) not in self._seconds:
+            with compilation_cache(), computing_in(job.trial.problem.precision):
+                arrays = jax.device_put(job.trial.arrays())
+                self._seconds[key] = min(_timed_step(job.trial, arrays) for _ in range(TIMINGS))
+        return self._seconds[key]
 
     def of_method(self, method: Method, settings: Candidate) -> list[float]:
         """The method's optimizer and schedule on a toy problem, for long enough that its steps decay."""
@@ -112,10 +125,19 @@ class Probes:
         return self._found[key]
 
 
+def _timed_step(trial: Trial, arrays: list[Array]) -> float:
+    group = TrialGroup([trial], arrays)
+    group.start()
+    before = group.position(0).seconds["train"]
+    group.take_steps(trial.budget.steps)
+    return (group.position(0).seconds["train"] - before) / group.step
+
+
 def probe_settings(method: Method) -> Candidate:
     """The middle of each range, at which a setting such as weight decay has an effect."""
     spans = method.dimensions.items()
-    return {key: span.value(0.5) for key, span in spans if key.startswith(("optimizer.", "schedule."))}
+    own = {key: span.value(0.5) for key, span in spans if key.startswith(("optimizer.", "schedule."))}
+    return {key: value for key, value in own.items() if not key.startswith("optimizer.lr_scale.")}
 
 
 def agree(stored: list[float], found: list[float]) -> bool:

@@ -23,9 +23,19 @@ def ratios(repeats: pd.DataFrame, cost: str) -> pd.DataFrame:
     return costs.div(least, axis="index").mask(costs.eq(least, axis="index"), 1.0).fillna(np.inf)
 
 
+def step_costs(timings: pd.DataFrame | None) -> dict[str, float]:
+    """Each method's time for a step over the quickest method's, as a geometric mean over the workloads."""
+    if timings is None:
+        return {}
+    seconds = timings.pivot(index="workload", columns="method", values="step_seconds")
+    means = np.exp(np.log(seconds).mean(skipna=False)).dropna()
+    return dict(means / means.min()) if len(means) > 1 else {}
+
+
 def overall_table(repeats: pd.DataFrame, settings: Settings) -> pd.DataFrame:
-    """A row a method, the best first, from the cost in gradient evaluations."""
-    points = ((MAX_RATIO - ratios(repeats, "grad_evals_to_target")) / (MAX_RATIO - 1)).clip(lower=0)
+    """A row a method, the best first, from the cost in which the runs are equal."""
+    cost = "seconds_to_target" if settings.seconds else "grad_evals_to_target"
+    points = ((MAX_RATIO - ratios(repeats, cost)) / (MAX_RATIO - 1)).clip(lower=0)
     scores = points.groupby("repeat").mean()
     diverged = set(repeats["method"][repeats["diverged"]])
     # Hits and misses can agree by luck. A ratio that is greater by 1 on one workload is the step assumed.

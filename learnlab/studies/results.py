@@ -15,6 +15,12 @@ class RunResult(NamedTuple):
     ran_alone_on: str | None = None  # the kind of device, if its seconds are its own
     stored_run: int | None = None  # its number in the stored results
     collapsed: bool = False  # by its own record
+    useless: bool = False  # whether it fits the training data no better than the trivial predictor
+
+
+def step_seconds(history: pd.DataFrame) -> float:
+    """The time of a training step: the median over the stretches between a run's evaluations."""
+    return float((history["seconds"].diff() / history["step"].diff()).median())
 
 
 def result_in(path: Path) -> RunResult:

@@ -4,7 +4,9 @@ They hold for a method on a workload while its config, data, code and probes are
 that the comparison wants is taken from them if it is there. So a larger protocol trains only what it adds.
 """
 
+import math
 from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,10 +20,12 @@ from learnlab.studies.folder import ComparisonFolder
 from learnlab.studies.plan import Method, Plan, Workload
 from learnlab.studies.probes import Probes, agree, probe_settings
 from learnlab.studies.results import RunResult
-from learnlab.studies.stored import Baseline, StoredResults, StoredRun, lookup_key
+from learnlab.studies.stored import Baseline, StoredResults, StoredRun, StoredSearch, lookup_key, searches_in
 from learnlab.training.jobs import Job
+from learnlab.training.recorder import environment
 
-_PROTOCOL = ("tuning", "tuning_seeds", "budget", "halving")
+_OF_A_SEARCH = ("tuner", "tuning", "tuning_seeds", "first_seed")
+_PROTOCOL = ("tuner", "tuning", "tuning_seeds", "budget", "halving")
 
 
 class Reusable(NamedTuple):
@@ -29,12 +33,14 @@ class Reusable(NamedTuple):
 
     runs: dict[str, RunResult]  # by `lookup_key`
     is_complete: bool  # whether it has nothing left to train
+    searches: Sequence[StoredSearch] = ()  # the adaptive ones that this comparison's would repeat
 
 
 class Reuse:
     def __init__(self, plan: Plan, folder: ComparisonFolder, load: Load) -> None:
         self._plan, self._probes = plan, Probes(load)
-        self.results = None if plan.retrain else _stored_results(plan, folder)
+        self.results = None if plan.retrain or plan.settings.seconds else _stored_results(plan, folder)
+        self._held: dict[tuple[str, str], Baseline] = {}
         # For each line to be said, the workloads on which it is true of each method.
         self._lines: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
 
@@ -53,13 +59,33 @@ class Reuse:
         if lack := self._why_incomplete(baseline, workload, method, runs):
             line = f"are trained here where the stored results lack them: {lack}."
             self._lines[line][method.name].append(workload.name)
-        return Reusable({lookup_key(run.values): run.result for run in runs}, not lack)
+        there, here = self.results.protocol, self._plan.settings
+        is_repeated = all(getattr(there, key) == getattr(here, key) for key in _OF_A_SEARCH)
+        is_repeated &= (baseline.space, baseline.grad_evals) == (method.space, workload.grad_evals)
+        self._held[workload.name, method.name] = baseline
+        searches = searches_in(runs, method, there) if is_repeated and here.tuner == "adaptive" else []
+        return Reusable({lookup_key(run.values): run.result for run in runs}, not lack, searches)
+
+    def step_seconds(self, workload: Workload, method: Method, device_here: str | None) -> float:
+        """A stored baseline's time for a step. NaN where it says nothing of the device that others ran on.
+
+        Beside such runs it is scaled to this machine, by the time that the workload's probe takes.
+        """
+        baseline = self._held.get((workload.name, method.name))
+        if not baseline or not baseline.step_seconds or not baseline.probe_seconds:
+            return math.nan
+        if device_here is None:
+            return baseline.step_seconds
+        if not baseline.device == device_here == environment()["device"]:
+            return math.nan
+        return baseline.step_seconds * self._probes.step_seconds(method) / baseline.probe_seconds
 
     def explanations(self) -> list[str]:
         """A line for each reason why baselines are trained."""
         plan, lines = self._plan, []
         if plan.suite and not self.results:
             why = "retrain=true" if plan.retrain else f"suite={plan.suite} has no stored results"
+            why = "seconds are compared" if plan.settings.seconds else why
             lines.append(f"The baselines are trained here, since {why}.")
         for line, found in self._lines.items():
             methods = defaultdict(list)
@@ -87,7 +113,7 @@ class Reuse:
                 return f"the range of {key} differs"
         usual = baseline.config
         tried = [{key: run.values.get(key, usual.get(key)) for key in method.space} for run in runs]
-        if any(candidate not in tried for search in method.candidates for candidate in search):
+        if here.tuner == "random" and any(c not in tried for search in method.candidates for c in search):
             return "this version of SciPy draws other candidates"
         return None
 
@@ -139,14 +165,19 @@ def _portable_checksum(job: Job) -> str | None:
     return None if is_generated else job.data_checksum
 
 
-def _stored_results(plan: Plan, folder: ComparisonFolder) -> StoredResults | None:
+def find_stored(suite: str | None, config_dir: str | None, folder: ComparisonFolder) -> Path | None:
     """The folder's own copy; or else those beside the suite's YAML file, the user's before learnlab's."""
-    if plan.suite is None:
+    if suite is None:
         return None
-    if StoredResults.exist_in(folder.stored):
-        try:
-            return StoredResults(folder.stored)
-        except Damage as damage:
-            raise Damage(f"{damage} Delete {folder.stored}, and it is copied again.") from damage
-    places = [Path(root) / "suite" / plan.suite for root in (plan.config_dir, CONF) if root]
-    return next((StoredResults(place) for place in places if StoredResults.exist_in(place)), None)
+    places = [folder.stored, *(Path(root) / "suite" / suite for root in (config_dir, CONF) if root)]
+    return next((place for place in places if StoredResults.exist_in(place)), None)
+
+
+def _stored_results(plan: Plan, folder: ComparisonFolder) -> StoredResults | None:
+    place = find_stored(plan.suite, plan.config_dir, folder)
+    try:
+        return StoredResults(place) if place else None
+    except Damage as damage:
+        if place != folder.stored:
+            raise
+        raise Damage(f"{damage} Delete {folder.stored}, and it is copied again.") from damage

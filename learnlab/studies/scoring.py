@@ -1,6 +1,7 @@
 """From a comparison's finished runs to its tables."""
 
 import math
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,7 +16,7 @@ from learnlab.studies.folder import Tables
 from learnlab.studies.measure import Measure, is_of_classes
 from learnlab.studies.plan import Method, Plan, Settings, Workload
 from learnlab.studies.profiles import overall_table
-from learnlab.studies.results import RunResult
+from learnlab.studies.results import RunResult, step_seconds
 from learnlab.studies.search import Candidate
 from learnlab.studies.statistics import paired_table
 from learnlab.studies.tuning import Tuned
@@ -31,6 +32,8 @@ _FIRST_COLUMNS = [
     *("metric", "settings", "grad_evals", "target", "grad_evals_to_target", "diverged", "tuning_diverged"),
     *("at_edge", "workload"),
 ]
+
+StoredSeconds = Callable[[Workload, Method, str | None], float]  # see `Reuse.step_seconds`
 
 
 class Confirmed:
@@ -97,7 +100,13 @@ def mark_collapsed(runs: list[Confirmed], measure: Measure) -> None:
         run.collapsed = is_behind and not own.is_beaten(run.metrics)
 
 
-def tables(plan: Plan, measures: dict[str, Measure], outcomes: list[Outcome], root: Path) -> Tables:
+def tables(
+    plan: Plan,
+    measures: dict[str, Measure],
+    outcomes: list[Outcome],
+    root: Path,
+    stored_seconds: StoredSeconds,
+) -> Tables:
     settings, several = plan.settings, len(plan.workloads) > 1
     verdicts, repeats, budgets = [], [], []
     for workload in plan.workloads:
@@ -111,7 +120,23 @@ def tables(plan: Plan, measures: dict[str, Measure], outcomes: list[Outcome], ro
     if plan.suite is None:
         by_repeat = by_repeat.drop(columns="stored_run")
     overall = overall_table(by_repeat, settings) if several else None
-    return Tables(pd.concat(verdicts, ignore_index=True), by_repeat, pd.DataFrame(budgets), overall)
+    timings = _timings(outcomes, stored_seconds)
+    return Tables(pd.concat(verdicts, ignore_index=True), by_repeat, pd.DataFrame(budgets), overall, timings)
+
+
+def _timings(outcomes: list[Outcome], stored_seconds: StoredSeconds) -> pd.DataFrame:
+    """The time of a step in each method's quickest confirming run, of those that had a device alone."""
+    devices = {run.ran_alone_on for outcome in outcomes for run in outcome.runs} - {None}
+    rows = []
+    for workload, method, _, runs in outcomes:
+        timed = [step_seconds(run.history) for run in runs if run.ran_alone_on]
+        if len(devices) > 1 or not method.config.get("optimizer"):
+            seconds = math.nan
+        else:
+            seconds = min(timed) if timed else stored_seconds(workload, method, next(iter(devices), None))
+        is_stored = not timed and math.isfinite(seconds)
+        rows.append((workload.name, method.name, float(f"{seconds:.3g}"), is_stored))
+    return pd.DataFrame(rows, columns=["workload", "method", "step_seconds", "stored"])
 
 
 def _default_target(outcomes: list[Outcome], measure: Measure, decides_the_overall_score: bool) -> float:
@@ -181,7 +206,10 @@ def _details(outcome: Outcome, measure: Measure, settings: Settings, target: flo
         "fixed": _listed(_fixed(outcome, runs[typical[middle]])),
         "widen": " ".join(widen.values()),
         "undersampled": " ".join(key for key in tuned.undersampled() if key not in widen),
-    }
+        "tuning_gain": float(f"{np.mean(tuned.gains()):.3g}"),
+    } | (
+        {"seconds": np.median([run.history["seconds"].iloc[-1] for run in runs])} if settings.seconds else {}
+    )
 
 
 def _fixed(outcome: Outcome, run: Confirmed) -> dict[str, Any]:

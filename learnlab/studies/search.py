@@ -16,10 +16,13 @@ from learnlab.errors import Refusal
 from learnlab.settings import Component, construct, locate, schemas
 
 EDGE = 0.05  # the share of a range, at either end, that counts as its edge
+ENDS = ("low", "high")
+LEARNING_RATE = "optimizer.lr"
+MAX_DECADES = 9  # by which an end of a logarithmic range may expand
 
 # Each scale's map to the line on which draws are uniform, and back.
 _SCALES: dict[str, tuple[Any, Any]] = {
-    "linear": (float, float),
+    "linear": (np.float64, np.float64),
     "log": (np.log, np.exp),
     "complement": (lambda value: -np.log1p(-value), lambda place: -np.expm1(-place)),  # log(1 - value)
 }
@@ -32,6 +35,27 @@ class Range(Component):
     whole: bool = False  # set for an integer setting
     capped: bool = False  # set where the optimizer accepts no value above `high`
     replaces: str | None = None  # a setting that is tuned in its place if an override gives it, or its range
+    expands: tuple[str, ...] = ()  # the ends, `low` or `high`, that the adaptive tuner may search beyond
+    adaptive_only: bool = False  # whether tuner=random leaves the setting as it is
+
+    @property
+    def reach(self) -> tuple[float, float]:
+        """The least and the greatest share of the range that may be tried."""
+        if self.scale == "log":
+            low, high = self.low / 10**MAX_DECADES, self.high * 10**MAX_DECADES
+        elif self.scale == "complement":
+            low, high = min(self.low, 0.0), 1 - (1 - self.high) / 100
+        else:
+            low, high = 2 * self.low - self.high, 2 * self.high - self.low
+            low = max(low, 0.0) if self.low >= 0 else low
+        return (
+            self.share(low) if "low" in self.expands else 0.0,
+            self.share(high) if "high" in self.expands and not self.capped else 1.0,
+        )
+
+    def is_last_possible(self, end: str) -> bool:
+        """Whether the setting takes no value beyond this end."""
+        return self.low == (1 if self.whole else 0) if end == "low" else self.capped
 
     def value(self, share: float) -> float:
         """The value that far along the range, to four digits, so that it can be typed again."""
@@ -46,7 +70,8 @@ class Range(Component):
             round(1 - float(f"{1 - exact:.4g}"), 12) if self.scale == "complement" else float(f"{exact:.4g}")
         )
 
-    def share(self, value: float) -> float:
+    def share(self, value: Any) -> Any:
+        """The inverse of `value`, for a number or an array."""
         forth = _SCALES[self.scale][0]
         return (forth(value) - forth(self.low)) / (forth(self.high) - forth(self.low))
 
@@ -74,11 +99,14 @@ def search_space(config: Config, prefix: str = "") -> dict[str, Range | Choices]
 def dimension(node: Any, key: str) -> Range | Choices:
     """One entry of a search space. Choices replace a range, which an override cannot take away."""
     if isinstance(node, Mapping) and node.get("choices") is not None:
-        return construct(Choices, {k: v for k, v in node.items() if k not in ("low", "high", "scale")}, key)
+        of_range = ("low", "high", "scale", "expands", "adaptive_only")
+        return construct(Choices, {k: v for k, v in node.items() if k not in of_range}, key)
     found = construct(Range, node, key)
     undefined = (found.scale == "log" and found.low <= 0) or (found.scale == "complement" and found.high >= 1)
     if found.low >= found.high or undefined:
         raise Refusal(f"{key} needs low < high, above 0 on a log scale and below 1 on a complement one.")
+    if not set(found.expands) <= set(ENDS):
+        raise Refusal(f"{key}.expands must list ends of the range, as in [low,high].")
     if found.whole and (found.scale == "complement" or math.ceil(found.low) > found.high):
         raise Refusal(f"{key} is for whole numbers. Give a range that holds some, on a log or linear scale.")
     return found
@@ -87,10 +115,28 @@ def dimension(node: Any, key: str) -> Range | Choices:
 def as_node(span: Range | Choices) -> dict[str, Any]:
     """The inverse of `dimension`."""
     return {
-        key: value
+        key: list(value) if key == "expands" else value
         for key, value in dataclasses.asdict(span).items()
-        if key not in ("capped", "replaces") or value
+        if key not in ("capped", "replaces", "expands", "adaptive_only") or value
     }
+
+
+def size(space: Space) -> float:
+    """How many different candidates there are: infinitely many, unless every hyperparameter is discrete."""
+
+    def values(span: Range | Choices) -> float:
+        if isinstance(span, Choices):
+            return len(set(map(repr, span.choices)))
+        return (
+            math.floor(span.high) - math.ceil(span.low) + 1 if span.whole and not span.expands else math.inf
+        )
+
+    return math.prod(map(values, space.values()))
+
+
+def primary_keys(space: Space) -> set[str]:
+    """Those to which a score is presumed sensitive: all but an optimizer's other hyperparameters."""
+    return {key for key in space if key == LEARNING_RATE or not key.startswith("optimizer.")} or set(space)
 
 
 def candidates(space: Space, budget: int, seed: int) -> list[Candidate]:

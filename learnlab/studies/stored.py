@@ -1,4 +1,4 @@
-"""A suite's stored results: what each run of its baselines scored, with no checkpoints and no seconds.
+"""A suite's stored results: what each run of its baselines scored, with no checkpoints.
 
 about.json   the command, versions and hardware; the protocol; what each baseline's runs depend on
 runs.csv     a row a run: the keys in which it differs from its method's config, and its final metrics
@@ -9,6 +9,7 @@ import dataclasses
 import functools
 import hashlib
 import json
+import math
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,13 +20,13 @@ from learnlab.config.plain import Config, leaves
 from learnlab.errors import Damage
 from learnlab.files import read_table, write_json, write_table, write_text
 from learnlab.runs.folder import read_versioned
-from learnlab.runs.migrate import migrate_config
+from learnlab.runs.migrate import migrate_config, migrate_protocol
 from learnlab.settings import Component, Count, construct
 from learnlab.studies.plan import Method, Metric, Settings
 from learnlab.studies.results import RunResult
 from learnlab.studies.search import Candidate
 
-FORMAT = 1
+FORMAT = 2
 ABOUT, TABLES = "about.json", ("runs.csv", "curves.csv")
 _OF_EVERY_RUN = ("seed", "train.steps", "train.eval_every")
 
@@ -44,6 +45,10 @@ class Baseline(Component):
     probe_settings: Candidate
     method_probe: list[float]  # see learnlab.studies.probes
     workload_probe: list[float]
+    # Format 1 has none of these.
+    device: str | None = None
+    step_seconds: float | None = None  # of its quickest confirming run
+    probe_seconds: float | None = None  # of a step of the workload's probe, by which machines are compared
 
 
 class Provenance(Component):
@@ -58,12 +63,18 @@ class StoredRun(NamedTuple):
     result: RunResult
 
 
+class StoredSearch(NamedTuple):
+    candidates: list[Candidate]  # in the order in which they were tried
+    chosen: Candidate
+    gain: float  # see `Tuned.gains`
+
+
 class StoredResults:
     def __init__(self, path: Path) -> None:
         self.path, where = path, str(path / ABOUT)
         about = read_versioned(path / ABOUT, FORMAT)
         self.provenance = construct(Provenance, about.get("provenance"), f"{where}: provenance")
-        self.protocol = construct(Settings, about.get("protocol"), f"{where}: protocol")
+        self.protocol = stored_protocol(path)
         baselines = [construct(Baseline, node, f"{where}: baselines") for node in about.get("baselines", ())]
         self.baselines = {(baseline.workload, baseline.method): _migrated(baseline) for baseline in baselines}
         self._runs = read_table(path / "runs.csv", dtype=str, keep_default_na=False)
@@ -84,7 +95,8 @@ class StoredResults:
             cells = {str(name): json.loads(cell) for name, cell in row.items() if cell}
             values = {key: value for key, value in cells.items() if key == "seed" or "." in key}
             metrics = {name: value for name, value in cells.items() if name not in values}
-            result = RunResult(metrics, functools.partial(self._history, number), stored_run=number)
+            history, useless = functools.partial(self._history, number), metrics.pop("useless", 0)
+            result = RunResult(metrics, history, stored_run=number, useless=bool(useless))
             runs.append(StoredRun(stage, values, result))
         return runs
 
@@ -96,6 +108,29 @@ class StoredResults:
     def _history(self, run: int) -> pd.DataFrame:
         rows = self._curves[self._curves["run"] == run]
         return rows.drop(columns="run").dropna(axis="columns", how="all").reset_index(drop=True)
+
+
+def stored_protocol(path: Path) -> Settings:
+    node = read_versioned(path / ABOUT, FORMAT).get("protocol")
+    node = migrate_protocol(node) if isinstance(node, dict) else node
+    return construct(Settings, node, f"{path / ABOUT}: protocol")
+
+
+def searches_in(runs: list[StoredRun], method: Method, protocol: Settings) -> list[StoredSearch]:
+    """The searches that made one baseline's stored runs."""
+    usual, searches = dict(leaves(method.config)), []
+
+    def settings(run: StoredRun) -> Candidate:
+        return {key: run.values.get(key, usual.get(key)) for key in method.space}
+
+    for search in range(protocol.searches):
+        seed, fresh = protocol.search_seeds(search)[0], protocol.confirming_seed(search)
+        tried = [settings(run) for run in runs if run.stage == "tuning" and run.values["seed"] == seed]
+        final = next(run for run in runs if run.stage == "final" and run.values["seed"] == fresh)
+        searches.append(
+            StoredSearch(tried, settings(final), final.result.metrics.get("tuning_gain", math.nan))
+        )
+    return searches
 
 
 def _migrated(baseline: Baseline) -> Baseline:

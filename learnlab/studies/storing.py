@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -11,12 +12,14 @@ from learnlab.errors import Refusal
 from learnlab.files import read_json, write_json
 from learnlab.settings import construct
 from learnlab.studies.comparison import Comparison
+from learnlab.studies.entry import Entry
 from learnlab.studies.measure import Measure
 from learnlab.studies.probes import Probes
-from learnlab.studies.results import RunResult
+from learnlab.studies.results import RunResult, step_seconds
 from learnlab.studies.reuse import described, why_stale
 from learnlab.studies.stored import Baseline, Provenance, StoredRun, own_values, write_results
 from learnlab.training.jobs import reload_data
+from learnlab.training.recorder import environment
 
 _DRAWN = ("gap", "train_loss", "val_loss", "val_accuracy")  # in a report
 
@@ -25,7 +28,8 @@ class Storing:
     """Make one before the comparison trains. It refuses a folder whose runs another code began."""
 
     def __init__(self, comparison: Comparison) -> None:
-        self._comparison, probes = comparison, Probes(functools.cache(reload_data))
+        self._comparison = comparison
+        self._probes = probes = Probes(functools.cache(reload_data))
         entries, folder = list(comparison.plan.entries()), comparison.folder
         began = folder.path / ".baselines.json"
         nodes = read_json(began) if folder.exists() else []
@@ -52,18 +56,33 @@ class Storing:
         write_results(path, provenance, self._comparison.plan.settings, list(self._runs()))
 
     def _runs(self) -> Iterator[tuple[Baseline, StoredRun]]:
-        for entry in self._comparison.entries:
-            baseline = self._baselines[entry.workload.name, entry.method.name]
-            measure = self._comparison.measures[entry.workload.name]
+        settings = self._comparison.plan.settings
+        for entry, outcome in zip(self._comparison.entries, self._comparison.outcomes, strict=True):
+            baseline, measure = self._timed(entry), self._comparison.measures[entry.workload.name]
+            gains = outcome.tuned.gains()
             stages = {
                 "pilot": entry.pilot_requests(),
                 "tuning": [request for sweep in entry.tuning_sweeps() for request in sweep.requests()],
                 "final": entry.final.requests(),
             }
             for stage, requests in stages.items():
-                for request in requests:
+                for number, request in enumerate(requests):
                     result = _kept(entry.result(request), stage, measure)
+                    if stage == "final" and math.isfinite(gain := gains[settings.search_of(number)]):
+                        result.metrics["tuning_gain"] = gain
                     yield baseline, StoredRun(stage, own_values(entry.method, request.config), result)
+
+    def _timed(self, entry: Entry) -> Baseline:
+        baseline = self._baselines[entry.workload.name, entry.method.name]
+        runs = [entry.result(request) for request in entry.final.requests()]
+        if any(run.ran_alone_on != environment()["device"] for run in runs):
+            return baseline
+        return dataclasses.replace(
+            baseline,
+            device=runs[0].ran_alone_on,
+            step_seconds=float(f"{min(step_seconds(run.history()) for run in runs):.3g}"),
+            probe_seconds=float(f"{self._probes.step_seconds(entry.method):.3g}"),
+        )
 
 
 def _kept(result: RunResult, stage: str, measure: Measure) -> RunResult:
@@ -72,6 +91,7 @@ def _kept(result: RunResult, stage: str, measure: Measure) -> RunResult:
     if measure.sign > 0:
         names.append("val_loss")  # it decides between equal accuracies
     metrics = {name: result.metrics[name] for name in names if result.metrics.get(name) is not None}
+    metrics |= {"useless": 1} if stage == "tuning" and result.useless else {}
     if stage == "tuning" and measure.selecting in metrics:
         return RunResult(metrics, pd.DataFrame)
     history = result.history()

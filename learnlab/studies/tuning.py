@@ -1,20 +1,27 @@
-"""What a method's tuning found: each search's choice, the worth of the budget, and ranges that fall short.
+"""A method's tuning under either tuner: what each stage tries, what is chosen, and how well it was tuned.
 
 Nothing here reads a test metric.
 """
 
+from abc import ABC, abstractmethod
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy
 
+from learnlab.studies.bayesian import FIRST_ROUND, LATER_ROUND
+from learnlab.studies.halving import Rung, rungs
 from learnlab.studies.measure import Measure
 from learnlab.studies.plan import Method, Settings
 from learnlab.studies.results import RunResult
-from learnlab.studies.search import Candidate, Range, at_edge
+from learnlab.studies.search import Candidate
 
-TREND_LEVEL = 0.01  # the chance of seeing a trend at an end of a range where there is none
-NEAR = 0.1  # the share of a range within which a candidate has tried its end
+
+def stages(settings: Settings) -> list[Rung]:
+    """The adaptive tuner's rounds, or the random one's rungs. Each is trained as one batch."""
+    if settings.tuner == "random":
+        return rungs(settings)
+    ends = [0, *range(FIRST_ROUND, settings.budget, LATER_ROUND), settings.budget]
+    return [Rung(int(count), 1) for count in np.diff(ends)]
 
 
 class Tried(NamedTuple):
@@ -23,94 +30,57 @@ class Tried(NamedTuple):
     candidate: Candidate
     diverged: int
     score: float  # the mean, in which a run that diverged has its untrained model's
-    order: tuple[
-        float, ...
-    ]  # the least is the best; one that halving left behind comes after those that went on
+    order: tuple[float, ...]  # the least is the best. Those that halving left behind come last.
+    useless: bool = False  # see `RunResult`
 
 
-class Tuned:
-    """`add` gives it the runs: once, or with halving for each rung."""
+class Tuned(ABC):
+    """At each of the `stages`, `propose` gives every search's candidates, and `add` takes their runs."""
 
     def __init__(self, method: Method, settings: Settings, measure: Measure) -> None:
         self._space, self._measure, self._settings = method.dimensions, measure, settings
         # Accuracies on a small split often tie. With tuning=once, the first of them is taken.
         self._tie_break = "val_loss" if settings.tuning == "each" and measure.sign > 0 else measure.selecting
-        self._searches = [[Tried(c, 0, np.nan, (np.inf,)) for c in search] for search in method.candidates]
+        self._first, self._searches = method.candidates, [list[Tried]() for _ in method.candidates]
 
+    @abstractmethod
+    def propose(self, count: int) -> list[list[Candidate]]: ...
+
+    @abstractmethod
     def add(self, searches: list[list[Candidate]], runs: list[RunResult], divisor: int) -> None:
         """`runs` has one for each search, candidate and tuning seed, in that order."""
-        remaining, seeds = iter(runs), range(self._settings.tuning_seeds)
-        for held, candidates in zip(self._searches, searches, strict=False):
-            tried = {repr(c): self._tried(c, [next(remaining) for _ in seeds], divisor) for c in candidates}
-            held[:] = [tried.get(repr(earlier.candidate), earlier) for earlier in held]
-
-    def leading(self, count: int) -> list[list[Candidate]]:
-        """The best of each search so far, in their own order. With halving, no candidate is there twice."""
-        found = []
-        for search in self._searches:
-            distinct = (
-                list({repr(t.candidate): t for t in search}.values()) if self._settings.halving else search
-            )
-            best = sorted((tried.order, number) for number, tried in enumerate(distinct))[:count]
-            found.append([distinct[number].candidate for number in sorted(number for _, number in best)])
-        return found
 
     @property
+    @abstractmethod
     def chosen(self) -> list[Candidate]:
-        return [min(search, key=lambda tried: tried.order).candidate for search in self._searches]
+        """Of each search."""
+
+    @abstractmethod
+    def expected_scores(self) -> np.ndarray:
+        """For each search, the best validation score that 1, 2, ... candidates give."""
+
+    @abstractmethod
+    def gains(self) -> list[float]:
+        """For each search: by how much more tuning is expected to improve its validation score."""
+
+    @abstractmethod
+    def ends_to_widen(self) -> dict[str, str]:
+        """`low` or `high`, for each key whose range holds the method back."""
+
+    @abstractmethod
+    def undersampled(self) -> list[str]:
+        """The keys whose best values may lie beyond what the budget reached."""
 
     @property
     def diverged(self) -> int:
         """How many of the candidates' longest runs did."""
         return sum(sum({repr(t.candidate): t.diverged for t in search}.values()) for search in self._searches)
 
-    def expected_scores(self) -> np.ndarray:
-        """For each search, the mean validation score of the best of 1, 2, ... of its candidates.
-
-        With halving only the last is known, since most candidates have no score at full length.
-        """
-        ranked = [
-            [t.score for t in sorted(search, key=lambda tried: tried.order)] for search in self._searches
-        ]
-        if self._settings.halving:
-            return np.array([[np.nan] * (len(scores) - 1) + scores[:1] for scores in ranked])
-        return np.array([expected_best(np.array(scores)) for scores in ranked])
-
-    def ends_to_widen(self) -> dict[str, str]:
-        """`low` or `high`, for each key whose scores still improve as its range ends."""
-        pooled = list({repr(t.candidate): t for search in self._searches for t in search}.values())
-        ranges = {key: span for key, span in self._space.items() if isinstance(span, Range)}
-        places = np.array([[span.share(t.candidate[key]) for key, span in ranges.items()] for t in pooled])
-        orders = sorted(tried.order for tried in pooled)
-        ranks = np.array([orders.index(tried.order) for tried in pooled])
-        ends = {}
-        for column, (key, span) in enumerate(ranges.items()):
-            chosen = np.median([span.share(candidate[key]) for candidate in self.chosen])
-            end, nearness = ("high", places[:, column]) if chosen > 0.5 else ("low", 1 - places[:, column])
-            is_last_possible = span.low == (1 if span.whole else 0) if end == "low" else span.capped
-            lost_there = any(t.diverged and near > 1 - NEAR for t, near in zip(pooled, nearness, strict=True))
-            others = np.delete(places, column, axis=1)
-            is_open = abs(chosen - 0.5) > 1 / 6 and not is_last_possible and not lost_there
-            if is_open and improves_to_the_end(nearness, others, ranks):
-                ends[key] = end
-        return ends
-
-    def undersampled(self) -> list[str]:
-        """The keys that most searches chose at the edge of what they tried, with too few tried to say why."""
-        pooled = [tried.candidate for search in self._searches for tried in search]
-        outermost = [
-            at_edge(self._space, [tried.candidate for tried in search], chosen)
-            for search, chosen in zip(self._searches, self.chosen, strict=True)
-        ]
-        keys = []
-        for key, span in self._space.items():
-            if isinstance(span, Range) and 2 * sum(key in own for own in outermost) > len(outermost):
-                shares = [span.share(candidate[key]) for candidate in pooled]
-                is_high = np.median([span.share(chosen[key]) for chosen in self.chosen]) > np.median(shares)
-                untried = 1 - max(shares) if is_high else min(shares)
-                if untried > NEAR or len(self._searches[0]) < 2 * _fewest_for_a_trend(len(self._space)):
-                    keys.append(key)
-        return keys
+    def _scored(
+        self, searches: list[list[Candidate]], runs: list[RunResult], divisor: int
+    ) -> list[list[Tried]]:
+        remaining, seeds = iter(runs), range(self._settings.tuning_seeds)
+        return [[self._tried(c, [next(remaining) for _ in seeds], divisor) for c in own] for own in searches]
 
     def _tried(self, candidate: Candidate, runs: list[RunResult], divisor: int) -> Tried:
         finals: list[Any] = [run.metrics for run in runs]
@@ -121,36 +91,5 @@ class Tuned:
         score = float(np.mean(scores))
         ties = [final.get(self._tie_break) for final in finals]
         tie = np.inf if None in ties else float(np.mean(ties))
-        return Tried(candidate, diverged, score, (diverged, divisor, -self._measure.sign * score, tie))
-
-
-def expected_best(ranked: np.ndarray) -> np.ndarray:
-    """Given scores from the best down: for k = 1, 2, ..., the mean over all k-subsets of the best one's."""
-    count, means = len(ranked), []
-    for size in range(1, count + 1):
-        # The chance that a subset has none of the first 1, 2, ... scores.
-        missed = np.cumprod(np.maximum(count - size - np.arange(count), 0) / (count - np.arange(count)))
-        means.append(-np.diff(missed, prepend=1) @ ranked)
-    return np.array(means)
-
-
-def improves_to_the_end(nearness: np.ndarray, others: np.ndarray, ranks: np.ndarray) -> bool:
-    """Whether, in the third of the candidates nearest one end of a range, nearer ones rank better.
-
-    `nearness` is 1 at that end. The effect of the `others` settings is taken out by linear regression.
-    """
-    count = max(len(ranks) // 3, _fewest_for_a_trend(1 + others.shape[1]))
-    if len(ranks) < count or nearness.max() < 1 - NEAR:
-        return False
-    rows = np.argsort(-nearness, kind="stable")[:count]
-    design = np.column_stack([np.ones(count), others[rows]])
-    x, y = (v - design @ np.linalg.lstsq(design, v)[0] for v in (nearness[rows], ranks[rows].astype(float)))
-    if min(x @ x, y @ y) < 1e-12:
-        return False
-    correlation, freedom = -(x @ y) / np.sqrt((x @ x) * (y @ y)), count - design.shape[1] - 1
-    critical = scipy.stats.t.isf(TREND_LEVEL, freedom)
-    return bool(correlation > critical / np.sqrt(freedom + critical**2))
-
-
-def _fewest_for_a_trend(keys: int) -> int:
-    return keys + 4
+        order = diverged, divisor, -self._measure.sign * score, tie
+        return Tried(candidate, diverged, score, order, any(run.useless for run in runs))

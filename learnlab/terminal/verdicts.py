@@ -6,22 +6,29 @@ import pandas as pd
 
 from learnlab.report import remarks
 from learnlab.report.labels import metric_label
-from learnlab.report.precision import SCORE_PRECISION, Precision, has_ratios, ratio_text
+from learnlab.report.precision import (
+    SCORE_PRECISION,
+    Precision,
+    gain_text,
+    has_ratios,
+    multiple_text,
+    ratio_text,
+)
 from learnlab.studies.comparison import Comparison
 from learnlab.studies.folder import Tables, stored_methods
 from learnlab.studies.measure import Measure
 from learnlab.studies.plan import UNNAMED, Plan, Settings, Workload
+from learnlab.studies.profiles import step_costs
 from learnlab.terminal.closing import print_table
+
+_OPTIONAL = ("tuning gain", "step time")
 
 
 def announcement(comparison: Comparison) -> str:
     plan, trials, stored = comparison.plan, comparison.trials, comparison.stored_entries
     settings, (first, *others) = plan.settings, plan.workloads
-    size = (
-        f"on {len(plan.workloads)} workloads"
-        if others
-        else f"of {first.grad_evals:,} gradient evaluations each"
-    )
+    cost = f"{settings.seconds:g} s" if settings.seconds else f"{first.grad_evals:,} gradient evaluations"
+    size = f"on {len(plan.workloads)} workloads" if others else f"of {cost} each"
     search = remarks.on_search(settings)
     protocol = (
         f"{settings.seeds} repeats of {search}, each with the chosen one on a fresh seed"
@@ -38,16 +45,22 @@ def announcement(comparison: Comparison) -> str:
 
 
 def print_comparison(tables: Tables, plan: Plan, path: Path) -> None:
-    assert tables.budgets is not None and tables.repeats is not None
+    assert tables.budgets is not None and tables.repeats is not None and tables.timings is not None
     for workload in plan.workloads:
         if workload.name != UNNAMED:
             print(f"\nWorkload {workload.name}")
         rows, budgets = (t[t["workload"] == workload.name] for t in (tables.comparison, tables.budgets))
-        _print_workload(rows, budgets, workload, plan.settings, stored_methods(tables.repeats, workload.name))
+        stored = stored_methods(tables.repeats, workload.name)
+        costs = step_costs(tables.timings[tables.timings["workload"] == workload.name])
+        _print_workload(rows, budgets, costs, workload, plan.settings, stored)
     if tables.overall is not None:
         print("\nOverall")
-        _print_overall(tables.comparison, tables.overall, plan)
+        _print_overall(tables.comparison, tables.overall, step_costs(tables.timings), plan)
     print(remarks.on_intervals(plan.settings))
+    if tables.comparison["tuning_gain"].notna().any():
+        print(remarks.on_gain(plan.settings))
+    if step_costs(tables.timings):
+        print(remarks.on_step_time(tables.timings))
     for line in remarks.on_versions(plan):
         print(line)
     if plan.suite and plan.settings.reference:
@@ -56,7 +69,12 @@ def print_comparison(tables: Tables, plan: Plan, path: Path) -> None:
 
 
 def _print_workload(
-    rows: pd.DataFrame, budgets: pd.DataFrame, workload: Workload, settings: Settings, stored: set[str]
+    rows: pd.DataFrame,
+    budgets: pd.DataFrame,
+    costs: dict[str, float],
+    workload: Workload,
+    settings: Settings,
+    stored: set[str],
 ) -> None:
     """Of the `stored` methods, only the warnings follow the table."""
     precision, metric = Precision.of_verdicts(rows), rows["metric"].iloc[0]
@@ -65,14 +83,17 @@ def _print_workload(
             row["method"],
             precision.interval(row["mean"], row["ci_low"], row["ci_high"]),
             _difference(row, precision),
+            gain_text(row, precision),
             remarks.verdict_text(row),
             "not reached" if pd.isna(cost := row["grad_evals_to_target"]) else f"{cost:,.0f}",
+            multiple_text(costs.get(row["method"])),
         ]
         for row in rows.to_dict("records")
     ]
     heading = metric_label(metric) + (", %" if metric.endswith("accuracy") else "")
-    print_table(
-        ["method", heading, "ratio" if has_ratios(rows) else "difference", "verdict", "cost to target"], cells
+    difference = "ratio" if has_ratios(rows) else "difference"
+    _print_filled(
+        ["method", heading, difference, "tuning gain", "verdict", "cost to target", "step time"], cells
     )
     print(remarks.on_cost(rows))
     selecting = metric_label(Measure.reported_as(metric).selecting)
@@ -85,9 +106,16 @@ def _print_workload(
             f"Runs that diverged in tuning: {row['tuning_diverged']}" if row["tuning_diverged"] else "",
             remarks.on_power(row, precision, settings),
         ]
-        warnings = [f"Warning: {text}" for text in remarks.warnings(row, workload, settings)]
+        texts = [remarks.on_tuning_gain(row, rows, precision), *remarks.warnings(row, workload, settings)]
+        warnings = [f"Warning: {text}" for text in texts if text]
         if lines := (warnings if row["method"] in stored else [*filter(None, details), *warnings]):
             print("\n  ".join([row["method"], *lines]))
+
+
+def _print_filled(headings: list[str], cells: list[list[str]]) -> None:
+    """Without the columns of `_OPTIONAL` in which no method has a value."""
+    kept = [n for n, name in enumerate(headings) if name not in _OPTIONAL or any(row[n] for row in cells)]
+    print_table([headings[n] for n in kept], [[row[n] for n in kept] for row in cells])
 
 
 def _expected(rows: pd.DataFrame, name: str, precision: Precision) -> str:
@@ -97,10 +125,12 @@ def _expected(rows: pd.DataFrame, name: str, precision: Precision) -> str:
     scores = [
         precision.number(rows["expected"].iloc[size - 1]) + "%" * (precision.scale == 100) for size in sizes
     ]
-    return f"Expected {name} with {', '.join(map(str, sizes))} candidates: {', '.join(scores)}"
+    return f"Best {name} with {', '.join(map(str, sizes))} candidates: {', '.join(scores)}"
 
 
-def _print_overall(verdicts: pd.DataFrame, overall: pd.DataFrame, plan: Plan) -> None:
+def _print_overall(
+    verdicts: pd.DataFrame, overall: pd.DataFrame, costs: dict[str, float], plan: Plan
+) -> None:
     means = {}
     for name, rows in verdicts.groupby("workload", sort=False):
         precision = Precision.of_verdicts(rows)
@@ -112,12 +142,13 @@ def _print_overall(verdicts: pd.DataFrame, overall: pd.DataFrame, plan: Plan) ->
             row["method"],
             *(means[name, row["method"]] for name in names),
             SCORE_PRECISION.interval(row["score"], row["score_low"], row["score_high"]),
+            multiple_text(costs.get(row["method"])),
             row["verdict"],
         ]
         for row in records
     ]
-    print_table(["method", *names, "overall score", "verdict"], cells)
-    print(remarks.SCORE)
+    _print_filled(["method", *names, "overall score", "step time", "verdict"], cells)
+    print(remarks.on_score(plan.settings))
     for row in records:
         if text := remarks.on_power(row, SCORE_PRECISION, plan.settings):
             print(f"{row['method']}: {text}")

@@ -11,7 +11,7 @@ from pathlib import Path
 import pandas as pd
 from processes import timed
 
-DEFAULT = ["optimizers=[acc_sgd,momentum,adam]", "dataset=mnist"]
+DEFAULT = ["optimizers=[acc_sgd,momentum,adam]", "dataset=mnist", "budget=16"]
 
 
 def shortfalls(full: Path, halved: Path, method: str, metric: str) -> list[float]:
@@ -33,7 +33,7 @@ def shortfalls(full: Path, halved: Path, method: str, metric: str) -> list[float
 def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         full, halved = Path(name, "full"), Path(name, "halved")
-        command = [sys.executable, "-m", "learnlab", "compare", *(sys.argv[1:] or DEFAULT)]
+        command = [sys.executable, "-m", "learnlab", "compare", "tuner=random", *(sys.argv[1:] or DEFAULT)]
         quick = timed([*command, "halving=true", f"hydra.run.dir={halved}"]).seconds
         slow = timed([*command, f"hydra.run.dir={full}"]).seconds
         print(f"In full {slow:.0f} s; with halving {quick:.0f} s, {slow / quick:.2f} times as fast.\n")

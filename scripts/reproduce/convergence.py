@@ -98,7 +98,9 @@ def compared(lab: Lab, name: str, overrides: str) -> tuple[pd.DataFrame, pd.Data
     A figure draws the curves of one setting for each method, so all the repeats share a tuning.
     """
     folder = lab.folder / name
-    table = learnlab.compare([*overrides.split(), "tuning=once", f"hydra.run.dir={folder}"], quiet=True)
+    table = learnlab.compare(
+        [*overrides.split(), "tuning=once", "tuner=random", f"hydra.run.dir={folder}"], quiet=True
+    )
     finals = [learnlab.load(folder / "final" / method).assign(method=method) for method in table["method"]]
     return table, pd.concat(finals, ignore_index=True)
 

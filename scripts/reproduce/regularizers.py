@@ -18,7 +18,7 @@ COMPARISON = (
     f"regularizers=[{NAMES}] +methods.adversarial.regularizer.adversarial.eps=0.1 "
     "dataset=mnist dataset.limit=5000 optimizer=momentum optimizer.beta=0.9 train.epochs=12 "
     "optimizer.search.lr.low=0.02 optimizer.search.lr.high=0.3 schedule.warmup_fraction=0.1 "
-    "budget=6 seeds=5 reference=none"
+    "tuner=random budget=6 seeds=5 reference=none"
 )
 ATTACK = "analysis=pgd analysis.eps=0.1 analysis.limit=1000 analysis.points=1"
 

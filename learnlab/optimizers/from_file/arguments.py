@@ -13,7 +13,7 @@ REQUIRED = "???"  # as Hydra spells it
 
 _FIRST_MOMENT = {"low": 0.5, "high": 0.98, "scale": "complement"}
 _MOMENTUM = {"low": 0.7, "high": 0.99, "scale": "complement"}
-_SECOND_MOMENT = {"low": 0.9, "high": 0.999, "scale": "complement"}
+_SECOND_MOMENT = {"low": 0.9, "high": 0.999, "scale": "complement", "adaptive_only": True}
 _DECAY = {"low": 1e-3, "high": 1.0}
 _USUAL_RANGES: dict[str, dict[str, Any]] = {
     **dict.fromkeys(("b1", "beta1", "beta_1"), _FIRST_MOMENT),
@@ -72,7 +72,7 @@ def annotation_of(default: Any) -> Any:
 
 
 def search_space(defaults: Mapping[str, Any], rate: str, given: Mapping[str, Any]) -> dict[str, Any]:
-    """The usual range of each key that has a usual name, and over those the file's own."""
+    """The usual range of each key that has a usual name, which may expand, and over those the file's own."""
     space: dict[str, Any] = {}
     for key, default in defaults.items():
         if (key == "lr" or key.endswith("_lr")) and _is_number(default) and default > 0:
@@ -80,6 +80,7 @@ def search_space(defaults: Mapping[str, Any], rate: str, given: Mapping[str, Any
         elif key in _USUAL_RANGES and not isinstance(default, bool | list):
             is_entry = key in _BETAS and "betas" in defaults
             space[key] = _USUAL_RANGES[key] | ({"replaces": "betas"} if is_entry else {})
+    space = {key: span | {"expands": ["low", "high"]} for key, span in space.items()}
     for name, span in given.items():
         if (key := "lr" if name == rate else name) not in (*defaults, "lr_scale"):
             raise Refusal(f"SEARCH names {name}, which is not an argument. {suggest(name, defaults)}")

@@ -1,0 +1,109 @@
+"""A Gaussian process for one search's loss as a function of its hyperparameters.
+
+It is scikit-learn's, with a Matérn kernel that has a length scale for each hyperparameter. A search has too
+few runs to determine those, so they get log-normal priors. `scripts/benchmark/tuners.py` measures the result.
+"""
+
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import scipy
+
+from learnlab.studies.search import Candidate, Choices, Space, primary_keys
+
+# The priors' medians. A length is a share of a range, and a variance is that of the standardized losses.
+PRIMARY_LENGTH, SECONDARY_LENGTH, SIGNAL_VARIANCE, NOISE_VARIANCE = 0.35, 0.9, 1.5, 0.005
+PRIOR_DEVIATION = 0.9  # of their logarithms
+CURVATURE = 1.5  # of the prior mean, which is least in the middle of each secondary range
+UNTRIED_QUANTILE = 0.8  # of the losses: what is expected far from every run
+LINEAR_QUANTILE = 0.5  # of the losses: worse ones are modelled by their logarithm
+FAILURE_MARGIN = 0.3  # by which a failed run is worse than the worst sound one, on that scale
+SAMPLES = 256
+
+
+class Surrogate:
+    """Predictions are on a standardized, logarithmic scale. A loss of NaN is a failed run's."""
+
+    def __init__(self, space: Space, candidates: Sequence[Candidate], losses: np.ndarray) -> None:
+        from sklearn.gaussian_process.kernels import ConstantKernel, Matern, WhiteKernel
+
+        self._space, primary = space, primary_keys(space)
+        columns = [(key, span) for key, span in space.items() for _ in getattr(span, "choices", [key])]
+        is_primary = np.array([key in primary for key, _ in columns])
+        self._is_curved = ~is_primary & [not isinstance(span, Choices) for _, span in columns]
+
+        excess, self._unit = losses - np.nanmin(losses), _unit(losses[np.isfinite(losses)])
+        logarithms = np.log1p(excess / self._unit)
+        logarithms = np.nan_to_num(logarithms, nan=np.nanmax(logarithms) + FAILURE_MARGIN)
+        self._deviation = logarithms.std() or 1.0
+        self._level = np.quantile(logarithms, UNTRIED_QUANTILE) / self._deviation
+
+        lengths = np.where(is_primary, PRIMARY_LENGTH, SECONDARY_LENGTH)
+        kernel = ConstantKernel(SIGNAL_VARIANCE) * Matern(lengths, nu=2.5) + WhiteKernel(NOISE_VARIANCE)
+        self._inputs = self.encode(candidates)
+        self._residuals = logarithms / self._deviation - self._prior_mean(self._inputs)
+        self._fit(kernel, _most_probable)
+
+    def encode(self, candidates: Sequence[Candidate]) -> np.ndarray:
+        """A row a candidate: its share of each range, and a one-hot vector for each choice."""
+        columns = []
+        for key, span in self._space.items():
+            values = [candidate[key] for candidate in candidates]
+            if isinstance(span, Choices):
+                columns += [[0.5 * (value == choice) for value in values] for choice in span.choices]
+            else:
+                columns.append(span.share(np.array(values, float)))
+        return np.column_stack(columns)
+
+    def predict(self, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The posterior mean and standard deviation of the expected loss."""
+        mean, deviation = self._process.predict(inputs, return_std=True)
+        variance = deviation**2 - self._process.kernel_.k2.noise_level
+        return mean + self._prior_mean(inputs), np.sqrt(variance.clip(0))
+
+    def assume_tried(self, inputs: np.ndarray) -> None:
+        """Take the predictions there as observed, so that a batch does not try one place twice."""
+        self._residuals = np.concatenate([self._residuals, self._process.predict(inputs)])
+        self._inputs = np.concatenate([self._inputs, inputs])
+        self._fit(self._process.kernel_, None)
+
+    def expected_regret(self, inputs: np.ndarray, rng: np.random.Generator) -> float:
+        """The posterior mean of the first row's loss less the best row's, in the loss's own units."""
+        mean, covariance = self._process.predict(inputs, return_cov=True)
+        covariance -= (self._process.kernel_.k2.noise_level - 1e-8) * np.eye(len(inputs))
+        draws = rng.multivariate_normal(mean, covariance, SAMPLES, method="cholesky")
+        excess = self._unit * np.expm1((draws + self._prior_mean(inputs)) * self._deviation)
+        return float(np.mean(excess[:, 0] - excess.min(axis=1)))
+
+    def _prior_mean(self, inputs: np.ndarray) -> np.ndarray:
+        return self._level + CURVATURE * np.minimum((inputs[:, self._is_curved] - 0.5) ** 2, 1).sum(axis=1)
+
+    def _fit(self, kernel: Any, optimizer: Callable[..., Any] | None) -> None:
+        from sklearn.exceptions import ConvergenceWarning
+        from sklearn.gaussian_process import GaussianProcessRegressor
+
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # of a value at its bound
+            self._process = GaussianProcessRegressor(kernel, optimizer=optimizer)
+            self._process.fit(self._inputs, self._residuals)
+
+
+def _unit(losses: np.ndarray) -> float:
+    """The excess over the least loss up to which the model's scale is nearly linear."""
+    best = losses.min()
+    if not len(gaps := losses[losses > best] - best):
+        return 1e-12
+    usual = max(np.quantile(losses, LINEAR_QUANTILE) - best, gaps.min())
+    return float(min(usual, abs(best) or usual))
+
+
+def _most_probable(objective: Callable[..., Any], start: np.ndarray, bounds: Any) -> tuple[np.ndarray, float]:
+    """The kernel's log-parameters of greatest posterior density, under normal priors centred on `start`."""
+
+    def with_prior(theta: np.ndarray) -> tuple[float, np.ndarray]:
+        (value, gradient), distance = objective(theta), (theta - start) / PRIOR_DEVIATION
+        return value + distance @ distance / 2, gradient + distance / PRIOR_DEVIATION
+
+    found = scipy.optimize.minimize(with_prior, start, jac=True, bounds=bounds, options={"ftol": 1e-4})
+    return found.x, found.fun
