@@ -44,7 +44,9 @@ def verdicts(
     repeats, rows = pd.read_csv(folder / "repeats.csv"), []
     repeats["failed"] = repeats["diverged"] | repeats["collapsed"]
     for _, own in repeats.groupby(repeats["repeat"] // REPEATS):
-        scores, failed = (own.pivot(index="repeat", columns="method", values=name) for name in ("score", "failed"))
+        scores, failed = (
+            own.pivot(index="repeat", columns="method", values=name) for name in ("score", "failed")
+        )
         row = dict(scores.mean())
         for other, losers in (("copy", ["first", "copy"]), ("short", ["short"])):
             pair = ["first", other]

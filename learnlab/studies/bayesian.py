@@ -144,17 +144,20 @@ class Search:
                 yield self._best | {LEARNING_RATE: span.value(share)}
 
     def _neighbours(self, count: int) -> list[Candidate]:
-        """Random candidates around the best three, at several distances."""
+        """Random candidates around the best three, at several distances, and along the surrogate's ridges."""
         rng = np.random.default_rng([self._seed, len(self._tried)])
         ranks = np.minimum(rng.choice(3, count, p=[0.6, 0.25, 0.15]), len(self._tried) - 1)
         centres = [self._tried[number] for number in self._ranking[ranks]]
         steps, columns = STEP * rng.choice([0.3, 1, 2], count), {}
+        moves = {key: steps * rng.standard_normal(count) for key in self._space}
+        if self._has_scores and LEARNING_RATE in moves:
+            moves[LEARNING_RATE] += sum(slope * moves[key] for key, slope in self._model.slopes.items())
         for key, span in self._space.items():
             values = [centre[key] for centre in centres]
             if isinstance(span, Choices):
                 changes = zip(values, rng.random(count) < 2 * steps, rng.random(count), strict=True)
                 columns[key] = [span.value(share) if changed else own for own, changed, share in changes]
             else:
-                shares = span.share(np.array(values, float)) + steps * rng.standard_normal(count)
+                shares = span.share(np.array(values, float)) + moves[key]
                 columns[key] = [span.value(share) for share in shares.clip(*span.reach)]
         return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]

@@ -44,13 +44,16 @@ WORKLOADS = {
     "convex": "dataset=digits dataset.limit=1280 model=linear regularizer=l2 regularizer.l2.weight=0.003 "
     "++optimizer.weight_decay=0 train.batch_size=64 train.epochs=32 metric=gap",
     "llama": f"dataset=tiny_shakespeare model=llama dataset.validation=0.01 dataset.test=0.01 {_TEXT}",
-    # These two played no part in the tuner's design. Keep it so.
     "cnn": "dataset=mnist dataset.limit=6400 dataset.validation=0.02 model=cnn model.shrink=4 "
     "model.channels=[8] model.hidden=[32] train.batch_size=16 train.steps=400 train.eval_examples=64 "
     "metric=loss",
+    # These two played no part in the tuner's design. Replace one that comes to.
+    "mlp": "dataset=mnist dataset.limit=2000 dataset.validation=0.03 model=cnn model.shrink=4 "
+    "model.channels=[] model.hidden=[48,48] train.batch_size=24 train.steps=600 train.eval_examples=64 "
+    "metric=loss",
     "gpt": f"dataset=english_novels model=transformer dataset.limit=20000 dataset.eval_windows=256 {_TEXT}",
 }
-HELD_OUT = ("cnn", "gpt")
+HELD_OUT = ("mlp", "gpt")
 OPTIMIZERS = ("adamw", "momentum", "muon", "acc_sgd")
 SEARCHES, GENERATIONS, POPULATION, FINALISTS = 8, 5, 48, 6
 DENSE_SEED, FRESH_SEED = 1000, 2000

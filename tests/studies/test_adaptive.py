@@ -89,7 +89,10 @@ def test_the_expected_gain_falls_with_the_budget():
 
 
 def test_a_discrete_space_is_tried_once_through():
-    own = {"optimizer.memory": Choices(choices=[5, 10, [1, 2]]), "optimizer.k": Range(low=1, high=4, whole=True)}
+    own = {
+        "optimizer.memory": Choices(choices=[5, 10, [1, 2]]),
+        "optimizer.k": Range(low=1, high=4, whole=True),
+    }
     search, tried = searched(own, lambda c: 1 + (c["optimizer.memory"] != 10) + abs(c["optimizer.k"] - 3), 0)
     assert len(set(map(repr, tried))) == len(tried) <= 12
     assert search.choice() == {"optimizer.memory": 10, "optimizer.k": 3}

@@ -22,7 +22,8 @@ def compare(line, folder="study"):
 @pytest.mark.long
 def test_the_command_and_its_protocol():
     crippled = "+methods.sgd.optimizer.search.lr.low=1e-5 +methods.sgd.optimizer.search.lr.high=1e-4"
-    result = command(f"compare optimizers=[sgd,acc_sgd,momentum] {QUADRATIC} {crippled} hydra.run.dir=study")
+    line = f"optimizers=[sgd,acc_sgd,momentum] {QUADRATIC} tuner=random {crippled}"
+    result = command(f"compare {line} hydra.run.dir=study")
     assert result.returncode == 0, result.stderr
     assert result.stderr.startswith("63 trials of 50 gradient evaluations")
     assert "Widen the range: raise optimizer.search.lr.high." in result.stdout
@@ -60,7 +61,7 @@ def test_test_labels_change_no_selection():
         np.savez(f"{name}.npz", x=x[200:], y=labels)
         data = f"dataset=npz dataset.path=train.npz dataset.test_path={name}.npz dataset.validation=0.3"
         line = f"regularizers=[none,l2] optimizer=sgd model=linear {data} train.epochs=3 train.batch_size=8"
-        tables.append(compare(f"{line} budget=4 seeds=2 tuning_seeds=1", name).sort_index())
+        tables.append(compare(f"{line} budget=10 seeds=2 tuning_seeds=1", name).sort_index())
     true, flipped = tables
     assert "regularizer.l2.weight" in true["settings"]["l2"]
     assert true["settings"].tolist() == flipped["settings"].tolist()
@@ -79,10 +80,14 @@ def test_the_same_method_twice_ties_and_divergence_counts_as_no_training():
 
 @pytest.mark.long
 def test_a_killed_comparison_resumes_to_the_same_table(monkeypatch):
-    line, publish, calls = f"optimizers=[sgd,adam] {QUADRATIC}", checkpoints._publish, iter(range(10**6))
+    line, publish, calls = (
+        f"optimizers=[sgd,adam] {QUADRATIC} budget=10 seeds=2",
+        checkpoints._publish,
+        iter(range(10**6)),
+    )
 
     def mortal(*args):
-        if next(calls) == 25:
+        if next(calls) == 37:  # in the second round
             raise SystemExit
         publish(*args)
 
@@ -98,7 +103,7 @@ def test_a_killed_comparison_resumes_to_the_same_table(monkeypatch):
 
 
 def test_tuning_once_chooses_one_setting_on_the_mean_of_its_seeds():
-    table = compare(f"optimizers=[sgd,gd] {QUADRATIC} tuning=once")
+    table = compare(f"optimizers=[sgd,gd] {QUADRATIC} tuning=once tuner=random")
     tuning, final = (pd.read_csv(f"study/{stage}/sgd/summary.csv") for stage in ("tuning", "final"))
     assert (set(tuning["seed"]), list(final["seed"])) == ({0, 1}, [2, 3, 4, 5])
     best = tuning.groupby("optimizer.lr")["objective"].mean().idxmin()
@@ -155,10 +160,10 @@ def test_a_data_file_that_changes_between_stages_is_caught(monkeypatch):
 @pytest.mark.long
 def test_the_calibration_script_finds_the_worse_methods_and_few_false_alarms(tmp_path):
     script = runpy.run_path(Path(__file__).parents[2] / "scripts/calibration.py")
-    workloads = {"quadratic": ["dataset=quadratic", "dataset.noise=0.1", "train.steps=30"]}
-    table = pd.concat(script["verdicts"](n, tmp_path / str(n), workloads, ["budget=8"]) for n in range(2))
-    assert table["Thirtieth_found"].all() and not table["false_alarm"].any()
-    assert table["copies"].nunique() == 2
+    words = ["dataset=quadratic", "dataset.noise=0.01", "metric=gap", "budget=12"]
+    table = script["verdicts"](0, tmp_path / "runs", words, comparisons=2, shorter=0.05)
+    assert table["short_found"].all() and not table["copy_found"].any()
+    assert table["first"].nunique() == 2
 
 
 @pytest.mark.parametrize(
@@ -168,6 +173,9 @@ def test_the_calibration_script_finds_the_worse_methods_and_few_false_alarms(tmp
         ("optimizers=[sgd,sgd]", "two or more"),
         ("optimizers=[sgd,adm]", "Did you mean adam"),
         ("optimizers=[sgd,adam] seeds=1", "seeds=1"),
+        ("optimizers=[sgd,adam] tuner=adaptive halving=true", "use tuner=random"),
+        ("optimizers=[sgd,adam] seconds=1 grad_evals=100", "not both"),
+        ("optimizers=[sgd,adam] +methods.adam.optimizer.search.lr.expands=[up]", "ends of the range"),
         ("optimizers=[sgd,adam] +budgte=1", "budgte"),
         ("optimizers=[sgd,adam] budget=100000", "the limit"),
         ("optimizers=[sgd,adam] dataset.validation=0", "needs validation data"),

@@ -247,20 +247,21 @@ def test_a_method_takes_the_shared_overrides_that_apply_to_it(tmp_path):
         "longer": ["optimizer=adam", "schedule=constant", "train.steps=50"],
     }
     line = "model.hidden=[4] train.steps=20 schedule.warmup_fraction=0.25 ++optimizer.weight_decay=0 budget=2"
-    (workload,) = checked(words(tmp_path / "paper", methods, line)).plan.workloads
+    plan = checked(words(tmp_path / "paper", methods, line)).plan
+    (workload,) = plan.workloads
     svm, linear, searched, longer = workload.methods
     assert (list(svm.space), svm.own_length, longer.own_length) == (["regularizer.l2.weight"], True, True)
     assert (linear.shares, list(linear.space)) == (
         {"optimizer.warmup": 0.25},
-        ["optimizer.lr", "optimizer.b1"],
+        ["optimizer.lr", "optimizer.b1", "optimizer.b2"],
     )
-    assert list(searched.space) == ["optimizer.lr", "model.hidden"]
+    assert list(searched.space) == ["optimizer.lr", "optimizer.b2", "model.hidden"]
     assert (longer.config["model"]["hidden"], linear.folder, searched.folder) == ([4], "linear", "Linear-2")
 
     def warned(method):
         row = {"method": method.name, "diverged": 0, "collapsed": 0, "at_edge": ""}
         row["grad_evals"] = workload.grad_evals
-        return " ".join(remarks.warnings(row, workload, None))
+        return " ".join(remarks.warnings(row, workload, plan.settings))
 
     assert "optimizer.b1 is tuned for linear, and not here" in warned(searched)
     assert "It has no warm-up" in warned(longer) and not warned(linear)

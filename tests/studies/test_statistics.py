@@ -15,7 +15,8 @@ from learnlab.studies.plan import Settings
 from learnlab.studies.profiles import overall_table, ratios
 from learnlab.studies.search import Range, at_edge, candidates, search_space
 from learnlab.studies.statistics import TIE, Estimate, paired_table
-from learnlab.studies.tuning import Tuned, expected_best
+from learnlab.studies.results import RunResult
+from learnlab.studies.random_tuning import RandomTuning, expected_best
 
 
 def test_intervals_agree_with_scipy():
@@ -144,9 +145,9 @@ def tuned(best_lr, budget, seeds, rng):
     space = {"lr": Range(low=1e-3, high=1.0), "idle": Range(low=1.0, high=2.0)}
     drawn = [candidates(space, budget, int(rng.integers(2**30))) for _ in range(seeds)]
     losses = [np.log10(c["lr"] / best_lr) ** 2 + rng.normal(0, 0.02) for search in drawn for c in search]
-    runs = [SimpleNamespace(metrics={"gap": loss}) for loss in losses]
+    runs = [RunResult({"gap": loss}, pd.DataFrame) for loss in losses]
     method = SimpleNamespace(dimensions=space, candidates=drawn)
-    found = Tuned(method, settings_of(budget, seeds), Measure("gap", "gap"))
+    found = RandomTuning(method, settings_of(budget, seeds), Measure("gap", "gap"))
     found.add(drawn, runs, divisor=1)
     return found
 

@@ -40,7 +40,7 @@ TINY = {
         "teacher": ["dataset=teacher", "dataset.rows=200", "dataset.dim=4", "model=linear", *SMALL],
     },
     "seeds": 2,
-    "budget": 3,
+    "budget": 9,
 }
 
 
@@ -126,6 +126,9 @@ def test_stored_results_give_the_tables_of_their_runs(tiny, made):
     np.testing.assert_allclose(scores["mine"], scores["adamw"], rtol=1e-4)
     copy = table[(table["method"] == "adamw") & (table["workload"] == "teacher")].iloc[0]
     assert copy["ratio_low"] < 0.999 < 1.001 < copy["ratio_high"]  # a steady error of rounding is no verdict
+    timings = pd.read_csv("ranked/timings.csv")
+    assert (timings["step_seconds"] > 0).all() and set(timings["method"][~timings["stored"]]) == {"mine"}
+    assert "step time" in result.stdout and "tuning gain" in result.stdout
     assert not repeats["timed"].any() and repeats["seconds_to_target"].isna().all()
 
 
@@ -143,12 +146,14 @@ def test_a_folder_keeps_the_stored_results_that_it_used(tiny):
 @pytest.mark.long
 def test_a_change_of_config_or_protocol_is_named(tiny):
     changes = {
-        "+methods.adamw.optimizer.b2=0.9": "adamw are trained here, since the stored results do not hold: "
-        "optimizer.b2 is 0.999 there and 0.9 here",
+        "+methods.adamw.optimizer.eps=1e-6": "adamw are trained here, since the stored results do not hold: "
+        "optimizer.eps is 1e-08 there and 1e-06 here",
         "train.batch_size=8": "sgd, adamw are trained here, since the stored results do not hold: train.b",
         "metric=loss": "metric is accuracy there and loss here",
         "workloads=[digits_mlp]": "they lack that workload",
-        "budget=4": "sgd, adamw are trained here where the stored results lack them: budget is 3 there and 4",
+        "budget=4": "sgd, adamw are trained here where the stored results lack them: budget is 9 there and 4",
+        "tuner=random": "tuner is adaptive there and random here",
+        "seconds=0.1": "since seconds are compared",
         "seeds=3": "seeds is 2 there and 3 here",
         "seed=7": "seed is 0 there and 7 here",
         "+methods.sgd.optimizer.search.lr.low=0.1": "the range of optimizer.lr differs",
@@ -185,6 +190,15 @@ def test_a_change_of_code_or_data_is_named(tiny, made):
 
 
 @pytest.mark.long
+def test_results_of_format_1_keep_their_tuner_and_train_nothing():
+    shutil.copytree(Path(__file__).parents[1] / "runs/format_2/conf", "conf")
+    table = learnlab.compare(["suite=old", "--config-dir", "conf", "hydra.run.dir=ranked"], quiet=True)
+    expected = pd.read_csv("conf/comparison.csv")
+    assert trained_in("ranked") == set() and list(table["settings"]) == list(expected["settings"])
+    np.testing.assert_allclose(table["mean"], expected["mean"], rtol=1e-4)
+
+
+@pytest.mark.long
 def test_a_changed_table_is_refused(tiny):
     runs = Path("conf/suite/tiny/runs.csv")
     runs.write_text(runs.read_text().replace(",0.", ",1.", 1))
@@ -197,7 +211,7 @@ def test_a_larger_protocol_trains_only_what_it_adds(tiny):
     for folder, more in (("grown", ""), ("whole", "retrain=true")):
         assert command(f"compare {tiny} seeds=3 {more} hydra.run.dir={folder}").returncode == 0
     assert_same_tables("grown", "whole")
-    assert len(list(Path("grown").rglob("run.json"))) == 2 * 2 * (3 + 1)
+    assert len(list(Path("grown").rglob("run.json"))) == 2 * 2 * (9 + 1)
     assert command("report run=grown").returncode == 0
 
 
@@ -256,7 +270,7 @@ def test_retrained_baselines_lie_within_the_stored_spread(workload):
 @pytest.mark.long
 @needs("mnist", "tiny_shakespeare")
 def test_the_quick_suites_ranges_and_targets_suit_its_baselines():
-    table = learnlab.compare(["suite=quick", "seeds=10", "hydra.run.dir=ranked"], quiet=True)
+    table = learnlab.compare(["suite=quick", "hydra.run.dir=ranked"], quiet=True)
     assert trained_in("ranked") == set() and set(table["at_edge"]) == set(table["undersampled"]) == {""}
     shares = (table["grad_evals_to_target"] / table["grad_evals"]).groupby(table["workload"])
     assert shares.count().between(5, 8).all() and shares.median().between(0.5, 0.95).all()
