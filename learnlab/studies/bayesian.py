@@ -21,6 +21,7 @@ FIRST_ROUND, LATER_ROUND = 8, 4  # candidates in each search
 FIRST_SPREAD = 0.6  # the middle share of a secondary range that the first round covers
 EXPLORATION = 1.2  # standard deviations in the lower confidence bound
 CAUTION = 1.0  # standard deviations that count against a candidate in the final choice
+MARGIN = 1.2  # the factor in the learning rate over which that choice must hold
 POOL, STEP = 400, 0.12  # how many neighbours are rated, and their usual distance as a share of a range
 BRACKET_DECADES = 0.5  # a learning rate this far beyond the best one shows that the optimum is not out there
 NEAR_DECADES, FAR_DECADES = 0.6, 1.5  # of a first step outward
@@ -56,6 +57,7 @@ class Search:
         sound = np.where([own.useless for own in observed], np.nan, losses)
         self._has_learnt = bool(np.isfinite(sound[np.argmin(np.nan_to_num(losses, nan=np.inf))]))
         self._losses = sound if self._has_learnt else losses
+        self._has_log_rate = getattr(space.get(LEARNING_RATE), "scale", None) == "log"
         self._has_scores = bool(space) and bool(np.isfinite(self._losses).any())
 
     def next_round(self, count: int, accepts: Callable[[Candidate], bool]) -> list[Candidate]:
@@ -86,8 +88,17 @@ class Search:
         return found[:count]
 
     def choice(self) -> Candidate:
-        """The sound candidate whose expected loss is least: its neighbours' runs count beside its own."""
-        return self._tried[self._ranking[0]]
+        """The sound candidate whose expected loss is least, which its neighbours' runs help to decide.
+
+        Another seed moves the edge of stability. So the loss is averaged over slightly other learning rates.
+        """
+        if not self._has_scores or not self._has_log_rate:
+            return self._tried[self._ranking[0]]
+        bounds = [
+            self._upper_bounds([own | {LEARNING_RATE: factor * own[LEARNING_RATE]} for own in self._tried])
+            for factor in (1 / MARGIN, 1, MARGIN)
+        ]
+        return self._tried[np.lexsort([np.mean(bounds, axis=0), np.isnan(self._losses)])[0]]
 
     def expected_gain(self) -> float:
         """By how much the best settings nearby are expected to beat the choice. NaN if every run diverged."""
@@ -122,8 +133,11 @@ class Search:
         """The numbers of the candidates, the most promising first and the failed last."""
         if not self._has_scores:  # the least learning rate is the likeliest to survive another seed
             return np.argsort([own.get(LEARNING_RATE, 0) for own in self._tried], kind="stable")
-        mean, deviation = self._model.predict(self._model.encode(self._tried))
-        return np.lexsort([mean + CAUTION * deviation, np.isnan(self._losses)])
+        return np.lexsort([self._upper_bounds(self._tried), np.isnan(self._losses)])
+
+    def _upper_bounds(self, candidates: list[Candidate]) -> np.ndarray:
+        mean, deviation = self._model.predict(self._model.encode(candidates))
+        return mean + CAUTION * deviation
 
     def _steps_outward(self) -> Iterator[Candidate]:
         """The best candidate with learning rates past those tried, the farther the more the range has grown.

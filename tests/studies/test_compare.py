@@ -160,7 +160,7 @@ def test_a_data_file_that_changes_between_stages_is_caught(monkeypatch):
 @pytest.mark.long
 def test_the_calibration_script_finds_the_worse_methods_and_few_false_alarms(tmp_path):
     script = runpy.run_path(Path(__file__).parents[2] / "scripts/calibration.py")
-    words = ["dataset=quadratic", "dataset.noise=0.01", "metric=gap", "budget=12"]
+    words = ["dataset=quadratic", "dataset.noise=0.3", "metric=gap", "budget=8"]
     table = script["verdicts"](0, tmp_path / "runs", words, comparisons=2, shorter=0.05)
     assert table["short_found"].all() and not table["copy_found"].any()
     assert table["first"].nunique() == 2
