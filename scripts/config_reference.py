@@ -90,7 +90,7 @@ def comments(text: str, prefix: str) -> Iterator[tuple[str, str]]:
 def note(key: str, values: dict[str, Any], notes: dict[str, str]) -> str:
     node, _, name = key.rpartition(".")
     low, high = (values.get(f"{node}.search.{name}.{end}") for end in ("low", "high"))
-    return "; ".join(filter(None, [notes.get(key), high and f"`compare` searches {low:g} to {high:g}"]))
+    return "; ".join(filter(None, [notes.get(key), high and f"`compare` starts from {low:g} to {high:g}"]))
 
 
 def kinds(schema: dict[str, Any]) -> str:
