@@ -190,7 +190,8 @@ def _unlike_treatment(method: Method, methods: list[Method]) -> Iterator[str]:
             rival = next(other.name for other in methods if key in other.space)
             yield f"{key} is tuned for {rival}, and not here. Give it a range: {_search_key(key)}."
     scaled = [other.name for other in methods if _tunes_roles(other)]
-    if scaled and LEARNING_RATE in method.space and not _tunes_roles(method):
+    are_fixed = any(key.startswith("optimizer.lr_scale") for key in typed)
+    if scaled and LEARNING_RATE in method.space and not _tunes_roles(method) and not are_fixed:
         yield f"Learning rates by role are tuned for {scaled[0]}, and not here."
     warmed = [other.name for other in methods if _warms_up(other)]
     if warmed and method.config.get("optimizer") and not _warms_up(method):
@@ -198,7 +199,7 @@ def _unlike_treatment(method: Method, methods: list[Method]) -> Iterator[str]:
 
 
 def _tunes_roles(method: Method) -> bool:
-    return any(key.startswith("optimizer.lr_scale.") for key in method.space)
+    return any(key.startswith("optimizer.lr_scale") for key in method.space)
 
 
 def _warms_up(method: Method) -> bool:

@@ -49,6 +49,8 @@ class Entry:
         self._plan, self._folder, self._load = plan, folder, load
         first = list({repr(c): c for search in method.candidates for c in search}.values())
         self.jobs = self._checked(first[:1] if stored.is_complete else first)
+        if plan.settings.seconds and self.jobs[0].trial.parts.optimizer.runs_on_host:
+            raise Refusal("It steps on the host, so its seconds are no measure of it. Leave seconds out.")
         self._discrete = [
             key for key, span in method.dimensions.items() if not isinstance(span, Range) or span.whole
         ]

@@ -129,7 +129,7 @@ def _timings(outcomes: list[Outcome], stored_seconds: StoredSeconds) -> pd.DataF
     devices = {run.ran_alone_on for outcome in outcomes for run in outcome.runs} - {None}
     rows = []
     for workload, method, _, runs in outcomes:
-        timed = [step_seconds(run.history) for run in runs if run.ran_alone_on]
+        timed = [step_seconds(run.history) for run in runs if run.ran_alone_on and not run.diverged]
         if len(devices) > 1 or not method.config.get("optimizer"):
             seconds = math.nan
         else:
@@ -240,7 +240,7 @@ def _class_name(target: str) -> str:
 
 def _repeats(outcomes: list[Outcome], settings: Settings, target: float, root: Path) -> list[dict[str, Any]]:
     devices = {run.ran_alone_on for outcome in outcomes for run in outcome.runs}
-    is_timed = len(devices) == 1 and None not in devices
+    is_timed = bool(settings.seconds) or (len(devices) == 1 and None not in devices)
     return [
         {
             "workload": outcome.workload.name,

@@ -66,9 +66,9 @@ class Range(Component):
         exact = back((1 - share) * forth(low) + share * forth(high))
         if self.whole:
             return round(float(exact))
-        return (
-            round(1 - float(f"{1 - exact:.4g}"), 12) if self.scale == "complement" else float(f"{exact:.4g}")
-        )
+        is_complement = self.scale == "complement"
+        rounded = round(1 - float(f"{1 - exact:.4g}"), 12) if is_complement else float(f"{exact:.4g}")
+        return min(max(rounded, low), high) if 0 <= share <= 1 else rounded
 
     def share(self, value: Any) -> Any:
         """The inverse of `value`, for a number or an array."""

@@ -74,8 +74,9 @@ def role_ranges(config: Config, overrides: list[str], space: Space, load: Load) 
         present = set(jax.tree.leaves(role_names(problem.roles())))
         roles = [role for role in _SCALED_ROLES if role in present and "embedding" in present]
         scaled = config | {"optimizer": node | {"lr_scale": dict.fromkeys(roles, 1.0) | factors}}
-        if roles:  # tracing a step refuses an optimizer whose updates cannot be reached
-            profile(make_jobs([Request(Path(), scaled, [])], load)[0].trial.signature)
+        trial = make_jobs([Request(Path(), scaled, [])], load)[0].trial
+        if roles and trial.parts.optimizer.scaled_by == "engine":
+            profile(trial.signature)  # tracing a step refuses an optimizer whose updates cannot be reached
     except Refusal:  # any other cause is refused again when the candidates are checked
         return {}
     keys = {f"optimizer.lr_scale.{role}": factors.get(role, 1.0) for role in roles}

@@ -143,9 +143,10 @@ def test_a_learning_rate_in_other_units_is_found():
 def test_growing_gives_the_tables_of_a_fresh_comparison():
     line = f"optimizers=[sgd,adam] {QUADRATIC} train.width=1"
     compare(f"{line} budget=10")
-    before = len(list(Path("study").rglob("run.json")))
+    before = {path: path.stat().st_mtime_ns for path in Path("study/tuning").rglob("run.json")}
     grown = compare(f"{line} budget=13")
-    assert len(list(Path("study/tuning").rglob("run.json"))) == 2 * 2 * 13 > before - 2 - 4
+    assert len(list(Path("study/tuning").rglob("run.json"))) == 2 * 2 * 13
+    assert len(before) == 40 and all(path.stat().st_mtime_ns == when for path, when in before.items())
     pd.testing.assert_frame_equal(grown, compare(f"{line} budget=13", "fresh"), check_exact=True)
     pd.testing.assert_frame_equal(grown, compare(line), check_exact=True)  # the folder remembers its budget
     tuning = learnlab.load("study/tuning/adam")
@@ -156,11 +157,10 @@ def test_growing_gives_the_tables_of_a_fresh_comparison():
 
 @pytest.mark.long
 def test_equal_seconds_buy_the_steps_that_the_pilot_timed():
-    table = compare(f"optimizers=[sgd,adam] {QUADRATIC} budget=1 seconds=0.05")
-    for name in table.index:
-        pilot = pd.read_csv(f"study/pilot/{name}/metrics.csv")
-        pace = np.median(np.diff(pilot["seconds"]) / np.diff(pilot["step"]))
-        record = json.loads(Path(f"study/final/{name}/0/run.json").read_text())
-        assert record["step"] == pytest.approx(0.05 / pace, abs=1)
-    assert (pd.read_csv("study/timings.csv")["step_seconds"] > 0).all()
+    table = compare(f"optimizers=[sgd,adam] {QUADRATIC} budget=1 seconds=0.05 +methods.sgd.optimizer.lr=1e9")
+    assert table["diverged"].to_dict() == {"adam": 0, "sgd": 2}  # even its pilot did
+    pilot = pd.read_csv("study/pilot/adam/metrics.csv")
+    pace = np.median(np.diff(pilot["seconds"]) / np.diff(pilot["step"]))
+    record = json.loads(Path("study/final/adam/0/run.json").read_text())
+    assert record["step"] == pytest.approx(0.05 / pace, abs=1)
     pd.testing.assert_frame_equal(learnlab.resume("study", quiet=True).set_index("method"), table)
