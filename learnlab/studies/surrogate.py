@@ -1,9 +1,9 @@
 """A Gaussian process for one search's loss as a function of its hyperparameters.
 
 It is scikit-learn's, with a Matérn kernel that has a length scale for each hyperparameter. A search has too
-few runs to determine those, so they get log-normal priors. Good settings lie along ridges, as the best learning
-rate falls with more momentum. So the kernel sees the learning rate less a fitted multiple of each other
-hyperparameter. `scripts/benchmark/tuners.py` measures the result.
+few runs to determine those, so they get log-normal priors. Good settings lie along ridges: the best learning
+rate falls with more momentum, for one. So the kernel sees the learning rate less a fitted multiple of each
+other hyperparameter. `scripts/benchmark/tuners.py` measures the result.
 """
 
 import warnings

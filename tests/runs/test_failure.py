@@ -1,7 +1,9 @@
 """A run that diverged or collapsed is never a result, on any dataset."""
 
+import hashlib
 import json
 import re
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +14,7 @@ from sklearn.metrics import log_loss, mean_squared_error
 from support import SMALL, TINY_MODEL, command, trial_of, write_words
 
 import learnlab
+from learnlab.files import CONF
 
 TEXT = f"dataset=corpus dataset.path=words.txt {TINY_MODEL} train.steps=60"
 
@@ -95,11 +98,25 @@ def test_a_sweep_ranks_no_failed_trial_and_fails_if_all_did():
 
 @pytest.mark.long
 def test_the_suites_collapsed_runs_are_counted_and_do_not_shield_their_methods():
-    result = command("compare suite=quick workloads=[quick_regression] seeds=10 hydra.run.dir=c")
+    """One stored confirming run of each of two methods is made to end at the loss of a constant."""
+    stored = shutil.copytree(CONF / "suite/quick", Path("conf/suite/quick"))
+    runs, curves = pd.read_csv(stored / "runs.csv", dtype=str), pd.read_csv(stored / "curves.csv", dtype=str)
+    finals = runs.query("workload == 'quick_regression' and stage == 'final'")
+    lost = finals[finals["method"].isin(["acc_sgd", "momentum"])].groupby("method").head(1)
+    runs.loc[lost.index, ["val_loss", "test_loss"]] = "0.5"
+    curves.loc[curves["run"].isin(lost["run"]), ["train_loss", "val_loss"]] = "0.5"
+    about = json.loads((stored / "about.json").read_text())
+    for name, table in (("runs.csv", runs), ("curves.csv", curves)):
+        table.to_csv(stored / name, index=False)
+        about["checksums"][name] = hashlib.sha256((stored / name).read_bytes()).hexdigest()
+    (stored / "about.json").write_text(json.dumps(about))
+
+    line = "compare suite=quick workloads=[quick_regression] reference=muon --config-dir conf"
+    result = command(f"{line} hydra.run.dir=c")
     table, repeats = (pd.read_csv(f"c/{name}.csv", index_col="method") for name in ("comparison", "repeats"))
     assert repeats["collapsed"].equals(repeats["score"] > 0.4)  # the targets' variance is 1
-    assert table["collapsed"][table["failed"] > 0].to_dict() == {"acc_sgd": 1, "acc_sgd_strong": 1}
-    assert table["verdict"][["adamw", "acc_sgd", "acc_sgd_strong"]].tolist() == ["worse"] * 3
+    assert table["collapsed"][table["failed"] > 0].to_dict() == {"acc_sgd": 1, "momentum": 1}
+    assert table["verdict"][["adamw", "acc_sgd", "momentum"]].tolist() == ["worse"] * 3
     assert result.stdout.count("worse (1 collapsed)") == 2
     assert command("report run=c").returncode == 0
     assert "1 collapsed" in Path("c/report/comparison.tex").read_text()

@@ -13,10 +13,10 @@ from learnlab.files import CONF
 from learnlab.studies.measure import Measure
 from learnlab.studies.plan import Settings
 from learnlab.studies.profiles import overall_table, ratios
+from learnlab.studies.random_tuning import RandomTuning, expected_best
+from learnlab.studies.results import RunResult
 from learnlab.studies.search import Range, at_edge, candidates, search_space
 from learnlab.studies.statistics import TIE, Estimate, paired_table
-from learnlab.studies.results import RunResult
-from learnlab.studies.random_tuning import RandomTuning, expected_best
 
 
 def test_intervals_agree_with_scipy():

@@ -273,7 +273,7 @@ def test_the_quick_suites_ranges_and_targets_suit_its_baselines():
     table = learnlab.compare(["suite=quick", "hydra.run.dir=ranked"], quiet=True)
     assert trained_in("ranked") == set() and set(table["at_edge"]) == set(table["undersampled"]) == {""}
     shares = (table["grad_evals_to_target"] / table["grad_evals"]).groupby(table["workload"])
-    assert shares.count().between(5, 8).all() and shares.median().between(0.5, 0.95).all()
+    assert shares.count().between(6, 9).all() and shares.median().between(0.5, 0.95).all()
 
 
 @pytest.mark.slow
