@@ -39,6 +39,10 @@ train:
   patience: null  # stop after this many evaluations without a lower validation loss
   init_from: null  # a run whose weights to start from
   eval_examples: null  # measure the training metrics on this many examples, and not on all
+  parameterization: standard  # or mup, under which hyperparameters mean at any size what they do at the base size
+  base_width: null  # of muP's base model; by default 128
+  base_depth: null  # its layers; by default as many as the model has
+  base_heads: null  # its attention heads; by default each is as wide as the model's
   per_job: 16  # the most trials in one job of a hydra/launcher such as submitit_slurm
 
 hydra:

@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from learnlab.api.evaluating import evaluate as evaluate
     from learnlab.api.resuming import resume as resume
     from learnlab.api.roles import roles as roles
+    from learnlab.api.scaling import scale as scale
     from learnlab.api.training import train as train
     from learnlab.errors import Refusal as Refusal
     from learnlab.optimizers.accelerated.transformations import acc_adam as acc_adam
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 _EXPORTS = {
     "train": "learnlab.api.training",
     "compare": "learnlab.api.comparing",
+    "scale": "learnlab.api.scaling",
     "resume": "learnlab.api.resuming",
     "evaluate": "learnlab.api.evaluating",
     "load": "learnlab.studies.loading",

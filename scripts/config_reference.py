@@ -17,7 +17,7 @@ from learnlab.files import CONF, write_text
 from learnlab.settings import schemas
 
 PAGE = Path(__file__).resolve().parents[1] / "docs/config.md"
-COMMANDS = ("train", "compare", "compile", "resume", "eval", "predict", "report")
+COMMANDS = ("train", "compare", "scale", "compile", "resume", "eval", "predict", "report")
 GROUPS = (
     "dataset",
     "model",
@@ -31,6 +31,7 @@ GROUPS = (
     "experiment",
     "workload",
     "suite",
+    "ladder",
 )
 SHARED = {f"dataset.{field.name}": field.default for field in dataclasses.fields(Dataset)}
 BOUNDS = {"exclusiveMinimum": ">", "minimum": "≥", "exclusiveMaximum": "<", "maximum": "≤"}
@@ -54,7 +55,7 @@ def page() -> str:
         parts.append(f"## {group}\n")
         for path in sorted((CONF / group).glob("*.yaml")):
             prefix = "" if "@package _global_" in path.read_text(encoding="utf-8") else f"{group}."
-            keys = "" if group in ("experiment", "workload", "suite") else table(path, prefix)
+            keys = "" if group in ("experiment", "workload", "suite", "ladder") else table(path, prefix)
             parts.append(f"### `{group}={path.stem}`\n\n{cell(description(path))}\n{keys and chr(10)}{keys}")
     return "\n".join(parts)
 

@@ -1,6 +1,7 @@
-"""Trains a suite's baselines, and stores their results beside the suite's YAML file.
+"""Trains a suite's or a ladder's baselines, and stores their results beside its YAML file.
 
     python scripts/store_baselines.py quick
+    python scripts/store_baselines.py quick --ladder
     python scripts/store_baselines.py mine --config-dir my_conf
 
 Stop it at any time: the same command goes on from there. It trains in --folder, which it refuses if a
@@ -17,11 +18,12 @@ from pathlib import Path
 
 import psutil
 
-from learnlab.api.comparing import complete, planned
+from learnlab.api import comparing, scaling
 from learnlab.api.runner import Runner
 from learnlab.config.arguments import explained, parse_arguments
 from learnlab.errors import Refusal
 from learnlab.files import CONF
+from learnlab.studies.scaling.storing import LadderStoring
 from learnlab.studies.stored import Provenance
 from learnlab.studies.storing import Storing
 from learnlab.training.recorder import environment
@@ -40,23 +42,30 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("suite")
+    parser.add_argument("--ladder", action="store_true", help="the name is a ladder's")
     parser.add_argument("--seeds", type=int, help="repeats to store; by default the suite's")
     parser.add_argument("--config-dir", help="the folder that has your suite/NAME.yaml, and gets its results")
-    parser.add_argument("--folder", help="where to train; by default outputs/baselines/SUITE")
+    parser.add_argument("--folder", help="where to train; by default outputs/baselines/GROUP/NAME")
     options = parser.parse_args()
     seeds = ["--seeds", str(options.seeds)] if options.seeds else []
-    words = [f"suite={options.suite}", "retrain=true"]
-    words += [f"hydra.run.dir={options.folder or f'outputs/baselines/{options.suite}'}"]
+    group, name, api, kind = (
+        ("ladder", "scale", scaling, LadderStoring)
+        if options.ladder
+        else ("suite", "compare", comparing, Storing)
+    )
+    words = [f"{group}={options.suite}", "retrain=true"]
+    words += [f"hydra.run.dir={options.folder or f'outputs/baselines/{group}/{options.suite}'}"]
     words += [f"seeds={options.seeds}"] if options.seeds else []
     words += ["--config-dir", options.config_dir] if options.config_dir else []
     arguments = parse_arguments(words)
-    with explained("compare", arguments):
-        config = arguments.compose("compare", arguments.overrides)
-    comparison = planned(config)
-    storing = Storing(comparison)
-    complete(comparison, Runner(config=config))
-    place = (arguments.user_conf or CONF) / "suite" / options.suite
-    command = shlex.join(["python", "scripts/store_baselines.py", options.suite, *seeds])
+    with explained(name, arguments):
+        config = arguments.compose(name, arguments.overrides)
+    comparison = api.planned(config)
+    storing = kind(comparison)
+    api.complete(comparison, Runner(config=config))
+    place = (arguments.user_conf or CONF) / group / options.suite
+    ladder = ["--ladder"] if options.ladder else []
+    command = shlex.join(["python", "scripts/store_baselines.py", options.suite, *ladder, *seeds])
     versions = environment()["versions"] | {"scipy": metadata.version("scipy")}
     storing.write(place, Provenance(command=command, hardware=hardware(), versions=versions))
     print(f"Stored results: {place}")

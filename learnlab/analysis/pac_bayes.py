@@ -180,7 +180,7 @@ def _kl(problem: PosteriorRisk, params: Params) -> tuple[float, float]:
 def _trials_beside(run: Path) -> int:
     """Those of the comparison or the sweep that the run is a part of."""
     for folder in run.parents[:5]:
-        if (folder / "comparison.json").is_file():
+        if (folder / "comparison.json").is_file() or (folder / "scaling.json").is_file():
             return len(list(folder.rglob("run.json")))
     sweep = next(filter(SweepFolder.exists, map(SweepFolder, run.parents[:3])), None)
     return len(sweep.requests()) if sweep else 1

@@ -2,16 +2,17 @@
 
 import contextlib
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any, TypeVar
 
 import pandas as pd
 from omegaconf import DictConfig
 
 from learnlab.api.runner import Runner, arguments_from, library_call
 from learnlab.config.arguments import Arguments, arguments_of, explained
-from learnlab.config.composing import plain, requests_gpu
+from learnlab.config.composing import choice, plain, requests_gpu
 from learnlab.config.job_settings import job_environment, run_as_job
 from learnlab.config.overrides import group_of, typed_keys
 from learnlab.config.plain import MAX_TRIALS, foreign_targets
@@ -36,6 +37,8 @@ from learnlab.training.execution import Work, waiting
 from learnlab.training.unused import warn_of
 
 BUDGET = 32  # candidates in a search, by default
+
+C = TypeVar("C", bound=Comparison)
 
 
 @library_call()
@@ -70,13 +73,20 @@ def run_comparison(config: DictConfig, quiet: bool = False) -> pd.DataFrame:
 
 def planned(config: DictConfig) -> Comparison:
     folder = ComparisonFolder(absolute(config.hydra.run.dir))
-    plan = _plan(config, folder)
+    given = plain(config, only=[key for key in KEYS if key in config])
+    return in_its_folder(
+        config, folder, composed_plan(config, folder, given, choice(config, "suite")), Comparison
+    )
+
+
+def in_its_folder(config: DictConfig, folder: ComparisonFolder, plan: Plan, kind: Callable[..., C]) -> C:
+    """Make a study of this `kind` in `folder`, or in one that the same command made before."""
     if earlier := _folder_of_same_command(config, folder, plan):
         with contextlib.suppress(Refusal):  # its data has changed, say, and so this is another comparison
-            comparison = Comparison(fitted_to(earlier, plan), earlier)
+            comparison = kind(fitted_to(earlier, plan), earlier)
             comparison.changes.insert(0, f"Continuing {earlier.path}, which the same command made.")
             return comparison
-    return Comparison(fitted_to(folder, plan), folder)
+    return kind(fitted_to(folder, plan), folder)
 
 
 def _folder_of_same_command(
@@ -90,17 +100,25 @@ def _folder_of_same_command(
         or not any(foreign_targets(m.config) for m in plan.methods)
     ):
         return None
-    for path in sorted(root.glob("*/*/comparison.json"), reverse=True):
+    for path in sorted(root.glob(f"*/*/{folder.manifest}"), reverse=True):
         with contextlib.suppress(Refusal):
-            stored = ComparisonFolder(path.parent).plan()
+            stored = (earlier := type(folder)(path.parent)).plan()
             if (stored.overrides, stored.config_dir) == (plan.overrides, plan.config_dir):
                 require_free(path.parent)
-                return ComparisonFolder(path.parent)
+                return earlier
     return None
 
 
 def complete(comparison: Comparison, runner: Runner) -> pd.DataFrame:
     """Train what the folder lacks, and write and print the tables. Returns that of the verdicts."""
+    tables = train_missing(comparison, runner, announcement(comparison))
+    if not runner.quiet:
+        print_comparison(tables, comparison.plan, comparison.folder.path)
+    return tables.comparison
+
+
+def train_missing(comparison: Comparison, runner: Runner, opening: str) -> Any:
+    """Say the `opening`, train what the folder lacks, and write and return the tables."""
     plan, folder = comparison.plan, comparison.folder
 
     def say(text: str) -> None:
@@ -118,25 +136,26 @@ def complete(comparison: Comparison, runner: Runner) -> pd.DataFrame:
         folder.write_plan(plan)
         if (stored := comparison.reuse.results) and stored.path != folder.stored:
             stored.copy_to(folder.stored)
-        say(announcement(comparison))
+        say(opening)
         tables = comparison.run(train)
         folder.write_tables(tables)
-    if not runner.quiet:
-        print_comparison(tables, plan, folder.path)
-    return tables.comparison
+    return tables
 
 
-def _plan(config: DictConfig, folder: ComparisonFolder) -> Plan:
+def composed_plan(
+    config: DictConfig, folder: ComparisonFolder, given: dict[str, Any], suite: str | None
+) -> Plan:
+    """`given` has the command's own keys, and `suite` names the option that may have stored results."""
     stored, arguments = folder.plan() if folder.exists() else None, arguments_of(config)
     typed = set(map(group_of, arguments.overrides))
-    keys, from_file = read_keys(plain(config, only=[key for key in KEYS if key in config]), typed)
+    keys, from_file = read_keys(given, typed)
     if stored and stored.config_dir and not arguments.user_conf:
         arguments = _with_remembered_options(arguments, stored.config_dir, folder.path, keys.trust)
     for group in ("optimizer", "regularizer"):
         if getattr(keys, f"{group}s") and group in typed_keys(arguments.overrides):
             raise Refusal(f"Give {group}s=[...] or {group}=NAME, not both.")
     methods, workloads = methods_of(keys, from_file), workloads_of(keys, arguments)
-    suite, own = config.hydra.runtime.choices.get("suite"), methods.keys() - baselines_of(keys).keys()
+    own = methods.keys() - baselines_of(keys).keys()
     if suite and len(own) == 1 and keys.reference is None and "reference" not in typed:
         keys = replace(keys, reference=own.pop())
     if keys.retrain and not suite:

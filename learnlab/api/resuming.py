@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from learnlab.api import scaling
 from learnlab.api.comparing import complete
 from learnlab.api.runner import Runner, library_call
 from learnlab.config.setup import Tokens
@@ -18,7 +19,9 @@ from learnlab.runs.sweep import SweepFolder
 from learnlab.settings import Component, Count, construct
 from learnlab.studies.comparison import Comparison
 from learnlab.studies.folder import ComparisonFolder
-from learnlab.studies.loading import load
+from learnlab.studies.loading import load, study_folder
+from learnlab.studies.scaling.folder import LadderPlan, ScalingFolder
+from learnlab.studies.scaling.study import Scaling
 from learnlab.training.resuming import branch, remaining_work
 
 
@@ -43,7 +46,7 @@ def resume(
     trust: bool = False,
     quiet: bool = False,
 ) -> Run | pd.DataFrame:
-    """Continue or extend a run, a sweep or a comparison, as `learnlab resume` does.
+    """Continue or extend a run, a sweep, a comparison or a scaling study, as `learnlab resume` does.
 
     Args:
         path: Its folder.
@@ -76,13 +79,16 @@ def continue_folder(
         if not (source := RunFolder(path)).exists():
             raise Refusal(f"{path} is not one run, and only a run can be branched.")
         return runner.run(branch(source, output, length.given, trust))
-    if (comparison := ComparisonFolder(path)).exists():
+    if comparison := study_folder(path):
         if length.given:
             raise Refusal("A comparison cannot be extended: its methods were tuned for its length.")
         plan = comparison.plan()
         for method in plan.methods:
             require_trust(method.config, path, trust, plan.config_dir)
-        complete(Comparison(plan, comparison), runner)
+        if isinstance(comparison, ScalingFolder) and isinstance(plan, LadderPlan):
+            scaling.complete(Scaling(plan, comparison), runner)
+        else:
+            complete(Comparison(plan, comparison), runner)
         return comparison
     folder = open_folder(path)
     work, listed = remaining_work(folder, length.given, trust)

@@ -13,7 +13,7 @@ from learnlab.config.composing import grid, is_multirun, plain, run_request, swe
 from learnlab.errors import Refusal, suggest
 from learnlab.files import absolute
 
-_OWN_KEYS = ("device", "devices", "output")
+_OWN_KEYS = ("device", "devices", "output", "ladder")
 
 
 def task(config: DictConfig) -> None:
@@ -23,7 +23,7 @@ def task(config: DictConfig) -> None:
 
     jax.config.update("jax_platforms", "cpu")  # an optimizer's file may have imported it already
     from learnlab import hardware
-    from learnlab.api.compiling import compile_requests
+    from learnlab.api.compiling import compile_requests, rung_requests
     from learnlab.settings import Component, construct
 
     class Settings(Component):
@@ -31,19 +31,22 @@ def task(config: DictConfig) -> None:
         devices: Annotated[int, pydantic.Field(gt=0, le=512)]
         output: str | None
 
-    own = construct(Settings, plain(config, _OWN_KEYS), "")
+    own = construct(Settings, plain(config, _OWN_KEYS[:-1]), "")
     if own.device.lower() not in hardware.GPUS:
         raise Refusal(f"device={own.device} is not known. {suggest(own.device, hardware.GPUS)}")
     arguments, output = arguments_of(config), absolute(own.output or config.hydra.run.dir)
     overrides = [word for word in task_overrides(config.hydra) if word.partition("=")[0] not in _OWN_KEYS]
-    job = arguments._replace(overrides=overrides, multirun=is_multirun(config)).compose_command("train")
+    job = arguments._replace(overrides=overrides, multirun=is_multirun(config))
     with hardware.compiling_for(hardware.GPUS[own.device.lower()], own.devices):
-        if is_multirun(config):
-            requests = sweep_requests(arguments.loader(), job, grid(arguments.loader(), overrides), 0)
+        if config.get("ladder"):
+            requests = rung_requests(config, job)
+        elif is_multirun(config):
+            swept = grid(arguments.loader(), overrides)
+            requests = sweep_requests(arguments.loader(), job.compose_command("train"), swept, 0)
         else:
-            requests = [run_request(job)]
+            requests = [run_request(job.compose_command("train"))]
         for folder, record in compile_requests(requests, output):
-            _print(record, folder, is_sweep=len(requests) > 1)
+            _print(record, folder, is_sweep=is_multirun(config) and len(requests) > 1)
 
 
 def _print(record: dict[str, Any], folder: Path, is_sweep: bool) -> None:

@@ -21,6 +21,7 @@ COMMANDS = {
     "eval": "Analyse a trained model: run=DIR analysis=NAME",
     "predict": "Apply a trained model: run=DIR input=FILE output=FILE.csv",
     "compare": "Tune methods equally, and say whether they differ: optimizers=[A,B], suite=NAME, plan=FILE",
+    "scale": "Measure speed-ups over AdamW as the model grows: optimizers=[A] ladder=quick",
     "report": "Draw a run, a sweep, a comparison or all outputs as one page: run=DIR",
     "compile": "Compile a job for a GPU that need not be there, and say whether it fits: device=h100",
     "check": "Run the contract suite on a method: optimizer=NAME",
@@ -140,7 +141,7 @@ def _run_hydra(command: str, arguments: "Arguments") -> None:
 def _as_one_of_the_hosts(command: str) -> Iterator[bool]:
     """Yield whether this process is to carry out the command. If not, it has served the one that did."""
     coordinator = os.environ.get("LEARNLAB_COORDINATOR")
-    if not coordinator or command not in ("train", "resume", "compare"):
+    if not coordinator or command not in ("train", "resume", "compare", "scale"):
         yield True
         return
     from learnlab.engine import multihost

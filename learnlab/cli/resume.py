@@ -6,12 +6,13 @@ from omegaconf import DictConfig
 
 from learnlab.api.resuming import Length, continue_folder
 from learnlab.api.runner import Runner
-from learnlab.cli import compare, train
+from learnlab.cli import compare, scale, train
 from learnlab.config.composing import plain
 from learnlab.files import absolute
 from learnlab.settings import Component, construct
 from learnlab.studies.folder import ComparisonFolder
 from learnlab.studies.loading import finished_tables
+from learnlab.studies.scaling.folder import ScalingFolder
 
 
 class _Settings(Component):
@@ -26,7 +27,9 @@ def task(config: DictConfig) -> None:
     length = construct(Length, settings.train, "train")
     output = absolute(settings.output) if settings.output else None
     folder = continue_folder(absolute(settings.run), length, settings.trust, Runner(config=config), output)
-    if isinstance(folder, ComparisonFolder):
+    if isinstance(folder, ScalingFolder):
+        scale.conclude(folder.finished_tables().scaling)
+    elif isinstance(folder, ComparisonFolder):
         compare.conclude(finished_tables(folder).comparison)
     else:
         train.conclude(folder)

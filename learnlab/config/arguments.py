@@ -181,6 +181,8 @@ def _unknown(key: str, command: str, arguments: Arguments) -> str:
         return f"{key} is not a setting until you choose {prefix[:-1]}={parts[0]}."
     if command == "compare" and prefix in ("optimizer.", "regularizer."):
         return f"{key} is not a setting here. To set it for the methods that have it, write ++{key}=VALUE."
+    if command == "scale" and prefix in ("dataset.", "model.", "optimizer.", "schedule."):
+        return f"{key} is not a setting here. To set it on every rung, write ++{key}=VALUE."
     if prefix.count(".") > 1 and not node:
         return f"{key} is not set yet. Add it as +{key}=VALUE."
     return unknown_key(

@@ -64,7 +64,8 @@ def resolve_defaults(
         _drop_auto(train, {"train.keep"} - typed)
     if train.get("limit_lr") == "auto":
         rate = _class(config, "optimizer"), str(_node(config, "optimizer").get("lr"))
-        train["limit_lr"] = "optimizer.lr" not in typed and rate in _default_rates()
+        is_standard = train.get("parameterization") != "mup"
+        train["limit_lr"] = is_standard and "optimizer.lr" not in typed and rate in _default_rates()
     return config
 
 

@@ -90,7 +90,9 @@ def _settings(config: Config) -> dict[str, Any]:
     return {
         key: Path(value).name if key.endswith("_target_") and is_file_target(str(value)) else value
         for key, value in leaves(config)
-        if key not in _LOGISTICS and is_setting(key)
+        if key not in _LOGISTICS
+        and is_setting(key)
+        and (key, value) != ("train.parameterization", "standard")
     }
 
 

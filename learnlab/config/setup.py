@@ -28,6 +28,7 @@ from learnlab.interfaces import (
 )
 from learnlab.losses import Squared
 from learnlab.models.linear import Linear
+from learnlab.models.mup import under_mup
 from learnlab.problems.convex import convex_facts
 from learnlab.problems.posterior import Gaussian, PosteriorRisk
 from learnlab.problems.risk import empirical_risk
@@ -79,6 +80,10 @@ class Train(Component):
     eval_examples: Count | None = None
     deterministic: bool = False
     debug: bool = False
+    parameterization: Literal["standard", "mup"] = "standard"
+    base_width: Count | None = None
+    base_depth: Count | None = None
+    base_heads: Count | None = None
     roles: Literal["layers", "shapes"] = "layers"  # what gives the parameters' roles; see runs.migrate
 
     def budget(self, problem: Problem) -> Budget:
@@ -97,6 +102,11 @@ class Train(Component):
                 "Lower train.epochs, train.steps or train.tokens."
             )
         return Budget(steps, batch_size, steps_per_epoch)
+
+    def parameterized(self, model: Model) -> Model:
+        if self.parameterization == "standard":
+            return model
+        return under_mup(model, self.base_width, self.base_depth, self.base_heads)
 
     def _steps_for_tokens(self, problem: Problem, examples: int) -> int | None:
         """The fewest that take in `tokens`, with so many `examples` in each."""
@@ -232,10 +242,14 @@ class Setup(NamedTuple):
 
 def parse(config: Config) -> Setup:
     top = construct(_Top, config, "")
-    train = construct(Train, _without_search(top.train), "train")
+    train = build_train(top.train)
     if train.epochs is None and train.steps is None and train.tokens is None:
         raise Refusal("Set train.epochs or train.steps.")
     objective, optimizer = _objective_and_optimizer(top, train)
+    if train.parameterization == "mup" and (top.posterior or not isinstance(objective, Trained)):
+        raise Refusal(
+            "train.parameterization=mup needs a network that an optimizer trains, and no posterior."
+        )
     if top.posterior:
         if not isinstance(objective, Trained):
             raise Refusal("posterior=gaussian needs a model that an optimizer trains.")
@@ -264,7 +278,8 @@ def _objective_and_optimizer(top: _Top, train: Train) -> tuple[Objective, Optimi
             )
         return Solved(dataset, model), Fit()
     optimizer = build_optimizer(top.optimizer)
-    return Trained(dataset, optimizer.wrap(model), build(Loss, top.loss, "loss"), optimizer), optimizer
+    model = train.parameterized(optimizer.wrap(model))
+    return Trained(dataset, model, build(Loss, top.loss, "loss"), optimizer), optimizer
 
 
 class _RoleFactors(Component):
@@ -283,10 +298,10 @@ def build_optimizer(node: Any) -> Optimizer[Any]:
     return replace(optimizer, _lr_scale={role: own for role, own in given.items() if own is not None} or None)
 
 
-def _without_search(node: Any) -> Any:
-    return (
-        {key: value for key, value in node.items() if key != "search"} if isinstance(node, Mapping) else node
-    )
+def build_train(node: Any) -> Train:
+    if isinstance(node, Mapping):
+        node = {key: value for key, value in node.items() if key != "search"}
+    return construct(Train, node, "train")
 
 
 def _several(base: type, nodes: dict[str, Any] | None, group: str) -> list[Any]:

@@ -43,6 +43,6 @@ def accumulate(function: Callable[[Any, Array], Any], batch: Any, key: Array, mi
     return jax.lax.fori_loop(0, whole, lambda number, total: optax.tree.add(total, term(number)), total)
 
 
-def clip_by_global_norm(gradient: Params, max_norm: Scalar) -> Params:
-    """Scale a gradient down, if need be, to `max_norm` over all its arrays."""
-    return optax.tree.scale(max_norm / jnp.maximum(optax.tree.norm(gradient), max_norm), gradient)
+def clip_by_global_norm(gradient: Params, max_norm: Scalar, norm: Array) -> Params:
+    """Scale a gradient of this `norm` down, if need be, to `max_norm`."""
+    return optax.tree.scale(max_norm / jnp.maximum(norm, max_norm), gradient)

@@ -20,6 +20,7 @@ class View(NamedTuple):
     key: Array  # the same at every evaluation
     lr: Scalar | None  # optimizer.lr under the schedule
     stepped: Callable[[], Params]  # the iterate after one more step, on a batch from the sample
+    initial: Callable[[], Params]  # the parameters that the run started from
 
     def gradient(self, params: Params) -> Params:
         """Of the objective on the sample."""

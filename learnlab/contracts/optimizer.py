@@ -14,6 +14,7 @@ from typing_extensions import TypeVar
 from learnlab.contracts.declarations import Declaring
 from learnlab.contracts.model import Model
 from learnlab.contracts.problem import Facts, Problem, known
+from learnlab.contracts.roles import Role
 from learnlab.contracts.types import Budget, Metrics, Params, Scalar, State
 from learnlab.errors import Refusal
 
@@ -77,6 +78,11 @@ class HostOptimizer(ABC):
 
     @abstractmethod
     def restore(self, arrays: dict[str, np.ndarray]) -> None: ...
+
+
+def entrywise_gain(optimizer: Any, role: Role, fan_in: int, fan_out: int) -> float | None:
+    """`Optimizer.update_gain`, for a method that treats each entry alone, as SGD and Adam do."""
+    return math.sqrt(fan_in * fan_out)
 
 
 class Optimizer(Declaring, ABC, Generic[P]):
@@ -155,6 +161,18 @@ class Optimizer(Declaring, ABC, Generic[P]):
     def stable_at(self, curvature: Callable[[], float]) -> Self:
         """For `train.limit_lr`: with a rate that does not diverge on a batch of this greatest curvature."""
         return self
+
+    def update_gain(self, role: Role, fan_in: int, fan_out: int) -> float | None:
+        """Its rule for muP: the length of x @ update, for a unit input x that the gradient was made from.
+
+        Only the dependence on the shape matters, at gradient entries of a fixed size. An update that treats
+        each entry alone has sqrt(fan_in * fan_out), and an orthogonal one has 1. None has it measured.
+        """
+        return None
+
+    def fills(self, slot: str) -> bool:
+        """Whether it overrides this method."""
+        return getattr(type(self), slot) is not getattr(Optimizer, slot)
 
     def max_lr(self, problem: P) -> float:
         """Once prepared: the greatest learning rate that it accepts. `compare` searches no higher."""

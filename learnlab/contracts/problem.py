@@ -188,8 +188,12 @@ class Problem(Component, ABC):
             penalty = jax.value_and_grad(lambda params: self.penalty(params) + 0.0)(params)
             value, gradient = optax.tree.add(of_loss(params), penalty)
             if self.gradient_clip is not None:
-                gradient = clip_by_global_norm(gradient, self.gradient_clip)
+                gradient = clip_by_global_norm(gradient, self.gradient_clip, self.gradient_norm(gradient))
             return value, gradient
+
+    def gradient_norm(self, gradient: Params) -> Array:
+        """The norm that `train.clip` limits."""
+        return optax.tree.norm(gradient)
 
     @property
     def shapes_gradient(self) -> bool:

@@ -8,7 +8,16 @@ from learnlab.files import cache_folder
 
 _SYSTEM_NAMES = ("__MACOSX", "Thumbs.db", "desktop.ini")
 # One of these is in a run's, a sweep's, a comparison's or a report's folder from the moment that it is made.
-_MARKERS = (".lock", ".hydra", ".learnlab.json", "multirun.yaml", "run.json", "sweep.json", "comparison.json")
+_MARKERS = (
+    ".lock",
+    ".hydra",
+    ".learnlab.json",
+    "multirun.yaml",
+    "run.json",
+    "sweep.json",
+    "comparison.json",
+    "scaling.json",
+)
 
 
 def user_files(root: Path) -> Iterator[Path]:

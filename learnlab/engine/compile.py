@@ -78,7 +78,7 @@ class Program:
         # vmap gives every convolution the grouped form, which is slow in a loop too.
         self.stepwise = not device.is_cpu() or costs.slow_in_loops or (costs.convolves and self._width > 1)
         parts, watching = signature.join(arrays, traced), MonitorFunctions(signature)
-        has_occasional_work = type(parts.optimizer).has_occasional_work is not Optimizer.has_occasional_work
+        has_occasional_work = parts.optimizer.fills("has_occasional_work")
         separates = has_occasional_work and not device.is_cpu()
         is_single = device.is_cpu() or separates or parts.optimizer.runs_on_host
         self.stepwise |= parts.optimizer.runs_on_host

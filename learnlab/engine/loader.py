@@ -14,7 +14,7 @@ import numpy as np
 from learnlab.engine import device
 from learnlab.engine.sharding import Placement, held_here
 from learnlab.engine.trial import Trial
-from learnlab.interfaces import Fetched, Optimizer, Stream, Streamed
+from learnlab.interfaces import Fetched, Stream, Streamed
 
 PREFETCH_BYTES = 2**30
 MOST_SHUFFLED = 2**22  # examples whose order is held in memory, if the dataset is unbounded
@@ -50,7 +50,7 @@ class BatchSampler:
         optimizer, problem = self._optimizers[seed], self._lead.problem
         size, batch_size = problem.size or 0, self._lead.budget.batch_size or 0
         is_huge = isinstance(problem, Streamed) and problem.is_unbounded and size > MOST_SHUFFLED
-        if is_huge and type(optimizer).draw is Optimizer.draw:
+        if is_huge and not optimizer.fills("draw"):
             return LazyShuffle(rng, size, batch_size)
         return optimizer.draw(rng, size, batch_size)
 

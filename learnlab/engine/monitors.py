@@ -65,6 +65,7 @@ class MonitorFunctions(NamedTuple):
                 key=key_of(parts.seed, Stream.MONITOR),
                 lr=None if rate is None else tick.step_size(rate),
                 stepped=stepped,
+                initial=lambda: problem.init(key_of(parts.seed, Stream.MODEL)),
             )
             columns = monitor.measure(view)
             _require_columns(monitor.option_name(), columns, found)

@@ -6,7 +6,8 @@ model stacks them inside the call and scans over them, so that one block is comp
 
 import math
 from collections.abc import Callable
-from typing import Annotated, Any, Literal
+from dataclasses import replace
+from typing import Annotated, Any, Literal, Self
 
 import jax
 import jax.numpy as jnp
@@ -16,13 +17,22 @@ from flax import nnx
 from jax import Array
 
 from learnlab import hardware
+from learnlab.contracts.model import Size
 from learnlab.contracts.needs import TEXT
 from learnlab.errors import Refusal
 from learnlab.interfaces import Model, Params, Schema
 from learnlab.models import pretrained
 from learnlab.models.attention import attention
 from learnlab.models.layers import Hidden, unchanged
-from learnlab.models.transformer_layers import MAX_LAYERS, gelu, in_parallel, rms_normalized, token_logits
+from learnlab.models.transformer_layers import (
+    MAX_LAYERS,
+    attention_scale,
+    branch,
+    gelu,
+    in_parallel,
+    rms_normalized,
+    token_logits,
+)
 from learnlab.settings import Auto, Count, Fraction, Positive, PositiveOrAuto
 
 # With scan=auto, the most layers that are unrolled. That runs faster, and takes longer to compile.
@@ -33,6 +43,7 @@ Drop = Callable[[Array], Array]
 
 class Llama(Model):
     requires = (TEXT,)
+    mup_blocks = "blocks"
 
     layers: Count
     heads: Count
@@ -84,7 +95,16 @@ class Llama(Model):
             raise Refusal(f"model.heads={self.heads} must be a multiple of model.kv_heads={self.kv_heads}.")
         if self.layers > MAX_LAYERS:
             raise Refusal(f"model.layers={self.layers} is above the limit of {MAX_LAYERS}.")
+        if self.tied_head and self.logit_cap and self.mup_growth.width != 1:
+            raise Refusal("Under muP, model.tied_head does not go with model.logit_cap. Leave one unset.")
         return _Decoder(self, schema, rngs)
+
+    def mup_size(self) -> Size:
+        return Size(self.width, self.layers, self.heads)
+
+    def at_width(self, width: int) -> Self:
+        inner: Any = "auto" if self.mlp_width == "auto" else max(1, self.mlp_width * width // self.width)
+        return replace(self, width=width, heads=self.heads // self.key_heads, kv_heads=1, mlp_width=inner)
 
     def start(self, schema: Schema, examples: Callable[[], tuple[np.ndarray, np.ndarray]]) -> Params:
         return pretrained.llama_weights(self.pretrained, self, schema) if self.pretrained else {}
@@ -115,7 +135,7 @@ class _Norm(nnx.Module):
 def _linear(model: Llama, inputs: int, outputs: int, rngs: nnx.Rngs, is_output: bool = False) -> nnx.Linear:
     """An output matrix is one that adds to the residual stream."""
     if model.init == "normal":
-        deviation = 0.02 / math.sqrt(2 * model.layers) if is_output else 0.02
+        deviation = 0.02 / math.sqrt(2 * model.layers / model.mup_growth.depth) if is_output else 0.02
     else:
         deviation = 0.0 if is_output else math.sqrt(1 / (3 * inputs))
     initializer = nnx.initializers.normal(deviation)
@@ -126,7 +146,8 @@ class _Block(nnx.Module):
     def __init__(self, model: Llama, rngs: nnx.Rngs) -> None:
         width, inner, keys = model.width, model.inner_width, model.key_heads * model.head_width
         self.activation, self.qk_norm = model.activation, model.qk_norm
-        self.scale = None if model.attention_scale == "auto" else float(model.attention_scale)
+        self.scale = attention_scale(model.attention_scale, model.head_width, model.mup_growth.head_width)
+        self.depth = model.mup_growth.depth
         self.attention_norm, self.mlp_norm = _Norm(model), _Norm(model)
         self.query, self.key, self.value = (_linear(model, width, own, rngs) for own in (width, keys, keys))
         self.projection = _linear(model, width, width, rngs, is_output=True)
@@ -144,7 +165,7 @@ class _Block(nnx.Module):
         if self.qk_norm:
             q, k = (rms_normalized(part, self.attention_norm.eps) for part in (q, k))
         mixed = attention(_rotated(q, angles), _rotated(k, angles), v, causal=True, scale=self.scale)
-        h += drops[0](self.projection(mixed.reshape(h.shape)))
+        h += branch(drops[0](self.projection(mixed.reshape(h.shape))), self.depth)
         normal = self.mlp_norm(h)
         inner = self.up(normal)
         if self.gate is not None:
@@ -152,7 +173,7 @@ class _Block(nnx.Module):
         else:
             inner = gelu(inner) if self.activation == "gelu" else jnp.square(jax.nn.relu(inner))
         inner = hidden(inner.reshape(len(q), length, -1)).reshape(inner.shape)
-        return h + drops[1](self.down(inner))
+        return h + branch(drops[1](self.down(inner)), self.depth)
 
 
 def _rotated(x: Array, angles: np.ndarray) -> Array:

@@ -87,7 +87,10 @@ class PureNetwork(Component):
     ) -> tuple[Array, ModelState]:
         params, x = _cast((params, x), "float32" if self.precision == "tensorfloat32" else self.precision)
         scores, state = self.graph.apply(replicate(params), state, x, hidden, key, mode)
-        return scores.astype(storage_dtype(self.precision)), state
+        scores = scores.astype(storage_dtype(self.precision))
+        if self.model.mup_growth.width != 1 and self.graph.has_tied_head:  # muP's multiplier
+            scores /= self.model.mup_growth.width
+        return scores, state
 
 
 class FittedNetwork(Fitted):

@@ -113,6 +113,30 @@ class Structure:
         )
 
     @property
+    def has_tied_head(self) -> bool:
+        names = {role.name for role in jax.tree.leaves(self.roles)}
+        return "embedding" in names and "head" not in names
+
+    @functools.cached_property
+    def shows_hidden_layers(self) -> bool:
+        """Whether the activations given to `hidden` outlive the call. Under remat or scan they do not."""
+
+        def layers(params: Params, state: ModelState, x: Array) -> list[Array]:
+            seen = []
+
+            def hidden(activations: Array) -> Array:
+                seen.append(activations)
+                return activations + 0
+
+            self.apply(params, state, x, hidden, None, "train")
+            return [activations + 0 for activations in seen]
+
+        try:
+            return bool(jax.eval_shape(layers, self.params, self.state, self._two_inputs))
+        except jax.errors.UnexpectedTracerError:
+            return False
+
+    @property
     def _two_inputs(self) -> jax.ShapeDtypeStruct:
         return jax.ShapeDtypeStruct(
             (2, *self._schema.shape), "int32" if self._schema.vocabulary else "float32"

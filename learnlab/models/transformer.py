@@ -6,12 +6,15 @@ patches, which all see each other. Where an example has one target, it answers f
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
+from typing import Self
 
 import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 from jax import Array
 
+from learnlab.contracts.model import Size
 from learnlab.errors import Refusal
 from learnlab.interfaces import Model, Params, Schema, Unused
 from learnlab.models import pretrained
@@ -31,6 +34,7 @@ PATCHES_A_SIDE = 4  # with patch=auto
 
 
 class Transformer(Model):
+    mup_blocks = "blocks"
     unused_settings = (
         Unused(("model.patch",), "the inputs are tokens", lambda self, problem, _: problem.schema.vocabulary),
     )
@@ -59,6 +63,12 @@ class Transformer(Model):
             raise Refusal(f"model.layers={self.layers} is above the limit of {MAX_LAYERS}.")
         return _Module(self, schema, rngs)
 
+    def mup_size(self) -> Size:
+        return Size(self.width, self.layers, self.heads)
+
+    def at_width(self, width: int) -> Self:
+        return replace(self, width=width, heads=1)
+
     def start(self, schema: Schema, examples: Callable[[], tuple[np.ndarray, np.ndarray]]) -> Params:
         return pretrained.gpt2_weights(self.pretrained, self, schema) if self.pretrained else {}
 
@@ -83,7 +93,15 @@ class _Module(nnx.Module):
         self.positions = nnx.Embed(length, width, embedding_init=small, rngs=rngs)
         self.dropout = nnx.Dropout(model.dropout, rngs=rngs)
         self.blocks = nnx.List(
-            Block(width, model.heads, bool(schema.vocabulary), model.dropout, model.layers, rngs)
+            Block(
+                width,
+                model.heads,
+                bool(schema.vocabulary),
+                model.dropout,
+                model.layers,
+                model.mup_growth,
+                rngs,
+            )
             for _ in range(model.layers)
         )
         self.norm = LayerNorm(width)

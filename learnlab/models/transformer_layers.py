@@ -3,6 +3,7 @@
 import functools
 import math
 from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -11,6 +12,7 @@ from jax import Array
 
 from learnlab import hardware
 from learnlab.contracts.mesh import batch_devices
+from learnlab.contracts.model import Growth
 from learnlab.models.attention import attention
 from learnlab.models.layers import Hidden
 
@@ -24,10 +26,11 @@ class Block(nnx.Module):
     """Dropout acts on what each half adds to the stream. Fused attention has none on its weights."""
 
     def __init__(
-        self, width: int, heads: int, causal: bool, dropout: float, depth: int, rngs: nnx.Rngs
+        self, width: int, heads: int, causal: bool, dropout: float, depth: int, growth: Growth, rngs: nnx.Rngs
     ) -> None:
         self.heads, self.causal = heads, causal
-        deviation, residual = 0.02, 0.02 / math.sqrt(2 * depth)
+        self.scale, self.depth = attention_scale("auto", width // heads, growth.head_width), growth.depth
+        deviation, residual = 0.02, 0.02 / math.sqrt(2 * depth / growth.depth)
         self.attention_norm, self.mlp_norm = LayerNorm(width), LayerNorm(width)
         self.qkv, self.projection = (
             linear(width, 3 * width, deviation, rngs),
@@ -43,10 +46,11 @@ class Block(nnx.Module):
         """`h` has a row for each token of each example."""
         parts = jnp.split(self.qkv(self.attention_norm(h)), 3, axis=1)
         q, k, v = (part.reshape(len(h) // length, length, self.heads, -1) for part in parts)
-        h += self.dropout(self.projection(attention(q, k, v, self.causal).reshape(h.shape)))
+        mixed = attention(q, k, v, self.causal, self.scale)
+        h += branch(self.dropout(self.projection(mixed.reshape(h.shape))), self.depth)
         inner = gelu(self.up(self.mlp_norm(h)))
         inner = hidden(inner.reshape(len(q), length, -1)).reshape(inner.shape)
-        return h + self.dropout(self.down(inner))
+        return h + branch(self.dropout(self.down(inner)), self.depth)
 
 
 class LayerNorm(nnx.Module):
@@ -75,6 +79,18 @@ class PatchEmbedding(nnx.Embed):
 
 def linear(inputs: int, outputs: int, deviation: float, rngs: nnx.Rngs) -> nnx.Linear:
     return nnx.Linear(inputs, outputs, kernel_init=nnx.initializers.normal(deviation), rngs=rngs)
+
+
+def attention_scale(given: Any, head_width: int, growth: float) -> float | None:
+    """What multiplies attention's logits; None for the usual. Under muP it falls as a head widens."""
+    if given == "auto":
+        return None if growth == 1 else 1 / math.sqrt(head_width * growth)
+    return float(given) / growth
+
+
+def branch(added: Array, depth_growth: float) -> Array:
+    """What a block adds to the residual stream. Under muP it falls with the depth."""
+    return added if depth_growth == 1 else added / depth_growth
 
 
 def token_logits(h: Array, head: Array) -> Array:

@@ -32,6 +32,7 @@ from learnlab.interfaces import (
 from learnlab.losses import PerPosition
 from learnlab.models.layers import Hidden, unchanged
 from learnlab.models.linear import Linear
+from learnlab.models.mup import Widening, widening
 from learnlab.models.network import FittedNetwork, PureNetwork, make_network
 from learnlab.problems.examples import OnExamples
 
@@ -45,6 +46,7 @@ class EmpiricalRisk(OnExamples):
     start: Params = None  # see Model.start
     start_state: ModelState = None  # the model's own, with train.init_from
     roles_by_shape: bool = False  # train.roles
+    widening: Widening | None = None  # under muP, away from the base size
 
     @property
     def parts(self) -> tuple[Declaring, ...]:
@@ -61,6 +63,7 @@ class EmpiricalRisk(OnExamples):
 
     def init(self, key: Array) -> Params:
         params = self.network.init(key)
+        params = self.widening.initial(params) if self.widening else params
         return params | {name: own for name, own in (self.start or {}).items() if name in params}
 
     def parameter_shapes(self) -> Params:
@@ -184,6 +187,7 @@ def empirical_risk(
         bytes_per_token=data.text.bytes_per_token if data.text else None,
         start=_start(data, model) or None,
         roles_by_shape=roles_by_shape,
+        widening=widening(model, network.graph, data.schema) if model.mup_growth.base_width else None,
     )
     return replace(risk, regularizers=tuple(one.with_roles(risk.roles()) for one in risk.regularizers))
 

@@ -7,6 +7,7 @@ from learnlab.report import events
 from learnlab.report.destination import Destination
 from learnlab.report.of_comparison import ComparisonResult
 from learnlab.report.of_run import RunResult
+from learnlab.report.of_scaling import ScalingResult
 from learnlab.report.of_sweep import SweepResult
 from learnlab.report.overview import overview
 from learnlab.report.page import write_page
@@ -15,7 +16,12 @@ from learnlab.report.result import Damaged, Result
 from learnlab.report.style import Palette
 
 MAX_DETAIL = 50
-_KINDS: dict[str, type[Result]] = {"run": RunResult, "sweep": SweepResult, "comparison": ComparisonResult}
+_KINDS: dict[str, type[Result]] = {
+    "run": RunResult,
+    "sweep": SweepResult,
+    "comparison": ComparisonResult,
+    "scaling": ScalingResult,
+}
 
 
 def write_report(root: Path, output: Path, detail: int, tensorboard: bool) -> Destination:

@@ -4,6 +4,9 @@ _WORDS = {"train": "training", "val": "validation", "auc": "AUC", "f1": "F1"}
 _METRICS = {
     "gradient_noise": "gradient noise scale",
     "nonzeros": "weights that are not zero",
+    "first_layer_change": "change in the first layer",
+    "last_layer_change": "change in the last layer",
+    "logit_change": "change in the logits",
     "gap": "gap to the optimum",
     "grad_evals": "gradient evaluations",
     "lyapunov": "Lyapunov function",

@@ -10,17 +10,21 @@ import pandas as pd
 from learnlab.errors import Refusal
 from learnlab.report.bands import band
 from learnlab.report.commands import train_command
+from learnlab.report.labels import metric_label
 from learnlab.report.reading import Found, StoredTrial, checked, read_trial, tally
 from learnlab.report.result import LISTED, Result
+from learnlab.report.scaling_figures import draw_transfer
 from learnlab.report.section import Chart, Section
-from learnlab.report.sensitivity import draw_sensitivity, method_names
+from learnlab.report.sensitivity import draw_sensitivity, is_numeric, method_names
 from learnlab.report.style import COLOURS, DASHES, Look, Palette
 from learnlab.report.tables import Table, cell
 from learnlab.runs.sweep import Summary, SweepFolder, length_warnings, swept_settings, unless_missing
+from learnlab.studies.search import LEARNING_RATE
 
 MAX_BANDS = len(COLOURS)
 MAX_KEYS = 6
 MAX_CHOICES = 24  # of a key whose values are not numbers
+_WIDTHS = ("model.width", "model.hidden")
 _TESTS = ("test_accuracy", "test_loss", "test_bits_per_byte")
 
 
@@ -89,7 +93,7 @@ class SweepResult(Result):
             "The final result against each swept key. A dot is a trial, and a line a method's mean over "
             "seeds, at the best of its other keys."
         )
-        section.charts += self.sensitivity("sensitivity", caption, section.palette)
+        section.charts += self.sensitivity("sensitivity", caption, section.palette) + self._transfer()
 
     def settings_table(self) -> Table:
         frame = self.summary.table.loc[self._ranking, self.keys]
@@ -117,6 +121,33 @@ class SweepResult(Result):
             caption += f" Not drawn: {', '.join(left)}."
         draw = functools.partial(draw_sensitivity, summary=self.summary, keys=keys, palette=palette)
         return [Chart(name, caption, draw)]
+
+    def _transfer(self) -> list[Chart]:
+        """For a sweep over width and learning rate: a line a width, and a panel for each method."""
+        key = next((key for key in _WIDTHS if key in self.keys), None)
+        loss = next((name for name in ("val_loss", "objective") if name in self._means), None)
+        if (
+            not key
+            or not loss
+            or LEARNING_RATE not in self.keys
+            or not is_numeric(self.summary.table[LEARNING_RATE])
+        ):
+            return []
+        others = self.summary._replace(swept=[own for own in self.summary.swept if own != key])
+        rows = self.summary.table.assign(loss=self._means[loss], method=method_names(others))
+        panels = {
+            str(method): own.pivot_table("loss", LEARNING_RATE, key, "min", sort=False)
+            .sort_index()
+            .rename(columns=lambda width: f"width {width}")
+            for method, own in rows.dropna(subset="loss").groupby("method", sort=False)
+        }
+        if not panels or rows[key].nunique() > MAX_CHOICES:
+            return []
+        caption = "Loss against learning rate, at the best of any other keys. A ring marks each width's best."
+        draw = functools.partial(
+            draw_transfer, panels=panels, x_label="learning rate", y_label=metric_label(loss)
+        )
+        return [Chart("transfer", caption, draw)]
 
     def _looks(self, settings: list[int], palette: Palette) -> dict[int, Look]:
         """Where methods are swept, a setting has its method's colour, and dashes of its own."""

@@ -15,11 +15,17 @@ from learnlab.errors import Refusal
 from learnlab.runs.folder import RunFolder
 from learnlab.runs.sweep import OTHER_LENGTH, SweepFolder, has_another_length
 from learnlab.studies.folder import ComparisonFolder
+from learnlab.studies.scaling.folder import ScalingFolder
 
 MAX_FOLDERS = 100_000
 # What reading raises when a file is missing, or is not of the shape that learnlab writes.
 DAMAGE = (OSError, ValueError, LookupError, TypeError, AttributeError)
-_KINDS: dict[str, Any] = {"comparison": ComparisonFolder, "sweep": SweepFolder, "run": RunFolder}
+_KINDS: dict[str, Any] = {
+    "comparison": ComparisonFolder,
+    "scaling": ScalingFolder,
+    "sweep": SweepFolder,
+    "run": RunFolder,
+}
 _COLUMNS = ("step", "grad_evals", "seconds", "objective")
 
 

@@ -36,6 +36,7 @@ class Section:
     status: str
     command: str = ""
     facts: dict[str, str] = dataclasses.field(default_factory=dict)
+    answers: list[str] = dataclasses.field(default_factory=list)  # findings, above all else
     notes: list[str] = dataclasses.field(default_factory=list)  # warnings, above the tables
     damage: list[str] = dataclasses.field(default_factory=list)  # those of the notes that name a damaged file
     remarks: list[str] = dataclasses.field(default_factory=list)  # explanations, below them

@@ -15,6 +15,7 @@ _TABLES = {
     "run.json": ("metrics.csv",),
     "sweep.json": ("summary.csv",),
     "comparison.json": ("comparison.csv", "overall.csv", "repeats.csv", "budgets.csv"),
+    "scaling.json": ("scaling.csv", "trends.csv", "repeats.csv", "transfer.csv"),
     "summary.json": ("examples.csv", "runs.csv", "means.csv"),
 }
 

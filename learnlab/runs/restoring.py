@@ -6,7 +6,7 @@ import jax
 from flax import traverse_util
 
 from learnlab.config.plain import Config, foreign_targets
-from learnlab.config.setup import build_optimizer
+from learnlab.config.setup import build_optimizer, build_train
 from learnlab.config.user_code import code_checksums
 from learnlab.data.normalization import Normalizer
 from learnlab.engine.device import computing_in
@@ -34,7 +34,7 @@ def restore_predictor(config: Config, record: Record, arrays: Named, trust: bool
             # If it did wrap, the checkpoint will not fit.
             if trust or not foreign_targets(config["optimizer"]):
                 model = build_optimizer(config["optimizer"]).wrap(model)
-            blank = blank_network(model, schema, precision)
+            blank = blank_network(build_train(config["train"]).parameterized(model), schema, precision)
         restored = rebuilt(blank.arrays() | {"normalizer": {"mean": moment, "scale": moment}}, arrays)
     normalizer = Normalizer(kind=problem["normalize"], **restored.pop("normalizer"))
     return Predictor(

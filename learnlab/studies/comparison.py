@@ -115,7 +115,7 @@ class Comparison:
         self.outcomes = [outcomes[entry] for entry in self.entries]
         return tables(self.plan, self.measures, self.outcomes, self.folder.path, self.reuse.step_seconds)
 
-    def _outcomes(self, runner: Runner, entries: list[Entry]) -> list[Outcome]:
+    def _tuned(self, runner: Runner, entries: list[Entry]) -> dict[Entry, Tuned]:
         self._pilot(runner, {entry: entry.pilot_requests() for entry in entries})
         tuned = {entry: self._tuner_of(entry) for entry in entries}
         for number, stage in enumerate(planned := stages(self.plan.settings), 1):
@@ -123,7 +123,10 @@ class Comparison:
             if self.plan.settings.tuner == "adaptive" and len(planned) > 1:
                 title = f"Tuning, round {number} of {len(planned)}"
             self._tune(runner, title, tuned, stage)
+        return tuned
 
+    def _outcomes(self, runner: Runner, entries: list[Entry]) -> list[Outcome]:
+        tuned = self._tuned(runner, entries)
         final = {entry: entry.confirming_requests(own.chosen) for entry, own in tuned.items()}
         self._stage(runner, "Confirming", final, lambda entry: entry.final)
         outcomes = []
@@ -181,7 +184,8 @@ class Comparison:
         for entry, own in distinct.items():
             if own and sweep_of:
                 listed = self._listed[(folder := sweep_of(entry)).path]
-                listed += own
+                known = {request.path for request in listed}
+                listed += [request for request in own if request.path not in known]
                 sweeps.append((folder, listed))
         runner(title, prepare_jobs(jobs), sweeps)
 

@@ -85,7 +85,9 @@ def read_keys(given: dict[str, Any], typed: set[str]) -> tuple[Keys, dict[Any, A
 def baselines_of(keys: Keys) -> dict[str, list[str]]:
     """The suite's methods, each with its overrides."""
     nodes = (keys.suite or {}).get("methods") or {}
-    return {_name(name, "methods"): _overrides(node, f"methods.{name}") for name, node in nodes.items()}
+    return {
+        _name(name, "methods"): checked_overrides(node, f"methods.{name}") for name, node in nodes.items()
+    }
 
 
 def methods_of(keys: Keys, from_file: dict[Any, Any]) -> dict[str, MethodDefinition]:
@@ -94,7 +96,7 @@ def methods_of(keys: Keys, from_file: dict[Any, Any]) -> dict[str, MethodDefinit
     baselines = baselines_of(keys)
     defined = [
         *(
-            (_name(name, "methods"), _overrides(node, f"methods.{name}"))
+            (_name(name, "methods"), checked_overrides(node, f"methods.{name}"))
             for name, node in (*from_file.items(), *listed.items())
         ),
         # A file that has a baseline's name is the user's own method.
@@ -145,7 +147,7 @@ def workloads_of(keys: Keys, arguments: Arguments) -> dict[str, WorkloadDefiniti
             f"workloads.{name}",
         )
         workloads[name] = WorkloadDefinition(
-            overrides=_overrides(own.overrides, f"workloads.{name}"),
+            overrides=checked_overrides(own.overrides, f"workloads.{name}"),
             metric=own.metric if keys.metric == "auto" else keys.metric,
             target=_target(own, keys.metric) if targets.get(name) is None else targets[name],
         )
@@ -222,7 +224,7 @@ def _name(name: Any, key: str) -> str:
     return str(name)
 
 
-def _overrides(node: Any, key: str) -> list[str]:
+def checked_overrides(node: Any, key: str) -> list[str]:
     example = "as in [optimizer=adam, 'model.hidden=[64,64]']"
     if not isinstance(node, list):
         raise Refusal(f"{key} must be a list of overrides, {example}.")

@@ -5,6 +5,7 @@ steps the method gets.
 """
 
 import itertools
+import json
 from pathlib import Path
 from typing import Any
 
@@ -46,6 +47,7 @@ class Entry:
         self.workload, self.method, self._stored = workload, method, stored.runs
         self.stored_searches = stored.searches
         self.tuning, self.final = folder.tuning(workload, method), folder.final(workload, method)
+        self.check = folder.check(workload, method)
         self._plan, self._folder, self._load = plan, folder, load
         first = list({repr(c): c for search in method.candidates for c in search}.values())
         self.jobs = self._checked(first[:1] if stored.is_complete else first)
@@ -82,6 +84,11 @@ class Entry:
 
     def is_stored(self, request: Request) -> bool:
         return self._stored_result(request) is not None
+
+    @property
+    def stored_steps(self) -> set[int]:
+        """The lengths of its stored runs."""
+        return {json.loads(key)["train.steps"] for key in self._stored}
 
     def result(self, request: Request) -> RunResult:
         if stored := self._stored_result(request):
@@ -124,17 +131,27 @@ class Entry:
             )
             _shortened(most, trial, divisor, self.method.name)
 
-    def confirming_requests(self, chosen: list[Candidate]) -> list[Request]:
-        """A run for each repeat, of the candidate that its search chose."""
+    def confirming_requests(self, chosen: list[Candidate], *untimed: list[Candidate]) -> list[Request]:
+        """A run for each repeat, of the candidate that its search chose; and then the same for `untimed`."""
         settings, train, wanted = self._plan.settings, self.method.config["train"], []
         # Alone on its device, a run has seconds of its own, and bits that no other trial's presence changes.
         alone = _ALONE if settings.seconds or (settings.tuning == "each" and train["width"] == "auto") else {}
-        for repeat in range(settings.seeds):
-            candidate = chosen[settings.search_of(repeat)]
-            every = self._period(candidate, is_tuning=False)
+        for choices, repeat in itertools.product((chosen, *untimed), range(settings.seeds)):
+            candidate = choices[settings.search_of(repeat)]
+            keys = {"train.eval_every": self._period(candidate, is_tuning=choices is not chosen)}
             seed = settings.confirming_seed(repeat)
-            wanted.append(self._request(candidate, seed, {"train.eval_every": every} | alone))
+            wanted.append(self._request(candidate, seed, keys | (alone if choices is chosen else {})))
         return self._placed(wanted, self.final)
+
+    def check_requests(self, candidates: list[Candidate]) -> list[Request]:
+        """A run for each search, in the sweep of the coordinate check."""
+        wanted = [
+            self._request(
+                candidate, self._plan.settings.search_seeds(search)[0], self._tuning_keys(candidate, 1)
+            )
+            for search, candidate in enumerate(candidates)
+        ]
+        return self._placed(wanted, self.check)
 
     def _stored_result(self, request: Request) -> RunResult | None:
         return self._stored.get(lookup_key(own_values(self.method, request.config))) if self._stored else None
@@ -145,9 +162,10 @@ class Entry:
         return [request if self.is_stored(request) else next(placed) for request in wanted]
 
     def _tuning_keys(self, candidate: Candidate, divisor: int) -> dict[str, Any]:
-        every, trial = self._period(candidate, is_tuning=True), self._trials[self._discrete_part(candidate)]
+        every = self._period(candidate, is_tuning=True)
         if divisor == 1:
             return {"train.eval_every": every}
+        trial = self._trials[self._discrete_part(candidate)]
         steps = _shortened(self._affordable_steps(candidate), trial, divisor, self.method.name)
         is_last_only = every == self._affordable_steps(candidate)
         keys = {"train.steps": steps, "train.eval_every": steps if is_last_only else min(every, steps)}
@@ -211,6 +229,8 @@ class Entry:
         )
 
     def _affordable_steps(self, candidate: Candidate) -> int:
+        if "train.steps" in candidate:  # a ladder's
+            return candidate["train.steps"]
         trial, seconds = self._trials[self._discrete_part(candidate)], self._plan.settings.seconds
         if self.method.own_length:
             return trial.budget.steps

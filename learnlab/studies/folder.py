@@ -1,6 +1,7 @@
 """A comparison's folder: its plan, its tables, and ordinary runs and sweeps for each method."""
 
 import dataclasses
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -23,8 +24,12 @@ _TEXT_COLUMNS = (
     "at_edge",
     "widen",
     "undersampled",
+    "rung",
+    "coordinate_check",
+    "undertuned",
 )
-_DECIDING = ("settings", "workloads", "suite", "retrain")  # the parts of a plan on which the tables depend
+# The parts of a plan on which the tables depend.
+_DECIDING = ("settings", "workloads", "suite", "retrain", "lengths")
 _DESCRIBING = ("overrides", "config_dir", "reuse")
 
 
@@ -46,9 +51,13 @@ def stored_methods(repeats: pd.DataFrame, workload: str) -> set[str]:
 
 
 class ComparisonFolder:
+    manifest, group = "comparison.json", "suite"  # the config group whose options have stored results
+    plan_type: type[Plan] = Plan
+    table_names: tuple[str, ...] = Tables._fields  # the first says "finished"
+
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._plan = path / "comparison.json"
+        self._plan = path / self.manifest
         self.stored = path / "stored"  # a copy of its suite's stored results
 
     def exists(self) -> bool:
@@ -57,22 +66,22 @@ class ComparisonFolder:
         return self._plan.is_file() or (has_runs and is_table_of(self._table("comparison"), "method,mean,"))
 
     def is_finished(self) -> bool:
-        return self._table("comparison").exists()
+        return self._table(self.table_names[0]).exists()
 
     def require_unused(self) -> None:
         require_unused(self.path)
 
     def plan(self) -> Plan:
         try:
-            return read_plan(read_versioned(self._plan, FORMAT), str(self._plan))
+            return read_plan(read_versioned(self._plan, FORMAT), str(self._plan), self.plan_type)
         except (LookupError, TypeError) as error:
             raise Damage(f"{self._plan} is damaged: it is not a whole plan ({error}).") from error
 
     def write_plan(self, plan: Plan) -> None:
         """Tables that another plan gave are removed first. The runs stay, and give them again."""
         stored = self.plan() if self.exists() else None
-        if stored and any(getattr(stored, key) != getattr(plan, key) for key in _DECIDING):
-            for name in Tables._fields:
+        if stored and any(getattr(stored, key, None) != getattr(plan, key, None) for key in _DECIDING):
+            for name in self.table_names:
                 self._table(name).unlink(missing_ok=True)
         elif stored and all(getattr(stored, key) == getattr(plan, key) for key in _DESCRIBING):
             return
@@ -93,6 +102,10 @@ class ComparisonFolder:
 
     def final(self, workload: Workload, method: Method) -> SweepFolder:
         return SweepFolder(self._root(workload) / "final" / method.folder)
+
+    def check(self, workload: Workload, method: Method) -> SweepFolder:
+        """On a ladder: the short runs of the coordinate check."""
+        return SweepFolder(self._root(workload) / "check" / method.folder)
 
     def first_origin(self, workload: Workload, method: Method) -> tuple[Path, list[Any]] | None:
         """The first of a method's runs that was trained here, and the checksums of its data and code."""
@@ -128,8 +141,8 @@ class ComparisonFolder:
         assert comparison is not None
         return Tables(migrate_verdicts(comparison, UNNAMED), *others)
 
-    def write_tables(self, tables: Tables) -> None:
-        for name, table in reversed(tables._asdict().items()):  # comparison.csv last: it says "finished"
+    def write_tables(self, tables: Iterable[pd.DataFrame | None]) -> None:
+        for name, table in reversed(list(zip(self.table_names, tables, strict=True))):
             if table is not None:
                 write_table(self._table(name), table)
 
@@ -139,11 +152,13 @@ class ComparisonFolder:
     def _table(self, name: str) -> Path:
         return self.path / f"{name}.csv"
 
-    def _read(self, path: Path, rows: int, names: list[str]) -> pd.DataFrame:
+    def _read(self, path: Path, rows: int | None, names: list[str]) -> pd.DataFrame:
         text = dict.fromkeys(_TEXT_COLUMNS, str)
         table = read_table(path, dtype=text, keep_default_na=False, na_values="")
-        if len(table) != rows:
+        if rows is not None and len(table) != rows:
             raise Damage(f"{path} is damaged: it has {len(table)} rows, and the plan has {rows}.")
         # The file has a quote before a name that a spreadsheet would run.
         unquoted = {f"'{name}": name for name in names if f"'{name}" not in names}
-        return table.fillna(dict.fromkeys(text, "")).replace({"method": unquoted, "workload": unquoted})
+        return table.fillna(dict.fromkeys(text, "")).replace(
+            dict.fromkeys(("method", "workload", "rung"), unquoted)
+        )

@@ -12,27 +12,35 @@ from learnlab.runs.folder import RunFolder
 from learnlab.runs.loading import Run, open_folder
 from learnlab.runs.sweep import SweepFolder, swept_settings
 from learnlab.studies.folder import ComparisonFolder, Tables
+from learnlab.studies.scaling.folder import ScalingFolder
 
 
 def load(path: str | os.PathLike[str], *, trust: bool = False) -> Run | pd.DataFrame:
-    """Open a stored run, sweep or comparison.
+    """Open a stored run, sweep, comparison or scaling study.
 
     Args:
         path: Its folder.
         trust: Whether predicting may import a model class that the folder names outside learnlab.
 
     Returns:
-        A `Run`; a sweep's metrics as one long DataFrame; or a comparison's table of verdicts.
+        A `Run`; a sweep's metrics as one long DataFrame; or a study's comparison.csv or scaling.csv.
 
     Example:
         >>> path = learnlab.train(["train.steps=5"], quiet=True).path
         >>> learnlab.load(path).status
         'finished'
     """
-    if (comparison := ComparisonFolder(absolute(path))).exists():
-        return finished_tables(comparison).comparison
+    if isinstance(study := study_folder(absolute(path)), ScalingFolder):
+        return study.finished_tables().scaling
+    if study:
+        return finished_tables(study).comparison
     folder = open_folder(absolute(path))
     return Run(folder, trust) if isinstance(folder, RunFolder) else folder.history()
+
+
+def study_folder(path: Path) -> ComparisonFolder | None:
+    """The comparison or the scaling study that a folder holds."""
+    return next((folder for folder in (ComparisonFolder(path), ScalingFolder(path)) if folder.exists()), None)
 
 
 def runs_in(path: Path) -> dict[Path, dict[str, Any]] | None:
@@ -40,6 +48,10 @@ def runs_in(path: Path) -> dict[Path, dict[str, Any]] | None:
 
     A suite's stored runs have no folders, and are not among them.
     """
+    if ScalingFolder(path).exists():
+        raise Refusal(
+            f"{path} is a scaling study. Give one of its sweeps, such as workloads/RUNG/final/METHOD."
+        )
     if (comparison := ComparisonFolder(path)).exists():
         finished_tables(comparison)
         plan = comparison.plan()

@@ -159,7 +159,7 @@ def naming(method: str | None, workload: str) -> Iterator[None]:
         raise Refusal(f"{where[0].upper()}{where[1:]}: {refusal}") from refusal
 
 
-def read_plan(stored: dict[str, Any], where: str) -> Plan:
+def read_plan(stored: dict[str, Any], where: str, kind: type[Plan] = Plan) -> Plan:
     """From the content of comparison.json, of any format."""
     node = migrate_plan(stored, UNNAMED)
 
@@ -174,4 +174,4 @@ def read_plan(stored: dict[str, Any], where: str) -> Plan:
     node["settings"] = construct(Settings, node["settings"], f"{where}: settings")
     node["workloads"] = [workload(own) for own in node["workloads"]]
     node["finished"] = node["finished"] and construct(Extent, node["finished"], f"{where}: finished")
-    return Plan(**node)
+    return kind(**node)

@@ -46,7 +46,7 @@ class WorkloadComposer:
         """`schedule` is the option for the optimizers that follow one, unless an override chooses another."""
         self._arguments, self._is_sent_to_gpu = arguments, is_sent_to_gpu
         self._name, self._definition, self._keys = name, definition, keys
-        common = [word for word in arguments.overrides if group_of(word) not in KEYS]
+        common = [word for word in arguments.overrides if group_of(word) not in (*KEYS, "ladder")]
         self._shared = _last_of_each([f"schedule={schedule}", *definition.overrides, *common])
         self._shared = _monitoring(self._shared, definition.metric)
         self._unused = set(self._shared)

@@ -99,7 +99,12 @@ class Probes:
             "loss": {"_target_": "learnlab.losses.Automatic"},
             "regularizer": {},
             "train": method.config["train"]
-            | {"epochs": None, "batch_size": batch_size, "eval_examples": None},
+            | {
+                "epochs": None,
+                "batch_size": batch_size,
+                "eval_examples": None,
+                "parameterization": "standard",
+            },
         }
         values = settings | {"train.steps": 120, "train.eval_every": 24}
         return self._run(

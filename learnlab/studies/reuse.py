@@ -38,7 +38,7 @@ class Reusable(NamedTuple):
 
 class Reuse:
     def __init__(self, plan: Plan, folder: ComparisonFolder, load: Load) -> None:
-        self._plan, self._probes = plan, Probes(load)
+        self._plan, self._probes, self._group = plan, Probes(load), folder.group
         self.results = None if plan.retrain or plan.settings.seconds else _stored_results(plan, folder)
         self._held: dict[tuple[str, str], Baseline] = {}
         # For each line to be said, the workloads on which it is true of each method.
@@ -84,7 +84,7 @@ class Reuse:
         """A line for each reason why baselines are trained."""
         plan, lines = self._plan, []
         if plan.suite and not self.results:
-            why = "retrain=true" if plan.retrain else f"suite={plan.suite} has no stored results"
+            why = "retrain=true" if plan.retrain else f"{self._group}={plan.suite} has no stored results"
             why = "seconds are compared" if plan.settings.seconds else why
             lines.append(f"The baselines are trained here, since {why}.")
         for line, found in self._lines.items():
@@ -169,7 +169,7 @@ def find_stored(suite: str | None, config_dir: str | None, folder: ComparisonFol
     """The folder's own copy; or else those beside the suite's YAML file, the user's before learnlab's."""
     if suite is None:
         return None
-    places = [folder.stored, *(Path(root) / "suite" / suite for root in (config_dir, CONF) if root)]
+    places = [folder.stored, *(Path(root) / folder.group / suite for root in (config_dir, CONF) if root)]
     return next((place for place in places if StoredResults.exist_in(place)), None)
 
 

@@ -120,11 +120,11 @@ def tables(
     if plan.suite is None:
         by_repeat = by_repeat.drop(columns="stored_run")
     overall = overall_table(by_repeat, settings) if several else None
-    timings = _timings(outcomes, stored_seconds)
-    return Tables(pd.concat(verdicts, ignore_index=True), by_repeat, pd.DataFrame(budgets), overall, timings)
+    steps = timings(outcomes, stored_seconds)
+    return Tables(pd.concat(verdicts, ignore_index=True), by_repeat, pd.DataFrame(budgets), overall, steps)
 
 
-def _timings(outcomes: list[Outcome], stored_seconds: StoredSeconds) -> pd.DataFrame:
+def timings(outcomes: list[Outcome], stored_seconds: StoredSeconds) -> pd.DataFrame:
     """The time of a step in each method's quickest confirming run, of those that had a device alone."""
     devices = {run.ran_alone_on for outcome in outcomes for run in outcome.runs} - {None}
     rows = []
@@ -192,7 +192,7 @@ def _details(outcome: Outcome, measure: Measure, settings: Settings, target: flo
     return {
         "method": outcome.method.name,
         "metric": measure.reporting,
-        "settings": _listed(tuned.chosen[settings.search_of(typical[middle])]),
+        "settings": listed(tuned.chosen[settings.search_of(typical[middle])]),
         "grad_evals": max(run.history["grad_evals"].iloc[-1] for run in runs),
         "target": target,
         "grad_evals_to_target": np.sort([run.cost(target, "grad_evals") for run in runs])[middle],
@@ -203,7 +203,7 @@ def _details(outcome: Outcome, measure: Measure, settings: Settings, target: flo
         "at_edge": " ".join(widen),
         "workload": outcome.workload.name,
         "tuned": " ".join(outcome.method.space),
-        "fixed": _listed(_fixed(outcome, runs[typical[middle]])),
+        "fixed": listed(_fixed(outcome, runs[typical[middle]])),
         "widen": " ".join(widen.values()),
         "undersampled": " ".join(key for key in tuned.undersampled() if key not in widen),
         "tuning_gain": float(f"{np.mean(tuned.gains()):.3g}"),
@@ -254,7 +254,7 @@ def _repeats(outcomes: list[Outcome], settings: Settings, target: float, root: P
             "grad_evals_to_target": run.cost(target, "grad_evals"),
             "seconds_to_target": run.cost(target, "seconds") if is_timed else math.nan,
             "timed": is_timed,
-            "settings": _listed(outcome.tuned.chosen[settings.search_of(repeat)]),
+            "settings": listed(outcome.tuned.chosen[settings.search_of(repeat)]),
             "run": run.request.path.relative_to(root).as_posix() if run.stored_run is None else "",
             "stored_run": run.stored_run,
         }
@@ -271,5 +271,5 @@ def _budgets(outcome: Outcome) -> list[dict[str, Any]]:
     ]
 
 
-def _listed(values: Candidate) -> str:
+def listed(values: Candidate) -> str:
     return " ".join(f"{key}={spelled(value)}" for key, value in values.items())

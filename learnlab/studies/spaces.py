@@ -10,7 +10,7 @@ import yaml
 
 from learnlab.config.overrides import key_of
 from learnlab.config.plain import LENGTH_KEYS, Config, Request, leaves
-from learnlab.config.setup import Load
+from learnlab.config.setup import Load, build_optimizer
 from learnlab.contracts.roles import role_names
 from learnlab.engine.profile import profile
 from learnlab.errors import Refusal
@@ -75,7 +75,7 @@ def role_ranges(config: Config, overrides: list[str], space: Space, load: Load) 
         roles = [role for role in _SCALED_ROLES if role in present and "embedding" in present]
         scaled = config | {"optimizer": node | {"lr_scale": dict.fromkeys(roles, 1.0) | factors}}
         trial = make_jobs([Request(Path(), scaled, [])], load)[0].trial
-        if roles and trial.parts.optimizer.scaled_by == "engine":
+        if roles and build_optimizer(node).scaled_by == "engine":
             profile(trial.signature)  # tracing a step refuses an optimizer whose updates cannot be reached
     except Refusal:  # any other cause is refused again when the candidates are checked
         return {}

@@ -58,7 +58,7 @@ class Provenance(Component):
 
 
 class StoredRun(NamedTuple):
-    stage: str  # pilot, tuning or final
+    stage: str  # pilot, tuning or final; a ladder has others too
     values: dict[str, Any]  # see `own_values`
     result: RunResult
 
@@ -126,7 +126,8 @@ def searches_in(runs: list[StoredRun], method: Method, protocol: Settings) -> li
     for search in range(protocol.searches):
         seed, fresh = protocol.search_seeds(search)[0], protocol.confirming_seed(search)
         tried = [settings(run) for run in runs if run.stage == "tuning" and run.values["seed"] == seed]
-        final = next(run for run in runs if run.stage == "final" and run.values["seed"] == fresh)
+        # A ladder's confirming runs have moved on from the choice, which is stored before them.
+        final = next(r for r in runs if (r.stage, r.values["seed"]) in (("choice", seed), ("final", fresh)))
         searches.append(
             StoredSearch(tried, settings(final), final.result.metrics.get("tuning_gain", math.nan))
         )

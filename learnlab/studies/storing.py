@@ -67,7 +67,7 @@ class Storing:
             }
             for stage, requests in stages.items():
                 for number, request in enumerate(requests):
-                    result = _kept(entry.result(request), stage, measure)
+                    result = kept(entry.result(request), stage, measure)
                     if stage == "final" and math.isfinite(gain := gains[settings.search_of(number)]):
                         result.metrics["tuning_gain"] = gain
                     yield baseline, StoredRun(stage, own_values(entry.method, request.config), result)
@@ -75,7 +75,7 @@ class Storing:
     def _timed(self, entry: Entry) -> Baseline:
         baseline = self._baselines[entry.workload.name, entry.method.name]
         runs = [entry.result(request) for request in entry.final.requests()]
-        if any(run.ran_alone_on != environment()["device"] for run in runs):
+        if not (runs := [run for run in runs if run.ran_alone_on == environment()["device"]]):
             return baseline
         return dataclasses.replace(
             baseline,
@@ -85,7 +85,7 @@ class Storing:
         )
 
 
-def _kept(result: RunResult, stage: str, measure: Measure) -> RunResult:
+def kept(result: RunResult, stage: str, measure: Measure) -> RunResult:
     """What a comparison reads of a run at this stage. Of a tuning run, that is no test metric."""
     names = [measure.selecting, measure.reporting] if stage == "final" else [measure.selecting]
     if measure.sign > 0:

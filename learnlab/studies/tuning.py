@@ -72,6 +72,10 @@ class Tuned(ABC):
         """The keys whose best values may lie beyond what the budget reached."""
 
     @property
+    def tried(self) -> list[list[Candidate]]:
+        return [[tried.candidate for tried in search] for search in self._searches]
+
+    @property
     def diverged(self) -> int:
         """How many of the candidates' longest runs did."""
         return sum(sum({repr(t.candidate): t.diverged for t in search}.values()) for search in self._searches)

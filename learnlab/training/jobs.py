@@ -22,6 +22,7 @@ from learnlab.engine.trial import Parts, Trial, Watch
 from learnlab.errors import Refusal
 from learnlab.interfaces import Budget, Context, Labelled, Monitor, Optimizer, Problem
 from learnlab.optimizers.for_posterior import ForPosterior
+from learnlab.optimizers.mup import UnderMup
 from learnlab.problems.blocks import BLOCK, block_rows
 from learnlab.problems.curvature import batch_curvature
 from learnlab.problems.examples import OnExamples
@@ -91,7 +92,7 @@ class Job(NamedTuple):
     def resolved(self) -> dict[str, Any]:
         """The number that each `auto` of the optimizer and the schedule came to, and a limited rate."""
         optimizer = self.trial.parts.optimizer
-        optimizer = optimizer.inner if isinstance(optimizer, ForPosterior) else optimizer
+        optimizer = optimizer.inner if isinstance(optimizer, ForPosterior | UnderMup) else optimizer
         config, rate = self.request.config, getattr(optimizer, "lr", None)
         is_limited = config["train"].get("limit_lr") and rate != (config.get("optimizer") or {}).get("lr")
         parts = {"optimizer": optimizer, "schedule": self.trial.parts.schedule}
@@ -164,6 +165,8 @@ def _trial(setup: Setup, problem: Problem, data: Data | None) -> Trial:
         optimizer = ForPosterior.of(optimizer, problem, budget)
     if train.limit_lr is True and data and isinstance(problem, EmpiricalRisk) and not train.stream:
         optimizer = optimizer.stable_at(lambda: _curvature(problem, data, budget.batch_size))
+    if isinstance(problem, EmpiricalRisk) and problem.widening:
+        optimizer = UnderMup.of(optimizer, name, problem, budget)
     if train.stream and (budget.batch_size is None or optimizer.period(budget)):
         refuse_whole_split()
     if train.average and not optimizer.fixed_units:

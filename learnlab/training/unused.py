@@ -39,6 +39,11 @@ OF_THE_RUN = (
         "train.steps wins over it",
         lambda setup, *_: setup.train.steps and setup.train.tokens,
     ),
+    Unused(
+        ("train.base_width", "train.base_depth", "train.base_heads"),
+        "it is for train.parameterization=mup",
+        lambda setup, problem, alone: alone and setup.train.parameterization == "standard",
+    ),
     Unused(("train.width",), "there is only one trial", lambda setup, problem, alone: alone),
     Unused(("train.deterministic",), "a CPU always is", lambda *_: device.is_cpu()),
     Unused(

@@ -93,3 +93,10 @@ def test_rematerialization_saves_memory_and_a_job_too_large_is_told_so():
     kept, recomputed = compiled(f"-m device=a100_40gb {line} train.batch_size=32 model.remat=false,true")
     assert not kept["fits"] and recomputed["fits"] and recomputed["bytes"] < kept["bytes"] / 3
     assert recomputed["kernels"]["fused attention"] == 64 and kept["flops"] == recomputed["flops"]
+
+
+def test_the_top_rung_of_the_standard_ladder_fits_under_mup():
+    rungs = "~ladder.rungs.30m ~ladder.rungs.53m"
+    _, top = compiled(f"ladder=standard {rungs} optimizer=muon")
+    assert top["fits"] and 120e6 < top["parameters"] <= 124e6 and top["kernels"]["fused attention"] == 12
+    assert set(matmuls(top)) == {"bf16"}

@@ -15,9 +15,10 @@ import jax.numpy as jnp
 import optax
 import pydantic
 
-from learnlab.interfaces import Budget, Params, Precision, Problem, Roles, Schedule
+from learnlab.contracts.optimizer import entrywise_gain
+from learnlab.interfaces import Budget, Params, Precision, Problem, Role, Roles, Schedule
 from learnlab.optimizers.accelerated.acc_adam import AccAdam
-from learnlab.optimizers.preconditioned.muon import scaled_for_shape
+from learnlab.optimizers.preconditioned.muon import scaled_for_shape, shape_factor
 from learnlab.optimizers.preconditioned.newton_schulz import orthogonalized_hidden, table
 from learnlab.optimizers.unused import unused_without
 from learnlab.settings import Positive
@@ -32,6 +33,11 @@ class AccMuon(AccAdam):
 
     def prepare(self, problem: Problem, budget: Budget, schedule: Schedule) -> Self:
         return replace(super().prepare(problem, budget, schedule), _precision=problem.precision)
+
+    def update_gain(self, role: Role, fan_in: int, fan_out: int) -> float | None:
+        if role.name == "hidden":
+            return shape_factor(fan_in, fan_out)
+        return entrywise_gain(self, role, fan_in, fan_out)
 
     def preconditioner(self, roles: Roles) -> optax.GradientTransformation:
         def orthogonalize(gradient: Params, params: Params) -> Params:

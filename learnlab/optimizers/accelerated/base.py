@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
+from learnlab.contracts.optimizer import entrywise_gain
 from learnlab.interfaces import Budget, Info, Metrics, Params, Problem, Roles, Scalar, Schedule, Tick
 from learnlab.optimizers import guarantees
 from learnlab.optimizers.auto_rate import AutoRate
@@ -31,6 +32,7 @@ class Accelerated(AutoRate):
 
     follows_gradient = True
     scaled_by = "method"
+    update_gain = entrywise_gain
 
     lyapunov: bool = False
 

@@ -9,6 +9,7 @@ from typing import Any
 import jax.numpy as jnp
 import optax
 
+from learnlab.contracts.optimizer import entrywise_gain
 from learnlab.interfaces import Budget, Metrics, Problem, Scalar, Schedule
 from learnlab.optimizers import guarantees
 from learnlab.optimizers.adapter import Adapter, AdapterState, state_field
@@ -24,6 +25,7 @@ class Sgd(Adapter):
 
     projects = True
     follows_gradient = True
+    update_gain = entrywise_gain
     lyapunov: bool = False
 
     def prepare(self, problem: Problem, budget: Budget, schedule: Schedule) -> Any:
@@ -79,6 +81,7 @@ class Momentum(Adapter):
 
     projects = True
     follows_gradient = True
+    update_gain = entrywise_gain
     beta: Fraction
     nesterov: bool
 

@@ -4,6 +4,7 @@ from typing import ClassVar, Self
 
 import optax
 
+from learnlab.contracts.optimizer import entrywise_gain
 from learnlab.interfaces import Budget, Problem, Scalar, Schedule, Unused
 from learnlab.optimizers.adapter import Adapter
 from learnlab.optimizers.weight_decay import (
@@ -17,6 +18,8 @@ from learnlab.settings import Fraction, NonNegative, Positive
 
 
 class Adam(Adapter):
+    update_gain = entrywise_gain
+
     lr: Positive
     b1: Fraction
     b2: Fraction

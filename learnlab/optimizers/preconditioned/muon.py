@@ -20,6 +20,7 @@ import optax
 import pydantic
 from jax import Array
 
+from learnlab.contracts.optimizer import entrywise_gain
 from learnlab.interfaces import Budget, Params, Precision, Problem, Role, Scalar, Schedule, Unused
 from learnlab.optimizers.adapter import Adapter
 from learnlab.optimizers.preconditioned.newton_schulz import Coefficients, orthogonalized, table
@@ -94,6 +95,10 @@ class Muon(Adapter):
         )
         return optax.partition({"muon": muon, "adam": adam}, labels)
 
+    def update_gain(self, role: Role, fan_in: int, fan_out: int) -> float | None:
+        is_orthogonal = self._orthogonalizes(role) and role.name != "embedding"  # whose input is one row
+        return shape_factor(fan_in, fan_out) if is_orthogonal else entrywise_gain(self, role, fan_in, fan_out)
+
     def after_orthogonalizing(self, roles: Any) -> optax.GradientTransformation:
         """For a subclass, which may change the orthogonalized matrices that have these roles."""
         return optax.identity()
@@ -135,6 +140,9 @@ class Muon(Adapter):
 
 
 def scaled_for_shape(update: Array, role: Role) -> Array:
-    """Give a layer that widens an update of the same size for each output as a square one has."""
-    fan_in, fan_out = role.matrix_shape(update.shape)[-2:]
-    return max(1, fan_out / fan_in) ** 0.5 * update
+    return shape_factor(*role.matrix_shape(update.shape)[-2:]) * update
+
+
+def shape_factor(fan_in: int, fan_out: int) -> float:
+    """Gives a layer that widens an update of the same size for each output as a square one has."""
+    return max(1, fan_out / fan_in) ** 0.5

@@ -19,6 +19,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from learnlab.contracts.optimizer import entrywise_gain
 from learnlab.interfaces import Role, Tick, Unused
 from learnlab.optimizers.preconditioned.kronecker import (
     Kronecker,
@@ -49,6 +50,12 @@ class Soap(Kronecker):
         if self.convolutions == "matrix" or not role.window_axes:
             return super().sides(role, shape)
         return tuple(shape[axis] for axis in (*role.input_axes, *role.output_axes))
+
+    def update_gain(self, role: Role, fan_in: int, fan_out: int) -> float | None:
+        """In the eigenbasis an input meets one row of the update, whose entries are all of one size."""
+        if role.name in ("hidden", "head") and fan_in <= self.max_size:
+            return fan_out**0.5
+        return entrywise_gain(self, role, fan_in, fan_out)
 
     def directions(
         self, moments: list[Moments], gradients: list[Array], tick: Tick

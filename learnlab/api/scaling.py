@@ -1,0 +1,81 @@
+"""Plans a scaling study from its config, and trains what its folder lacks."""
+
+from collections.abc import Sequence
+from typing import Any, cast
+
+import pandas as pd
+from omegaconf import DictConfig
+
+from learnlab.api.comparing import composed_plan, in_its_folder, train_missing
+from learnlab.api.runner import Runner, arguments_from, library_call
+from learnlab.config.arguments import arguments_of, explained
+from learnlab.config.composing import choice, plain
+from learnlab.config.job_settings import job_environment, run_as_job
+from learnlab.config.overrides import group_of
+from learnlab.errors import Refusal
+from learnlab.files import absolute
+from learnlab.settings import construct
+from learnlab.studies.definitions import KEYS, read_keys
+from learnlab.studies.scaling.folder import LadderPlan, ScalingFolder
+from learnlab.studies.scaling.ladder import Ladder, as_rungs
+from learnlab.studies.scaling.study import Scaling
+from learnlab.terminal.scaling import announcement, print_scaling
+
+_OF_COMPARISONS = ("grad_evals", "seconds", "halving", "target")
+
+
+@library_call()
+def scale(overrides: Sequence[str], *, quiet: bool = False) -> pd.DataFrame:
+    """Measure optimizers' speed-ups over a reference on growing models, as `learnlab scale` does.
+
+    Args:
+        overrides: The words of the command line.
+        quiet: Whether to print no progress and no tables.
+
+    Returns:
+        scaling.csv: a row for each method and rung, with its loss, speed-up, intervals and verdict.
+
+    Example:
+        `learnlab.scale(["optimizers=[mine.py]", "ladder=quick"])`
+    """
+    arguments = arguments_from(overrides)
+    with explained("scale", arguments):
+        config = arguments.compose_command("scale")
+        with job_environment(config):
+            return run_scaling(config, quiet)
+
+
+def run_scaling(config: DictConfig, quiet: bool = False) -> pd.DataFrame:
+    """Check a composed config, and then train what its folder lacks."""
+    study = planned(config)
+    run_as_job(config, lambda: complete(study, Runner(quiet, config)))
+    return cast(ScalingFolder, study.folder).finished_tables().scaling
+
+
+def planned(config: DictConfig) -> Scaling:
+    folder = ScalingFolder(absolute(config.hydra.run.dir))
+    ladder = construct(Ladder, plain(config, only=["ladder"])["ladder"], "ladder")
+    rungs, given = ladder.workloads(), plain(config, only=[key for key in KEYS if key in config])
+    suite = {key: value for key in ("seeds", "budget") if (value := getattr(ladder, key))}
+    given |= {"suite": suite | {"workloads": rungs}, "metric": "loss"}
+    keys = read_keys(given, set(map(group_of, arguments_of(config).overrides)))[0]
+    if keys.workloads != rungs or keys.metric != "loss" or any(getattr(keys, key) for key in _OF_COMPARISONS):
+        raise Refusal(
+            f"A plan for `learnlab scale` takes no workloads, metric, {', '.join(_OF_COMPARISONS)}."
+        )
+    if keys.reference is None:
+        raise Refusal("Speed-ups are over a reference. Give one of the methods, as in reference=adamw.")
+    usual = {"adamw": ["optimizer=adamw"]} if keys.reference == "adamw" else {}
+    given["suite"]["methods"] = usual | (ladder.methods or {})
+    plan = composed_plan(config, folder, given, choice(config, "ladder"))
+    fields: dict[str, Any] = vars(plan) | {"workloads": as_rungs(plan.workloads)}
+    return in_its_folder(
+        config, folder, LadderPlan(**fields, lengths=sorted({1.0, *ladder.lengths})), Scaling
+    )
+
+
+def complete(study: Scaling, runner: Runner) -> None:
+    """Train what the folder lacks, and write and print the tables."""
+    tables = train_missing(study, runner, announcement(study))
+    if not runner.quiet:
+        print_scaling(tables, study.plan, study.folder.path)

@@ -1,0 +1,126 @@
+"""A scaling study's figures. `palette` gives each method its look, the same in all of them."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.ticker import EngFormatter, LogLocator, NullFormatter
+
+from learnlab.monitors.coordinates import COLUMNS
+from learnlab.report.axes import finite, legend_below, tick
+from learnlab.report.labels import metric_label
+from learnlab.report.scaling_text import AXIS_LABELS
+from learnlab.report.style import Canvas, Palette, literal
+from learnlab.studies.scaling.estimates import power_law_with_floor
+from learnlab.studies.scaling.folder import ScalingTables
+
+
+def draw_speedups(canvas: Canvas, tables: ScalingTables, reference: str, palette: Palette) -> None:
+    """Against the ladder's axis. A triangle is a bound, and a hollow point a forecast."""
+    axis, lines = tables.trends["axis"].iloc[0], {}
+    others = tables.trends[tables.trends["method"] != reference].to_dict("records")
+    with canvas(1) as (ax,):
+        for number, trend in enumerate(others):
+            rows, look = tables.scaling[tables.scaling["method"] == trend["method"]], palette[trend["method"]]
+            shift = (rows[axis].max() / rows[axis].min()) ** (0.015 * (number - (len(others) - 1) / 2))
+            x, y, low, high = shift * rows[axis], rows["speedup"], rows["speedup_low"], rows["speedup_high"]
+            (lines[trend["method"]],) = ax.plot(x, y, **look.line)
+            ax.vlines(x, low.where(low > 0, y), finite(high).fillna(y), color=look.colour, linewidth=0.8)
+            for marker, shown in (("o", (low > 0) & (high < np.inf)), ("^", high == np.inf), ("v", low == 0)):
+                ax.plot(x[shown], y[shown], marker, color=look.colour, markersize=3 if marker == "o" else 5)
+            _forecast(ax, shift * trend.get("forecast_size", np.nan), trend, "forecast_speedup", look.colour)
+        ax.axhline(1, color="0.4", linewidth=0.8)
+        ax.set(xlabel=AXIS_LABELS[axis], ylabel=literal(f"speed-up over {reference}"))
+        _log_ticks(ax, tables.scaling[axis].unique())
+        ax.set_ylim(bottom=0)
+        legend_below([ax], list(lines.values()), list(lines))
+
+
+def draw_compute(canvas: Canvas, tables: ScalingTables, palette: Palette) -> None:
+    """Loss against FLOPs, with the fit E + A C^-a out to the forecast."""
+    lines = {}
+    with canvas(1) as (ax,):
+        for trend in tables.trends.to_dict("records"):
+            rows, look = tables.scaling[tables.scaling["method"] == trend["method"]], palette[trend["method"]]
+            ax.vlines(rows["flops"], rows["loss_low"], rows["loss_high"], color=look.colour, linewidth=0.8)
+            ax.plot(rows["flops"], rows["loss"], "o", color=look.colour, markersize=3)
+            _forecast(ax, trend["forecast_flops"], trend, "forecast_loss", look.colour)
+            x, y = rows[["flops", "loss"]].dropna().to_numpy().T
+            if len(x) > 1:
+                at = np.geomspace(
+                    x[0], trend["forecast_flops"] if pd.notna(trend["forecast_loss"]) else x[-1]
+                )
+                (lines[trend["method"]],) = ax.plot(at, power_law_with_floor(x, y)(at), **look.line)
+        ax.set(xscale="log", xlabel="training FLOPs", ylabel="test loss")
+        legend_below([ax], list(lines.values()), list(lines))
+
+
+def draw_coordinates(canvas: Canvas, scaling: pd.DataFrame, palette: Palette) -> None:
+    """The change in activations against the width. Under muP the lines are level."""
+    names, lines = [name for name in COLUMNS if scaling[name].notna().any()], {}
+    with canvas(len(names)) as axes:
+        for ax, name in zip(axes, names, strict=True):
+            for method, rows in scaling.groupby("method", sort=False):
+                look = palette[str(method)].line
+                (lines[str(method)],) = ax.plot(
+                    rows["width"], finite(rows[name]), marker="o", markersize=3, **look
+                )
+            ax.set(xlabel="width", ylabel=metric_label(name), yscale="log")
+            if (values := finite(scaling[name])).notna().any():  # so that noise does not fill the panel
+                ax.set_ylim(values.min() / 3, values.max() * 3)
+            _log_ticks(ax, scaling["width"].unique())
+            ax.yaxis.set_minor_formatter(NullFormatter())
+        legend_below(axes, list(lines.values()), list(lines))
+
+
+def draw_transfer(canvas: Canvas, panels: Mapping[str, pd.DataFrame], x_label: str, y_label: str) -> None:
+    """Loss against learning rate. A panel's table has a row for each rate, and a column for each line."""
+    names = list(dict.fromkeys(name for table in panels.values() for name in table))
+    colours, lines = (
+        dict(zip(names, mpl.colormaps["viridis"](np.linspace(0, 0.85, len(names))), strict=True)),
+        {},
+    )
+    with canvas(len(panels)) as axes:
+        for ax, (title, table) in zip(axes, panels.items(), strict=True):
+            for name in table:
+                losses = finite(table[name]).dropna()
+                (lines[name],) = ax.plot(losses, marker="o", markersize=2.5, color=colours[name])
+                ax.plot(losses.nsmallest(1), "o", markersize=6, fillstyle="none", color=colours[name])
+            ax.set(xscale="log", xlabel=x_label, ylabel=y_label, title=tick(title))
+            if table.index.max() < 100 * table.index.min():
+                ax.xaxis.set_major_locator(LogLocator(2) if 1 in table.index else LogLocator(subs=(1, 3)))
+                ax.xaxis.set_major_formatter("{x:g}")
+                ax.xaxis.set_minor_locator(LogLocator(subs=()))
+        legend_below(axes, list(lines.values()), list(lines))
+
+
+def transfer_panels(tables: ScalingTables) -> dict[str, pd.DataFrame]:
+    """For `draw_transfer`: means over the searches that tried a rate, if at least half of them did.
+
+    A search's own level is taken out first, since the others may have tried other rates.
+    """
+    tests, panels = tables.transfer[tables.transfer["length"] == 1], {}
+    for method, own in tests.groupby("method", sort=False):
+        lines = {}
+        for rung, rows in own.groupby("rung", sort=False):
+            losses = rows.pivot(index="lr_factor", columns="search", values="loss")
+            level = (losses - losses.min()).mean(axis="columns") + losses.min().mean()
+            lines[str(rung)] = level[2 * losses.count(axis="columns") >= losses.shape[1]]
+        if (table := pd.DataFrame(lines)).notna().any(axis=None):
+            panels[str(method)] = table
+    return panels
+
+
+def _forecast(ax: Axes, x: float, trend: Mapping[Any, Any], name: str, colour: str) -> None:
+    if pd.notna(trend.get(name)):
+        ax.vlines(x, trend[f"{name}_low"], trend[f"{name}_high"], color=colour, linewidth=0.8, linestyle=":")
+        ax.plot(x, trend[name], "o", color=colour, markersize=4, markerfacecolor="white", zorder=3)
+
+
+def _log_ticks(ax: Axes, values: Sequence[float]) -> None:
+    ax.set_xscale("log")
+    ax.set_xticks(values, [EngFormatter(sep="")(float(f"{value:.3g}")) for value in values])
+    ax.set_xticks([], minor=True)

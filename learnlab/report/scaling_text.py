@@ -1,0 +1,138 @@
+"""A scaling study's answer in words: a sentence a method, its warnings, and its table's cells."""
+
+import math
+from collections.abc import Iterator
+
+import pandas as pd
+
+from learnlab.report.remarks import Row
+from learnlab.studies.plan import Plan
+from learnlab.studies.scaling.estimates import HOLDS_WITHIN, UNTOLD
+from learnlab.studies.scaling.folder import ScalingTables
+
+AXIS_LABELS = {"parameters": "parameters", "batch_size": "batch size", "tokens": "tokens"}
+_GROWING = {"parameters": "the model", "batch_size": "the batch", "tokens": "the run"}
+
+
+def estimate_text(row: Row, name: str, unit: str = "", form: str = ".2f") -> str:
+    """A column with its interval. One that is open on a side is given as a bound."""
+    value, low, high = (row.get(name + end, math.nan) for end in ("", "_low", "_high"))
+    if math.isnan(value):
+        return ""
+    if low == high:
+        return f"{value:{form}}{unit}"
+    if low == 0 and high == math.inf:
+        return "unbounded"
+    if low == 0 or high == math.inf:
+        return f"at most {high:{form}}{unit}" if low == 0 else f"at least {low:{form}}{unit}"
+    return f"{value:{form}}{unit} ({low:{form}}, {high:{form}})"
+
+
+def cells(tables: ScalingTables) -> pd.DataFrame:
+    """scaling.csv, as it is shown."""
+    axis = tables.trends["axis"].iloc[0]
+    return pd.DataFrame(
+        {
+            "method": row["method"],
+            "rung": row["rung"],
+            AXIS_LABELS[axis]: f"{row[axis]:,}",
+            "tokens": f"{row['tokens']:,}",
+            "test loss": estimate_text(row, "loss", form="#.4g"),
+            "speed-up in tokens": estimate_text(row, "speedup"),
+            "in seconds": estimate_text(row, "wall_speedup"),
+            "verdict": row["verdict"],
+        }
+        for row in tables.scaling.to_dict("records")
+    )
+
+
+def answers(tables: ScalingTables, plan: Plan) -> Iterator[str]:
+    for trend in tables.trends.to_dict("records"):
+        name, rows = trend["method"], tables.scaling[tables.scaling["method"] == trend["method"]]
+        clauses = [] if trend["trend"] == "reference" else [_on_rungs(rows, plan), _on_trend(trend)]
+        clauses += filter(None, [_on_batch(trend) if trend["axis"] == "batch_size" else _on_forecast(trend)])
+        if trend["coordinate_check"] == "failed":
+            slope = trend["coordinate_slope"]
+            how = f"change as width^{slope:.2f}" if math.isfinite(slope) else "diverge"
+            clauses.append(
+                f"its coordinate check FAILED, as activations {how}, so its settings may not transfer"
+            )
+        yield f"{name}{' (the reference)' if trend['trend'] == 'reference' else ''}: {'; '.join(clauses)}."
+
+
+def _on_rungs(rows: pd.DataFrame, plan: Plan) -> str:
+    texts = [
+        f"{estimate_text(row, 'speedup', 'x') or 'none (' + row['verdict'] + ')'} on {row['rung']}"
+        for row in rows.to_dict("records")
+    ]
+    return f"its speed-up over {plan.settings.reference} is {', '.join(texts)}"
+
+
+def _on_trend(trend: Row) -> str:
+    growing, factor = _GROWING[trend["axis"]], estimate_text(trend, "change")
+    change = f": over the ladder it is multiplied by {factor}" if factor not in ("", "unbounded") else ""
+    if trend["trend"] == UNTOLD:
+        return f"whether it grows, holds or fades {UNTOLD}{change}"
+    return f"it {trend['trend']} as {growing} grows{change}"
+
+
+def _on_forecast(trend: Row) -> str:
+    speedup, loss = (
+        estimate_text(trend, "forecast_speedup", "x"),
+        estimate_text(trend, "forecast_loss", form="#.4g"),
+    )
+    found = [text for text in (speedup, loss and f"a loss of {loss}") if text]
+    if not found:
+        return "a forecast takes three rungs without a failed run"
+    return f"the forecast at {trend['forecast_size']:,} {trend['axis']} is {' and '.join(found)}"
+
+
+def _on_batch(trend: Row) -> str:
+    size = estimate_text(trend, "critical_batch_size", form=".3g")
+    if size in ("", "unbounded", "inf"):
+        return f"its critical batch size {UNTOLD} from these batch sizes and lengths"
+    return f"its critical batch size is {size} examples"
+
+
+def backtests(tables: ScalingTables) -> Iterator[str]:
+    """Each method's forecast from all the rungs but the top one, beside what that rung gave."""
+    top = tables.scaling.groupby("method").tail(1).merge(tables.trends, on="method")
+    for row in top.to_dict("records"):
+        texts = [
+            f"{label} {forecast}, measured {estimate_text(row, name, form=form)}"
+            for name, label, form in (("speedup", "speed-up", ".2f"), ("loss", "loss", "#.4g"))
+            if (forecast := estimate_text(row, f"backtest_{name}", form=form)) and pd.notna(row[name])
+        ]
+        if texts:
+            yield f"{row['method']}, forecast for {row['rung']} from the rungs below: {'; '.join(texts)}."
+
+
+def warnings(tables: ScalingTables, plan: Plan) -> Iterator[str]:
+    for row in tables.scaling.to_dict("records"):
+        where = f"{row['method']} on {row['rung']}"
+        if row["speedup_low"] == 0 or row["speedup_high"] == math.inf:
+            yield (
+                f"{where} has a loss outside those of the reference's runs, so its speed-up is only a bound. "
+                "Extend ladder.lengths."
+            )
+        if row["failed"]:
+            yield f"{where} diverged or collapsed in {row['failed']} confirming run(s)."
+        if row["unsettled"]:
+            yield f"{where}: in {row['unsettled']} test(s) the best learning rate was the outermost allowed."
+    for row in tables.trends.to_dict("records"):
+        if row["undertuned"]:
+            yield f"{row['method']} may be undertuned in {row['undertuned']}. Raise budget, or its range."
+    if standard := [
+        m.name for m in plan.workloads[0].methods if m.config["train"]["parameterization"] != "mup"
+    ]:
+        yield f"{', '.join(standard)} ran under the standard parameterization, and not muP."
+
+
+def on_method(plan: Plan) -> str:
+    settings = plan.settings
+    covered = "seeds, tuning" if settings.tuning == "each" else "seeds, but not the one tuning,"
+    return (
+        f"A speed-up is the tokens that {settings.reference} needs for the method's loss, over the method's. "
+        f"The {settings.level:.0%} confidence intervals cover {covered} and interpolation, each by itself. "
+        f"A speed-up holds if it changes by less than {HOLDS_WITHIN - 1:.0%}."
+    )

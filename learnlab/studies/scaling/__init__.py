@@ -1,0 +1,1 @@
+"""`learnlab scale`: a comparison up a ladder of growing models."""

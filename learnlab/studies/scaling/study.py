@@ -1,0 +1,144 @@
+"""The protocol of `learnlab scale`: tune on the first rung, and carry the settings up.
+
+Each repeat does all of it on seeds of its own, the reference's runs of other lengths too. So the spread of
+the repeats' speed-ups holds the luck of seeds and of tuning.
+"""
+
+import itertools
+from collections import defaultdict
+from typing import Any, NamedTuple, cast
+
+from learnlab.config.plain import Request
+from learnlab.monitors.coordinates import Coordinates
+from learnlab.studies.comparison import Comparison, Runner
+from learnlab.studies.entry import Entry
+from learnlab.studies.plan import naming
+from learnlab.studies.scaling.folder import LadderPlan, ScalingFolder
+from learnlab.studies.scaling.ladder import axis_of, require_whole_fresh_runs, width_of
+from learnlab.studies.scaling.tables import Climbed, scaling_tables
+from learnlab.studies.scaling.transfer import Transfer, with_learning_rates
+from learnlab.studies.scoring import Confirmed
+from learnlab.studies.search import Candidate
+from learnlab.studies.tuning import Tuned
+from learnlab.training.throughput import step_flops
+
+# A coordinate check takes tiny steps, since large changes saturate whatever the parameterization. It takes
+# enough of them to outlast a preconditioner's start.
+CHECK_STEPS, CHECK_RATE = 100, 1 / 256
+USUAL_TESTS = 3.5  # learning rates tried in a transfer: three, and sometimes a move
+_MONITOR = {"monitor.coordinates._target_": f"{Coordinates.__module__}.Coordinates"}
+
+
+class Cost(NamedTuple):
+    """Of the runs that stored results lack."""
+
+    runs: int
+    flops: float
+    programs: int  # to compile
+
+
+class Scaling(Comparison):
+    plan: LadderPlan
+
+    def __init__(self, plan: LadderPlan, folder: ScalingFolder) -> None:
+        super().__init__(plan, folder)
+        self.rungs = [[e for e in self.entries if e.workload is workload] for workload in plan.workloads]
+        references = [entry for entry in self.entries if entry.method.name == plan.settings.reference]
+        self.axis = axis_of(references)
+        widths = [width_of(entry.jobs[0].trial) or 1 for entry in references]
+        self._checks_coordinates = max(widths) >= 2 * min(widths)
+        self.climbed: list[Climbed] = []  # of each entry, once it has run
+        for entry in self.entries:
+            with naming(entry.method.name, entry.workload.name):
+                require_whole_fresh_runs(entry, max(self._steps(entry).values()))
+
+    def cost(self) -> Cost:
+        settings, runs, flops, trained = self.plan.settings, 0.0, 0.0, set()
+        searched = settings.searches * settings.tuning_seeds
+        for entry in self.entries:
+            for length, steps in self._steps(entry).items():
+                if entry in self._to_train or steps not in entry.stored_steps:
+                    is_tuned = length == 1 and entry in self.rungs[0]
+                    count = searched * (USUAL_TESTS + (settings.budget if is_tuned else 0)) + settings.seeds
+                    runs, flops = runs + count, flops + count * steps * (step_flops(entry.jobs[0].trial) or 0)
+                    trained.add(entry)
+        return Cost(round(runs), flops, len(trained) * (2 if self._checks_coordinates else 1))
+
+    def run(self, runner: Runner) -> Any:
+        first = {entry.method.name: (entry, own) for entry, own in self._tuned(runner, self.rungs[0]).items()}
+        powers, self.climbed = defaultdict[tuple[str, float, int], int](int), []
+        for entries in self.rungs:
+            transfers: dict[Entry, dict[float, list[Transfer]]] = defaultdict(dict)
+            for entry in entries:
+                name = entry.method.name
+                tuned_steps, chosen = self._steps(first[name][0])[1], first[name][1].chosen
+                for length, steps in self._steps(entry).items():
+                    transfers[entry][length] = [
+                        Transfer(entry, own, tuned_steps, steps, powers[name, length, search])
+                        for search, own in enumerate(chosen)
+                    ]
+            self._climb(runner, transfers, {entry: first[entry.method.name][1] for entry in entries})
+            for entry, lengths in transfers.items():
+                for length, own in lengths.items():
+                    powers.update({(entry.method.name, length, n): one.best for n, one in enumerate(own)})
+        return scaling_tables(self.plan, self.axis, self.climbed, self.folder.path, self.reuse.step_seconds)
+
+    def _steps(self, entry: Entry) -> dict[float, int]:
+        """Of each length at which this method runs, the rung's own first. A critical batch size needs all."""
+        has_all = entry.method.name == self.plan.settings.reference or self.axis == "batch_size"
+        steps = entry.jobs[0].trial.budget.steps
+        return {
+            length: max(1, round(length * steps)) for length in [1.0, *(self.plan.lengths if has_all else ())]
+        }
+
+    def _climb(
+        self, runner: Runner, transfers: dict[Entry, dict[float, list[Transfer]]], tuned: dict[Entry, Tuned]
+    ) -> None:
+        """Train one rung."""
+        rung = f"Rung {next(iter(transfers)).workload.name}"
+        checks = {entry: self._check_requests(entry, own.chosen) for entry, own in tuned.items()}
+        self._stage(runner, f"{rung}, coordinate check", checks, lambda entry: entry.check)
+        for number in itertools.count(1):
+            if not self._test_learning_rates(runner, f"{rung}, learning rates, round {number}", transfers):
+                break
+        final = {
+            entry: entry.confirming_requests(*([one.chosen() for one in own] for own in lengths.values()))
+            for entry, lengths in transfers.items()
+        }
+        self._stage(runner, f"{rung}, confirming", final, lambda entry: entry.final)
+        for entry, requests in final.items():
+            measure, trivial = self.measures[entry.workload.name], entry.jobs[0].trivial()
+            runs = (Confirmed(request, entry.result(request), measure, trivial) for request in requests)
+            by_length = {n: list(itertools.islice(runs, self.plan.settings.seeds)) for n in transfers[entry]}
+            self.climbed.append(
+                Climbed(entry, measure, tuned[entry], transfers[entry], by_length, checks[entry])
+            )
+
+    def _test_learning_rates(
+        self, runner: Runner, title: str, transfers: dict[Entry, dict[float, list[Transfer]]]
+    ) -> bool:
+        """Train a round, and return whether there was one."""
+        tests = {
+            entry: [
+                [(one, power) for one in search for power in one.wanted()]
+                for search in zip(*lengths.values(), strict=True)
+            ]
+            for entry, lengths in transfers.items()
+        }
+        wanted = {
+            entry: entry.tuning_requests([[one.candidate(power) for one, power in own] for own in searches])
+            for entry, searches in tests.items()
+        }
+        self._stage(runner, title, wanted, lambda entry: entry.tuning)
+        for entry, searches in tests.items():
+            results, metric = map(entry.result, wanted[entry]), self.measures[entry.workload.name].selecting
+            for one, power in itertools.chain(*searches):
+                one.add(power, list(itertools.islice(results, self.plan.settings.tuning_seeds)), metric)
+        return any(wanted.values())
+
+    def _check_requests(self, entry: Entry, chosen: list[Candidate]) -> list[Request]:
+        if not self._checks_coordinates:
+            return []
+        keys = cast(Candidate, _MONITOR) | {"monitor.coordinates.examples": 16, "train.steps": CHECK_STEPS}
+        own = [{key: value for key, value in one.items() if key in entry.method.space} for one in chosen]
+        return entry.check_requests([with_learning_rates(one, CHECK_RATE) | keys for one in own])

@@ -1,0 +1,169 @@
+"""`learnlab scale`, on ladders of small MLPs and on the stored results of ladder=quick."""
+
+import json
+import runpy
+import shutil
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from support import TUTORIAL, command, process
+
+import learnlab
+
+ROOT = Path(__file__).parents[2]
+DATA = "dataset=teacher dataset.rows=12000 dataset.dim=6 dataset.units=12 dataset.validation=0.05"
+RUNGS = {name: [f"model.hidden=[{name[1:]},{name[1:]}]", "train.steps=160"] for name in ("w12", "w24", "w48")}
+CHEAP = "--config-dir conf ladder=toy seeds=2 budget=8"
+SKIP = """
+import optax
+
+def skip(learning_rate):
+    return optax.conditionally_mask(optax.adam(learning_rate), lambda step: step % 2 == 0)
+
+SEARCH = {"learning_rate": {"low": 1e-3, "high": 0.3}}
+"""
+
+
+def write_ladder(rungs=2, **more):
+    ladder = {
+        "overrides": [*DATA.split(), "train.batch_size=16", "train.eval_examples=16"],
+        "rungs": dict(list(RUNGS.items())[:rungs]) if isinstance(rungs, int) else rungs,
+        "lengths": [0.25, 0.5, 2],
+        "methods": {"adam": ["optimizer=adam", "optimizer.b1=0.9", "optimizer.b2=0.999"]},
+    }
+    Path("conf/ladder").mkdir(parents=True, exist_ok=True)
+    Path("conf/ladder/toy.yaml").write_text(json.dumps(ladder | more))
+    Path("skip.py").write_text(SKIP)
+
+
+def scaled(line, folder="s"):
+    result = command(f"scale {CHEAP} reference=adam {line} hydra.run.dir={folder}")
+    assert result.returncode == 0, result.stderr
+    return result
+
+
+def records(folder):
+    return {path: path.stat().st_mtime_ns for path in Path(folder).rglob("run.json")}
+
+
+@pytest.mark.long
+def test_it_finds_a_known_speedup_and_grows_resumes_and_reports():
+    write_ladder()
+    result = scaled("optimizers=[skip.py]")
+    assert "FLOPs to train: roughly" in result.stderr.splitlines()[0]
+    assert "a forecast takes three rungs" in result.stdout
+    before, first = records("s"), learnlab.load("s")
+
+    write_ladder(3)
+    result = scaled("optimizers=[skip.py]")
+    assert before.items() <= records("s").items()
+    assert all("w48" in path.parts for path in records("s").keys() - before.keys())
+    table, trends = learnlab.load("s"), pd.read_csv("s/trends.csv", index_col="method")
+    pd.testing.assert_frame_equal(table[table["rung"] != "w48"].reset_index(drop=True), first)
+    skip = table[table["method"] == "skip"]
+    assert 0.4 < skip["speedup"].prod() ** (1 / 3) < 0.65
+    assert set(trends["coordinate_check"]) == {"passed"} and trends["forecast_loss"].notna().all()
+    assert (trends["forecast_size"] <= 10 * table["parameters"].max()).all()
+    assert "skip: its speed-up over adam is" in result.stdout
+
+    # Every run is whole, under muP from the first rung, and confirms on a seed that tuning never saw.
+    tuning_seeds = {
+        learnlab.load(path.parent).config.seed for path in Path("s").glob("*/w12/tuning/adam/*/run.json")
+    }
+    for row in pd.read_csv("s/repeats.csv").itertuples():
+        run = learnlab.load(Path("s", row.run))
+        assert run.record["resolved"]["schedule.steps"] == run.record["step"] == row.length * 160
+        assert run.config.train.base_width == 12 and run.results["test_loss"] == pytest.approx(row.loss)
+        assert tuning_seeds and row.seed not in tuning_seeds
+
+    shutil.rmtree("s/workloads/w48/final/skip/0")
+    Path("s/scaling.csv").unlink()
+    again = learnlab.resume("s", trust=True, quiet=True)
+    pd.testing.assert_frame_equal(again[["loss", "speedup"]], table[["loss", "speedup"]])
+    assert command("report run=s").returncode == 0
+    assert {path.stem for path in Path("s/report").glob("*.pdf")} == {
+        "speedup",
+        "compute",
+        "transfer",
+        "coordinates",
+    }
+    assert "skip: its speed-up over adam is" in Path("s/report.html").read_text()
+
+
+@pytest.mark.long
+def test_bad_transfer_is_corrected_and_a_failed_coordinate_check_is_in_the_verdict():
+    """Under the standard parameterization, Adam's best learning rate falls with the width."""
+    write_ladder(
+        {"narrow": RUNGS["w12"], "wide": ["model.hidden=[256,256]", "train.steps=160"]}, lengths=[0.5]
+    )
+    result = scaled("optimizers=[skip.py] train.parameterization=standard")
+    wide = learnlab.load("s").query("rung == 'wide'")
+    assert (wide["lr_factor"] < 1).all() and wide["verdict"].str.endswith("coordinate check failed").all()
+    assert "coordinate check FAILED" in " ".join(result.stdout.split())
+    for _, tests in pd.read_csv("s/transfer.csv").groupby(["method", "rung", "length", "search"]):
+        assert tests["loss"].idxmin() not in tests.index[[0, -1]]
+
+
+@pytest.mark.long
+def test_a_batch_ladder_gives_each_method_a_critical_batch_size():
+    overrides = [*DATA.split(), "dataset.rows=24000", "train.eval_examples=16", "model.hidden=[12,12]"]
+    rungs = {f"b{size}": [f"train.batch_size={size}", f"train.steps={1920 // size}"] for size in (8, 48)}
+    write_ladder(rungs, overrides=overrides, lengths=[0.3, 3, 10])
+    assert "critical batch size" in scaled("optimizers=[skip.py]").stdout
+    trends, repeats = pd.read_csv("s/trends.csv", index_col="method"), pd.read_csv("s/repeats.csv")
+    assert set(repeats.groupby("method")["length"].nunique()) == {4}
+    assert 0 < trends["critical_batch_size"]["adam"] < 200 and set(trends["axis"]) == {"batch_size"}
+
+
+@pytest.mark.long
+def test_stored_results_give_the_same_table_and_train_nothing(monkeypatch):
+    methods = {"adamw": ["optimizer=adamw"], "sgd": ["optimizer=sgd"]}
+    write_ladder(methods=methods, seeds=2, budget=12, lengths=[0.5])
+    monkeypatch.setattr(sys, "argv", ["store", "toy", "--ladder", "--config-dir", "conf", "--folder", "trained"])
+    runpy.run_path(str(ROOT / "scripts/store_baselines.py"), run_name="__main__")
+    table = learnlab.scale(["--config-dir", "conf", "ladder=toy", "hydra.run.dir=s"], quiet=True)
+    columns = ["method", "rung", "loss", "speedup", "settings", "verdict", "logit_change"]
+    pd.testing.assert_frame_equal(table[columns], learnlab.load("trained")[columns], rtol=1e-3)
+    assert not records("s") and table["wall_speedup"].notna().all()
+
+
+@pytest.mark.long
+def test_the_quick_ladders_stored_results_hold(mnist):
+    table = learnlab.scale(["ladder=quick", "hydra.run.dir=s"], quiet=True)
+    assert not records("s") and table["parameters"].max() >= 16 * table["parameters"].min()
+    assert (table.query("method == 'muon'")["verdict"] == "better").all()
+
+
+@pytest.mark.slow
+def test_an_optimizer_climbs_the_quick_ladder_alone(mnist):
+    result = process(f"scale optimizers=[{TUTORIAL}/mine.py] ladder=quick hydra.run.dir=s", timeout=3600)
+    assert result.returncode == 0 and {path.parts[-3] for path in records("s")} == {"mine"}
+    assert learnlab.load("s").query("method == 'mine'")["speedup"].between(0.5, 2).all()
+
+
+@pytest.mark.parametrize(
+    ("ladder", "line", "message"),
+    [
+        ({"rungs": 1}, "", "two or more rungs"),
+        ({"rungs": {"b": RUNGS["w24"], "a": RUNGS["w12"]}}, "", "rungs must grow"),
+        ({"lengths": [100]}, "", "no token twice"),
+        ({"rung": 1}, "", "ladder.rung is not a setting"),
+        ({"rungs": {"a": RUNGS["w12"], "b": [*RUNGS["w24"], "dataset.dim=7"]}}, "", "the same data"),
+        ({}, "+methods.adam.train.steps=5", "leave the run's length"),
+        ({}, "train.keep=best", "after its own decay"),
+        ({}, "model.width=8", "write ++model.width"),
+    ],
+)
+def test_a_ladder_that_would_mislead_is_refused_before_anything_is_written(ladder, line, message):
+    write_ladder(**ladder)
+    result = command(f"scale {CHEAP} reference=adam optimizers=[sgd] {line} hydra.run.dir=s")
+    assert result.returncode and message in result.stderr and not Path("s").exists()
+
+
+@pytest.mark.long
+def test_a_sweep_over_width_and_learning_rate_draws_a_line_a_width():
+    line = "train -m model.hidden=[8],[16] optimizer=sgd optimizer.lr=0.01,0.1 train.steps=5 hydra.run.dir=s"
+    assert command(line).returncode == command("report run=s").returncode == 0
+    assert Path("s/report/transfer.svg").read_text().count("<!-- width [") == 2
