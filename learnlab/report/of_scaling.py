@@ -51,7 +51,7 @@ class ScalingResult(Result):
 
         add(
             "speedup",
-            "Speed-ups in tokens, with their intervals. A triangle is a bound, and a hollow point a forecast.",
+            "Speed-ups in tokens, with intervals. A triangle is a bound, and a hollow point a forecast.",
             functools.partial(
                 figures.draw_speedups, tables=tables, reference=str(plan.settings.reference), palette=palette
             ),

@@ -11,6 +11,7 @@ import argparse
 import functools
 import math
 from pathlib import Path
+from statistics import fmean
 
 import learnlab
 
@@ -21,11 +22,12 @@ WORKLOAD = (
 MINE = Path(__file__).parents[2] / "docs/tutorial/mine.py"
 FIRST_RATES = {"adamw": 0.016, "muon": 0.032, "momentum": 0.5, "mine": 0.008}
 NARROW, WIDE, HEAD_WIDTH = 32, 256, 16
+SEEDS = {NARROW: 3, WIDE: 1}
 
 
 @functools.cache
-def losses(optimizer: str, width: int, lr: float, parameterization: str, folder: Path) -> tuple[float, float]:
-    """On validation and test data."""
+def losses(optimizer: str, width: int, lr: float, parameterization: str, folder: Path) -> tuple[float, ...]:
+    """On validation and test data, as means over the width's seeds."""
     words = [
         *WORKLOAD.split(),
         f"optimizer={MINE if optimizer == 'mine' else optimizer}",
@@ -34,10 +36,13 @@ def losses(optimizer: str, width: int, lr: float, parameterization: str, folder:
         f"model.width={width}",
         f"model.heads={width // HEAD_WIDTH}",
         f"train.parameterization={parameterization}",
-        f"hydra.run.dir={folder / f'{optimizer}-{parameterization}-{width}-{lr}'}",
     ]
-    results = learnlab.train(words, quiet=True).results
-    return results.get("val_loss") or math.inf, results.get("test_loss") or math.inf
+    path = folder / f"{optimizer}-{parameterization}-{width}-{lr}"
+    runs = [
+        learnlab.train([*words, f"seed={seed}", f"hydra.run.dir={path}{'+' * seed}"], quiet=True).results
+        for seed in range(SEEDS[width])
+    ]
+    return tuple(fmean(run.get(name) or math.inf for run in runs) for name in ("val_loss", "test_loss"))
 
 
 def main() -> None:

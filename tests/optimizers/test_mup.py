@@ -91,7 +91,7 @@ def test_it_steps_as_the_table_of_learning_rates_epsilons_and_decays_says(name, 
 
 
 def slopes(train, line, sizes):
-    """The power of the size by which each activation's change grows, between two sizes a factor of 8 apart."""
+    """The power of the size by which each activation's change grows, between sizes a factor of 8 apart."""
     small, large = (train(f"{line} {size} monitor=coordinates train.steps=10").results for size in sizes)
     return np.array([np.log(large[name] / small[name]) / np.log(8) for name in COLUMNS if name in small])
 

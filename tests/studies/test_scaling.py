@@ -121,7 +121,8 @@ def test_a_batch_ladder_gives_each_method_a_critical_batch_size():
 def test_stored_results_give_the_same_table_and_train_nothing(monkeypatch):
     methods = {"adamw": ["optimizer=adamw"], "sgd": ["optimizer=sgd"]}
     write_ladder(methods=methods, seeds=2, budget=12, lengths=[0.5])
-    monkeypatch.setattr(sys, "argv", ["store", "toy", "--ladder", "--config-dir", "conf", "--folder", "trained"])
+    words = ["toy", "--ladder", "--config-dir=conf", "--folder=trained"]
+    monkeypatch.setattr(sys, "argv", ["store", *words])
     runpy.run_path(str(ROOT / "scripts/store_baselines.py"), run_name="__main__")
     table = learnlab.scale(["--config-dir", "conf", "ladder=toy", "hydra.run.dir=s"], quiet=True)
     columns = ["method", "rung", "loss", "speedup", "settings", "verdict", "logit_change"]

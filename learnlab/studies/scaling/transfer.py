@@ -1,7 +1,8 @@
 """Carries tuned hyperparameters to a run of another size or length, and tests the learning rate there.
 
-Weight decay is divided by the growth in steps, which keeps its timescale the same share of the run. The
-learning rate is tried beside half and twice itself, and moves while a neighbour is better.
+Timescales stay the same share of the run: weight decay is divided by the growth in steps, and a tuned warm-up
+or plateau is multiplied by it. The learning rate is tried beside half and twice itself, and moves while a
+neighbour is better.
 """
 
 import math
@@ -36,7 +37,8 @@ class Transfer:
         self.losses: dict[int, float] = {}  # on validation data, by power
         self._start, span, trial = start, entry.method.dimensions.get(LEARNING_RATE), entry.jobs[0].trial
         settings = {key: value for key, value in tuned.items() if key in entry.method.space}
-        self._settings = _multiplied(settings, ("weight_decay", "wd"), tuned_steps / steps)
+        settings = _multiplied(settings, ("weight_decay", "wd"), tuned_steps / steps)
+        self._settings = _multiplied(settings, ("warmup", "plateau"), steps / tuned_steps)
         self._settings["train.steps"] = steps
         self._limits = None
         if isinstance(span, Range) and LEARNING_RATE in settings:
