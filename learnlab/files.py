@@ -28,7 +28,7 @@ CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / 
 MAX_NAME, MAX_PATH = 255, 4096 if sys.platform == "linux" else 1024  # in bytes
 DEEPEST = 300  # what the path of a file inside a comparison's folder may add
 
-_FORMULA = re.compile(r"(?![+-]?[\d.]+(e[+-]?\d+)?$)[=+\-@\t\r]")
+_FORMULA = re.compile(r"(?![+-]?[\d.]+(e[+-]?\d+|%)?\Z|[+-][+\-/]*\Z)[=+\-@\t\r]")
 
 
 def cache_folder() -> Path:

@@ -14,7 +14,7 @@ dataset:
   split_seed: 0
   limit: null
   positive: null
-  normalize: none
+  normalize: auto  # scales the features if any is beyond 10, or all are below 0.01
   sparse: auto  # whether to store only the inputs that are not 0; auto does where that halves the memory
   max_gb: 16  # the limit on peak memory for the data, with the copies that training makes
 train:

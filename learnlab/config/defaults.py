@@ -52,6 +52,8 @@ def resolve_defaults(
         train["steps"] = None  # a preset's
     if _holds_a_sparse_matrix(config) and "dataset.normalize" not in typed:
         config["dataset"]["normalize"] = "none"  # as for a LIBSVM file: centring would touch every feature
+    if _node(config, "dataset").get("positive") is not None and (f1 := _node(_node(config, "monitor"), "f1")):
+        config["monitor"]["f1"] = f1 | {"of": "positive"}
     if in_comparison:
         _drop_auto(train, {"train.epochs", "train.keep"} - typed)
     # Unless it is on, the key goes: a user's model may have taken mlp.yaml's keys without knowing this one.

@@ -33,6 +33,7 @@ from learnlab.problems.convex import convex_facts
 from learnlab.problems.posterior import Gaussian, PosteriorRisk
 from learnlab.problems.risk import empirical_risk
 from learnlab.problems.streamed import StreamedRisk
+from learnlab.regularizers.l2 import L2
 from learnlab.schedules import Constant
 from learnlab.settings import (
     Auto,
@@ -162,7 +163,7 @@ class Trained(NamedTuple):
     def problem(
         self, regularizers: tuple[Regularizer, ...], train: Train, load: Load
     ) -> tuple[Problem, Data | None]:
-        dataset = self.dataset.for_use(self._use()).for_tokenizer(self.model.own_tokenizer())
+        dataset = self.dataset.for_use(self._use(regularizers)).for_tokenizer(self.model.own_tokenizer())
         if train.init_from and (saved := Path(train.init_from, "inputs.json")).is_file():
             dataset = dataset.for_encoding(read_json(saved))
         data = _loaded(dataset, train, load)
@@ -197,10 +198,17 @@ class Trained(NamedTuple):
         is_exact = facts.smoothness is not None and budget.batch_size is None
         return replace(risk, facts=facts._replace(noise=0.0 if is_exact else None)), data
 
-    def _use(self) -> Use:
+    def _use(self, regularizers: tuple[Regularizer, ...]) -> Use:
         if type(self.loss).__module__ != Squared.__module__:
             return "other"
-        return "linear" if type(self.model) is Linear else "network"
+        if type(self.model) is not Linear:
+            return "network"
+        # Scaling the target changes no minimizer under an l2 penalty. Under any other it would.
+        is_equivalent = all(type(one) is L2 for one in regularizers) and not self.posterior
+        has_own_scale = getattr(self.optimizer, "follows_gradient", False) or self.optimizer.declared(
+            "requires"
+        )
+        return "linear_unit" if is_equivalent and not has_own_scale else "linear"
 
 
 Objective = Given | Solved | Trained

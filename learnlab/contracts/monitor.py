@@ -38,6 +38,10 @@ class Monitor(Declaring):
         """On the host, before compiling: replace `auto` settings by numbers, or refuse the problem."""
         return self
 
+    def resolved(self) -> dict[str, Any]:
+        """Once prepared: what it has decided, which the output shows."""
+        return {}
+
     def measure(self, view: View) -> Metrics:
         """In compiled code: columns of metrics.csv. One named `a/b` is drawn in the panel of `a`."""
         return {}

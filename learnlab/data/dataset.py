@@ -25,6 +25,7 @@ STATISTICS_EXAMPLES = 1024  # training examples on which batch norm's statistics
 
 Use = Literal[
     "linear",  # a linear model or a solver
+    "linear_unit",  # a linear model, under an optimizer whose steps do not grow with the target
     "network",
     "raw",  # a model that reads inputs which are not normalized
     "unlabelled",  # one that ignores the labels
@@ -84,6 +85,7 @@ class Stored(NamedTuple):
     scale_target: bool = False  # whether the encoding also standardizes a regression target
     vocabulary: int | None = None  # if `x` holds token ids: their number
     next_token: bool = False  # whether `y` holds token ids too: each is the one that follows its input
+    groups: np.ndarray | None = None  # a number for each row of `train`. Rows with the same share a split.
 
 
 class Splits(NamedTuple):
@@ -197,7 +199,8 @@ class Dataset(Declaring, ABC):
             task, classes, y = encode_targets([split.y for split in given], is_regression, self.positive)
         _require_paired(given)
         count, positions = len(stored.train.y), y.shape[1] if y.ndim == 2 else None
-        parts = self._split(Split(stored.train.x, y[:count]), stored.test and Split(stored.test.x, y[count:]))
+        pool, given_test = Split(stored.train.x, y[:count]), stored.test and Split(stored.test.x, y[count:])
+        parts = self._split(pool, given_test, stored.groups)
         _require_targets(parts, is_regression)
         encoding = stored.fit and stored.fit(parts[0].x)
         if encoding and stored.scale_target:
@@ -257,15 +260,23 @@ class Dataset(Declaring, ABC):
             return False
         return follows_inputs(*stored.train, stored.vocabulary)
 
-    def _split(self, pool: Split, test: Split | None) -> tuple[Split, Split | None, Split | None]:
+    def _split(
+        self, pool: Split, test: Split | None, groups: np.ndarray | None
+    ) -> tuple[Split, Split | None, Split | None]:
         # RandomState, unlike Generator, is promised to give the same stream in every NumPy release.
         order = np.random.RandomState(self.split_seed).permutation(len(pool.y))
+        if groups is not None:  # each group goes where its first row fell, whatever its size
+            _, firsts, groups = np.unique(groups, return_index=True, return_inverse=True)
+            order = order[np.argsort(np.argsort(order)[firsts][groups[order]], kind="stable")]
 
         def hold_out(fraction: float, key: str) -> Split | None:
             nonlocal order
             if not fraction:
                 return None
             count = max(1, round(fraction * len(order)))
+            if groups is not None and count < len(order):  # the nearest cut between two groups
+                cuts = len(order) - 1 - np.flatnonzero(np.diff(groups[order]))
+                count = int(cuts[np.abs(cuts - count).argmin()]) if len(cuts) else len(order)
             if count >= len(order):
                 raise Refusal(f"dataset.{key}={fraction} leaves none of {len(order)} examples to train on.")
             order, rows = order[:-count], order[-count:]

@@ -17,7 +17,7 @@ from learnlab.settings import Auto, Component, Count, Positive
 Separator = Literal["auto", "comma", "semicolon", "tab", "pipe", "space"]
 Decimal = Literal["auto", "point", "comma"]
 DateOrder = Literal["day_first", "month_first"]
-Rules = Literal[1, 2]  # 1 is for migrated runs alone; docs/run-folders.md lists the differences
+Rules = Literal[1, 2, 3]  # all but the last are for migrated runs; docs/run-folders.md lists the differences
 Missing = Literal["refuse", "drop", "fill"]
 Header = bool | Count | Auto
 Names = tuple[str, ...] | str
@@ -56,7 +56,7 @@ class Reading(Component):
     skip_lines: tuple[Count, ...] = ()
     missing: Missing = "refuse"
     max_gb: Positive = MAX_GB
-    rules: Rules = 2
+    rules: Rules = 3
     role: Literal["train", "test", "predict"] = "train"
 
     def key(self, name: str) -> str:

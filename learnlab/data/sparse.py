@@ -7,7 +7,7 @@ import dataclasses
 import hashlib
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Self
 
 import jax
 import jax.numpy as jnp
@@ -36,7 +36,7 @@ def stored_bytes(rows: int, entries: int, itemsize: int) -> float:
     return (entries + rows * SEGMENT / 2) * (itemsize + 4.25) + 4 * rows
 
 
-def is_sparse_better(choice: Sparsity, rules: Literal[1, 2], rows: int, width: int, entries: int) -> bool:
+def is_sparse_better(choice: Sparsity, rules: int, rows: int, width: int, entries: int) -> bool:
     """`auto` is true where sparse rows take under half of what dense ones do."""
     if choice != "auto":
         return choice

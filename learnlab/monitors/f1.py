@@ -1,18 +1,45 @@
 """F1 of the predicted labels: 2 TP / (2 TP + FP + FN).
 
-It is the positive class's for a binary task. With several classes it is their unweighted mean, over those
-that the split has or the model answers.
+Of two classes it is the rarer one's, unless the labels say which is positive, as yes and no do. With several
+classes it is their unweighted mean, over those that the split has or the model answers.
 """
+
+from dataclasses import replace
+from typing import Any, Literal, Self, cast
 
 import numpy as np
 
 from learnlab.contracts.needs import CLASSES, ONE_TARGET
-from learnlab.interfaces import Monitor
+from learnlab.interfaces import Budget, Monitor, Problem
 from learnlab.losses import predicted
+from learnlab.problems.examples import OnExamples
+
+_POSITIVE = {"1", "true", "t", "yes", "y", "positive", "pos", "+"}
+_NEGATIVE = {"0", "-1", "false", "f", "no", "n", "negative", "neg", "-"}
 
 
 class F1(Monitor):
     requires = (CLASSES, ONE_TARGET)
+
+    of: Literal["auto", "positive"] = "auto"
+    _number: int = 1  # of the class, among two
+    _name: str | None = None
+
+    def prepare(self, problem: Problem, budget: Budget) -> Self:
+        examples = cast(OnExamples, problem)
+        if len(classes := [str(label) for label in examples.schema.classes]) != 2:
+            return self
+        first, last = (label.lower() for label in classes)
+        if self.of == "positive" or (first in _NEGATIVE and last in _POSITIVE):
+            number = 1
+        elif first in _POSITIVE and last in _NEGATIVE:
+            number = 0
+        else:
+            number = int(np.mean(examples.split_targets("train") > 0) <= 0.5)
+        return replace(self, _number=number, _name=classes[number])
+
+    def resolved(self) -> dict[str, Any]:
+        return {} if self._name is None else {"f1_class": self._name}
 
     def score(self, scores: np.ndarray, y: np.ndarray) -> dict[str, float]:
         if np.isnan(scores).any():
@@ -21,4 +48,4 @@ class F1(Monitor):
         hits = np.bincount(labels[answers == labels], minlength=classes)
         named = np.bincount(labels, minlength=classes) + np.bincount(answers, minlength=classes)
         each = 2 * hits / np.maximum(named, 1)
-        return {"f1": float(each[1] if scores.shape[1] == 1 else each[named > 0].mean())}
+        return {"f1": float(each[self._number] if scores.shape[1] == 1 else each[named > 0].mean())}

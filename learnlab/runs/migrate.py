@@ -66,6 +66,16 @@ def migrate_config(stored: Config) -> Config:
     if stored.get("format") == CONFIG_FORMAT:
         return stored
     config = copy.deepcopy(stored) | {"format": CONFIG_FORMAT}
+    if stored.get("format") != 2:
+        _migrate_first_format(config)
+    if str(_node(config, "dataset").get("_target_")).startswith("learnlab.data.files."):
+        config["dataset"].setdefault("rules", 2)
+    if f1 := _node(_node(config, "monitor"), "f1"):
+        f1.setdefault("of", "positive")
+    return config
+
+
+def _migrate_first_format(config: Config) -> None:
     _migrate_components(config)
     dataset, optimizer, model, train = (
         _node(config, key) for key in ("dataset", "optimizer", "model", "train")
@@ -83,7 +93,6 @@ def migrate_config(stored: Config) -> Config:
     spares_vectors = any(key.endswith(".spare_vectors") and value for key, value in leaves(config))
     if has_own_model and (spares_vectors or optimizer.keys() & {"ns_steps", "max_size"}):
         train["roles"] = "shapes"  # for a built-in model, shapes and layers give the same
-    return config
 
 
 def had_encoding(config: Config) -> bool:

@@ -127,7 +127,7 @@ def _require_one_objective(metric: str, jobs: Sequence[Job]) -> None:
         raise Refusal(
             f"metric={metric} needs one objective, and its penalty is on models that differ. Use metric=loss."
         )
-    known = [optimum for optimum in optima if optimum is not None]
+    known = [own * job.trial.loss_scale for own, job in zip(optima, jobs, strict=True) if own is not None]
     if metric == "gap" and not math.isclose(min(known), max(known), rel_tol=1e-6, abs_tol=1e-12):
         raise Refusal(
             "metric=gap needs one optimum, and the methods' problems differ in it. Use metric=loss."

@@ -41,6 +41,8 @@ def announcement(comparison: Comparison) -> str:
         lines.append(
             f"Stored results stand in for {names}. {remarks.on_provenance(comparison.reuse.results)}"
         )
+    named = (entry.jobs[0].resolved_by_monitors().get("f1_class") for entry in comparison.entries)
+    lines += [f"F1 is of the class {name}." for name in dict.fromkeys(named) if name]
     return "\n".join([*lines, *comparison.changes, *comparison.reuse.explanations()])
 
 

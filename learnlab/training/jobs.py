@@ -21,6 +21,7 @@ from learnlab.engine.profile import profile
 from learnlab.engine.trial import Parts, Trial, Watch
 from learnlab.errors import Refusal
 from learnlab.interfaces import Budget, Context, Labelled, Monitor, Optimizer, Problem
+from learnlab.memory import require_memory
 from learnlab.optimizers.for_posterior import ForPosterior
 from learnlab.optimizers.mup import UnderMup
 from learnlab.problems.blocks import BLOCK, block_rows
@@ -32,6 +33,7 @@ from learnlab.training.init_from import started_from
 from learnlab.training.trivial import Trivial, trivial_predictor
 from learnlab.training.unused import warn_of_unused_settings
 
+PROBE_COPIES = 6  # of the parameters, in a power iteration
 SAMPLE_BLOCKS = 2  # in the sample of a run in batches, unless a monitor asks for another size
 
 INIT_FROM = "train.init_from"  # the name of the starting weights among a job's code checksums
@@ -96,12 +98,20 @@ class Job(NamedTuple):
         config, rate = self.request.config, getattr(optimizer, "lr", None)
         is_limited = config["train"].get("limit_lr") and rate != (config.get("optimizer") or {}).get("lr")
         parts = {"optimizer": optimizer, "schedule": self.trial.parts.schedule}
-        return {
-            f"{group}.{field.name}": getattr(part, field.name)
-            for group, part in parts.items()
-            for field in dataclasses.fields(part)
-            if (self.request.config.get(group) or {}).get(field.name) == "auto"
-        } | ({"optimizer.lr": rate} if is_limited else {})
+        return (
+            {
+                f"{group}.{field.name}": getattr(part, field.name)
+                for group, part in parts.items()
+                for field in dataclasses.fields(part)
+                if (self.request.config.get(group) or {}).get(field.name) == "auto"
+            }
+            | ({"optimizer.lr": rate} if is_limited else {})
+            | self.resolved_by_monitors()
+        )
+
+    def resolved_by_monitors(self) -> dict[str, Any]:
+        monitors = self.trial.parts.watch.monitors if self.trial.parts.watch else ()
+        return {key: value for monitor in monitors for key, value in monitor.resolved().items()}
 
 
 def load_data(dataset: Dataset, stream: bool) -> Data:
@@ -249,6 +259,11 @@ def _configured(problem: Problem, setup: Setup, budget: Budget) -> Problem:
 def _curvature(problem: EmpiricalRisk, data: Data, batch_size: int | None) -> float:
     if problem.facts.smoothness:
         return batch_curvature(problem, batch_size)
+    require_memory(
+        PROBE_COPIES * 4 * problem.network.parameters,
+        f"The model has {problem.network.parameters:,} parameters, and finding its curvature needs",
+        "Lower the model's size, or use model=linear.",
+    )
     key = "curvature", problem.network.model, problem.criterion, batch_size, problem.precision
     with computing_in(problem.precision):
         return data.remembered(key, lambda: batch_curvature(problem, batch_size)) + float(problem.l2)

@@ -107,7 +107,8 @@ OF_THE_RUN = (
         ("dataset.normalize",),
         "this model reads raw inputs, or they are token ids",
         lambda setup, problem, _: (
-            isinstance(problem, OnExamples) and problem.data.normalizer.kind != setup.dataset.normalize
+            isinstance(problem, OnExamples)
+            and setup.dataset.normalize not in (problem.data.normalizer.kind, "auto")
         ),
     ),
 )

@@ -116,12 +116,6 @@ def test_no_precision_is_lost_before_scaling(train, kind):
     assert run.results["test_accuracy"] > 0.95 and np.mean(run.predict(new) == y) > 0.95
 
 
-def test_unscaled_libsvm_features_are_named(train, caplog):
-    Path("t.svm").write_text("".join(f"{int(b > 0)} 1:{300 + 99 * a} 2:{b}\n" for a, b, _ in X))
-    assert train("dataset=libsvm dataset.path=t.svm model=linear").status == "finished"
-    assert "not scaled: they reach 5" in caplog.text and "dataset.normalize=standard" in caplog.text
-
-
 def test_the_default_network_starts_as_the_logistic_regression_and_is_bounded_with_it(train):
     y = np.digitize(X[:, 0] + NOISE, [-1, 1])
     run = train(f"{saved(y)} model.hidden=[8,8] train.epochs=9 train.keep=last")

@@ -22,6 +22,8 @@ ID_ROWS, ID_SHARE = 20, 0.9  # text identifies rows if, of so many at least, thi
 
 _IDENTIFIER = "leaving out %s, as only identifying rows (dataset.columns lists the inputs to use)"
 _ID_NAME = re.compile(r"(?i:(.*[ _.-])?(id|index)|column 1|unnamed: 0)|.*[a-z](Id|ID)")
+_COUNTER_NAME = re.compile(r"(?i)#|(.*[ _.]|row|s)?(no|nr|num|number|id)\.?|row|serial")
+_TIME_NAME = re.compile(r"(?i)t|(.*[ _.-])?(time|year|month|week|day|hour|minute|second|age|step|epoch)s?")
 _CODE = re.compile(r"[A-Za-z].*\d.*|\d+[A-Z]{1,2}")  # such as QX 1034 and 85123A
 
 
@@ -32,6 +34,12 @@ def kinds_of(
     kinds: dict[str, Kind] = {}
     remarks: dict[str, list[str]] = defaultdict(list)  # each with the columns that it applies to
     for name in names:
+        if (held := table.holds(name)) and name not in categorical:
+            if held == "number" and not chosen and _counts_rows(name, table.numbers(name), len(names)):
+                remarks[_IDENTIFIER].append(name)
+            else:
+                kinds[name] = held
+            continue
         cells = table.column(name)
         if not any(cells):
             if chosen or table.reading.rules == 1:
@@ -39,7 +47,13 @@ def kinds_of(
             remarks["leaving out %s, with no values"].append(name)
             continue
         kind, remark = _kind(table, name, name in categorical)
-        if not chosen and name not in categorical and _identifies(name, cells, kind):
+        is_counter = (
+            table.reading.rules > 2
+            and kind == "number"
+            and all(map(str.isdecimal, cells))
+            and _counts_rows(name, cells.astype(np.float64), len(names))
+        )
+        if not chosen and name not in categorical and (is_counter or _identifies(name, cells, kind)):
             remark = _IDENTIFIER
         else:
             kinds[name] = kind
@@ -63,7 +77,7 @@ def _kind(table: TextTable, name: str, is_categorical: bool) -> tuple[Kind, str]
     cells, is_latest = table.column(name), table.reading.rules > 1
     is_plain = numerals.is_plain(cells)
     if is_latest and not is_plain and name not in table.nominal and dates.are_dates(cells):
-        return "date", "reading %s as dates or times, in seconds"
+        return "date", "reading %s as dates or times"
     if name in table.nominal or not (is_plain or numerals.is_numeric(cells)):
         return "category", "reading %s as categories"
     if is_latest and _are_codes(cells, is_plain):
@@ -93,6 +107,19 @@ def _identifies(name: str, cells: np.ndarray, kind: Kind) -> bool:
     if _ID_NAME.fullmatch(name) and len(set(cells)) == len(cells) and kind != "date":
         return kind == "category" or all(map(str.isdecimal, cells))
     return kind == "category" and len(cells) >= ID_ROWS and len(set(cells)) >= ID_SHARE * len(cells)
+
+
+def _counts_rows(name: str, values: np.ndarray, inputs: int) -> bool:
+    """Whether whole numbers that all differ are named as a counter, or fill most of their range.
+
+    The order of a file can give its target away. A time, or a table's only input, is taken for a quantity.
+    """
+    if np.any(values % 1 != 0) or values.min() < 0 or len(np.unique(values)) < len(values):
+        return False
+    if _ID_NAME.fullmatch(name) or (_COUNTER_NAME.fullmatch(name) and len(values) >= ID_ROWS):
+        return True
+    is_quantity = inputs == 1 or _TIME_NAME.fullmatch(name)
+    return not is_quantity and len(values) >= ID_ROWS and np.ptp(values) < 2 * len(values)
 
 
 def _doubt(cells: np.ndarray) -> str:

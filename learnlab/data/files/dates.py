@@ -3,6 +3,7 @@
 import re
 import warnings
 from collections.abc import Iterable
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,9 @@ import pandas as pd
 from learnlab.data.files.numerals import ABSENT
 from learnlab.data.reading import DateOrder
 
+Cycle = Literal["day", "week", "year"]
+DAY, YEAR = 86_400, 365.2425 * 86_400
+FEWEST_FOR_CYCLES = 20  # rows
 SAMPLE = 200  # cells from which a column is judged
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
@@ -75,7 +79,32 @@ def parse(cells: np.ndarray, order: DateOrder | None) -> np.ndarray:
     codes, distinct = pd.factorize(cells)
     with warnings.catch_warnings(action="ignore"):
         moments = pd.to_datetime(list(map(unambiguous, distinct)), format="mixed", utc=True, errors="coerce")
-    return (moments.tz_localize(None).to_numpy() - np.datetime64(0, "s"))[codes] / np.timedelta64(1, "s")
+    return seconds(moments)[codes]
+
+
+def seconds(moments: Any) -> np.ndarray:
+    """Of pandas' moments in UTC."""
+    return (moments.tz_localize(None).to_numpy() - np.datetime64(0, "s")) / np.timedelta64(1, "s")
+
+
+def cycles_in(moments: np.ndarray) -> tuple[Cycle, ...]:
+    """The cycles that these seconds go round, and within which they differ."""
+    known = moments[~np.isnan(moments)]
+    days = np.ptp(known) / DAY if len(known) >= FEWEST_FOR_CYCLES else 0
+    differ: dict[Cycle, bool] = {
+        "day": days >= 2 and len(np.unique(known % DAY)) > 1,
+        "week": days >= 14 and len(np.unique(known // DAY % 7)) > 1,
+        "year": days >= 360 and np.ptp(np.cos(2 * np.pi * known / YEAR)) > 0.1,
+    }
+    return tuple(cycle for cycle in differ if differ[cycle])
+
+
+def phases(moments: np.ndarray, cycle: Cycle) -> np.ndarray:
+    """Features of the place in a cycle: 0 or 1 for each weekday, or two harmonics. All 0 for NaN."""
+    if cycle == "week":
+        return (moments[:, None] // DAY % 7 == np.arange(7)).astype(float)
+    angles = 2 * np.pi * np.outer(moments / (DAY if cycle == "day" else YEAR) % 1, [1, 2])
+    return np.nan_to_num(np.hstack([np.sin(angles), np.cos(angles)])).round(6)  # the same on any machine
 
 
 def _full_year(year: str) -> str:

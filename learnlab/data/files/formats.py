@@ -2,7 +2,6 @@
 
 import dataclasses
 import re
-import unicodedata
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,8 @@ import numpy as np
 import pandas as pd
 
 from learnlab.data.files.layout import read_table
-from learnlab.data.files.table import TextTable
+from learnlab.data.files.numerals import LARGEST
+from learnlab.data.files.table import TextTable, spelled
 from learnlab.data.reading import Reading, format_suffix, listed
 from learnlab.errors import Refusal
 
@@ -32,24 +32,23 @@ def open_table(
 
 
 def from_frame(frame: pd.DataFrame, reading: Reading, source: str = "The DataFrame") -> TextTable:
-    """A DataFrame as the table that its CSV file would give."""
-
-    def spelled(value: Any) -> str:
-        if isinstance(value, float | np.floating):
-            return repr(float(value)).removesuffix(".0")
-        return unicodedata.normalize("NFC", str(value)).strip()
-
+    """A DataFrame as the table that its CSV file would give. Its numbers and dates keep their types."""
     if frame.empty:
         raise Refusal(f"{source} holds no examples.")
-    names = tuple(spelled(name) for name in frame.columns)
+    names = tuple(spelled(frame.columns.to_flat_index()))
     if len(set(names)) < len(names):
         raise Refusal(f"{source} has two columns of one name, among {listed(names)}.")
-    cells = np.frompyfunc(spelled, 1, 1)(frame.to_numpy(object))
-    cells[frame.isna().to_numpy()] = ""
+    cells, typed = np.full(frame.shape, "", object), {}
+    for position, (name, (_, column)) in enumerate(zip(names, frame.items(), strict=True)):
+        kind = column.dtype.kind if reading.rules > 2 and column.notna().any() else "O"
+        if kind == "M" or (kind in "iuf" and column.abs().max() < (LARGEST if kind == "f" else 2**53)):
+            typed[name] = column
+        else:
+            cells[:, position] = spelled(column)
     named = not isinstance(frame.columns, pd.RangeIndex)
     nominal = frozenset(name for name, kind in zip(names, frame.dtypes, strict=True) if kind == "category")
     reading = dataclasses.replace(reading, decimal="point")
-    return TextTable(source, names, named, cells, np.arange(len(cells)) + 1, reading, None, nominal)
+    return TextTable(source, names, named, cells, np.arange(len(cells)) + 1, reading, None, nominal, typed)
 
 
 def _arff(path: Path, reading: Reading) -> pd.DataFrame:

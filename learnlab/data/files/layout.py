@@ -23,6 +23,7 @@ log = logging.getLogger(__name__)
 SEPARATORS = {"tab": "\t", "semicolon": ";", "comma": ",", "pipe": "|"}  # the first wins a tie
 TARGET_NAMES = ("label", "target", "class", "y")
 SAMPLE, SAMPLE_COLUMNS = 200, 2000  # rows and columns from which the layout is judged
+MOST_HEADERS, FEWEST_ROWS = 4, 15  # among the first rows of a table, and below them
 _TOTALS = ("total", "totals", "total:", "grand total", "sum")
 
 
@@ -258,6 +259,25 @@ def _of_one_width(path: Path, first: Row, body: list[Row], reading: Reading) -> 
     return [row for row in body if row.line not in ragged]
 
 
+def _further_headers(table: TextTable) -> list[int]:
+    """The first rows, as long as they hold nothing but blanks and words that their columns never repeat.
+
+    A word above numbers is left to be refused as no number.
+    """
+    for row in range(min(MOST_HEADERS, len(table) - FEWEST_ROWS)):
+        if any(numerals.is_number(cell) or dates.is_date(cell) for cell in table.cells[row]):
+            return list(range(row))
+        over_levels = blanks = 0
+        for cell, below in zip(table.cells[row], table.cells[MOST_HEADERS:].T, strict=True):
+            if cell and (cell in below or numerals.is_numeric(below[:SAMPLE])):
+                return list(range(row))
+            over_levels += bool(cell) and 5 * len(set(below[:SAMPLE])) <= len(below[:SAMPLE])
+            blanks += not cell and all(below[:SAMPLE])
+        if not over_levels or over_levels + blanks < 2:
+            return list(range(row))
+    return []
+
+
 def _without_other_rows(table: TextTable) -> TextTable:
     if len(table.names) < 2:
         return table
@@ -266,6 +286,11 @@ def _without_other_rows(table: TextTable) -> TextTable:
         refuse_later(
             f"{table.source}, line {table.lines[others[0]]}, repeats the header. Delete "
             f"it{table.or_skip(*others)}."
+        )
+    if table.named and table.reading.rules > 2 and not others and (others := _further_headers(table)):
+        refuse_later(
+            f"{table.source}, line {table.lines[0]}, looks like a second header: its words occur nowhere below. "
+            f"If it is an example, move it down; otherwise delete it{table.or_skip(*others)}."
         )
     lead, *rest = filter(None, table.cells[-1])
     is_total = folded(lead) in _TOTALS and any(map(numerals.is_number, rest))

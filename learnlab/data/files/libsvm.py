@@ -1,5 +1,6 @@
 """`dataset=libsvm`: lines of a label and index:value pairs."""
 
+import dataclasses
 import io
 import logging
 import re
@@ -9,7 +10,9 @@ from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 
-from learnlab.data.dataset import Encoding, Stored
+from learnlab.data.conditioning import with_features_in_range
+from learnlab.data.dataset import Data, Encoding, Stored
+from learnlab.data.files.copies import copied_rows
 from learnlab.data.files.numerals import LARGEST
 from learnlab.data.files.user import UserFiles
 from learnlab.data.normalization import Normalization
@@ -20,7 +23,6 @@ from learnlab.settings import Auto, Count
 
 log = logging.getLogger(__name__)
 
-LARGE_INPUT = 10  # the usual files are scaled to at most 1
 BLOCK_CHARACTERS = 2**23
 _SEVERAL_LABELS = re.compile(r"\d+(,\d+)+(\s|$)")
 
@@ -84,7 +86,13 @@ class Libsvm(UserFiles):
     first_index: Literal[0, 1] | Auto = "auto"
     max_index: Count = 10_000_000
     sparse: Sparsity = "auto"
-    normalize: Normalization = "none"
+    normalize: Normalization | Auto = "auto"  # type: ignore[assignment]
+
+    def load(self, stream: bool = False) -> Data:
+        if self.normalize != "auto":
+            return super().load(stream)
+        data = dataclasses.replace(self, normalize="none").load(stream)
+        return data if self._use == "raw" else with_features_in_range(data)
 
     def read(self) -> Stored:
         sources = self.sources()
@@ -112,14 +120,10 @@ class Libsvm(UserFiles):
             f"{files[0].path}: {rows:,} {form} rows of {width:,} features",
             "" if is_sparse else "set dataset.sparse=true",
         )
-        if self.normalize == "none" and (most := max(xs[0].data.max(), -xs[0].data.min())) > LARGE_INPUT:
-            log.warning(
-                "%s: the features are not scaled: they reach %g, and training may stall or diverge. Set "
-                "dataset.normalize=standard.",
-                *(files[0].path, most),
-            )
+        groups = copied_rows(xs[0], files[0].y, str(files[0].path)) if self.groups_copies else None
         xs = [SparseMatrix.of(x) for x in xs] if is_sparse else xs
-        return self.labelled(xs, [f.y for f in files], [str(f.path) for f in files], lambda train: indices)
+        stored = self.labelled(xs, [f.y for f in files], [str(f.path) for f in files], lambda train: indices)
+        return stored._replace(groups=groups)
 
 
 def _read(path: Path, reading: Reading) -> _File:

@@ -11,6 +11,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from learnlab.data.dataset import Encoding, Stored
+from learnlab.data.files.copies import copied_rows
 from learnlab.data.files.numerals import LARGEST
 from learnlab.data.files.user import UserFiles
 from learnlab.data.reading import Reading, listed
@@ -69,7 +70,9 @@ class Npz(UserFiles):
             )
         xs, pixel_max = _in_units(xs, str(files[0][0]), sources[0][1])
         stored = self.labelled(xs, ys, labels, lambda train: NamedArray(input=picked[0][2]))
-        return stored._replace(pixel_max=pixel_max)
+        is_grouped = self.groups_copies and bool(self.validation or len(xs) == 1)
+        groups = copied_rows(xs[0], stored.train.y, str(files[0][0])) if is_grouped else None
+        return stored._replace(pixel_max=pixel_max, groups=groups)
 
     def _add_labels(self, files: list[tuple[Path, Arrays]], reading: Reading) -> None:
         if self.test_labels_path and len(files) < 2:

@@ -3,13 +3,15 @@
 import dataclasses
 import functools
 import logging
-from collections.abc import Sequence
-from typing import Any, Self
+import unicodedata
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, Self
 
 import numpy as np
+import pandas as pd
 
 from learnlab.data.causes import refuse_later
-from learnlab.data.files import dates, numerals
+from learnlab.data.files import dates, numerals, units
 from learnlab.data.reading import DateOrder, Reading, folded, listed, shown
 from learnlab.errors import Refusal, suggest
 
@@ -28,18 +30,36 @@ class TextTable:
     reading: Reading
     separator: str | None  # None for a table that came from no delimited file
     nominal: frozenset[str] = frozenset()  # the columns that the file itself declares to be categories
+    # A DataFrame's columns of numbers or dates, as it holds them. Their `cells` are left empty.
+    typed: dict[str, pd.Series] = dataclasses.field(default_factory=dict)
     _numbers: dict[str, np.ndarray] = dataclasses.field(default_factory=dict, init=False)  # parsed so far
 
     def __len__(self) -> int:
         return len(self.cells)
 
     def __getitem__(self, rows: np.ndarray) -> Self:
-        part = dataclasses.replace(self, cells=self.cells[rows], lines=self.lines[rows])
+        typed = {name: column.iloc[rows] for name, column in self.typed.items()}
+        part = dataclasses.replace(self, cells=self.cells[rows], lines=self.lines[rows], typed=typed)
         part._numbers.update({name: values[rows] for name, values in self._numbers.items()})
         return part
 
     def column(self, name: str) -> np.ndarray:
-        return self.cells[:, self._positions[name]]
+        return spelled(self.typed[name]) if name in self.typed else self.cells[:, self._positions[name]]
+
+    def holds(self, name: str) -> Literal["number", "date"] | None:
+        """What a typed column does."""
+        if name not in self.typed:
+            return None
+        return "date" if self.typed[name].dtype.kind == "M" else "number"
+
+    def without_units(self, found: Mapping[str, str | None]) -> Self:
+        """With these columns' units taken off their cells."""
+        if not (found := {name: unit for name, unit in found.items() if name not in self.typed}):
+            return self
+        cells = self.cells.copy()
+        for name, unit in found.items():
+            cells[:, self._positions[name]] = units.without_unit(self.column(name), unit)
+        return dataclasses.replace(self, cells=cells)
 
     @functools.cached_property
     def _positions(self) -> dict[str, int]:
@@ -95,7 +115,9 @@ class TextTable:
                 log.warning("%s has no header, so its columns are taken as %s.", self.source, listed(order))
             places = {name: position for position, name in enumerate(order)}
             positions = [places[name] for name in wanted]
-        return dataclasses.replace(self, names=tuple(wanted), cells=self.cells[:, positions])
+        renamed = zip(wanted, (self.names[position] for position in positions), strict=True)
+        typed = {new: self.typed[old] for new, old in renamed if old in self.typed}
+        return dataclasses.replace(self, names=tuple(wanted), cells=self.cells[:, positions], typed=typed)
 
     def with_decimal(self, numeric: Sequence[str], usual: str = "auto") -> Self:
         """Settle the decimal mark. `usual`, that of the training file, decides where the cells do not."""
@@ -129,6 +151,8 @@ class TextTable:
         """A column's values, with NaN where one is absent. Any other cell that is no number is refused."""
         if name in self._numbers:
             return self._numbers[name]
+        if self.holds(name) == "number":
+            return self.typed[name].to_numpy(np.float64, na_value=np.nan)
         cells = self.column(name)
         values = numerals.parse(cells, self.mark)
         odd = np.flatnonzero(~(np.abs(values) <= numerals.LARGEST)).tolist()
@@ -155,6 +179,9 @@ class TextTable:
     def read_dates(self, names: Sequence[str], usual: DateOrder | None = None) -> DateOrder | None:
         """Have `numbers` give these columns' seconds. `usual` is the order where the cells do not tell."""
         key, order = self.reading.key("date_order"), self.reading.date_order
+        for name in (name for name in names if self.holds(name) == "date"):
+            self._numbers[name] = dates.seconds(pd.to_datetime(self.typed[name], utc=True).array)
+        names = [name for name in names if self.holds(name) != "date"]
         if order is None:
             order, doubtful = dates.find_order(cell for name in names for cell in self.column(name))
             order = order or usual
@@ -187,6 +214,17 @@ class TextTable:
 
     def or_skip(self, *rows: int) -> str:
         return or_skip(self.reading, self.lines[list(rows)].tolist()) if self.separator else ""
+
+
+def spelled(column: pd.Series | pd.Index) -> np.ndarray:
+    """The cells that a CSV file would have for these values."""
+
+    def cell(value: Any) -> str:
+        if isinstance(value, float | np.floating):
+            return repr(float(value)).removesuffix(".0")
+        return unicodedata.normalize("NFC", str(value)).strip()
+
+    return np.where(pd.isna(column), "", np.frompyfunc(cell, 1, 1)(column.to_numpy(object)))
 
 
 def or_skip(reading: Reading, lines: Sequence[int]) -> str:

@@ -3,6 +3,7 @@
 import functools
 import logging
 import math
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -12,12 +13,16 @@ import pandas as pd
 from learnlab.data.causes import all_causes, refuse_later
 from learnlab.data.dataset import Encoding, Stored
 from learnlab.data.files import numerals
-from learnlab.data.files.columns import Kind, kinds_of
+from learnlab.data.files.columns import kinds_of
+from learnlab.data.files.copies import copied_rows
+from learnlab.data.files.dates import Cycle, cycles_in, phases
 from learnlab.data.files.formats import from_frame, open_table
+from learnlab.data.files.labels import FEW
 from learnlab.data.files.layout import TARGET_NAMES
 from learnlab.data.files.table import TextTable
+from learnlab.data.files.units import find_unit
 from learnlab.data.files.user import UserTables, warn_of_filling
-from learnlab.data.reading import DateOrder, Decimal, Missing, Names, Reading, as_tuple, folded, listed
+from learnlab.data.reading import DateOrder, Decimal, Missing, Names, Reading, as_tuple, folded, listed, shown
 from learnlab.data.sparse import Sparsity, is_sparse_better, stored_bytes
 from learnlab.errors import Refusal
 
@@ -25,7 +30,10 @@ log = logging.getLogger(__name__)
 
 
 class Columns(Encoding):
-    """A number or a date is one feature. A category is one of several, all 0 for one that training lacked."""
+    """A number or a date is one feature. A category is one of several, all 0 for one that training lacked.
+
+    The dates' places in their `cycles` come after all those.
+    """
 
     kind: ClassVar[str] = "csv"
     options: ClassVar[tuple[str, ...]] = (
@@ -43,35 +51,46 @@ class Columns(Encoding):
     missing: Missing
     dates: tuple[str, ...] | None = None
     date_order: DateOrder | None = None
+    cycles: dict[str, tuple[Cycle, ...]] | None = None  # of each date that has any
+    units: dict[str, str] | None = None  # of each input whose numbers are written with one
 
     def defaults(self) -> dict[str, Any]:
         return {"encoding": self.encoding, "missing": "fill" if self.missing == "fill" else "refuse"}
 
     def indicators(self) -> np.ndarray:
-        return np.repeat([name in self.categories for name in self.inputs], self._widths)
+        cyclic = sum(own.shape[1] for own in self._phases(lambda name: np.zeros(0)))
+        return np.repeat([*(name in self.categories for name in self.inputs), False], [*self._widths, cyclic])
+
+    def _phases(self, seconds: Callable[[str], np.ndarray]) -> list[np.ndarray]:
+        return [phases(seconds(name), cycle) for name, own in (self.cycles or {}).items() for cycle in own]
 
     @functools.cached_property
     def _widths(self) -> list[int]:
         return [len(self.categories[name]) if name in self.categories else 1 for name in self.inputs]
 
     def __call__(self, raw: TextTable) -> Any:
-        width = sum(self._widths)
+        width, cyclic = len(self.indicators()), self._phases(raw.numbers)
         if self.sparse:
-            return self._sparse_rows(raw)
+            from scipy import sparse
+
+            x = self._sparse_rows(raw)
+            return sparse.hstack([x, *map(sparse.csr_array, cyclic)], "csr") if cyclic else x
         raw.reading.require_room_for_arrays(
             8 * len(raw) * width,
             f"{raw.source}: {len(raw):,} rows of {width:,} features",
             "" if raw.reading.role == "predict" else "put columns of many categories in dataset.ignore",
         )
-        x = np.zeros((len(raw), width))
+        x = np.zeros((len(raw), sum(self._widths)))
         if numeric := [name for name in self.inputs if name in self.means]:
             values = np.array([raw.numbers(name) for name in numeric]).T
-            x[:, ~self.indicators()] = np.where(np.isnan(values), [self.means[n] for n in numeric], values)
+            x[:, ~self.indicators()[: x.shape[1]]] = np.where(
+                np.isnan(values), [self.means[n] for n in numeric], values
+            )
         for name, start in zip(self.inputs, np.cumsum([0, *self._widths]), strict=False):
             if name in self.categories:
                 codes = self._codes(raw, name)
                 x[codes >= 0, start + codes[codes >= 0]] = 1
-        return x
+        return np.hstack([x, *cyclic]) if cyclic else x
 
     def _sparse_rows(self, raw: TextTable) -> Any:
         from scipy.sparse import csr_array
@@ -101,7 +120,7 @@ class Columns(Encoding):
                 table = from_frame(pd.DataFrame(source), reading)
             orders = [self.columns, [name for name in self.columns if name != self.target], self.inputs]
             dates = self.dates or ()
-            table = table.aligned(self.inputs, orders, self.named)
+            table = table.aligned(self.inputs, orders, self.named).without_units(self.units or {})
             table = table.with_decimal([name for name in self.means if name not in dates], self.decimal)
             table.read_dates(dates, self.date_order)
             absent = {name: table.absent(name, name in self.means) for name in self.inputs}
@@ -142,7 +161,10 @@ class Csv(UserTables):
         (path, reading), *test = self.sources()
         table = open_table(path, reading, [self.target] if self.target else ())
         target = self._target(table)
-        kinds = self._inputs(table, target)
+        names = self._input_names(table, target)
+        table, units = self._without_units(table, names, target)
+        kinds = kinds_of(table, names, set(self._named(table, "categorical")), bool(self.columns))
+        units = {name: unit for name, unit in units.items() if name in kinds or name == target}
         inputs, dates = tuple(kinds), tuple(name for name in kinds if kinds[name] == "date")
         numeric = {name: kind != "category" for name, kind in kinds.items()}
         if target is not None:
@@ -152,7 +174,7 @@ class Csv(UserTables):
         decimal, order = tables[0].reading.decimal, tables[0].read_dates(dates)
         for path, reading in test:
             other = open_table(path, reading, list(numeric) if table.named else ())
-            other = other.aligned(list(numeric), [table.names], table.named)
+            other = other.aligned(list(numeric), [table.names], table.named).without_units(units)
             tables.append(other.with_decimal(numbers, decimal))
             tables[-1].read_dates(dates, order)
         tables = [self.complete_rows(each, target, numeric) for each in tables]
@@ -161,6 +183,9 @@ class Csv(UserTables):
             categories = {name: _categories(train, name) for name in inputs if not numeric[name]}
             width = len(inputs) - len(categories) + sum(map(len, categories.values()))
             is_sparse = is_sparse_better(self.sparse, self.rules, len(train), width, len(train) * len(inputs))
+            cycles = {
+                name: own for name in dates if self.rules > 2 and (own := cycles_in(train.numbers(name)))
+            }
             return Columns(
                 columns=table.names,
                 named=table.named,
@@ -174,11 +199,43 @@ class Csv(UserTables):
                 missing=self.missing,
                 dates=dates or None,
                 date_order=order,
+                cycles=cycles or None,
+                units={name: unit for name, unit in units.items() if name != target} or None,
             )
 
         if target is None:
             return self.unlabelled(tables, fit)
-        return self.labelled_tables(tables, target, numeric[target], fit)
+        stored, rows = self.labelled_tables(tables, target, numeric[target], fit), tables[0]
+        if not self.groups_copies:
+            return stored
+        x = [rows.numbers(name) if numeric[name] else pd.factorize(rows.column(name))[0] for name in inputs]
+        return stored._replace(groups=copied_rows(np.column_stack(x), stored.train.y, rows.source))
+
+    def _without_units(
+        self, table: TextTable, names: list[str], target: str | None
+    ) -> tuple[TextTable, dict[str, str]]:
+        """Find the columns' units, and take them off. A target of a few labels, such as 4G, keeps its own."""
+        skipped = {*self._named(table, "categorical"), *table.nominal, *table.typed}
+        if target and target not in skipped and self.chosen_task() != "regression":
+            cells = table.column(target)
+            if self.chosen_task() or (len(set(cells)) <= FEW and not numerals.is_numeric(cells)):
+                skipped.add(target)
+        units, mixed = {}, []
+        for name in filter(None, [*names, target] if self.rules > 2 else []):
+            unit, rows = (None, []) if name in skipped else find_unit(table.column(name))
+            if rows:
+                mixed.append(name)
+                examples = ", ".join(f"{shown(table.column(name)[r])} on line {table.lines[r]}" for r in rows)
+                refuse_later(
+                    f"{table.source}, column {name!r}, mixes units: {examples}. Convert them to one, or list "
+                    "the column in dataset.categorical."
+                )
+            units |= {name: unit} if unit else {}
+        if units and not mixed:
+            log.warning(
+                "%s: reading %s as numbers, in %s.", table.source, listed(units), listed(units.values())
+            )
+        return table.without_units(units | dict.fromkeys(mixed)), units
 
     def _named(self, table: TextTable, key: str) -> list[str]:
         return [table.find(name, f"dataset.{key}") for name in as_tuple(getattr(self, key) or ())]
@@ -196,7 +253,7 @@ class Csv(UserTables):
                 return None
         return self.find_target(table, candidates)
 
-    def _inputs(self, table: TextTable, target: str | None) -> dict[str, Kind]:
+    def _input_names(self, table: TextTable, target: str | None) -> list[str]:
         chosen, ignored, categorical = (self._named(table, k) for k in ("columns", "ignore", "categorical"))
         if target in chosen + ignored + categorical:
             raise Refusal(
@@ -207,7 +264,7 @@ class Csv(UserTables):
         names = [name for name in chosen or table.names if name not in left_out]
         if both := sorted({*chosen, *categorical} - set(names)):
             refuse_later(f"{both[0]!r} is both used and left out: see dataset.columns and dataset.ignore.")
-        return kinds_of(table, names, set(categorical), bool(chosen))
+        return names
 
 
 def _categories(train: TextTable, name: str) -> tuple[str, ...]:

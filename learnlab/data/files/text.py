@@ -18,6 +18,7 @@ import pandas as pd
 
 from learnlab.data.causes import all_causes
 from learnlab.data.dataset import Encoding, Stored
+from learnlab.data.files.copies import kept_together
 from learnlab.data.files.formats import TYPED_SUFFIXES, from_frame, open_table
 from learnlab.data.files.layout import SAMPLE, read_table
 from learnlab.data.files.table import TextTable
@@ -211,7 +212,11 @@ class Text(UserTables):
                 sparse=is_sparse or None,
             )
 
-        return self.labelled_tables(tables, target, numeric[target], fit)
+        stored = self.labelled_tables(tables, target, numeric[target], fit)
+        if not self.groups_copies:
+            return stored
+        spellings = np.array([" ".join(words(text)) for text in tables[0].column(message)], object)
+        return stored._replace(groups=kept_together(pd.factorize(spellings)[0], table.source))
 
     def _find_input(self, table: TextTable) -> str:
         if self.input is not None:

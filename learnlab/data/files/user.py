@@ -8,7 +8,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from learnlab.data.conditioning import with_target_in_range, with_unstretched_categories, without_offsets
+from learnlab.data.conditioning import (
+    USUAL_SCALES,
+    with_target_in_range,
+    with_unstretched_categories,
+    without_offsets,
+)
 from learnlab.data.dataset import Data, Dataset, Encoding, Split, Stored, Use
 from learnlab.data.files import numerals
 from learnlab.data.files.labels import Task, class_labels, infer_task, lacks_label
@@ -28,15 +33,22 @@ class UserFiles(Dataset):
     test_path: str | None = None
     scale_target: bool | Auto = "auto"
     max_gb: Positive = MAX_GB
-    rules: Rules = 2
+    rules: Rules = 3
     _use: Use = "other"
 
     def for_use(self, use: Use) -> Self:
-        return dataclasses.replace(self, _use=use if use != "unlabelled" or self.rules > 1 else "other")
+        earlier: dict[Use, Use] = {"unlabelled": "other"} if self.rules == 1 else {}
+        earlier |= {"linear_unit": "linear"} if self.rules < 3 else {}
+        return dataclasses.replace(self, _use=earlier.get(use, use))
+
+    @property
+    def groups_copies(self) -> bool:
+        """Whether any rows are held out of `path`, so that copies could leak."""
+        return self.rules > 2 and bool(self.validation or (self.test_path is None and self.test != 0))
 
     def load(self, stream: bool = False) -> Data:
         data = super().load(stream)
-        if self.scale_target == "auto" and self._use in ("linear", "network"):
+        if self.scale_target == "auto" and self._use in USUAL_SCALES:
             data = with_target_in_range(data, self._use)
         if self.rules > 1 and self.normalize == "standard" and self._use != "raw":
             data = without_offsets(data)
@@ -131,6 +143,8 @@ class UserTables(UserFiles):
 
     def target_is_numeric(self, table: TextTable, target: str) -> bool:
         """Labels such as 007 are names, and so is every label of a column in which some are words."""
+        if table.holds(target) == "number":
+            return True
         cells = table.column(target)
         distinct = [cell for cell in set(cells) if cell.lower() not in numerals.ABSENT]
         if self.chosen_task() == "regression":

@@ -1,0 +1,5 @@
+- dataset=csv
+- dataset.path=table.csv
+- model=linear
+- monitor=f1
+- train.steps=4
