@@ -69,7 +69,7 @@ def migrate_config(stored: Config) -> Config:
     if stored.get("format") != 2:
         _migrate_first_format(config)
     if str(_node(config, "dataset").get("_target_")).startswith("learnlab.data.files."):
-        config["dataset"].setdefault("rules", 2)
+        _node(config, "dataset").setdefault("rules", 2)
     if f1 := _node(_node(config, "monitor"), "f1"):
         f1.setdefault("of", "positive")
     return config

@@ -289,7 +289,7 @@ def _without_other_rows(table: TextTable) -> TextTable:
         )
     if table.named and table.reading.rules > 2 and not others and (others := _further_headers(table)):
         refuse_later(
-            f"{table.source}, line {table.lines[0]}, looks like a second header: its words occur nowhere below. "
+            f"{table.source}, line {table.lines[0]}, looks like a second header: no word of it recurs. "
             f"If it is an example, move it down; otherwise delete it{table.or_skip(*others)}."
         )
     lead, *rest = filter(None, table.cells[-1])

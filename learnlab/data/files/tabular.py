@@ -220,7 +220,7 @@ class Csv(UserTables):
             cells = table.column(target)
             if self.chosen_task() or (len(set(cells)) <= FEW and not numerals.is_numeric(cells)):
                 skipped.add(target)
-        units, mixed = {}, []
+        units, mixed = dict[str, str](), []
         for name in filter(None, [*names, target] if self.rules > 2 else []):
             unit, rows = (None, []) if name in skipped else find_unit(table.column(name))
             if rows:
