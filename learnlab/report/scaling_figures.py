@@ -7,7 +7,7 @@ import matplotlib as mpl
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.ticker import EngFormatter, LogLocator, NullFormatter
+from matplotlib.ticker import EngFormatter, NullFormatter
 
 from learnlab.monitors.coordinates import COLUMNS
 from learnlab.report.axes import finite, legend_below, tick
@@ -16,6 +16,8 @@ from learnlab.report.scaling_text import AXIS_LABELS
 from learnlab.report.style import Canvas, Palette, literal
 from learnlab.studies.scaling.estimates import power_law_with_floor
 from learnlab.studies.scaling.folder import ScalingTables
+
+MAX_TICKS = 6
 
 
 def draw_speedups(canvas: Canvas, tables: ScalingTables, reference: str, palette: Palette) -> None:
@@ -90,10 +92,9 @@ def draw_transfer(canvas: Canvas, panels: Mapping[str, pd.DataFrame], x_label: s
                 (lines[name],) = ax.plot(losses, marker="o", markersize=2.5, color=colours[name])
                 ax.plot(losses.nsmallest(1), "o", markersize=6, fillstyle="none", color=colours[name])
             ax.set(xscale="log", xlabel=x_label, ylabel=y_label, title=tick(title))
-            if table.index.max() < 100 * table.index.min():
-                ax.xaxis.set_major_locator(LogLocator(2) if 1 in table.index else LogLocator(subs=(1, 3)))
-                ax.xaxis.set_major_formatter("{x:g}")
-                ax.xaxis.set_minor_locator(LogLocator(subs=()))
+            if len(table) <= MAX_TICKS:
+                ax.set_xticks(table.index, [_rate_text(rate) for rate in table.index])
+                ax.set_xticks([], minor=True)
         legend_below(axes, list(lines.values()), list(lines))
 
 
@@ -112,6 +113,11 @@ def transfer_panels(tables: ScalingTables) -> dict[str, pd.DataFrame]:
         if (table := pd.DataFrame(lines)).notna().any(axis=None):
             panels[str(method)] = table
     return panels
+
+
+def _rate_text(rate: float) -> str:
+    """A negative power of two is a fraction."""
+    return f"1/{1 / rate:g}" if rate < 1 and np.log2(rate).is_integer() else f"{rate:.3g}"
 
 
 def _forecast(ax: Axes, x: float, trend: Mapping[Any, Any], name: str, colour: str) -> None:

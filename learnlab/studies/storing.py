@@ -74,8 +74,10 @@ class Storing:
 
     def _timed(self, entry: Entry) -> Baseline:
         baseline = self._baselines[entry.workload.name, entry.method.name]
-        runs = [entry.result(request) for request in entry.final.requests()]
-        if not (runs := [run for run in runs if run.ran_alone_on == environment()["device"]]):
+        # On a ladder, runs of other lengths follow these.
+        timed = entry.final.requests()[: self._comparison.plan.settings.seeds]
+        runs = [entry.result(request) for request in timed]
+        if any(run.ran_alone_on != environment()["device"] for run in runs):
             return baseline
         return dataclasses.replace(
             baseline,
