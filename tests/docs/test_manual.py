@@ -19,7 +19,8 @@ ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 # These need a download, a cluster, files that are not ours, or minutes. Their configs are only composed.
 LONG = re.compile(
-    r"mnist|imagenet|slurm|SMSSpam|a9a|photos|minute|shakespeare|novels|suite=|fineweb|learnlab compile|ladder"
+    r"mnist|imagenet|slurm|SMSSpam|a9a|photos|minute|shakespeare|novels|suite=|fineweb|learnlab compile"
+    r"|ladder="
 )
 
 
