@@ -6,6 +6,7 @@ defaults:
   - schedule: constant
   - regularizer: none
   - monitor: null
+  - logger: null
   - posterior: null
   - loss: auto
   - model: mlp

@@ -26,6 +26,7 @@ GROUPS = (
     "regularizer",
     "loss",
     "monitor",
+    "logger",
     "posterior",
     "analysis",
     "experiment",

@@ -6,6 +6,7 @@ import json
 import logging
 import os
 import signal
+import struct
 import subprocess
 import sys
 from pathlib import Path
@@ -14,6 +15,7 @@ from unittest import mock
 import jax
 import numpy as np
 import pandas as pd
+import pytest
 from hydra.types import RunMode
 
 import learnlab
@@ -109,6 +111,17 @@ def assert_resumes_to(folder, expected):
         )
     for table in (*expected.rglob("summary.csv"), *expected.glob("comparison.csv")):
         pd.testing.assert_frame_equal(pd.read_csv(folder / table.relative_to(expected)), pd.read_csv(table))
+
+
+def read_events(path):
+    """The step, wall time and scalars of each event in a TensorBoard file."""
+    messages = pytest.importorskip("tensorboardX.proto.event_pb2")
+    data, events = path.read_bytes(), []
+    while data:  # a record is its length, a checksum, the message and a checksum
+        (length,) = struct.unpack_from("<Q", data)
+        events.append(messages.Event.FromString(data[12 : 12 + length]))
+        data = data[16 + length :]
+    return [(e.step, e.wall_time, {v.tag: v.simple_value for v in e.summary.value}) for e in events[1:]]
 
 
 def write_tokenizer(path, **more):

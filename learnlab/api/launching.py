@@ -25,6 +25,7 @@ from learnlab.files import read_json, write_json
 from learnlab.terminal.progress import ProgressDisplay
 from learnlab.training.execution import Work, execute, prepare, waiting
 from learnlab.training.jobs import Job
+from learnlab.training.live_logs import Logging
 
 log = logging.getLogger(__name__)
 
@@ -87,7 +88,7 @@ def _job(
     while True:
         try:
             with ProgressDisplay() as progress:
-                return execute(work, progress)
+                return execute(work, progress, Logging(folder.parent.parent))
         except Interrupted as stop:
             # All is saved, so let the launcher act. submitit requeues on SIGUSR2, and carries on at SIGTERM.
             signal.raise_signal(stop.signal)

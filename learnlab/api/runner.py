@@ -25,6 +25,7 @@ from learnlab.stopping import before_exit
 from learnlab.terminal import closing
 from learnlab.terminal.progress import ProgressDisplay
 from learnlab.training.execution import Around, Work, execute, mend, waiting
+from learnlab.training.live_logs import Logging
 from learnlab.training.unused import warn_of
 
 log = logging.getLogger(__name__)
@@ -45,8 +46,8 @@ def arguments_from(overrides: Sequence[str]) -> Arguments:
 
 class Runner:
     def __init__(self, quiet: bool = False, config: DictConfig | None = None, here: bool = False) -> None:
-        """The command's own `config` names any config folder, and a launcher to use unless `here`."""
-        self.quiet, self._config = quiet, config
+        """Take the command's `config`, which names any config folder, and a launcher to use unless `here`."""
+        self.quiet, self._config, self._logging = quiet, config, Logging()
         self._launches = not here and config and choice(config, "hydra/launcher") not in LOCAL_LAUNCHERS
         if config and not self._launches and "train.per_job" in typed_keys(arguments_of(config).overrides):
             warn_of("train.per_job", "the trials are not sent in jobs")
@@ -70,11 +71,12 @@ class Runner:
                     return None
             if fault := unused_gpu():
                 log.warning("learnlab: warning: %s", fault)
+            self._logging.root = path
             with ProgressDisplay(self.quiet) as progress:
-                execute(work, progress, around)
+                execute(work, progress, self._logging, around)
 
     def run(self, work: Work, length: Sequence[str] = ()) -> RunFolder:
-        """`length` has the overrides with which `resume` is extending the run."""
+        """Train one run, draw its curves and print its results. `length` has any overrides that extend it."""
         request = work.jobs[0].request
         folder = RunFolder(request.path)
         with (
@@ -95,7 +97,10 @@ class Runner:
         length: Sequence[str] = (),
         around: Around = contextlib.nullcontext,
     ) -> None:
-        """`listed` is what sweep.json is to hold, where a trial that was extended alone makes that differ."""
+        """Train a sweep and write its summary.
+
+        `listed` is what sweep.json is to hold, where a trial that was extended alone makes that differ.
+        """
         trials = listed or [job.request for job in work.jobs]
         with self.resumable(folder.path, [trial.config for trial in trials], length):
             self.train(work, folder.path, [(folder, trials)], around)

@@ -17,7 +17,7 @@ LENGTH_KEYS = ("train.epochs", "train.steps", "train.tokens")
 MAX_TRIALS = 20_000
 CONFIG_FORMAT = 3  # a resolved config has it as its key `format`
 
-_COMPONENT_PACKAGES = "data losses models monitors optimizers problems regularizers schedules solvers"
+_COMPONENT_PACKAGES = "data loggers losses models monitors optimizers problems regularizers schedules solvers"
 
 # These decide where and when the work is done, and change a result by rounding at most.
 _LOGISTICS = {"train.checkpoint_every", "train.width", "train.shard", "train.per_job", "train.deterministic"}
@@ -91,6 +91,7 @@ def _settings(config: Config) -> dict[str, Any]:
         key: Path(value).name if key.endswith("_target_") and is_file_target(str(value)) else value
         for key, value in leaves(config)
         if key not in _LOGISTICS
+        and not key.startswith("logger.")
         and is_setting(key)
         and (key, value) != ("train.parameterization", "standard")
     }

@@ -26,6 +26,7 @@ from learnlab.interfaces import (
     Regularizer,
     Schedule,
 )
+from learnlab.loggers.interface import Logger
 from learnlab.losses import Squared
 from learnlab.models.linear import Linear
 from learnlab.models.mup import under_mup
@@ -231,6 +232,7 @@ class _Top(Component):
     schedule: Any = None
     regularizer: dict[str, Any] | None = None
     monitor: dict[str, Any] | None = None
+    logger: dict[str, Any] | None = None
     posterior: Any = None
 
 
@@ -242,6 +244,7 @@ class Setup(NamedTuple):
     optimizer: Optimizer[Any]
     schedule: Schedule
     monitors: tuple[Monitor, ...] = ()
+    loggers: tuple[Logger, ...] = ()
 
     @property
     def dataset(self) -> Dataset | Oracle:
@@ -267,8 +270,9 @@ def parse(config: Config) -> Setup:
         sorted(_several(Regularizer, top.regularizer, "regularizer"), key=lambda one: one.stage)
     )
     monitors = tuple(_several(Monitor, top.monitor, "monitor"))
+    loggers = tuple(_several(Logger, top.logger, "logger"))
     _check_pairing(optimizer, schedule, regularizers)
-    return Setup(top.seed, train, objective, regularizers, optimizer, schedule, monitors)
+    return Setup(top.seed, train, objective, regularizers, optimizer, schedule, monitors, loggers)
 
 
 def _objective_and_optimizer(top: _Top, train: Train) -> tuple[Objective, Optimizer[Any]]:

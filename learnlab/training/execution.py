@@ -23,6 +23,7 @@ from learnlab.runs import checkpoints
 from learnlab.runs.folder import RunFolder, locked, require_free, require_unused
 from learnlab.runs.history import COMPLETED
 from learnlab.training.jobs import INIT_FROM, Job, code_versions, make_jobs
+from learnlab.training.live_logs import Logging
 from learnlab.training.loop import Loop, Progress, deferred_signals
 from learnlab.training.recorder import Recorder
 
@@ -86,7 +87,7 @@ def prepare_jobs(jobs: list[Job], replaces: Sequence[Request] | None = None) -> 
 
 
 @compilation_cache()
-def execute(work: Work, progress: Progress, around: Around = contextlib.nullcontext) -> None:
+def execute(work: Work, progress: Progress, logs: Logging, around: Around = contextlib.nullcontext) -> None:
     """Train what is not done yet. After a crash in one group the others still run, and then it is raised."""
     left = set(waiting(work))
     progress.begin(len(left), sum(work.jobs[number].trial.budget.steps for number in left))
@@ -97,7 +98,7 @@ def execute(work: Work, progress: Progress, around: Around = contextlib.nullcont
     def run(group_plan: GroupPlan) -> None:
         try:
             if not signals:
-                _train_group(work, group_plan, factory, progress, signals, around)
+                _train_group(work, group_plan, factory, progress, logs, signals, around)
         except BaseException as error:
             if isinstance(error, Refusal | OSError) or not isinstance(error, Exception):
                 signals.append(0)  # the other lanes save and stop
@@ -196,6 +197,7 @@ def _train_group(
     group_plan: GroupPlan,
     factory: GroupFactory,
     progress: Progress,
+    logs: Logging,
     signals: list[int],
     around: Around,
 ) -> None:
@@ -226,7 +228,7 @@ def _train_group(
             )
             devices = group_plan.placement.devices if group_plan.placement.is_data_parallel else 1
             recorders = {
-                slot: Recorder(jobs[slot], step, sharers * factory.at_once, devices) for slot in found
+                slot: Recorder(jobs[slot], step, sharers * factory.at_once, devices, logs) for slot in found
             }
             with around([jobs[slot].request for slot in found]):
                 remake = functools.partial(factory.make, jobs, group_plan.width, group_plan.placement)

@@ -21,6 +21,7 @@ from learnlab.engine.profile import profile
 from learnlab.engine.trial import Parts, Trial, Watch
 from learnlab.errors import Refusal
 from learnlab.interfaces import Budget, Context, Labelled, Monitor, Optimizer, Problem
+from learnlab.loggers.interface import Logger
 from learnlab.memory import require_memory
 from learnlab.optimizers.for_posterior import ForPosterior
 from learnlab.optimizers.mup import UnderMup
@@ -68,6 +69,7 @@ class Job(NamedTuple):
     code_checksums: dict[str, str]  # of the user's code, and of the weights in train.init_from
     load_seconds: float
     data: Data | None
+    loggers: tuple[Logger, ...] = ()
 
     @property
     def data_checksum(self) -> str | None:
@@ -142,7 +144,7 @@ def make_jobs(requests: Sequence[Request], load: Load | None = None, warn: bool 
         if setup.train.init_from is not None:
             problem, code[INIT_FROM] = started_from(setup.train.init_from, problem, data)
         trial = _trial(setup, problem, data)
-        jobs.append(Job(request, trial, code, time.perf_counter() - began, data))
+        jobs.append(Job(request, trial, code, time.perf_counter() - began, data, setup.loggers))
     if warn:
         warn_of_unused_settings(
             [(j.request.config, j.request.overrides, s, j.trial) for j, s in zip(jobs, setups, strict=True)]

@@ -24,14 +24,15 @@ from learnlab.runs.restoring import blank_network
 from learnlab.training.assessment import assess, errors_in_users_units, has_grown, likely_cause
 from learnlab.training.failure import Failure
 from learnlab.training.jobs import Job
+from learnlab.training.live_logs import LiveLogs, Logging
 from learnlab.training.throughput import throughput
 
 _PACKAGES = ("learnlab", "jax", "jaxlib", "optax", "flax", "orbax-checkpoint", "numpy", "hydra-core")
 
 
 class Recorder:
-    def __init__(self, job: Job, step: int, group_size: int, devices: int = 1) -> None:
-        """`group_size` trials share this one's device, or `devices` share this one's steps."""
+    def __init__(self, job: Job, step: int, group_size: int, devices: int, logging: Logging) -> None:
+        """Open the folder at `step`. `group_size` trials share its device, or `devices` share its steps."""
         self.job, self._devices = job, devices
         self.folder = RunFolder(job.request.path)
         now = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
@@ -47,12 +48,15 @@ class Recorder:
         earlier = self.folder.read_history().rewind(step, job.trial.eval_every)
         self._objectives = {row["step"]: row["objective"] for row in earlier}
         self._least, self._waited = math.inf, 0  # the validation loss, and the evaluations since it fell
+        self._logs = LiveLogs(job, logging)
         for row in earlier:
             self._note_validation(row)
+            self._logs.write(row)
 
     def add(self, evaluation: Measurement, finished: bool) -> bool:
         """Note an evaluation, and return whether the trial is still sound."""
         self._rows.append(evaluation.row)
+        self._logs.write(evaluation.row)
         self.metrics = evaluation.metrics
         self._note_validation(self.metrics)
         self._objectives[evaluation.row["step"]] = objective = self.metrics["objective"]
@@ -128,6 +132,8 @@ class Recorder:
             "copies": self._copies,
         }
         self.folder.write_record(record | extra)
+        if status != "running":
+            self._logs.close(status, extra.get("metrics", {}))
 
 
 def _has_died(job: Job, model: Callable[[], Named]) -> bool:

@@ -77,7 +77,8 @@ def branch(source: RunFolder, output: Path, length: Mapping[str, int], trust: bo
     require_free(source.path)
     if output.exists():
         raise Refusal(f"output={output} exists already. Choose a new folder.")
-    shutil.copytree(source.path, output, ignore=shutil.ignore_patterns(".lock", "report*", "eval", "*.png"))
+    derived = shutil.ignore_patterns(".lock", "report*", "eval", "*.png", "tensorboard", "wandb")
+    shutil.copytree(source.path, output, ignore=derived)
     try:
         return remaining_work(RunFolder(output), length, trust, is_branch=True)[0]
     except Refusal:

@@ -167,7 +167,11 @@ def test_extending_a_run_whose_automatic_length_is_greater_changes_nothing(train
     ("y", "line", "cause"),
     [
         (NOISE, "model=kernel_ridge", "fits only the training examples"),
-        (PRICES, "model=linear optimizer=adam train.steps=3", "dataset.scale_target=true"),
+        (
+            PRICES,
+            "model=linear optimizer=adam train.steps=3 dataset.scale_target=false",
+            "dataset.scale_target=true",
+        ),
         (
             (NOISE > 1.3).astype(int),
             "model=linear train.steps=9",

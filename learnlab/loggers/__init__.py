@@ -1,0 +1,1 @@
+"""Live loggers, which mirror metrics.csv to an experiment tracker while a run trains."""
