@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from learnlab.api.comparing import compare as compare
     from learnlab.api.evaluating import evaluate as evaluate
+    from learnlab.api.listing import list_runs as list_runs
     from learnlab.api.resuming import resume as resume
     from learnlab.api.roles import roles as roles
     from learnlab.api.scaling import scale as scale
@@ -27,6 +28,7 @@ _EXPORTS = {
     "resume": "learnlab.api.resuming",
     "evaluate": "learnlab.api.evaluating",
     "load": "learnlab.studies.loading",
+    "list_runs": "learnlab.api.listing",
     "Run": "learnlab.runs.loading",
     "roles": "learnlab.api.roles",
     "Refusal": "learnlab.errors",

@@ -23,6 +23,7 @@ COMMANDS = {
     "compare": "Tune methods equally, and say whether they differ: optimizers=[A,B], suite=NAME, plan=FILE",
     "scale": "Measure speed-ups over AdamW as the model grows: optimizers=[A] ladder=quick",
     "report": "Draw a run, a sweep, a comparison or all outputs as one page: run=DIR",
+    "runs": "List the runs under a folder, and what differs among them: [DIR] [KEY=VALUE ...]",
     "compile": "Compile a job for a GPU that need not be there, and say whether it fits: device=h100",
     "check": "Run the contract suite on a method: optimizer=NAME",
     "list": "Show every option of every group",
@@ -71,6 +72,8 @@ def _dispatch(words: list[str]) -> None:
     if command not in COMMANDS:
         raise Refusal(f"{command or 'That'} is not a command. {suggest(command, COMMANDS)}")
     words.remove(command)
+    if command == "runs":
+        return importlib.import_module("learnlab.cli.runs").run(words)
     is_one_run = command == "train" and not any(
         word.startswith("-") and "config" not in word for word in words
     )
@@ -88,6 +91,8 @@ def _complete(words: list[str]) -> None:
         typed = re.fullmatch(r"(\S*)\s*(\S*)(\s.*)?", os.environ.get("COMP_LINE", "").lstrip(), re.DOTALL)
         assert typed
         program, command, rest = typed.groups()
+        if command == "runs" and rest is not None:
+            return None
         if rest is None or command not in COMMANDS:
             return print(" ".join(name for name in COMMANDS if name.startswith(command)))
         os.environ["COMP_LINE"] = program + rest

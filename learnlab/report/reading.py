@@ -1,6 +1,7 @@
 """Finds stored results, and reads them as data. What cannot be read becomes a status, not an error."""
 
 import dataclasses
+import datetime
 import os
 from collections import Counter
 from collections.abc import Sequence
@@ -20,7 +21,7 @@ from learnlab.studies.scaling.folder import ScalingFolder
 MAX_FOLDERS = 100_000
 # What reading raises when a file is missing, or is not of the shape that learnlab writes.
 DAMAGE = (OSError, ValueError, LookupError, TypeError, AttributeError)
-_KINDS: dict[str, Any] = {
+KINDS: dict[str, Any] = {
     "comparison": ComparisonFolder,
     "scaling": ScalingFolder,
     "sweep": SweepFolder,
@@ -49,6 +50,7 @@ class Outcome(pydantic.BaseModel):
         "not started",
         "other length",
     ]
+    started: datetime.datetime | None = None
     step: int = 0
     steps: int = 0
     metrics: dict[str, float | None] = {}
@@ -152,7 +154,7 @@ def find(root: Path) -> list[Found]:
         if count == MAX_FOLDERS:
             raise Refusal(f"run={root} has over {MAX_FOLDERS:,} folders, the limit. Give one inside it.")
         path = Path(place)
-        kind = next((kind for kind, folder in _KINDS.items() if files and folder(path).exists()), None)
+        kind = next((kind for kind, folder in KINDS.items() if files and folder(path).exists()), None)
         folders[:] = [] if kind else [name for name in folders if not name.startswith(".")]
         if kind:
             name = root.name if path == root else path.relative_to(root).as_posix()

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from rich import box
-from rich.console import Console
+from rich.console import Console, JustifyMethod
 from rich.table import Table
 from rich.text import Text
 
@@ -87,10 +87,10 @@ def print_sweep(summary: Summary, path: Path) -> None:
     print(f"Sweep folder: {path}")
 
 
-def print_table(columns: list[str], rows: list[list[str]]) -> None:
+def print_table(columns: list[str], rows: list[list[str]], justify: JustifyMethod = "right") -> None:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for name in columns:
-        table.add_column(Text(name), justify="right" if name else "left", overflow="fold")
+        table.add_column(Text(name), justify=justify if name else "left", overflow="fold")
     for row in rows:
         table.add_row(*map(Text, row))  # as Text, so that brackets in a value are not read as markup
     console = Console()
