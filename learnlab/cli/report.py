@@ -17,12 +17,14 @@ class _Settings(Component):
     output: str | None
     detail: Annotated[int, pydantic.Field(ge=1, le=MAX_DETAIL)]
     tensorboard: bool
+    panels: tuple[str, ...] | str | None
 
 
 def task(config: DictConfig) -> None:
     settings = construct(_Settings, plain(config), "")
     root, output = absolute(settings.run), absolute(settings.output or settings.run)
-    destination = write_report(root, output, settings.detail, settings.tensorboard)
+    panels = [settings.panels] if isinstance(settings.panels, str) else settings.panels or ()
+    destination = write_report(root, output, settings.detail, settings.tensorboard, panels)
     print(f"Report: {destination.page}")
     print(f"Tables and figures: {destination.folder}")
     if settings.tensorboard:

@@ -13,7 +13,7 @@ from learnlab.report.style import literal, shortened, wants_log_scale
 
 MAX_MARKERS = 500  # more are drawn as pixels, which keeps a vector file small
 PLOTTABLE = 1e100  # matplotlib's log axes overflow far beyond this
-AXES = {name: metric_label(name) for name in ("step", "grad_evals", "seconds")}
+AXES = {name: metric_label(name) for name in ("step", "tokens", "grad_evals", "seconds")}
 
 Values: TypeAlias = pd.DataFrame | pd.Series
 

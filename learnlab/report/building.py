@@ -1,5 +1,6 @@
 """Makes the report on a folder. It reads records and tables only: no data, checkpoint or code."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from learnlab.errors import Refusal
@@ -24,7 +25,9 @@ _KINDS: dict[str, type[Result]] = {
 }
 
 
-def write_report(root: Path, output: Path, detail: int, tensorboard: bool) -> Destination:
+def write_report(
+    root: Path, output: Path, detail: int, tensorboard: bool, panels: Sequence[str] = ()
+) -> Destination:
     """Report on the results at or below `root`, the newest `detail` of them in full."""
     if tensorboard:
         events.require_tensorboard()
@@ -42,8 +45,7 @@ def write_report(root: Path, output: Path, detail: int, tensorboard: bool) -> De
     sections = [section for result in results[:detail] for section in result.sections(palette)]
     if found[0].path != root:
         sections.insert(0, overview(results, detail))
-    destination.open()
-    write_page(root.name, sections, destination)
+    write_page(root.name, sections, destination, panels)
     for trial in logged:
         name = Path("tensorboard", trial.request.path.relative_to(root), events.FILE)
         events.write_events(trial, destination.file(name.as_posix()))

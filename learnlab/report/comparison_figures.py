@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
+from scipy.interpolate import PchipInterpolator
 
 from learnlab.report.axes import finite, legend_below, mark_diverged, tick, y_axis
 from learnlab.report.labels import key_label, metric_label
@@ -16,7 +17,8 @@ from learnlab.studies.measure import Measure
 from learnlab.studies.profiles import MAX_RATIO
 from learnlab.studies.search import Choices, Range, Space
 
-STRETCHES = 8  # into which a range is cut, for the line through the best of each
+TREND_POINTS = 8  # the fewest runs through which a trend is drawn
+BANDWIDTH = 0.12  # of its kernel, as a share of the range tried
 
 
 def draw_differences(canvas: Canvas, rows: pd.DataFrame, base: str, palette: Palette) -> None:
@@ -83,7 +85,10 @@ def draw_tuning(
     palette: Palette,
 ) -> None:
     """The validation score against each key. `trials` has `method`, `score`, `diverged` and the keys."""
-    lines = {}
+    lines, scores = {}, finite(trials["score"])
+    # Runs that barely trained would squeeze the rest into a sliver. Every method's better half stays.
+    merit = measure.sign * scores
+    leading = scores[merit >= merit.groupby(trials["method"]).quantile(0.3).min()]
     with canvas(len(keys)) as axes:
         for ax, key in zip(axes, keys, strict=True):
             spans = {name: space[key] for name, space in spaces.items() if key in space}
@@ -95,12 +100,12 @@ def draw_tuning(
                 rows, look = trials[trials["method"] == name], palette[name]
                 x = rows[key].map(repr).map(choices.index) if as_names else pd.to_numeric(rows[key], "coerce")
                 score = finite(rows["score"])
-                ax.plot(x, score, ".", color=look.colour, alpha=0.3, markersize=3, markeredgewidth=0)
-                best = _best_of_each_stretch(x, measure.sign * score, span)
-                (lines[name],) = ax.plot(x[best], score[best], marker="o", markersize=2, **look.line)
+                ax.plot(x, score, ".", color=look.colour, alpha=0.4, markersize=4, markeredgewidth=0)
+                curve = trend(x, score, span.scale == "log") if isinstance(span, Range) else np.empty((2, 0))
+                (lines[name],) = ax.plot(*curve, **look.line)
                 mark_diverged(ax, x[rows["diverged"]], measure.sign < 0, look.colour)
             _key_axis(ax, key, list(spans.values()), choices if as_names else [])
-            y_axis(ax, measure.selecting, finite(trials["score"]), finite(trials["score"]))
+            y_axis(ax, measure.selecting, leading, leading, fit=True)
         names = [name for name in spaces if name in lines]
         legend_below(axes, [lines[name] for name in names], names)
 
@@ -118,13 +123,19 @@ def draw_profiles(canvas: Canvas, ratios: pd.DataFrame, cost: str, palette: Pale
         legend_below([ax], list(ax.lines), list(ratios.columns))
 
 
-def _best_of_each_stretch(x: pd.Series, merit: pd.Series, span: Range | Choices) -> list[int]:
-    """The labels of those rows, in the order of `x`."""
-    scored = x[merit.notna() & x.notna()]
-    stretch = scored
-    if isinstance(span, Range) and scored.nunique() > STRETCHES:
-        stretch = np.floor(STRETCHES * scored.map(span.share))
-    return list(merit[scored.index].groupby(stretch).idxmax())
+def trend(x: pd.Series, score: pd.Series, is_log: bool) -> np.ndarray:
+    """Smooth `score` by kernel regression on its ranks, which outliers cannot drag. Return x and y."""
+    known = x.notna() & score.notna()
+    places, values = x[known].to_numpy(float), score[known].to_numpy(float)
+    if len(np.unique(places)) < TREND_POINTS:
+        return np.empty((2, 0))
+    places = np.log(places) if is_log else places
+    grid = np.linspace(np.quantile(places, 0.02), np.quantile(places, 0.98), 60)
+    weights = np.exp(-0.5 * ((grid[:, None] - places) / (BANDWIDTH * np.ptp(places))) ** 2)
+    shares = weights @ np.argsort(np.argsort(values)) / weights.sum(axis=1) / (len(values) - 1)
+    knots = np.linspace(0, 1, 9)
+    smoothed = PchipInterpolator(knots, np.quantile(values, knots))(shares)
+    return np.array([np.exp(grid) if is_log else grid, smoothed])
 
 
 def _key_axis(ax: Axes, key: str, spans: list[Range | Choices], choices: list[str]) -> None:

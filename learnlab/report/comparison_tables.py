@@ -1,4 +1,4 @@
-"""A comparison's tables for a report: all columns for the page and CSV, and a paper's form for LaTeX."""
+"""A comparison's tables for a report: all columns for CSV, and a reader's form for the page and LaTeX."""
 
 import re
 
@@ -21,8 +21,8 @@ _DIFFERENCE = ("difference", "difference_low", "difference_high")
 _SCORE = ("score", "score_low", "score_high")
 
 
-def verdicts_table(rows: pd.DataFrame) -> Table:
-    """For one workload's rows of comparison.csv. Under each method stand its chosen settings."""
+def verdicts_table(rows: pd.DataFrame, step_costs: dict[str, float]) -> Table:
+    """Tabulate one workload's rows of comparison.csv. LaTeX has each method's hyperparameters too."""
     metric, precision, records = rows["metric"].iloc[0], Precision.of_verdicts(rows), rows.to_dict("records")
     leads = [place == 0 and not row["failed"] for place, row in enumerate(records)]
     paper = pd.DataFrame(
@@ -37,11 +37,17 @@ def verdicts_table(rows: pd.DataFrame) -> Table:
         }
     )
     if rows["tuning_gain"].notna().any():
-        paper.insert(3, "Tuning\ngain", [gain_text(row, precision) for row in records])
-    in_percent = [*_MEAN, *_DIFFERENCE, "target", "detectable", "tuning_gain"]
-    shares = in_percent if metric.endswith("accuracy") else []
+        paper.insert(3, "Tuning\ngain", [_gain(row, precision) for row in records])
+    page = paper.assign(**_step_times(list(rows["method"]), step_costs))
     details = [_settings(row["settings"]) for row in records]
-    return Table("comparison", f"Verdicts on {metric_label(metric)}", rows, shares, paper, details=details)
+    title = f"Verdicts on {metric_label(metric)}, with confidence intervals"
+    return Table("comparison", title, rows, paper=paper, details=details, page=page)
+
+
+def hyperparameters_table(rows: pd.DataFrame) -> Table:
+    """Tabulate each method's tuned hyperparameters, and the command that trains with them."""
+    frame = rows[["method"]].assign(hyperparameters=rows["settings"].map(_settings), command=rows["command"])
+    return Table("hyperparameters", "Hyperparameters of each median repeat", frame, folded=True)
 
 
 def workloads_table(verdicts: pd.DataFrame, overall: pd.DataFrame, step_costs: dict[str, float]) -> Table:
@@ -66,14 +72,17 @@ def workloads_table(verdicts: pd.DataFrame, overall: pd.DataFrame, step_costs: d
             ]
         }
     )
-    if step_costs:
-        paper["Step time"] = [Cell(multiple_text(step_costs.get(method))) for method in methods]
+    paper = paper.assign(**_step_times(methods, step_costs))
     frame = paper.map(lambda cell: cell.text).rename(columns=lambda name: name.replace("\n", ": ", 1))
     frame = frame.rename(
         columns={"Method": "method", "Overall: score": "overall score", "Step time": "step time"}
     )
     frame["verdict"] = list(overall["verdict"])
-    return Table("comparison", "Each method on each workload", frame, paper=paper)
+    # With confidence intervals in every cell, a few workloads would overflow the page.
+    means = {name: [_mean_alone(cell) for cell in cells] for name, cells in columns.items()}
+    page = paper.assign(**means, Verdict=frame["verdict"])
+    page = page[list(dict.fromkeys(["Method", "Overall\nscore", "Verdict", *page]))]
+    return Table("comparison", "Each method on each workload", frame, paper=paper, page=page)
 
 
 def overall_table(overall: pd.DataFrame) -> Table:
@@ -86,7 +95,16 @@ def overall_table(overall: pd.DataFrame) -> Table:
             "Verdict": overall["verdict"],
         }
     )
-    return Table("overall", "Overall scores", overall, paper=paper)
+    return Table("overall", "Differences in overall score", overall, paper=paper, folded=True, page=paper)
+
+
+def _step_times(methods: list[str], costs: dict[str, float]) -> dict[str, list[Cell]]:
+    cells = [Cell(multiple_text(costs.get(method)), costs.get(method)) for method in methods]
+    return {"Step time": [cell._replace(latex=cell.text) for cell in cells]} if costs else {}
+
+
+def _mean_alone(cell: Cell) -> Cell:
+    return cell._replace(text=cell.text.partition(" (")[0])
 
 
 def _heading(metric: str) -> str:
@@ -112,6 +130,10 @@ def _difference(row: Row, precision: Precision) -> Cell:
     if pd.notna(row.get("ratio")):
         return Cell(ratio_text(row), row["ratio"])
     return _estimate(row, _DIFFERENCE, precision, signed=True)
+
+
+def _gain(row: Row, precision: Precision) -> Cell:
+    return Cell(text, row["tuning_gain"]) if (text := gain_text(row, precision)) else Cell("")
 
 
 def _cost(cost: float) -> Cell:

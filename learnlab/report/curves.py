@@ -12,12 +12,12 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from learnlab.report.axes import finite, legend_below, x_axis, y_axis
-from learnlab.report.style import Canvas, Look, literal, panels, shortened
+from learnlab.report.style import COLOURS, DASHES, Canvas, Look, panels, shortened
 
 if TYPE_CHECKING:  # it would import JAX, which the process that draws a run does without
     from learnlab.report.bands import Band
 
-MAX_NAMED_PARTS = 6
+MAX_NAMED_PARTS = 24
 _POSITION = ("step", "epoch", "tokens", "grad_evals", "seconds")
 _USUAL = ("train_loss", "val_loss", "val_accuracy", "train_accuracy", "objective", "gap", "step_size")
 # The loss's curve again:
@@ -39,7 +39,7 @@ def plot_run(history: pd.DataFrame, path: Path) -> None:
 
 
 def draw_run(canvas: Canvas, history: pd.DataFrame, x: str, everything: bool = False) -> None:
-    """The scores and the method's own columns; with `everything`, the objective and the step size too."""
+    """Draw the metrics and the method's own columns; with `everything`, the objective and step size too."""
     columns = list(history.columns)
     kinds = [kind for kind in ("loss", "accuracy") if f"train_{kind}" in columns]
     singles = ["gap"] if "gap" in columns else [] if kinds else ["objective"]
@@ -49,7 +49,7 @@ def draw_run(canvas: Canvas, history: pd.DataFrame, x: str, everything: bool = F
         singles += [
             name for name in logged if name not in singles and _logged(history, name)[name].notna().any()
         ]
-    marker = "." if len(history) < 40 else None
+    marker, layers = "." if len(history) < 40 else None, dict[str, Line2D]()
     with canvas(len(kinds) + len(singles)) as axes:
         for ax, name in zip(axes, kinds + singles, strict=True):
             labels = {name: "measured", _BOUNDS.get(name): _BOUND_LABELS.get(name, "bound")}
@@ -60,25 +60,28 @@ def draw_run(canvas: Canvas, history: pd.DataFrame, x: str, everything: bool = F
                 style = {"linestyle": "--"} if column == _BOUNDS.get(name) else {"marker": marker}
                 ax.plot(history[x][values.index], values[column], label=labels[column], **style)
             parts = finite(history[[column for column in columns if column.startswith(f"{name}/")]])
-            _draw_parts(ax, history[x], parts)
+            layers |= _draw_parts(ax, history[x], parts)
             x_axis(ax, x)
             y_axis(ax, name, values.join(parts), values.iloc[1:])
             if name in kinds or values.shape[1] > 1:
                 ax.legend()
+        if layers:  # every norm has the same layers, so one legend serves
+            named = list(layers)[:: -(-len(layers) // MAX_NAMED_PARTS)]
+            whole = Line2D([], [], color=COLOURS[0], marker=marker)
+            legend_below(axes, [whole, *map(layers.get, named)], ["all layers", *named])
 
 
-def _draw_parts(ax: Axes, x: pd.Series, parts: pd.DataFrame) -> None:
-    """Such as a norm's layers: from dark to light in the order of their names, and named if few."""
-    for name, colour in zip(
-        parts, mpl.colormaps["viridis"](np.linspace(0, 0.9, parts.shape[1])), strict=True
-    ):
-        ax.plot(x, parts[name], color=colour, linewidth=0.7, label=literal(str(name).partition("/")[2]))
-    if 0 < parts.shape[1] <= MAX_NAMED_PARTS:
-        ax.legend(fontsize="x-small")
+def _draw_parts(ax: Axes, x: pd.Series, parts: pd.DataFrame) -> dict[str, Line2D]:
+    """Draw a norm's layers, from dark to light in the order of their names. Return each one's line."""
+    lines, colours = {}, mpl.colormaps["plasma"](np.linspace(0, 0.85, parts.shape[1]))
+    for number, (name, colour) in enumerate(zip(parts, colours, strict=True)):
+        style = {"color": colour, "linewidth": 0.8, "linestyle": DASHES[number % 3]}
+        (lines[str(name).partition("/")[2]],) = ax.plot(x, parts[name], **style)
+    return lines
 
 
 def band_columns(bands: Sequence["Band"]) -> tuple[list[str], list[str]]:
-    """The scores and the methods' own columns; and all the other columns."""
+    """The metrics and the methods' own columns; and all the other columns."""
     present = list(dict.fromkeys(name for band in bands for name in band.mean))
     fit = next((name for name in ("gap", "train_loss") if name in present), "objective")
     main = [fit, *(name for name in ("val_loss", "val_accuracy") if name in present), *own_columns(present)]
@@ -111,8 +114,13 @@ def draw_bands(canvas: Canvas, bands: Sequence["Band"], x: str, names: Sequence[
                     drawn, has_bound = [*drawn, finite(band.mean[bound])], True
             x_axis(ax, x)
             values = pd.concat(drawn or [pd.Series(dtype=float)])
-            y_axis(ax, name, values, values[values.index > 0])
+            if len(names) == 1 and name.endswith("loss") and drawn:  # a paper's panel shows the later part
+                later = pd.concat(part[part.index >= part.index.max() / 8] for part in drawn)
+                y_axis(ax, name, later, later, fit=True)
+            else:
+                y_axis(ax, name, values, values[values.index > 0])
         legend = [(lines[n], shortened(bands[n].label, 70) + bands[n].caveat) for n in sorted(lines)]
+        legend = legend if len(bands) > 1 or has_bound or bands[0].caveat else []
         if has_bound:
             legend.append((Line2D([], [], color="0.3", linestyle=":", linewidth=0.9), "bound"))
         legend_below(axes, [line for line, _ in legend], [label for _, label in legend])

@@ -12,7 +12,12 @@ from learnlab.report import comparison_figures as figures
 from learnlab.report import remarks
 from learnlab.report.bands import band
 from learnlab.report.commands import command, train_command
-from learnlab.report.comparison_tables import overall_table, verdicts_table, workloads_table
+from learnlab.report.comparison_tables import (
+    hyperparameters_table,
+    overall_table,
+    verdicts_table,
+    workloads_table,
+)
 from learnlab.report.of_stored import StoredBaseline
 from learnlab.report.of_sweep import MAX_KEYS, SweepResult
 from learnlab.report.precision import SCORE_PRECISION, Precision
@@ -61,7 +66,7 @@ class ComparisonResult(Result):
         try:
             if tables := folder.tables():
                 self._read_stored(folder, tables)
-                self._verdicts = {w.name: self._verdicts_of(w, tables.comparison) for w in plan.workloads}
+                self._verdicts = {w.name: self._verdicts_of(w, tables) for w in plan.workloads}
             self._tables, self._state = tables, "finished" if tables else "unfinished"
         except DAMAGE as error:
             self._faults.append(explain(error, found.path / "comparison.csv"))
@@ -116,8 +121,7 @@ class ComparisonResult(Result):
         section.facts |= {"intervals": remarks.on_intervals(settings), "score": remarks.on_score(settings)}
         if costs and tables.timings is not None:
             section.facts["step time"] = remarks.on_step_time(tables.timings)
-        if self._plan.suite and settings.reference:
-            section.remarks.append(remarks.on_rank(tables.overall, settings))
+        section.answers.append(remarks.on_rank(tables.overall, settings))
         for row in tables.overall.to_dict("records"):
             if text := remarks.on_power(row, SCORE_PRECISION, settings):
                 section.remarks.append(f"{row['method']}: {text}")
@@ -137,8 +141,8 @@ class ComparisonResult(Result):
             self._add_verdicts(section, workload, verdicts)
         section.add_bands(
             [band(name, trials, palette[name]) for name, trials in self._confirming(workload).items()],
-            "The chosen settings on the fresh seeds. Lines are means; bands run from the lowest seed to the "
-            "highest.",
+            "The tuned hyperparameters on fresh seeds. Lines are means; bands run from the lowest seed to "
+            "the highest.",
             "grad_evals",
             _NO_SECONDS if self._stored[workload.name] else UNTIMED,
         )
@@ -155,7 +159,8 @@ class ComparisonResult(Result):
 
     def _add_verdicts(self, section: Section, workload: Workload, verdicts: Table) -> None:
         rows, settings = verdicts.frame, self._plan.settings
-        section.tables.append(verdicts)
+        section.answers.append(remarks.on_rank(rows, settings))
+        section.tables += [verdicts, hyperparameters_table(rows)]
         section.remarks.append(remarks.on_cost(rows))
         if rows["tuning_gain"].notna().any():
             section.remarks.append(remarks.on_gain(settings))
@@ -184,8 +189,8 @@ class ComparisonResult(Result):
             return
         looks: dict[str, Any] = {"measure": measure, "palette": section.palette}
         caption = (
-            "Every tuning run. A line joins a method's best in each stretch of its range, and a cross on the "
-            "edge is a run that diverged."
+            "Every tuning run, with each method's smoothed trend. The other hyperparameters vary too, and "
+            "the worst runs are off the axis. A cross on the edge is a run that diverged."
         )
         caption += " The short runs of halving are left out." if self._plan.settings.halving else ""
         caption += f" Not drawn: {', '.join(keys[MAX_KEYS:])}." if keys[MAX_KEYS:] else ""
@@ -205,7 +210,8 @@ class ComparisonResult(Result):
                 Chart("budget", caption, functools.partial(figures.draw_budgets, budgets=own, **looks))
             )
 
-    def _verdicts_of(self, workload: Workload, table: pd.DataFrame) -> Table:
+    def _verdicts_of(self, workload: Workload, tables: Tables) -> Table:
+        table, timings = tables.comparison, tables.timings
         rows, final = table[table["workload"] == workload.name], self._confirming(workload)
         if sorted(rows["method"]) != sorted(method.name for method in workload.methods):
             raise ValueError("its methods are not those of comparison.json")
@@ -213,7 +219,8 @@ class ComparisonResult(Result):
             _command(final[name], settings) if name in final else ""
             for name, settings in zip(rows["method"], rows["settings"], strict=True)
         ]
-        return verdicts_table(rows.assign(command=commands))
+        costs = {} if timings is None else step_costs(timings[timings["workload"] == workload.name])
+        return verdicts_table(rows.assign(command=commands), costs)
 
     def _read_stored(self, folder: ComparisonFolder, tables: Tables) -> None:
         plan, repeats = self._plan, tables.repeats

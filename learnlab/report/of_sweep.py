@@ -12,6 +12,7 @@ from learnlab.report.bands import band
 from learnlab.report.commands import train_command
 from learnlab.report.labels import metric_label
 from learnlab.report.reading import Found, StoredTrial, checked, read_trial, tally
+from learnlab.report.remarks import on_metrics
 from learnlab.report.result import LISTED, Result
 from learnlab.report.scaling_figures import draw_transfer
 from learnlab.report.section import Chart, Section
@@ -74,8 +75,15 @@ class SweepResult(Result):
         criterion = self.summary.criterion
         if criterion:
             section.facts["ranked by"] = criterion + ("" if "val" in criterion else " (no validation data)")
-        if self._winner is not None and self.keys:
-            section.facts["best"] = self._label(self._winner)
+        if self._winner is not None:
+            seeds = len(self._seeds[self._winner])
+            which = (
+                f"The best of {len(self._seeds):,} settings is {self._label(self._winner)}. "
+                if self.keys
+                else ""
+            )
+            means = f" These are means over {seeds} seeds." if seeds > 1 else ""
+            section.answers.append(f"{which}{on_metrics(self.scores())}{means}")
         section.notes += length_warnings(self.summary)
         if not self.command:
             section.notes.append("The trials are not a grid, so each row has a command of its own.")
@@ -107,7 +115,7 @@ class SweepResult(Result):
         frame["command"] = [
             train_command([trial.request for trial in self._seeds[setting]]) for setting in self._ranking
         ]
-        return Table("settings", "Settings, best first: means over seeds", frame)
+        return Table("settings", "Settings, best first: means over seeds", frame, page=self._labelled(frame))
 
     def sensitivity(
         self, name: str, caption: str, palette: Palette, only: Container[str] | None = None
@@ -166,7 +174,11 @@ class SweepResult(Result):
         if any(trial.timed for trial in self.trials):
             frame["seconds"] = pd.Series([trial.seconds for trial in self.trials], dtype=float)
         frame["command"] = [train_command([trial.request]) for trial in self.trials]
-        return Table("trials", "Trials, best first", frame.loc[self._ranked(frame)])
+        frame = frame.loc[self._ranked(frame)]
+        return Table("trials", "Trials, best first", frame, page=self._labelled(frame))
+
+    def _labelled(self, frame: pd.DataFrame) -> pd.DataFrame:
+        return frame.rename(columns=lambda name: name if name in self.keys else metric_label(name))
 
     def _ranked(self, frame: pd.DataFrame) -> list[int]:
         """The rows' labels: the best first, and last those with nothing to rank by."""

@@ -8,9 +8,12 @@ from pathlib import Path
 
 import jinja2
 
+from learnlab.errors import Refusal, suggest
 from learnlab.files import write_table, write_text
 from learnlab.report.axes import AXES
+from learnlab.report.curves import draw_bands
 from learnlab.report.destination import Destination
+from learnlab.report.labels import metric_label
 from learnlab.report.section import Section
 from learnlab.report.style import paper_panels
 from learnlab.report.tables import file_name
@@ -19,9 +22,20 @@ MAX_PICTURE_BYTES = 10 * 2**20  # of all the analyses' pictures together
 _TEMPLATES = Path(__file__).with_name("templates")
 
 
-def write_page(title: str, sections: Sequence[Section], destination: Destination) -> None:
+def write_page(
+    title: str, sections: Sequence[Section], destination: Destination, panels: Sequence[str]
+) -> None:
+    """Write the page and its files. `panels` names the columns that get single-panel figures."""
+    drawn = {
+        name for section in sections for chart in section.charts for band in chart.bands for name in band.mean
+    }
+    for name in (name for name in panels if name not in drawn):
+        raise Refusal(f"panels names {name}, which no curve here has. {suggest(name, drawn - AXES.keys())}")
+    destination.open()
     folders = _folders(sections)
     figures = [_write_files(*pair, destination) for pair in zip(sections, folders, strict=True)]
+    singles = [_write_panels(*pair, destination, panels) for pair in zip(sections, folders, strict=True)]
+    used = {chart.axis for section in sections for chart in section.charts}
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(_TEMPLATES),
         autoescape=True,
@@ -30,17 +44,24 @@ def write_page(title: str, sections: Sequence[Section], destination: Destination
         lstrip_blocks=True,
     )
     script = (_TEMPLATES / "page.js").read_text(encoding="utf-8")
-    kinds = {section.kind for section in sections}
     page = environment.get_template("page.html").render(
         title=title,
-        parts=list(zip(sections, folders, figures, strict=True)),
+        parts=list(zip(sections, folders, figures, singles, strict=True)),
         pictures=_pictures(sections),
-        axes=AXES if any(chart.axis for section in sections for chart in section.charts) else {},
-        first_axis="grad_evals" if "comparison" in kinds else "step",  # what a comparison holds equal
+        axes={axis: label for axis, label in AXES.items() if axis in used},
+        first_axis=_first_axis(sections),
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
     write_text(destination.page, page)
+
+
+def _first_axis(sections: Sequence[Section]) -> str:
+    """What a comparison holds equal; or else tokens, if all the curves have them."""
+    if any(section.kind == "comparison" for section in sections):
+        return "grad_evals"
+    axes = [own for section in sections if (own := {chart.axis for chart in section.charts} - {None})]
+    return "tokens" if all("tokens" in own for own in axes) else "step"
 
 
 def _folders(sections: Sequence[Section]) -> list[str]:
@@ -48,7 +69,7 @@ def _folders(sections: Sequence[Section]) -> list[str]:
     folders, parent = [""], ""
     for section in sections[1:]:
         folder = f"{parent}{section.folder}/" if section.folder else f"{file_name(section.title)}/"
-        while folder.lower() in ("tensorboard/", *map(str.lower, folders)):
+        while folder.lower() in ("tensorboard/", "panels/", *map(str.lower, folders)):
             folder = f"{folder[:-1]}_/"
         folders.append(folder)
         parent = parent if section.folder else folder
@@ -67,6 +88,22 @@ def _write_files(section: Section, folder: str, destination: Destination) -> dic
             chart.draw(functools.partial(paper_panels, pdf, svg))
             figures[chart.name] = _address(svg, "svg+xml")
     return figures
+
+
+def _write_panels(
+    section: Section, folder: str, destination: Destination, panels: Sequence[str]
+) -> dict[str, dict[str, str]]:
+    """Draw single columns at the width of a paper's column. Return each chart's files, by their labels."""
+    files: dict[str, dict[str, str]] = {}
+    for chart in (chart for chart in section.charts if chart.draw and chart.bands):
+        present = {name for band in chart.bands for name in band.mean}
+        usual = [name for name in ("gap", "val_loss", "objective") if name in present][:1]
+        for name in (name for name in panels or usual if name in present):
+            path = f"{folder}panels/{file_name(name)}-{chart.axis}.pdf"
+            canvas = functools.partial(paper_panels, destination.file(path), None)
+            draw_bands(canvas, chart.bands, str(chart.axis), [name])
+            files.setdefault(chart.name, {})[metric_label(name)] = path
+    return files
 
 
 def _pictures(sections: Sequence[Section]) -> dict[Path, str]:

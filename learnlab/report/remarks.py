@@ -9,6 +9,8 @@ from learnlab.config.overrides import typed_keys
 from learnlab.config.plain import leaves
 from learnlab.report.labels import metric_label
 from learnlab.report.precision import Precision
+from learnlab.report.tables import cell
+from learnlab.runs.sweep import ranking_metric
 from learnlab.studies.measure import Measure
 from learnlab.studies.plan import Method, Plan, Settings, Workload
 from learnlab.studies.profiles import MAX_RATIO
@@ -19,6 +21,21 @@ from learnlab.studies.stored import StoredResults
 COST_TOLERANCE = 0.1  # how far a method's cost may be from the allowance without a warning
 SECONDS_TOLERANCE = 0.25
 Row = dict[Any, Any]  # of comparison.csv or overall.csv. Format 1 lacks the later columns.
+
+
+def on_metrics(metrics: Row) -> str:
+    """State the metric that ranks a run or a setting, on validation and on test data."""
+    if not (
+        name := ranking_metric(
+            {key for key, value in metrics.items() if pd.notna(value)} - {"val_bits_per_byte"}
+        )
+    ):
+        return ""
+    names = [
+        key for key in dict.fromkeys([name, name.replace("val_", "test_")]) if pd.notna(metrics.get(key))
+    ]
+    text = ", ".join(f"{metric_label(key)} {cell(metrics[key], 'accuracy' in key).text}" for key in names)
+    return f"{text[0].upper()}{text[1:]}."
 
 
 def on_score(settings: Settings) -> str:
@@ -72,15 +89,20 @@ def on_provenance(stored: StoredResults) -> str:
 
 
 def on_rank(table: pd.DataFrame, settings: Settings) -> str:
-    """Where the reference stands in a table of verdicts, which has the best method first."""
-    names = list(table["method"])
-    by = "overall score" if "score" in table else metric_label(table["metric"].iloc[0])
-    sentences = [
-        f"By {by}, {settings.reference} ranks {1 + names.index(settings.reference)} of {len(names)}."
-    ]
+    """Sum up a table of verdicts, best method first: where the reference stands, or else which one leads."""
+    names, first = list(table["method"]), table.iloc[0]
+    by = "overall score" if "score" in table else metric_label(first["metric"])
+    if settings.reference:
+        sentences = [
+            f"By {by}, {settings.reference} ranks {1 + names.index(settings.reference)} of {len(names)}."
+        ]
+    else:
+        sentences = [
+            f"By {by}, {first['method']} leads." if first["verdict"] == "best" else "No method leads."
+        ]
     groups = {
         "better": "Detectably better",
-        TIE: "Not told apart",
+        TIE: "No detectable difference",
         "worse": "Detectably worse",
         REFERENCE_FAILED: f"Not ranked against it, since a run of {settings.reference} failed",
         "diverged": "Diverged",

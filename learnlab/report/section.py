@@ -27,6 +27,7 @@ class Chart(NamedTuple):
     caption: str
     draw: Callable[[Canvas], None] | None  # None leaves the caption, which says why
     axis: str | None = None  # the page shows it only while this axis is chosen
+    bands: Sequence[Band] = ()  # from which any one column can be drawn against `axis`, as a single panel
 
 
 @dataclasses.dataclass
@@ -36,7 +37,7 @@ class Section:
     status: str
     command: str = ""
     facts: dict[str, str] = dataclasses.field(default_factory=dict)
-    answers: list[str] = dataclasses.field(default_factory=list)  # findings, above all else
+    answers: list[str] = dataclasses.field(default_factory=list)  # the findings, which come first
     notes: list[str] = dataclasses.field(default_factory=list)  # warnings, above the tables
     damage: list[str] = dataclasses.field(default_factory=list)  # those of the notes that name a damaged file
     remarks: list[str] = dataclasses.field(default_factory=list)  # explanations, below them
@@ -53,9 +54,9 @@ class Section:
         if not (drawn := [band for band in bands if band]):
             return
         untimed = [band.label for band in drawn if not band.timed]
-        for axis in AXES:
+        for axis in (axis for axis in AXES if axis != "tokens" or all(axis in band.mean for band in drawn)):
             draw = functools.partial(draw_bands, bands=drawn, x=axis)
-            chart = Chart(f"curves-{axis}", caption, draw, axis)
+            chart = Chart(f"curves-{axis}", caption, draw, axis, drawn)
             if axis == "seconds" and len(untimed) == len(drawn):
                 chart = chart._replace(caption=why_untimed, draw=None)
             elif axis == "seconds" and untimed:

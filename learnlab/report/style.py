@@ -90,10 +90,10 @@ def panels(path: Path, count: int) -> Iterator[list[Axes]]:
 
 
 @contextlib.contextmanager
-def paper_panels(pdf: Path, image: Path, count: int) -> Iterator[list[Axes]]:
+def paper_panels(pdf: Path, image: Path | None, count: int) -> Iterator[list[Axes]]:
     """Like `panels`, at the size of a paper's column or page. Legends of the figure add to its height.
 
-    `image` is the same picture as SVG or PNG.
+    `image` is the same picture as SVG or PNG, if one is wanted.
     """
     rows, columns = _grid(count)
     with mpl.rc_context(_PAPER_STYLE), wide_fonts():
@@ -103,7 +103,7 @@ def paper_panels(pdf: Path, image: Path, count: int) -> Iterator[list[Axes]]:
             box = legend.get_window_extent()
             figure.set_figheight(figure.get_figheight() + box.height / figure.dpi)
             figure.set_figwidth(max(figure.get_figwidth(), box.width / figure.dpi + 0.1))
-        for path, undated in ((pdf, {"CreationDate": None}), (image, {"Date": None})):
+        for path, undated in [(pdf, {"CreationDate": None}), *([(image, {"Date": None})] if image else [])]:
             with replacing(path) as draft:
                 figure.savefig(draft, metadata=undated)
             figure.set_layout_engine(None)  # laying out once is enough, and takes most of the time

@@ -37,15 +37,20 @@ class Table(NamedTuple):
     title: str
     frame: pd.DataFrame
     shares: Collection[str] = ()  # columns shown as percentages, besides accuracies
-    paper: pd.DataFrame | None = None  # for LaTeX, where that shows less than the page
+    paper: pd.DataFrame | None = None  # for LaTeX, where that shows less than the CSV file
     folded: bool = False
     details: Sequence[str] = ()  # for LaTeX: a line of small print under each row
+    page: pd.DataFrame | None = None  # for the page, where that shows less than the CSV file
+
+    @property
+    def shown(self) -> pd.DataFrame:
+        return self.frame if self.page is None else self.page
 
     def rows(self) -> list[list[Cell]]:
-        return _cells(self.frame.head(MAX_PAGE_ROWS), self.shares)
+        return _cells(self.shown.head(MAX_PAGE_ROWS), self.shares)
 
     def numeric(self) -> list[bool]:
-        return _numeric(self.frame)
+        return _numeric(self.shown, self.rows())
 
     def latex(self) -> str:
         frame = self.frame.drop(columns="command", errors="ignore") if self.paper is None else self.paper
@@ -55,14 +60,13 @@ class Table(NamedTuple):
             if detail:
                 small = rf"\quad\footnotesize {escape(detail)}"
                 rows.append(rf"\multicolumn{{{frame.shape[1]}}}{{l}}{{{small}}} \\[2pt]")
-        is_right = [any(entry.value is not None for entry in column) for column in zip(*cells, strict=True)]
         headings = itertools.zip_longest(*(str(name).split("\n") for name in frame), fillvalue="")
         if len(frame) > len(cells):
             more = f"and {len(frame) - len(cells):,} more rows"
             rows.append(rf"\multicolumn{{{frame.shape[1]}}}{{l}}{{{more}}} \\")
         lines = [
             r"\begin{tabular}{"
-            + "".join("r" if numeric else "l" for numeric in is_right or _numeric(frame))
+            + "".join("r" if numeric else "l" for numeric in _numeric(frame, cells))
             + "}",
             r"\toprule",
             *(" & ".join(map(escape, line)) + r" \\" for line in headings),
@@ -121,5 +125,6 @@ def _cells(frame: pd.DataFrame, shares: Collection[str]) -> list[list[Cell]]:
     return [list(map(cell, row, is_share)) for row in frame.astype(object).to_numpy().tolist()]
 
 
-def _numeric(frame: pd.DataFrame) -> list[bool]:
-    return [dtype.kind in "iuf" for dtype in frame.dtypes]
+def _numeric(frame: pd.DataFrame, cells: list[list[Cell]]) -> list[bool]:
+    """Whether each column holds numbers, and so is aligned to the right."""
+    return [any(row[column].value is not None for row in cells) for column in range(frame.shape[1])]

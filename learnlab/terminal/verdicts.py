@@ -65,8 +65,7 @@ def print_comparison(tables: Tables, plan: Plan, path: Path) -> None:
         print(remarks.on_step_time(tables.timings))
     for line in remarks.on_versions(plan):
         print(line)
-    if plan.suite and plan.settings.reference:
-        print(remarks.on_rank(tables.comparison if tables.overall is None else tables.overall, plan.settings))
+    print(remarks.on_rank(tables.comparison if tables.overall is None else tables.overall, plan.settings))
     print(f"Comparison folder: {path}")
 
 

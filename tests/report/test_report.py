@@ -1,7 +1,6 @@
 import json
 import shlex
 import shutil
-import struct
 import subprocess
 import sys
 
@@ -10,7 +9,7 @@ import pandas as pd
 import pytest
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from matplotlib.figure import Figure
-from support import SMALL, assert_identical, command, contents
+from support import SMALL, TINY_MODEL, assert_identical, command, contents, read_events, write_words
 
 import learnlab
 from learnlab.config.plain import Request
@@ -18,6 +17,7 @@ from learnlab.errors import Refusal
 from learnlab.report import events, page, tables
 from learnlab.report.bands import MAX_POINTS, band
 from learnlab.report.commands import eval_command, train_command
+from learnlab.report.comparison_figures import trend
 from learnlab.report.of_sweep import SweepResult
 from learnlab.report.precision import Precision
 from learnlab.report.reading import Found, read_trial
@@ -186,18 +186,12 @@ def test_tensorboard_is_refused_without_its_package(tmp_path, write_run, report,
 
 
 def test_event_files_hold_the_histories(tmp_path, write_sweep, report):
-    messages = pytest.importorskip("tensorboardX.proto.event_pb2")
     sweep = write_sweep(tmp_path / "sweep", {"size": [1, 8]}, lambda size: {"group_size": size})
     report(sweep, tensorboard=True)
     for trial, pace in (("0", 0.5), ("1", 0.0)):
-        data, found = (sweep / "report/tensorboard" / trial / events.FILE).read_bytes(), []
-        while data:  # a record is its length, a checksum, the message and a checksum
-            (length,) = struct.unpack_from("<Q", data)
-            found.append(messages.Event.FromString(data[12 : 12 + length]))
-            data = data[16 + length :]
-        assert [
-            (e.step, e.wall_time, {v.tag: v.simple_value for v in e.summary.value}) for e in found[1:]
-        ] == [(t, pace * t, {"grad_evals": 10 * t, "objective": 4.5 - t}) for t in range(5)]
+        assert read_events(sweep / "report/tensorboard" / trial / events.FILE) == [
+            (t, pace * t, {"grad_evals": 10 * t, "objective": 4.5 - t}) for t in range(5)
+        ]
 
 
 def test_only_a_whole_grid_has_one_command(tmp_path):
@@ -241,6 +235,9 @@ def test_a_comparison_shows_its_verdicts_and_leaves_out_its_pilots(tmp_path, rep
     stored, written = (pd.read_csv(f / "comparison.csv") for f in (folder, tmp_path / "paper/report"))
     pd.testing.assert_frame_equal(written.drop(columns="command"), stored)
     assert all(line.startswith("learnlab train ") for line in written["command"])
+    shown = report(folder)
+    assert shown.text.index("leads.") < shown.text.index("Verdicts on") < shown.text.index("learnlab compare")
+    assert "Gradients\nto target" in shown.texts and not {"ci_low", "difference_high"} & {*shown.texts}
     assert "\n=1+1 & $" in (tmp_path / "paper/report/comparison.tex").read_text()
     figures = {path.stem for path in (tmp_path / "paper/report").glob("*.pdf")}
     assert {"differences", "curves-grad_evals", "tuning-1-sgd", "tuning-2-_1-1", "budget"} <= figures
@@ -289,3 +286,29 @@ def test_a_tables_numbers_have_one_precision():
     ]
     tiny = Precision.of("gap", [2.3e-6, 0.012], [4e-7])
     assert tiny.plus_minus(2.3e-6, 1.9e-6, 2.7e-6) == r"(2.30 \pm 0.40) \times 10^{-6}"
+
+
+def test_a_sensitivity_trend_is_smooth_and_finds_the_valley_among_outliers():
+    rng = np.random.default_rng(0)
+    rates = pd.Series(10 ** rng.uniform(-5, -1, 120))
+    losses = 1 + (np.log10(rates) + 3) ** 2 + rng.exponential(0.2, 120)
+    losses[::15] = 1e6
+    x, y = trend(rates, losses, is_log=True)
+    assert 5e-4 < x[y.argmin()] < 2e-3
+    assert np.count_nonzero(np.diff(np.sign(np.diff(y)))) == 1  # it turns once
+    assert trend(rates[:4], losses[:4], is_log=True).size == 0
+
+
+@pytest.mark.long
+def test_a_language_models_report_has_tokens_named_layers_and_single_panels(train, tmp_path):
+    write_words("words.txt")
+    run = train(f"dataset=corpus dataset.path=words.txt {TINY_MODEL} train.steps=4 monitor=norms")
+    assert command(f"report run={run.path} panels=[val_accuracy]").returncode == 0
+    html, figure = ((run.path / name).read_text() for name in ("report.html", "report/curves-tokens.svg"))
+    assert 'value="tokens" autocomplete="off" checked' in html
+    assert f"Validation loss {run.results['val_loss']:.4g}, test loss" in html
+    layers = [name.partition("/")[2] for name in run.metrics if name.startswith("weight_norm/")]
+    assert len(layers) > 6 and all(f"<!-- {name} -->" in figure for name in [*layers, "tokens"])
+    assert b"/MediaBox [ 0 0 243 " in (run.path / "report/panels/val_accuracy-tokens.pdf").read_bytes()
+    refused = command(f"report run={run.path} panels=[val_los]")
+    assert refused.returncode == 2 and "Did you mean val_loss?" in refused.stderr

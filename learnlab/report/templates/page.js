@@ -2,7 +2,9 @@
 
 document.getElementById("axes")?.addEventListener("change", (event) => {
   for (const figure of document.querySelectorAll("[data-axis]")) {
-    figure.hidden = figure.dataset.axis !== event.target.value;
+    // Only a language model has tokens, and the other sections then show steps.
+    const has = figure.parentElement.querySelector(`[data-axis="${event.target.value}"]`);
+    figure.hidden = figure.dataset.axis !== (has ? event.target.value : "step");
   }
 });
 
