@@ -12,7 +12,7 @@ ladder: null  # an option of the group `ladder`: a workload, its rungs, and base
 reference: adamw  # the method that speed-ups are over
 seeds: 5  # repeats, each with its own tuning and its own runs of the reference; a ladder may set another number
 tuner: auto  # as for `compare`
-budget: auto  # candidates in each tuning on the first rung; auto is what the folder or the ladder has, or else 32
+budget: auto  # hyperparameter candidates in each search on the first rung; auto is what the folder or the ladder has, or else 32
 tuning: auto  # each, or once for all repeats; auto is what the folder has, or else each
 tuning_seeds: auto  # for each candidate; auto is what the folder has, or else 1, or 2 with tuning=once
 level: 0.95  # of the confidence intervals

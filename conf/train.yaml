@@ -22,22 +22,22 @@ train:
   steps: null  # wins over both
   batch_size: 128  # or full
   eval_every: null  # in steps; by default one epoch, or one round of a method that has rounds
-  precision: auto  # auto is bfloat16 for a language model on an accelerator, and otherwise float32
+  precision: auto  # auto is bfloat16 mixed precision for a language model on an accelerator, and otherwise float32
   deterministic: false  # whether a GPU must repeat a run to the last bit, at some cost in speed
   debug: false  # whether to stop at the first value that is not finite, with a traceback to where it arose
   optimum: auto  # whether to solve a convex problem first, for `gap`; auto does where that is quick
   checkpoint_every: auto  # in steps; auto keeps saving under 2% of the time
   width: auto  # how many of a sweep's trials run at once on a device; 1 runs them strictly in turn
-  shard: auto  # what several devices divide among them: trials, batch, fsdp or none
+  shard: auto  # parallelism across devices: trials, batch (data parallelism), fsdp or none
   stream: false  # whether to keep the examples off the device, and read each batch ahead of its step
   running_statistics: false  # whether batch norm keeps running averages, or measures its statistics at each evaluation
   keep: last  # or best, the model with the least validation loss; auto is best for a network on your own file
-  limit_lr: false  # whether to lower optimizer.lr to what the curvature allows; auto does unless you give it
-  clip: null  # the gradient's greatest norm
-  accumulate: null  # micro-batches a step: each batch is differentiated in this many pieces, to save memory
-  micro_batch_size: null  # the most examples that one device differentiates at once; the gradient is accumulated
-  average: null  # the decay of a moving average of the weights, which is then the model that is evaluated and saved
-  patience: null  # stop after this many evaluations without a lower validation loss
+  limit_lr: false  # whether to lower the learning rate to what the curvature allows; auto does unless you give it
+  clip: null  # gradient clipping: the maximum global norm
+  accumulate: null  # gradient accumulation: the number of micro-batches in each batch
+  micro_batch_size: null  # gradient accumulation, by the micro-batch size on each device
+  average: null  # the decay of an exponential moving average (EMA) of the weights, which is then the model that is evaluated and saved
+  patience: null  # early stopping: the number of evaluations without a lower validation loss
   init_from: null  # a run whose weights to start from
   eval_examples: null  # measure the training metrics on this many examples, and not on all
   parameterization: standard  # or mup, under which hyperparameters mean at any size what they do at the base size

@@ -4,32 +4,32 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from learnlab.api.comparing import compare as compare
-    from learnlab.api.evaluating import evaluate as evaluate
-    from learnlab.api.listing import list_runs as list_runs
-    from learnlab.api.resuming import resume as resume
+    from learnlab.api.compare import compare as compare
+    from learnlab.api.evaluate import evaluate as evaluate
+    from learnlab.api.resume import resume as resume
     from learnlab.api.roles import roles as roles
-    from learnlab.api.scaling import scale as scale
-    from learnlab.api.training import train as train
+    from learnlab.api.runs import list_runs as list_runs
+    from learnlab.api.scale import scale as scale
+    from learnlab.api.train import train as train
     from learnlab.errors import Refusal as Refusal
     from learnlab.optimizers.accelerated.transformations import acc_adam as acc_adam
     from learnlab.optimizers.accelerated.transformations import acc_muon as acc_muon
     from learnlab.optimizers.accelerated.transformations import acc_sgd as acc_sgd
     from learnlab.optimizers.accelerated.transformations import acc_sgd_strong as acc_sgd_strong
     from learnlab.optimizers.accelerated.transformations import eval_params as eval_params
-    from learnlab.runs.loading import Run as Run
-    from learnlab.studies.loading import load as load
+    from learnlab.runs.run import Run as Run
+    from learnlab.studies.load import load as load
 
 # Imported on first use, so that `learnlab --help` does not wait for JAX.
 _EXPORTS = {
-    "train": "learnlab.api.training",
-    "compare": "learnlab.api.comparing",
-    "scale": "learnlab.api.scaling",
-    "resume": "learnlab.api.resuming",
-    "evaluate": "learnlab.api.evaluating",
-    "load": "learnlab.studies.loading",
-    "list_runs": "learnlab.api.listing",
-    "Run": "learnlab.runs.loading",
+    "train": "learnlab.api.train",
+    "compare": "learnlab.api.compare",
+    "scale": "learnlab.api.scale",
+    "resume": "learnlab.api.resume",
+    "evaluate": "learnlab.api.evaluate",
+    "load": "learnlab.studies.load",
+    "list_runs": "learnlab.api.runs",
+    "Run": "learnlab.runs.run",
     "roles": "learnlab.api.roles",
     "Refusal": "learnlab.errors",
     "acc_adam": "learnlab.optimizers.accelerated.transformations",

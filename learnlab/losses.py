@@ -1,4 +1,4 @@
-"""Losses on scores f. A binary task has one score and labels y of -1 and +1."""
+"""Losses on logits f. A binary task has one logit and labels y of -1 and +1."""
 
 from collections.abc import Callable
 from typing import Any
@@ -74,7 +74,7 @@ class Hinge(ClassificationLoss):
 
 
 class MaxMargin(ClassificationLoss):
-    """max_i f_i - f_y. It does not bound the 0-1 loss, and constant scores minimize it."""
+    """max_i f_i - f_y. It does not bound the 0-1 loss, and constant logits minimize it."""
 
     def __call__(self, scores: Array, y: Array) -> Array:
         return jnp.maximum(0, -margins(scores, y))
@@ -95,7 +95,7 @@ class PerPosition(Loss):
 
 
 def over_positions(function: Callable[[Array, Array], Array], scores: Array, y: Array) -> Array:
-    """For each example, the sum over its unmasked positions of a function of scores and targets."""
+    """For each example, the sum over its unmasked positions of a function of logits and targets."""
     counted = has_target(y)
     # What is masked out is replaced, so that a NaN there cannot reach the gradient.
     scores, y = jnp.where(counted[..., None], scores, 0), jnp.where(counted, y, 1)

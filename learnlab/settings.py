@@ -24,7 +24,7 @@ Auto = Literal["auto"]
 # `check` the overrides that it needs in order to run on a small problem.
 ANNOTATIONS = ("_target_", "search", "check")
 
-_FILE_LOADER = "learnlab.optimizers.from_file.loading"  # makes the class for a target that is a file
+_FILE_LOADER = "learnlab.optimizers.from_file.loader"  # makes the class for a target that is a file
 
 if typing.TYPE_CHECKING:
     # `prepare` turns "auto" into a number before any arithmetic, which a type checker cannot follow.

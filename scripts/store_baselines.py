@@ -18,14 +18,14 @@ from pathlib import Path
 
 import psutil
 
-from learnlab.api import comparing, scaling
+from learnlab.api import compare, scale
 from learnlab.api.runner import Runner
 from learnlab.config.arguments import explained, parse_arguments
 from learnlab.errors import Refusal
 from learnlab.files import CONF
-from learnlab.studies.scaling.storing import LadderStoring
+from learnlab.studies.export import Storing
+from learnlab.studies.scaling.export import LadderStoring
 from learnlab.studies.stored import Provenance
-from learnlab.studies.storing import Storing
 from learnlab.training.recorder import environment
 
 
@@ -49,9 +49,9 @@ def main() -> None:
     options = parser.parse_args()
     seeds = ["--seeds", str(options.seeds)] if options.seeds else []
     group, name, api, kind = (
-        ("ladder", "scale", scaling, LadderStoring)
+        ("ladder", "scale", scale, LadderStoring)
         if options.ladder
-        else ("suite", "compare", comparing, Storing)
+        else ("suite", "compare", compare, Storing)
     )
     words = [f"{group}={options.suite}", "retrain=true"]
     words += [f"hydra.run.dir={options.folder or f'outputs/baselines/{group}/{options.suite}'}"]

@@ -21,7 +21,7 @@ from hydra.types import RunMode
 import learnlab
 from learnlab.cli.main import main
 from learnlab.config.arguments import parse_arguments
-from learnlab.config.composing import run_request
+from learnlab.config.composition import run_request
 from learnlab.files import CONF
 from learnlab.stopping import SIGNALS
 from learnlab.training.jobs import make_jobs

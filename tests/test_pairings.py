@@ -32,7 +32,7 @@ from pairings import (
 from support import options
 
 import learnlab
-from learnlab.api import evaluating
+from learnlab.api import evaluate as eval_api
 from learnlab.config.defaults import resolve_defaults
 from learnlab.config.plain import Request
 from learnlab.config.setup import Train
@@ -42,7 +42,7 @@ from learnlab.data.builtin.official import OfficialDataset
 from learnlab.data.builtin.shakespeare import TinyShakespeare
 from learnlab.data.builtin.tfds import Prepared
 from learnlab.data.dataset import Dataset, Split, Stored
-from learnlab.data.tokens.reading import Text
+from learnlab.data.tokens.documents import Text
 from learnlab.errors import Refusal
 from learnlab.settings import ANNOTATIONS
 from learnlab.training.jobs import make_jobs
@@ -264,7 +264,7 @@ def test_a_comparison_warns_of_epochs_only_if_they_do_not_set_its_length(caplog,
 
 
 def test_training_and_analysis_warn_and_go_on(train, caplog, monkeypatch):
-    monkeypatch.setattr(evaluating, "draw", lambda *args: None)
+    monkeypatch.setattr(eval_api, "draw", lambda *args: None)
     config, overrides = compose(["model=naive_bayes", "train.epochs=3"])
     run = train(" ".join(overrides))
     assert run.status == "finished"
@@ -342,7 +342,7 @@ def test_no_setting_is_silent_beside_another_choice_of_its_option_or_on_other_da
 @pytest.fixture
 def analyse(train, monkeypatch):
     """Train on a row's words, once, and run a small analysis. A refusal gives None."""
-    monkeypatch.setattr(evaluating, "draw", lambda *args: None)
+    monkeypatch.setattr(eval_api, "draw", lambda *args: None)
 
     @functools.cache
     def trained(words):
@@ -357,7 +357,7 @@ def analyse(train, monkeypatch):
         node = node | {key: value for key, value in SMALL_ANALYSIS.items() if key in node} | changes
         stored = trained(words)
         try:
-            return evaluating.evaluate_folder(
+            return eval_api.evaluate_folder(
                 {"run": str(stored.path), "analysis": node, "output": None, "trust": False}, quiet=True
             )
         except Refusal:

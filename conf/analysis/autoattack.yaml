@@ -7,5 +7,5 @@ targets: 9  # runs on the DLR loss, one at each of this many of the likeliest wr
 queries: 5000  # of the Square attack
 points: 1  # radii up to eps on the curve
 split: test  # test, val or train
-limit: 1000  # use only the split's first examples
+limit: 1000  # evaluate only this many examples
 seed: 0

@@ -5,5 +5,5 @@ samples: 1000  # noise draws that bound the class's probability
 selection: 100  # separate draws that choose the class
 delta: 0.001  # the chance that one example's certificate is wrong
 split: test  # test, val or train
-limit: 1000  # use only the split's first examples; null for all
+limit: 1000  # evaluate only this many examples; null for all
 seed: 0

@@ -4,4 +4,4 @@ eps: 0.1  # in raw input units: images run from 0 to 1
 norm: linf  # or l2
 points: 10  # radii up to eps on the curve
 split: test  # test, val or train
-limit: null  # use only the split's first examples
+limit: null  # evaluate only this many examples

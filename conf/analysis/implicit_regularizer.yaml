@@ -6,5 +6,5 @@ strength: auto  # its eps, sigma, rate and so on, in the regularizer's units; au
 norm: linf  # or l2; for fgsm
 samples: 8  # draws of a random transformation for each example
 split: train  # train, val or test
-limit: 1000  # use only the split's first examples; null for all
+limit: 1000  # evaluate only this many examples; null for all
 seed: 0

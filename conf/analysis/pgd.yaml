@@ -9,5 +9,5 @@ restarts: 2  # runs for each loss: one from the example, the rest from random po
 targets: 9  # further runs, one at each of this many of the likeliest wrong classes
 points: 5  # radii up to eps on the curve
 split: test  # test, val or train
-limit: null  # use only the split's first examples
+limit: null  # evaluate only this many examples
 seed: 0

@@ -1,5 +1,5 @@
 # @package _global_
-# 60,000 32x32 colour pictures, in 10 classes.
+# 60,000 32x32 colour images, in 10 classes.
 dataset:
   _target_: learnlab.data.builtin.cifar.Cifar10
   task: auto

@@ -12,7 +12,7 @@ dataset:
   field: text  # that holds a document in JSON Lines or Parquet; null reads every file as plain text
   pattern: '*'  # which files of a folder to read, such as *.txt
   encoding: utf-8
-  context: 64  # the tokens in a window
+  context: 64  # the context length, in tokens
   stride: null  # tokens from one training window to the next; by default the context. Lower it for many epochs
   tokenizer: auto  # characters, bytes, a tokenizer.json or a hub name; auto is that of the starting weights, or else characters
   validation: 0.05

@@ -1,5 +1,5 @@
 # @package _global_
-# 70,000 28x28 pictures of clothes, in 10 classes.
+# 70,000 28x28 images of clothes, in 10 classes.
 dataset:
   _target_: learnlab.data.builtin.mnist.FashionMnist
   task: auto

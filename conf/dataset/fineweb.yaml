@@ -9,7 +9,7 @@ dataset:
   shards: 1  # training shards, of 100 million tokens each
   source: ${oc.env:HF_ENDPOINT,https://huggingface.co}/datasets/kjj0/fineweb10B-gpt2/resolve/main  # or a mirror's folder
   vocabulary: 50304  # GPT-2's 50,257, padded; give 50257 for model.pretrained
-  context: 1024  # the tokens in a window
+  context: 1024  # the context length, in tokens
   stride: null  # tokens from one training window to the next; by default the context
   eval_windows: null  # measure each held-out split on this many evenly spaced windows; null takes all 10,485,760 tokens
   limit: null

@@ -11,7 +11,7 @@ dataset:
   test_path: null
   vocabulary: ???  # the number of ids. A GPU is quickest with a multiple of 64, such as 50304 for GPT-2's
   dtype: auto  # of a file without a header; auto finds it from the first values
-  context: 64  # the tokens in a window
+  context: 64  # the context length, in tokens
   stride: null  # tokens from one training window to the next; by default the context
   validation: 0.05
   test: 0.05

@@ -1,5 +1,5 @@
 # @package _global_
-# The same for a larger CNN, whose prior is learnt from 60% of the examples. The others are the evidence.
+# PAC-Bayes training of a larger CNN, whose prior is learnt from 60% of the examples. The others are the evidence.
 defaults:
   - override /optimizer: adam
   - override /schedule: linear

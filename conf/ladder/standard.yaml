@@ -1,4 +1,4 @@
-# Llamas of 14 to 122 million parameters on FineWeb, at 10 tokens a parameter. It takes days on one GPU.
+# Llamas of 14 to 122 million parameters on FineWeb, at 10 tokens per parameter. It takes days on one GPU.
 overrides:
   - dataset=fineweb
   - dataset.shards=25

@@ -1,2 +1,2 @@
-# max_i f_i - f_y, from the lectures. Constant scores minimize it: train with hinge instead.
+# max_i f_i - f_y, from the lectures. Constant logits minimize it: train with hinge instead.
 _target_: learnlab.losses.MaxMargin

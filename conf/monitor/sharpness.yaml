@@ -1,4 +1,4 @@
-# The Hessian's greatest eigenvalue, beside 2 / lr.
+# Sharpness: the Hessian's top eigenvalue, beside 2 / lr.
 sharpness:
   _target_: learnlab.monitors.sharpness.Sharpness
   iterations: 20  # of Lanczos

@@ -1,7 +1,7 @@
 # Accelerated SGD on RMS-normalized gradients. It is ours, and not the lectures'.
 _target_: learnlab.optimizers.accelerated.acc_adam.AccAdam
-lr: 0.0003
-plateau: 100.0  # the steps before they begin to decay
+lr: 0.0003  # the learning rate
+plateau: 100.0  # the number of steps before the step size decays
 warmup: null  # in steps
 alpha: 0.75
 t0: 0.0

@@ -1,9 +1,9 @@
 # Accelerated SGD on orthogonalized gradients. It is ours, and not the lectures'.
 _target_: learnlab.optimizers.accelerated.acc_muon.AccMuon
-lr: 0.003
+lr: 0.003  # the learning rate
 adam_lr: 0.0003  # for all but the hidden matrices
 ns_steps: 5
-plateau: 100.0  # the steps before they begin to decay
+plateau: 100.0  # the number of steps before the step size decays
 warmup: null  # in steps
 alpha: 0.75
 t0: 0.0

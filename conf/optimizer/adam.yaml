@@ -1,6 +1,6 @@
 # Adam.
 _target_: learnlab.optimizers.preconditioned.adam.Adam
-lr: 0.001
+lr: 0.001  # the learning rate
 b1: 0.9
 b2: 0.999
 eps: 1.0e-8

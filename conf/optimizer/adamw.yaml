@@ -1,12 +1,12 @@
 # Adam with decoupled weight decay.
 _target_: learnlab.optimizers.preconditioned.adam.AdamW
-lr: 0.001
+lr: 0.001  # the learning rate
 b1: 0.9
 b2: 0.999
 eps: 1.0e-8
 weight_decay: 0.01
-spare_vectors: false  # whether weight decay leaves biases and the gains of norms alone
-cautious_decay: false  # whether only the weights whose update would shrink them decay
+spare_vectors: false  # whether weight decay leaves biases and normalization gains alone
+cautious_decay: false  # cautious weight decay: whether only the weights whose update would shrink them decay
 hyperball: false  # whether hidden matrices keep their norm and do not decay; lr is then a step's share of that norm
 search:
   lr: {low: 1.0e-4, high: 0.1}

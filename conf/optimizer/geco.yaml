@@ -1,5 +1,5 @@
 # @package _global_
-# Greedy training of model=polynomial: the affine part, then one unit a step.
+# Greedy training of model=polynomial: the affine part, then one unit per step.
 optimizer:
   _target_: learnlab.optimizers.geco.method.Geco
   refit: coefficients  # or span: a whole quadratic form on the units' span, at depth 2

@@ -1,13 +1,13 @@
 # MARS: AdamW on a variance-reduced gradient.
 _target_: learnlab.optimizers.preconditioned.mars.Mars
-lr: 0.003
+lr: 0.003  # the learning rate
 b1: 0.95
 b2: 0.99
 eps: 1.0e-8
 gamma: 0.025  # the weight of the variance reduction
 weight_decay: 0.0
-spare_vectors: false  # whether weight decay leaves biases and the gains of norms alone
-cautious_decay: false  # whether only the weights whose update would shrink them decay
+spare_vectors: false  # whether weight decay leaves biases and normalization gains alone
+cautious_decay: false  # cautious weight decay: whether only the weights whose update would shrink them decay
 hyperball: false  # whether hidden matrices keep their norm and do not decay; lr is then a step's share of that norm
 search:
   lr: {low: 1.0e-4, high: 0.1}

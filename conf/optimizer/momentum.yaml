@@ -1,6 +1,6 @@
-# SGD with a fixed-beta buffer: heavy ball, or Nesterov momentum.
+# SGD with momentum: heavy ball, or Nesterov's.
 _target_: learnlab.optimizers.first_order.sgd.Momentum
-lr: 0.05
+lr: 0.05  # the learning rate
 beta: 0.9
 nesterov: false
 search:

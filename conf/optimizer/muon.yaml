@@ -1,9 +1,9 @@
 # Muon: orthogonalized momentum for matrices, and Adam for vectors.
 _target_: learnlab.optimizers.preconditioned.muon.Muon
-lr: 0.02
+lr: 0.02  # the learning rate
 beta: 0.95
 weight_decay: 0.0
-cautious_decay: false  # whether only the weights whose update would shrink them decay
+cautious_decay: false  # cautious weight decay: whether only the weights whose update would shrink them decay
 hyperball: false  # whether hidden matrices keep their norm and do not decay; lr is then a step's share of that norm
 ns_steps: 5
 coefficients: jordan  # of the Newton-Schulz iteration; or polar_express, or convergent, which wants 12 steps

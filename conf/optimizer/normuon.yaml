@@ -1,10 +1,10 @@
 # NorMuon: Muon with a second moment for each neuron.
 _target_: learnlab.optimizers.preconditioned.normuon.Normuon
-lr: 0.02
+lr: 0.02  # the learning rate
 beta: 0.95
 b2: 0.95
 weight_decay: 0.0
-cautious_decay: false  # whether only the weights whose update would shrink them decay
+cautious_decay: false  # cautious weight decay: whether only the weights whose update would shrink them decay
 hyperball: false  # whether hidden matrices keep their norm and do not decay; lr is then a step's share of that norm
 ns_steps: 5
 coefficients: jordan  # of the Newton-Schulz iteration; or polar_express, or convergent, which wants 12 steps

@@ -1,11 +1,11 @@
-# Prodigy: AdamW that estimates its own step size.
+# Prodigy: AdamW that estimates its own learning rate.
 _target_: learnlab.optimizers.preconditioned.prodigy.Prodigy
 lr: 1.0  # multiplies the estimate
 b1: 0.9
 b2: 0.999
 eps: 1.0e-8
 weight_decay: 0.0
-spare_vectors: false  # whether weight decay leaves biases and the gains of norms alone
+spare_vectors: false  # whether weight decay leaves biases and normalization gains alone
 d0: 1.0e-6  # the first estimate
 bias_correction: false
 safeguard_warmup: false  # keeps a warm-up from inflating the estimate

@@ -1,6 +1,6 @@
 # Sharpness-aware minimization with momentum. For another optimizer, add regularizer=sam to it.
 _target_: learnlab.optimizers.first_order.sam.Sam
-lr: 0.05
+lr: 0.05  # the learning rate
 beta: 0.9
 nesterov: false
 rho: 0.05  # the radius of the step uphill

@@ -1,6 +1,6 @@
 # Scion: conditional gradient steps in the spectral norm for hidden matrices, and the sign for the head.
 _target_: learnlab.optimizers.preconditioned.scion.Scion
-lr: 2.44e-4
+lr: 2.44e-4  # the learning rate
 beta: 0.9
 radius: 50.0  # for hidden matrices
 sign_radius: 3000.0  # for the head and embeddings

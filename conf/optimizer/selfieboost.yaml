@@ -2,9 +2,9 @@
 # SelfieBoost: rounds that drive one network's training error down, with a bound on it.
 optimizer:
   _target_: learnlab.optimizers.boosting.selfieboost.SelfieBoost
-  lr: 0.01
+  lr: 0.01  # the learning rate
   beta: 0.9
-  clip: 1.0  # on the gradient's norm
+  clip: 1.0  # gradient clipping: the maximum global norm
   round_steps: 256
   warmup_epochs: 1.0  # of ordinary training, rounded up to whole rounds, and at least one
   warmup_lr: 0.01

@@ -1,12 +1,12 @@
 # Shampoo, with the length of each matrix's step taken from Adam.
 _target_: learnlab.optimizers.preconditioned.shampoo.Shampoo
-lr: 0.003
+lr: 0.003  # the learning rate
 b1: 0.9
 b2: 0.99
 eps: 1.0e-8
 weight_decay: 0.01
-spare_vectors: false  # whether weight decay leaves biases and the gains of norms alone
-cautious_decay: false  # whether only the weights whose update would shrink them decay
+spare_vectors: false  # whether weight decay leaves biases and normalization gains alone
+cautious_decay: false  # cautious weight decay: whether only the weights whose update would shrink them decay
 hyperball: false  # whether hidden matrices keep their norm and do not decay; lr is then a step's share of that norm
 frequency: 10  # steps between updates of the inverse roots
 max_size: 2048  # a longer side of a matrix is not preconditioned

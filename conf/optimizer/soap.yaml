@@ -1,12 +1,12 @@
 # SOAP: Adam in the eigenbasis of Shampoo's preconditioner.
 _target_: learnlab.optimizers.preconditioned.soap.Soap
-lr: 0.003
+lr: 0.003  # the learning rate
 b1: 0.95
 b2: 0.95
 eps: 1.0e-8
 weight_decay: 0.01
-spare_vectors: false  # whether weight decay leaves biases and the gains of norms alone
-cautious_decay: false  # whether only the weights whose update would shrink them decay
+spare_vectors: false  # whether weight decay leaves biases and normalization gains alone
+cautious_decay: false  # cautious weight decay: whether only the weights whose update would shrink them decay
 hyperball: false  # whether hidden matrices keep their norm and do not decay; lr is then a step's share of that norm
 frequency: 10  # steps between updates of the eigenbases
 max_size: 10000  # a longer side of a matrix is not preconditioned

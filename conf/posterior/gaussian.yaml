@@ -3,4 +3,4 @@ _target_: learnlab.problems.posterior.Gaussian
 deviation: 0.1  # at the start, as a multiple of the size of each array's first weights
 prior_examples: 0.0  # the share of the training examples from which the prior is learnt; they are no evidence
 prior_steps: 0.0  # the share of the steps that are spent on that
-spread: null  # scales each batch's scores to this root mean square, so that their growth cannot starve the gradient
+spread: null  # scales each batch's logits to this root mean square, so that their growth cannot starve the gradient

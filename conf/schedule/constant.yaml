@@ -1,2 +1,2 @@
-# The step size stays at lr.
+# A constant learning rate.
 _target_: learnlab.schedules.Constant

@@ -1,7 +1,7 @@
-# A linear warm-up, then half a cosine.
+# A linear warm-up, then cosine decay of the learning rate.
 _target_: learnlab.schedules.Cosine
 steps: auto  # the length of the run
 warmup: 0  # in steps
 warmup_fraction: null  # the warm-up as a share of the steps, in place of warmup
-floor: 0.0  # the last step size, as a fraction of lr
+floor: 0.0  # the final learning rate, as a fraction of lr
 check: [optimizer=sgd]

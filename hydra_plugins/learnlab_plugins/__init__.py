@@ -1,4 +1,4 @@
-"""Hydra loads sweepers and launchers only from this namespace; the work is in learnlab.api.sweeping.
+"""Hydra loads sweepers and launchers only from this namespace; the work is in learnlab.api.sweep.
 
 Every Hydra program imports this module as it starts, so it imports learnlab only when it is used.
 """
@@ -19,7 +19,7 @@ class BatchLauncher(Launcher):
         self._caller = hydra_context, task_function
 
     def launch(self, job_overrides: Sequence[Sequence[str]], initial_job_idx: int) -> Sequence[JobReturn]:
-        from learnlab.api.sweeping import launch_batch
+        from learnlab.api.sweep import launch_batch
 
         return launch_batch(self._config, job_overrides, initial_job_idx, self._caller)
 
@@ -33,6 +33,6 @@ class GridSweeper(Sweeper):
         self._caller = hydra_context, task_function
 
     def sweep(self, arguments: list[str]) -> None:
-        from learnlab.api.sweeping import sweep_grid
+        from learnlab.api.sweep import sweep_grid
 
         sweep_grid(self._config, arguments, hydra=self._caller)

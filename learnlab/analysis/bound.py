@@ -81,7 +81,8 @@ class Bound(Analysis):
         summary |= {"vacuous": vacuous, **self._signs(subject, covered), "assumptions": assumptions}
         names = ("train_error", "test_error", "holdout_bound", "bound")
         bars = {name.replace("_", " "): summary[name] for name in names if summary[name] is not None}
-        panels.append(Bars(f"delta = {self.delta:g}" + "; the bound is vacuous" * vacuous, "error", bars))
+        title = f"delta = {self.delta:g}" + ("; the bound is vacuous" if vacuous else "")
+        panels.append(Bars(title, "error", bars))
         table = subject.table(train, scores, margin=found)
         return Findings(summary, table, {"bound": panels}, _warnings(subject, summary, covered))
 

@@ -6,7 +6,7 @@ With m examples and T = sum_i K(x_i, x_i), which is sum_i |x_i|^2 for the first 
     ReLU, depth L     Rhat <= (sqrt(2 L log 2) + 1) B sqrt(T + m) / m,    B the product of the layers'
                       Frobenius norms (Golowich, Rakhlin and Shamir), with a constant unit carrying the biases
 
-The margin of K scores is sqrt(2)-Lipschitz in them, so Maurer's vector contraction multiplies the first by
+The margin of K logits is sqrt(2)-Lipschitz in them, so Maurer's vector contraction multiplies the first by
 2 sqrt(K), with norms taken over all outputs together, and the second by 2 K.
 
 Standardization is fitted on the training data, so a class defined on standardized inputs would depend on

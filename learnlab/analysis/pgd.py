@@ -29,7 +29,7 @@ from learnlab.problems.risk import EmpiricalRisk
 from learnlab.settings import PositiveOrAuto, Seed
 
 BLOCK = 256  # examples attacked at once
-BLOCKS_IN_FLIGHT = 2  # one alone leaves cores idle between its matrix products
+BLOCKS_IN_FLIGHT = 2  # one alone leaves cores idle between its matrix multiplications
 
 
 class _Run(NamedTuple):

@@ -70,7 +70,7 @@ class Sample(Analysis):
 
     def _draw(self, scores: np.ndarray, rng: np.random.RandomState) -> int:
         if np.isnan(scores).any():
-            raise Refusal("The model's scores are not finite, so it cannot write.")
+            raise Refusal("The model's logits are not finite, so it cannot write.")
         if not self.temperature:
             return int(scores.argmax())
         likeliest = np.argsort(-scores, kind="stable")[: self.top_k]

@@ -25,7 +25,7 @@ from learnlab.problems.posterior import PosteriorRisk
 from learnlab.problems.predictor import sparse_scores
 from learnlab.problems.risk import EmpiricalRisk
 from learnlab.runs.folder import RunFolder
-from learnlab.runs.loading import Run
+from learnlab.runs.run import Run
 from learnlab.training.jobs import Job, make_jobs, reload_data
 
 SplitName = Literal["train", "val", "test"]

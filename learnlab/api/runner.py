@@ -11,18 +11,18 @@ from omegaconf import DictConfig
 
 from learnlab.cache.limit import trimming_the_cache
 from learnlab.config.arguments import Arguments, arguments_of, parse_arguments
-from learnlab.config.composing import choice, restoring_hydra_config
+from learnlab.config.composition import choice, restoring_hydra_config
 from learnlab.config.job_settings import LOCAL_LAUNCHERS
 from learnlab.config.overrides import key_of, typed_keys
 from learnlab.config.plain import Config, Request, foreign_targets
 from learnlab.config.trust import importing_user_code
 from learnlab.engine.multihost import unused_gpu
 from learnlab.errors import Damage, Refusal
-from learnlab.report.drawing import drawing_curves
+from learnlab.report.curves_process import drawing_curves
 from learnlab.runs.folder import RunFolder, locked
 from learnlab.runs.sweep import SweepFolder, Sweeps
 from learnlab.stopping import before_exit
-from learnlab.terminal import closing
+from learnlab.terminal import results
 from learnlab.terminal.progress import ProgressDisplay
 from learnlab.training.execution import Around, Work, execute, mend, waiting
 from learnlab.training.live_logs import Logging
@@ -63,7 +63,7 @@ class Runner:
                 stack.enter_context(_summarized_on_failure(folder))
             mend(work)
             if self._config and self._launches:
-                from learnlab.api.launching import launch
+                from learnlab.api.launch import launch
 
                 sent = [work.jobs[number].request for number in waiting(work)]
                 launch(self._config, work, path, self.quiet)
@@ -85,7 +85,7 @@ class Runner:
         ):
             self.train(work, folder.path)
         if not self.quiet:
-            closing.print_run(folder.record(), folder.path)
+            results.print_run(folder.record(), folder.path)
         _warn_if_useless(folder, "")
         return folder
 
@@ -114,7 +114,7 @@ class Runner:
         plot_sweep(summary, folder.history(), folder.path / "curves.png")
         plot_path(summary, folder.path)
         if not self.quiet:
-            closing.print_sweep(summary, folder.path)
+            results.print_sweep(summary, folder.path)
         for best in summary.ranked()["trial"].head(1):
             _warn_if_useless(RunFolder(folder.path / str(best)), f"trial {best} is the best. ")
 

@@ -51,7 +51,7 @@ def checkpoints(steps: int) -> np.ndarray:
 
 
 def targeted_dlr(scores: Array, y: Array, target: Array) -> Array:
-    """The target's score less the label's, over the spread of the top scores. Scaling them changes nothing.
+    """The target's logit less the label's, over the spread of the top logits. Scaling them changes nothing.
 
     The spread needs four classes. With fewer, it is the plain difference.
     """

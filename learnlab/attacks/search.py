@@ -48,7 +48,7 @@ def begin(x: Array) -> Search:
 
 
 def note(search: Search, scores: Array, y: Array) -> Search:
-    """Take account of the scores at `search.x`."""
+    """Take account of the logits at `search.x`."""
     margin = margins(scores, y).astype(search.margin.dtype)
     lower = margin < search.margin
     worst = jnp.where(lower.reshape(total(search.x).shape), search.x, search.worst)

@@ -1,4 +1,4 @@
-"""The Square attack (Andriushchenko et al.): a random search that needs the scores alone.
+"""The Square attack (Andriushchenko et al.): a random search that needs the logits alone.
 
 Each query changes a square of the perturbation, and is kept if it lowers the margin. The squares shrink as
 the queries go on. Inputs that are not images count as one line of pixels, and a square is a stretch of that

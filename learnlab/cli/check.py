@@ -4,9 +4,9 @@ import sys
 
 from omegaconf import DictConfig
 
-from learnlab.api.checking import findings
+from learnlab.api.check import findings
 from learnlab.config.arguments import arguments_of
-from learnlab.config.composing import task_overrides
+from learnlab.config.composition import task_overrides
 
 
 def task(config: DictConfig) -> None:

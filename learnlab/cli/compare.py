@@ -5,7 +5,7 @@ import sys
 import pandas as pd
 from omegaconf import DictConfig
 
-from learnlab.api.comparing import run_comparison
+from learnlab.api.compare import run_comparison
 
 
 def task(config: DictConfig) -> None:

@@ -9,7 +9,7 @@ import pydantic
 from omegaconf import DictConfig
 
 from learnlab.config.arguments import arguments_of
-from learnlab.config.composing import grid, is_multirun, plain, run_request, sweep_requests, task_overrides
+from learnlab.config.composition import grid, is_multirun, plain, run_request, sweep_requests, task_overrides
 from learnlab.errors import Refusal, suggest
 from learnlab.files import absolute
 
@@ -23,7 +23,7 @@ def task(config: DictConfig) -> None:
 
     jax.config.update("jax_platforms", "cpu")  # an optimizer's file may have imported it already
     from learnlab import hardware
-    from learnlab.api.compiling import compile_requests, rung_requests
+    from learnlab.api.compile import compile_requests, rung_requests
     from learnlab.settings import Component, construct
 
     class Settings(Component):

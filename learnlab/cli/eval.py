@@ -2,8 +2,8 @@
 
 from omegaconf import DictConfig
 
-from learnlab.api.evaluating import evaluate_folder
-from learnlab.config.composing import plain
+from learnlab.api.evaluate import evaluate_folder
+from learnlab.config.composition import plain
 
 
 def task(config: DictConfig) -> None:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from omegaconf import DictConfig
 
-from learnlab.config.composing import plain
+from learnlab.config.composition import plain
 from learnlab.errors import Refusal
 
 

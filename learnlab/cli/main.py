@@ -20,7 +20,7 @@ COMMANDS = {
     "resume": "Continue a run, a sweep or a comparison: run=DIR",
     "eval": "Analyse a trained model: run=DIR analysis=NAME",
     "predict": "Apply a trained model: run=DIR input=FILE output=FILE.csv",
-    "compare": "Tune methods equally, and say whether they differ: optimizers=[A,B], suite=NAME, plan=FILE",
+    "compare": "Tune methods equally, and test their differences: optimizers=[A,B], suite=NAME, plan=FILE",
     "scale": "Measure speed-ups over AdamW as the model grows: optimizers=[A] ladder=quick",
     "report": "Draw a run, a sweep, a comparison or all outputs as one page: run=DIR",
     "runs": "List the runs under a folder, and what differs among them: [DIR] [KEY=VALUE ...]",
@@ -78,7 +78,7 @@ def _dispatch(words: list[str]) -> None:
         word.startswith("-") and "config" not in word for word in words
     )
     if is_one_run and sys.platform == "linux" and "jax" not in sys.modules:
-        from learnlab.report.drawing import start_process
+        from learnlab.report.curves_process import start_process
 
         start_process()
     _run(command, words)
@@ -106,7 +106,7 @@ def _run(command: str, words: list[str]) -> None:
     from learnlab.cache.limit import trimming_the_cache
     from learnlab.cli.process import set_environment
     from learnlab.config.arguments import explained, parse_arguments
-    from learnlab.config.composing import is_multirun
+    from learnlab.config.composition import is_multirun
     from learnlab.config.user_code import forget_edited_modules
 
     forget_edited_modules()

@@ -32,7 +32,7 @@ def take_over() -> None:
 
 def set_environment(config: "DictConfig") -> None:
     """Apply hydra.job.env_set, before JAX is imported and reads its own variables."""
-    from learnlab.config.composing import choice, is_multirun
+    from learnlab.config.composition import choice, is_multirun
     from learnlab.config.job_settings import LOCAL_LAUNCHERS, shared_environment
 
     launcher = choice(config, "hydra/launcher")

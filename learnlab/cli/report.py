@@ -5,10 +5,10 @@ from typing import Annotated
 import pydantic
 from omegaconf import DictConfig
 
-from learnlab.config.composing import plain
+from learnlab.config.composition import plain
 from learnlab.errors import Refusal
 from learnlab.files import absolute
-from learnlab.report.building import MAX_DETAIL, write_report
+from learnlab.report.builder import MAX_DETAIL, write_report
 from learnlab.settings import Component, construct
 
 

@@ -4,14 +4,14 @@ from typing import Any
 
 from omegaconf import DictConfig
 
-from learnlab.api.resuming import Length, continue_folder
+from learnlab.api.resume import Length, continue_folder
 from learnlab.api.runner import Runner
 from learnlab.cli import compare, scale, train
-from learnlab.config.composing import plain
+from learnlab.config.composition import plain
 from learnlab.files import absolute
 from learnlab.settings import Component, construct
 from learnlab.studies.folder import ComparisonFolder
-from learnlab.studies.loading import finished_tables
+from learnlab.studies.load import finished_tables
 from learnlab.studies.scaling.folder import ScalingFolder
 
 

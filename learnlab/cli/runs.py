@@ -27,7 +27,7 @@ def run(words: list[str]) -> None:
     if {"-h", "--help"} & set(words):
         return print(HELP)
     from learnlab.report.listing import listing
-    from learnlab.terminal.closing import print_table
+    from learnlab.terminal.results import print_table
 
     folders, filters, sort = [], [], None
     for word in words:

@@ -5,7 +5,7 @@ import sys
 import pandas as pd
 from omegaconf import DictConfig
 
-from learnlab.api.scaling import run_scaling
+from learnlab.api.scale import run_scaling
 
 
 def task(config: DictConfig) -> None:

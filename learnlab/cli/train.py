@@ -7,10 +7,10 @@ from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
 from learnlab.api.runner import Runner
-from learnlab.api.sweeping import close_other_sweep, score
-from learnlab.api.training import train_run
+from learnlab.api.sweep import close_other_sweep, score
+from learnlab.api.train import train_run
 from learnlab.config.arguments import arguments_of
-from learnlab.config.composing import hydra_config, plain, task_overrides
+from learnlab.config.composition import hydra_config, plain, task_overrides
 from learnlab.config.defaults import resolve_defaults
 from learnlab.config.plain import Request
 from learnlab.files import absolute

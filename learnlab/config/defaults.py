@@ -1,4 +1,4 @@
-"""Settles the defaults of a run on a user's file that depend on what else its command chose.
+"""Resolves the defaults of a run on a user's file that depend on what else its command chose.
 
 The stored config holds the result, so that a run is known by its config alone.
 """
@@ -16,7 +16,10 @@ from learnlab.config.plain import CONFIG_FORMAT, LENGTH_KEYS, Config, YamlLoader
 from learnlab.errors import Refusal
 from learnlab.files import CONF
 
-SETTLED = ("model.linear_start", "train.limit_lr")  # their `auto` becomes true, which no file in conf/ has
+RESOLVED_KEYS = (
+    "model.linear_start",
+    "train.limit_lr",
+)  # their `auto` becomes true, which no file in conf/ has
 
 _MLP = "learnlab.models.mlp.Mlp"
 _CSV = "learnlab.data.files.tabular.Csv"
@@ -36,13 +39,13 @@ def resolve_defaults(
     `is_sent_to_gpu` says that a launcher will run it on a GPU, whatever this machine has.
     """
     # It imports JAX, which must wait until hydra.job.env_set has been applied.
-    from learnlab.config.presets import automatic_precision, drop_preset_leftovers, settle_options
+    from learnlab.config.presets import automatic_precision, drop_preset_leftovers, resolve_options
 
     config, typed = {key: copy.copy(node) for key, node in config.items()}, typed_keys(overrides)
     for key in typed & _OF_STORED_RUNS:
         raise Refusal(f"{key} belongs to runs that an earlier release stored. Leave it out.")
     config["format"] = CONFIG_FORMAT
-    settle_options(config, overrides)
+    resolve_options(config, overrides)
     if not in_comparison:  # a comparison does the same with overrides, which its commands show
         drop_preset_leftovers(config, overrides)
     model, train = _node(config, "model"), _node(config, "train")

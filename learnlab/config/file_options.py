@@ -33,7 +33,7 @@ def register_files(overrides: Iterable[str]) -> None:
 
 def _register(found: re.Match[str]) -> None:
     from learnlab.config.user_code import code_checksums
-    from learnlab.optimizers.from_file.loading import option
+    from learnlab.optimizers.from_file.loader import option
 
     path = absolute(found[1])
     if path.is_file():

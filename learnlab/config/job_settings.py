@@ -13,7 +13,7 @@ from omegaconf import DictConfig, OmegaConf, flag_override
 from omegaconf.errors import OmegaConfBaseException
 
 from learnlab.config.arguments import arguments_of
-from learnlab.config.composing import choice, restoring_hydra_config
+from learnlab.config.composition import choice, restoring_hydra_config
 from learnlab.config.hydra_private import Callbacks
 from learnlab.config.plain import Request
 from learnlab.errors import Refusal

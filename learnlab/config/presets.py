@@ -21,8 +21,8 @@ from learnlab.settings import Component, keys_of, locate
 _CONSTANT = {"_target_": "learnlab.schedules.Constant"}
 
 
-def settle_options(config: Config, overrides: Sequence[str]) -> None:
-    """Change a config whose groups are its own."""
+def resolve_options(config: Config, overrides: Sequence[str]) -> None:
+    """Fill in, in place, the keys that pretrained weights, a user's class or an optax method determine."""
     typed = {key_of(word): split(word)[1] for word in overrides}
     model, optimizer = config.get("model"), config.get("optimizer")
     for family in (Transformer, Llama):

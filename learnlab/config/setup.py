@@ -327,8 +327,8 @@ def _several(base: type, nodes: dict[str, Any] | None, group: str) -> list[Any]:
 def _check_pairing(optimizer: Optimizer, schedule: Schedule, regularizers: tuple[Regularizer, ...]) -> None:
     if not optimizer.scheduled and not isinstance(schedule, Constant):
         raise Refusal(
-            f"The optimizer {type(optimizer).__name__} sets its own step sizes. Leave schedule=constant, "
-            "or choose an optimizer that follows a schedule, such as sgd, momentum or adam."
+            f"The optimizer {type(optimizer).__name__} sets its own learning rate schedule. Leave "
+            "schedule=constant, or choose an optimizer that follows one, such as sgd, momentum or adam."
         )
     if not optimizer.projects and any(regularizer.fills("project") for regularizer in regularizers):
         raise Refusal(

@@ -92,7 +92,7 @@ def _forget(is_stale: Callable[[str, Source], bool]) -> None:
 
 def _file_sources(path: Path) -> dict[str, Source]:
     """An optimizer's file, and what it reaches. It may import the files beside it, as a script would."""
-    from learnlab.optimizers.from_file.loading import module_name
+    from learnlab.optimizers.from_file.loader import module_name
 
     if not path.is_file():
         raise Refusal(f"The optimizer's file {path} does not exist. Put it back.")

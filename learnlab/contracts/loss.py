@@ -10,7 +10,7 @@ from learnlab.contracts.types import Batch, Schema
 
 
 class Loss(Declaring, ABC):
-    curvature: ClassVar[tuple[float, float] | None] = None  # bounds on its Hessian in the scores, if smooth
+    curvature: ClassVar[tuple[float, float] | None] = None  # bounds on its Hessian in the logits, if smooth
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -24,7 +24,7 @@ class Loss(Declaring, ABC):
 
     @abstractmethod
     def __call__(self, scores: Array, y: Array) -> Array:
-        """One loss an example, from scores of shape (examples, outputs)."""
+        """One loss per example, from logits of shape (examples, outputs)."""
 
     def blended(self, scores: Array, batch: Batch) -> Array:
         """The same, against a batch's labels and any second ones."""

@@ -51,7 +51,7 @@ class Model(Declaring, ABC):
     def module(self, schema: Schema, rngs: Any) -> Any:
         """Build a Flax NNX module, or refuse the schema.
 
-        It is called on a batch of normalized inputs, and returns `schema.score_shape` scores for each. If it
+        It is called on a batch of normalized inputs, and returns `schema.score_shape` logits for each. If it
         takes a second argument, `hidden`, it passes each hidden layer's activations through that function,
         where regularizers act.
         """
@@ -103,4 +103,4 @@ class Fitted(Component, ABC):
 
     @abstractmethod
     def __call__(self, x: Array) -> Array:
-        """Scores of shape (examples, outputs), for normalized inputs."""
+        """Logits of shape (examples, outputs), for normalized inputs."""

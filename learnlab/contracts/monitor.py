@@ -49,7 +49,7 @@ class Monitor(Declaring):
     def score(self, scores: np.ndarray, y: np.ndarray) -> dict[str, float]:
         """On the host: metrics of a split's predictions, to be logged as `val_NAME` and `test_NAME`.
 
-        `scores` has a row an example. `y` is encoded as in Batch.
+        `scores` has a row per example. `y` is encoded as in Batch.
         """
         return {}
 

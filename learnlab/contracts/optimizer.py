@@ -29,7 +29,7 @@ class Schedule(Declaring, ABC):
 
     @abstractmethod
     def __call__(self, lr: Scalar, step: Array) -> Scalar:
-        """The step size at `step`, which counts from 0."""
+        """The learning rate at `step`, which counts from 0."""
 
     def stable_until(self) -> int | None:
         """Once prepared, if it ends in a decay: the steps before that, which a longer run would take too."""
@@ -86,13 +86,13 @@ def entrywise_gain(optimizer: Any, role: Role, fan_in: int, fan_out: int) -> flo
 
 
 class Optimizer(Declaring, ABC, Generic[P]):
-    """A method that steps. It calls the problem for the gradients it wants, and never scores itself.
+    """An optimization method. It asks the problem for the gradients it needs, and never evaluates itself.
 
     One that `requires` more than any problem offers names that kind, as in `Optimizer[EmpiricalRisk]`.
     """
 
     scheduled: ClassVar[bool] = False  # whether it follows `schedule=`, through `tick.step_size`
-    # If it follows no schedule but can warm its rate up: the setting for that, in steps. `compare` sets it.
+    # If it follows no schedule but can warm up: the key for that, in steps. `compare` sets it.
     warmup_setting: ClassVar[str | None] = None
     projects: ClassVar[bool] = False  # whether it keeps to constraints, through `problem.project`
     fixed_units: ClassVar[bool] = (
@@ -159,7 +159,7 @@ class Optimizer(Declaring, ABC, Generic[P]):
         return True
 
     def stable_at(self, curvature: Callable[[], float]) -> Self:
-        """For `train.limit_lr`: with a rate that does not diverge on a batch of this greatest curvature."""
+        """For `train.limit_lr`: with a learning rate that is stable at this batch curvature."""
         return self
 
     def update_gain(self, role: Role, fan_in: int, fan_out: int) -> float | None:
@@ -179,10 +179,12 @@ class Optimizer(Declaring, ABC, Generic[P]):
         return math.inf
 
     @abstractmethod
-    def init(self, problem: P, params: Params, key: Array) -> State: ...
+    def init(self, problem: P, params: Params, key: Array) -> State:
+        """Return the initial state: any pytree whose shapes and dtypes never change."""
 
     @abstractmethod
-    def step(self, problem: P, state: State, batch: Any, tick: Tick) -> tuple[State, Info]: ...
+    def step(self, problem: P, state: State, batch: Any, tick: Tick) -> tuple[State, Info]:
+        """Take one step. `problem.gradient` applies gradient clipping and accumulation."""
 
     @abstractmethod
     def params(self, state: State) -> Params:

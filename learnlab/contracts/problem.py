@@ -87,7 +87,7 @@ class Problem(Component, ABC):
         return {}
 
     def validation_margin(self, fall: np.ndarray, loss: np.ndarray) -> np.ndarray:
-        """On the host: how far luck may lower a validation `loss`, after this `fall` in training loss."""
+        """On the host: how far noise may lower a validation `loss`, after this `fall` in training loss."""
         return np.zeros_like(loss)
 
     def export(self, params: Params) -> dict[str, Any]:
@@ -240,7 +240,7 @@ class Labelled(Problem, ABC):
 
     @abstractmethod
     def split_scores(self, params: Params, split: str) -> Array:
-        """The trained model's scores for each example of a split."""
+        """The trained model's logits for each example of a split."""
 
     def measured_rows(self, split: str) -> range:
         """Those on which metrics are taken."""
@@ -277,7 +277,7 @@ class Streamed(Labelled, ABC):
 
     @abstractmethod
     def block_scores(self, model: dict[str, Any], examples: Fetched) -> Array:
-        """The scores of these examples. `model` is from `export`."""
+        """The logits of these examples. `model` is from `export`."""
 
 
 class Oracle(Declaring, ABC):

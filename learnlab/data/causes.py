@@ -33,4 +33,6 @@ def all_causes() -> Iterator[None]:
         raise Refusal(causes[0])
     if causes:
         more = [f"{len(causes) - MOST_SHOWN:,} more."] if len(causes) > MOST_SHOWN else []
-        raise Refusal("\n  - ".join([f"{len(causes):,} things need settling:", *causes[:MOST_SHOWN], *more]))
+        raise Refusal(
+            "\n  - ".join([f"Found {len(causes):,} problems in the data:", *causes[:MOST_SHOWN], *more])
+        )

@@ -1,4 +1,4 @@
-"""Brings a user's loaded data to where float32 and the usual step sizes work, with the same checksum."""
+"""Brings a user's loaded data to where float32 and the usual learning rates work, with the same checksum."""
 
 from dataclasses import replace
 from typing import Any

@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Literal, NamedTuple, Self, TypeVar
 import numpy as np
 
 from learnlab.data.normalization import Normalization, Normalizer, fit_normalizer, storable
-from learnlab.data.reading import Reading
+from learnlab.data.reader import Reading
 from learnlab.data.records import Records
 from learnlab.data.sparse import SparseMatrix, is_scipy
 from learnlab.data.targets import encode_targets, follows_inputs, token_targets
@@ -48,7 +48,7 @@ class Encoding(Component, ABC):
     target_mean: float = 0.0
     target_scale: float = 1.0
     # A field that is None is not saved, so that the checksums of earlier releases hold.
-    scores_too: bool | None = None  # whether scores and losses are given in the user's units, as answers are
+    scores_too: bool | None = None  # whether outputs and losses are given in the user's units, as answers are
     offsets: dict[int, float] | None = None  # what is subtracted from some features before any is rounded
     sparse: bool | None = None  # whether it gives SciPy's sparse matrices, in place of arrays
 
@@ -322,7 +322,7 @@ def _require_targets(splits: tuple[Split, Split | None, Split | None], is_regres
 def _require_numbers(x: np.ndarray) -> None:
     if x.dtype.kind not in "biuf" or x.ndim < 2:
         raise Refusal(
-            f"The dataset's inputs are {x.dtype} of shape {x.shape}. Give numbers, with a row an example."
+            f"The dataset's inputs are {x.dtype} of shape {x.shape}. Give numbers, with a row per example."
         )
 
 

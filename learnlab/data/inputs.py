@@ -17,7 +17,7 @@ from learnlab.data.files.libsvm import Indices
 from learnlab.data.files.tabular import Columns
 from learnlab.data.files.text import Vocabulary
 from learnlab.data.normalization import token_ids
-from learnlab.data.reading import Reading, format_suffix
+from learnlab.data.reader import Reading, format_suffix
 from learnlab.data.sparse import SparseMatrix, is_scipy
 from learnlab.data.tokens.tokenizers import Tokenizer
 from learnlab.errors import Refusal
@@ -107,7 +107,7 @@ def conform(inputs: Any, schema: Schema) -> Any:
     shapes = {schema.shape, (math.prod(schema.shape),), tuple(n for n in schema.shape if n != 1)}
     if x.shape[1:] not in shapes or x.ndim == 0:
         raise Refusal(
-            f"The inputs have shape {x.shape}. The model takes one row an example, each of shape "
+            f"The inputs have shape {x.shape}. The model takes one row per example, each of shape "
             f"{schema.shape} or flattened to {math.prod(schema.shape)} values."
         )
     if not len(x):

@@ -19,7 +19,7 @@ class Targets(NamedTuple):
 
 
 def encode_targets(splits: Sequence[Any], is_regression: bool, positive: Any) -> Targets:
-    """Each split's targets are an array, masked or not, with a row an example. The result joins them."""
+    """Each split's targets are an array, masked or not, with a row per example. The result joins them."""
     if is_regression and positive is not None:
         raise Refusal("dataset.positive names classes, and the task is regression.")
     if is_regression:

@@ -211,7 +211,7 @@ def _over_trials(function: Callable[..., Any], width: int, mapped: int) -> Calla
 
         if width > 1:
             return jax.vmap(one)(arguments[:mapped])
-        # No vmap for one trial: it would run both branches of every cond, and batch every product.
+        # No vmap for one trial: it would run both branches of every cond, and batch every matmul.
         result = one(jax.tree.map(lambda leaf: leaf[0], arguments[:mapped]))
         return jax.tree.map(lambda leaf: jax.numpy.expand_dims(leaf, 0), result)
 

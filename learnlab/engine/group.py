@@ -60,7 +60,7 @@ class _Sent(NamedTuple):
 
 
 class TrialGroup:
-    """Holds the trials' state on the devices. The leading host's tells the other hosts of each call."""
+    """Holds the trials' state on the devices. Process 0 broadcasts each call to the other hosts."""
 
     def __init__(
         self, trials: Sequence[Trial], arrays: Sequence[Any], placement: Placement = ONE_DEVICE

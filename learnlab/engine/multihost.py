@@ -103,7 +103,7 @@ def tell(order: str, *details: Any, arrays: dict[str, np.ndarray] | None = None)
 
 
 def listen() -> tuple[str, list[Any], dict[str, np.ndarray]]:
-    """On another host: wait for the leader's next order."""
+    """On another host: wait for process 0's next call."""
     arrays = dict(np.load(io.BytesIO(_broadcast(b""))))
     order, details = json.loads(arrays.pop("arr_0").item())
     return order, details, arrays

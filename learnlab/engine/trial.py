@@ -83,7 +83,7 @@ class Trial:
     width: int | Literal["auto"]
     shard: Shard | Literal["auto"] = "none"
     keeps_best: bool = False  # whether the model is the one with the least validation loss, or the last
-    guards_start: bool = False  # whether a later model must beat the first by more than luck would
+    guards_start: bool = False  # whether the validation loss must improve by two standard errors
     patience: int | None = None  # evaluations without a lower validation loss, after which it ends
     loss_scale: float = 1.0  # by which losses are multiplied as they are reported
     deterministic: bool = False  # train.deterministic

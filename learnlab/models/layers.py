@@ -1,4 +1,4 @@
-"""The pieces that models share."""
+"""The layers that models share."""
 
 from collections.abc import Callable
 from typing import Any, Literal
@@ -27,7 +27,7 @@ def normal(scale: float) -> nnx.Initializer:
 
 
 def unrounded(x: Array, kernel: Array, axes: Any, precision: Any = None, **_: Any) -> Array:
-    """The `dot_general` of an output layer. It gives float32 scores from bfloat16 factors."""
+    """The `dot_general` of an output layer. It gives float32 logits from bfloat16 factors."""
     dtype = jnp.result_type(x, kernel, "float32")
     return jax.lax.dot_general(x, kernel, axes, precision, preferred_element_type=dtype)
 

@@ -61,7 +61,7 @@ class PureNetwork(Component):
     def train_scores(
         self, params: Params, x: Array, hidden: Hidden, state: ModelState = None, key: Array | None = None
     ) -> Array:
-        """Scores in training mode, with the module's random streams drawn from `key`."""
+        """Logits in training mode, with the module's random streams drawn from `key`."""
         return self._apply(params, state or {}, x, hidden, key, "train")[0]
 
     def next_state(
@@ -71,7 +71,7 @@ class PureNetwork(Component):
         return optax.tree.cast_like(self._apply(params, state, x, hidden, key, "train")[1], state)
 
     def scores(self, params: Params, statistics: ModelState, x: Array) -> Array:
-        """Scores in evaluation mode."""
+        """Logits in evaluation mode."""
         return self._apply(params, statistics, x, unchanged, None, "eval")[0]
 
     def statistics(self, params: Params, x: Array, state: ModelState = None) -> ModelState:
@@ -119,7 +119,7 @@ def _cast(tree: Any, dtype: Any) -> Any:
 def make_network(
     model: Model, schema: Schema, precision: Precision, running_statistics: bool = False
 ) -> PureNetwork:
-    """Refuses a model that is too large, cannot take these inputs, or gives scores of the wrong shape."""
+    """Refuses a model that is too large, cannot take these inputs, or gives logits of the wrong shape."""
     name = f"model={type(model).__name__.lower()}"
     model.check_needs(name, Context(schema))
     graph = Structure(model, schema, running_statistics)
@@ -130,7 +130,7 @@ def make_network(
             "Lower model.hidden, model.channels or model.width; under adaboost, also optimizer.max_rounds."
         )
     if (shape := graph.behaviour.score_shape) != (2, *schema.score_shape):
-        found = "something other than one array" if shape is None else f"scores of shape {shape}"
+        found = "something other than one array" if shape is None else f"logits of shape {shape}"
         targets = f" at each of {schema.positions} positions" if schema.positions else ""
         raise Refusal(
             f"For 2 examples, {name} returns {found}. The loss needs {(2, *schema.score_shape)}, since "

@@ -19,7 +19,7 @@ from learnlab.interfaces import Model, Schema
 from learnlab.models.layers import Hidden, normal, unrounded
 from learnlab.settings import Count, PositiveOrAuto
 
-# Larger directions make the default step size diverge on images; smaller ones leave the units unused.
+# Larger directions make the default learning rate diverge on images; smaller ones leave the units unused.
 AUTO_SCALE = {2: 0.1, 3: 0.3}
 
 

@@ -93,7 +93,7 @@ class Structure:
     def apply(
         self, params: Params, state: ModelState, x: Array, hidden: Hidden, key: Array | None, mode: Mode
     ) -> tuple[Array, ModelState]:
-        """The scores, and the state that the call leaves. `measure` adds the statistics to that."""
+        """The logits, and the state that the call leaves. `measure` adds the statistics to that."""
         return self._apply(params, state, x, hidden if self._takes_hidden else None, key, mode)
 
     def evaluate(self, module: Any, x: Array, hidden: Hidden) -> Array:

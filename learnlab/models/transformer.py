@@ -115,7 +115,7 @@ class _Module(nnx.Module):
     def _scores(self, x: Array, hidden: Hidden) -> Array:
         h = self.dropout(self.inputs(x) + self.positions.embedding[...])
         count, length, width = h.shape
-        h = h.reshape(-1, width)  # a row a token
+        h = h.reshape(-1, width)  # a row per token
         for block in self.blocks:
             h = block(h, length, hidden)
         h = self.norm(h)

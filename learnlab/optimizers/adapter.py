@@ -50,7 +50,7 @@ class AdapterState(NamedTuple):
 
 
 class Adapter(AutoRate):
-    """The transformation is built inside each step, so its real-valued settings and rate are traced."""
+    """The transformation is built inside each step, so its real-valued hyperparameters are traced."""
 
     scheduled = True
     scaled_by = "method"

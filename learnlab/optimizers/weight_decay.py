@@ -69,7 +69,7 @@ def require_one_rate_on_spheres(optimizer: Optimizer, hyperball: bool) -> None:
     if hyperball and "hidden" in optimizer.role_factors:
         raise Refusal(
             "optimizer.lr_scale.hidden would take the matrices off their spheres. Under optimizer.hyperball, "
-            "set their rate with optimizer.lr, and scale the other roles."
+            "set their learning rate with optimizer.lr, and scale the other roles."
         )
 
 

@@ -1,4 +1,4 @@
-"""The greatest curvature that a step meets at the start of training, from which a stable rate follows."""
+"""The greatest curvature that a step meets at initialization, which gives a stable learning rate."""
 
 from dataclasses import replace
 

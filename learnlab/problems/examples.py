@@ -45,7 +45,7 @@ class OnExamples(Labelled):
 
     @property
     def is_linear(self) -> bool:
-        """Whether the scores are an affine function of the inputs, or as cheap to hold for a whole split."""
+        """Whether the logits are an affine function of the inputs, or as cheap to hold for a whole split."""
         return False
 
     @property
@@ -105,9 +105,9 @@ class OnExamples(Labelled):
         return derived
 
     def validation_margin(self, fall: np.ndarray, loss: np.ndarray) -> np.ndarray:
-        """Two standard errors of the mean change in the examples' losses, to second order in the scores.
+        """Two standard errors of the mean change in the examples' losses, to second order in the logits.
 
-        A change d in the scores that lowers the training loss by `fall` has mean d^2 near 2 fall, and an
+        A change d in the logits that lowers the training loss by `fall` has mean d^2 near 2 fall, and an
         example's squared loss changes by d times its residual. For a log loss the variance is 2 fall.
         """
         variance = 4 * fall * loss if self.schema.task == "regression" else 2 * fall

@@ -40,7 +40,7 @@ class Gaussian(Component):
     deviation: Positive  # at the start, as a multiple of the size of each array's first weights
     prior_examples: Fraction  # the share of the training examples from which the prior's centre is learnt
     prior_steps: Fraction  # the share of the steps that are spent on that
-    spread: Positive | None = None  # the root mean square to which a batch's scores are scaled for the loss
+    spread: Positive | None = None  # the root mean square to which a batch's logits are scaled for the loss
 
 
 class Frame(NamedTuple):

@@ -22,19 +22,19 @@ class Predictor(Component):
     precision: Precision
 
     def __call__(self, x: Array) -> Array:
-        """Scores of shape (examples, outputs). Images are in [0, 1]."""
+        """Outputs of shape (examples, outputs). Images are in [0, 1]."""
         if isinstance(x, SparseRows) and not self.fitted.takes_sparse:
             return self(x.dense())
         return self.fitted(self.normalizer(x))
 
     def answers(self, scores: np.ndarray) -> np.ndarray:
-        """The user's own labels for these scores, or the values themselves for regression and projection."""
+        """The user's own labels for these outputs, or the values themselves for regression and projection."""
         # A class may be ruled out by a score of -inf, but the best one needs a number.
         decisive = scores.max(axis=-1) if self.schema.task != "projection" else scores
         if len(lost := np.flatnonzero(~np.isfinite(decisive).reshape(len(scores), -1).all(axis=1))):
             raise Refusal(
-                f"The model's scores are not finite for {len(lost):,} of {len(scores):,} examples, the first "
-                f"being example {lost[0] + 1}, so it has no answer there. Check those inputs for huge values."
+                f"The model's outputs are not finite for {len(lost):,} of {len(scores):,} examples, the "
+                f"first being example {lost[0] + 1}, so it cannot predict. Check those inputs for huge values."
             )
         if self.schema.task == "regression":
             return scores[..., 0]

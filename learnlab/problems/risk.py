@@ -215,11 +215,11 @@ def _require_one_loss_each(criterion: Loss, outputs: int, is_real: bool) -> None
     y = jax.ShapeDtypeStruct((count,), jnp.float32 if is_real else jnp.int32)
     name, given = (
         f"loss={criterion.option_name()}",
-        f"scores of shape {scores.shape} and targets of shape {y.shape}",
+        f"outputs of shape {scores.shape} and targets of shape {y.shape}",
     )
     try:
         shape = jax.eval_shape(lambda *arguments: criterion(*arguments), scores, y).shape
     except (TypeError, ValueError) as error:
         raise Refusal(f"{name} cannot take {given}: {str(error).splitlines()[0]}") from error
     if shape != y.shape:
-        raise Refusal(f"For {given}, {name} returns shape {shape}. Return one loss an example.")
+        raise Refusal(f"For {given}, {name} returns shape {shape}. Return one loss per example.")

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from learnlab.report.reading import StoredTrial, tally
+from learnlab.report.records import StoredTrial, tally
 from learnlab.report.style import Look
 from learnlab.runs.sweep import unless_missing
 

@@ -25,9 +25,9 @@ def draw_differences(canvas: Canvas, rows: pd.DataFrame, base: str, palette: Pal
     """One workload's means, and their paired differences from `base` or ratios to it, with intervals."""
     metric, by_ratio = rows["metric"].iloc[0], has_ratios(rows)
     is_share, paired = metric.endswith("accuracy"), "ratio" if by_ratio else "difference"
-    against = f"ratio to {base}" if by_ratio else f"difference from {base}{', points' * is_share}"
+    against = f"ratio to {base}" if by_ratio else f"difference from {base}{', points' if is_share else ''}"
     columns = {
-        metric_label(metric) + ", %" * is_share: ["mean", "ci_low", "ci_high"],
+        metric_label(metric) + (", %" if is_share else ""): ["mean", "ci_low", "ci_high"],
         against: [paired, f"{paired}_low", f"{paired}_high"],
     }
     # What a failed run scores would squeeze the others into a sliver.

@@ -51,7 +51,7 @@ def hyperparameters_table(rows: pd.DataFrame) -> Table:
 
 
 def workloads_table(verdicts: pd.DataFrame, overall: pd.DataFrame, step_costs: dict[str, float]) -> Table:
-    """A row a method and a column a workload, with each column's leader in bold, and the overall score."""
+    """A row per method and a column per workload, with each leader in bold, and the overall score."""
     methods, columns = list(overall["method"]), {}
     for name, rows in verdicts.groupby("workload", sort=False):
         precision, cells = Precision.of_verdicts(rows), {}

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from learnlab.errors import Refusal
 from learnlab.loggers.tensorboard import EventFile
-from learnlab.report.reading import StoredTrial
+from learnlab.report.records import StoredTrial
 
 MAX_RUNS = 2_000
 FILE = "events.out.tfevents.learnlab"

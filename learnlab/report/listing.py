@@ -17,7 +17,7 @@ from learnlab.config.overrides import key_of, spelled, split
 from learnlab.config.plain import Config, YamlLoader, is_setting, leaves
 from learnlab.errors import Refusal
 from learnlab.files import CONF, is_file_target
-from learnlab.report.reading import DAMAGE, KINDS, Found, StoredTrial, checked, find, read_trial
+from learnlab.report.records import DAMAGE, KINDS, Found, StoredTrial, checked, find, read_trial
 from learnlab.runs.sweep import SweepFolder, ranking_metric
 
 OWN_COLUMNS = ("folder", "kind", "started", "status", "step", "steps", "result")

@@ -21,7 +21,7 @@ from learnlab.report.comparison_tables import (
 from learnlab.report.of_stored import StoredBaseline
 from learnlab.report.of_sweep import MAX_KEYS, SweepResult
 from learnlab.report.precision import SCORE_PRECISION, Precision
-from learnlab.report.reading import DAMAGE, Found, StoredTrial, explain, tally
+from learnlab.report.records import DAMAGE, Found, StoredTrial, explain, tally
 from learnlab.report.result import LISTED, Result
 from learnlab.report.section import UNTIMED, Chart, Section
 from learnlab.report.style import Palette

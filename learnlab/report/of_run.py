@@ -10,7 +10,7 @@ from learnlab.report.bands import band, thinned
 from learnlab.report.commands import train_command
 from learnlab.report.curves import draw_run
 from learnlab.report.labels import metric_label
-from learnlab.report.reading import Found, read_trial
+from learnlab.report.records import Found, read_trial
 from learnlab.report.remarks import on_metrics
 from learnlab.report.result import Result
 from learnlab.report.section import UNTIMED, Chart, Section

@@ -8,7 +8,7 @@ from learnlab.report import remarks
 from learnlab.report import scaling_figures as figures
 from learnlab.report import scaling_text as text
 from learnlab.report.commands import command
-from learnlab.report.reading import DAMAGE, Found, explain
+from learnlab.report.records import DAMAGE, Found, explain
 from learnlab.report.result import Result
 from learnlab.report.section import Chart, Section
 from learnlab.report.tables import Table
@@ -51,7 +51,7 @@ class ScalingResult(Result):
 
         add(
             "speedup",
-            "Speed-ups in tokens, with intervals. A triangle is a bound, and a hollow point a forecast.",
+            "Speed-ups in tokens, with confidence intervals. Triangles are bounds, hollow points forecasts.",
             functools.partial(
                 figures.draw_speedups, tables=tables, reference=str(plan.settings.reference), palette=palette
             ),

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from learnlab.config.plain import leaves
-from learnlab.report.reading import Outcome, StoredTrial
+from learnlab.report.records import Outcome, StoredTrial
 from learnlab.report.remarks import failure_word
 from learnlab.studies.measure import Measure
 from learnlab.studies.plan import Method, Plan, Workload

@@ -11,7 +11,7 @@ from learnlab.errors import Refusal
 from learnlab.report.bands import band
 from learnlab.report.commands import train_command
 from learnlab.report.labels import metric_label
-from learnlab.report.reading import Found, StoredTrial, checked, read_trial, tally
+from learnlab.report.records import Found, StoredTrial, checked, read_trial, tally
 from learnlab.report.remarks import on_metrics
 from learnlab.report.result import LISTED, Result
 from learnlab.report.scaling_figures import draw_transfer
@@ -25,6 +25,7 @@ from learnlab.studies.search import LEARNING_RATE
 MAX_BANDS = len(COLOURS)
 MAX_KEYS = 6
 MAX_CHOICES = 24  # of a key whose values are not numbers
+_ON_BANDS = "Lines are means over seeds; bands run from the lowest seed to the highest."
 _WIDTHS = ("model.width", "model.hidden")
 _TESTS = ("test_accuracy", "test_loss", "test_bits_per_byte")
 
@@ -92,7 +93,7 @@ class SweepResult(Result):
             section.tables.append(self.settings_table())
         section.tables.append(self._trials_table()._replace(folded=has_seeds))
         best = self._ranking[:MAX_BANDS]
-        caption = "Lines are means over seeds; bands run from the lowest seed to the highest." * has_seeds
+        caption = _ON_BANDS if has_seeds else ""
         if len(best) < len(self._ranking):
             caption = f"The best {len(best)} of {len(self._ranking):,} settings. {caption}"
         looks = self._looks(best, section.palette)
@@ -107,8 +108,9 @@ class SweepResult(Result):
         frame = self.summary.table.loc[self._ranking, self.keys]
         frame["seeds"] = [tally(self._seeds[setting]) for setting in self._ranking]
         spreads = unless_missing(self._metrics, "std")
+        winners = [] if self._winner is None else [self._winner]
         for name in self._means:
-            shown = [self._winner] * (self._winner is not None) if name in _TESTS else self._ranking
+            shown = winners if name in _TESTS else self._ranking
             frame[name] = self._means.loc[shown, name]
             if name in (self.summary.criterion, "test_accuracy"):
                 frame[f"{name} sd"] = spreads.loc[shown, name]

@@ -10,7 +10,7 @@ from learnlab.config.plain import leaves
 from learnlab.report.bands import band
 from learnlab.report.of_run import RunResult
 from learnlab.report.of_sweep import MAX_BANDS
-from learnlab.report.reading import StoredTrial
+from learnlab.report.records import StoredTrial
 from learnlab.report.result import LISTED, Result
 from learnlab.report.section import Section
 from learnlab.report.tables import Table
@@ -18,7 +18,7 @@ from learnlab.report.tables import Table
 
 def overview(results: Sequence[Result], detail: int) -> Section:
     counts = Counter(result.found.kind for result in results)
-    status = ", ".join(f"{count:,} {kind}{'s' * (count > 1)}" for kind, count in counts.items())
+    status = ", ".join(f"{count:,} {kind}{'s' if count > 1 else ''}" for kind, count in counts.items())
     section = Section("Overview", "folder", status)
     rows = [
         {"folder": result.found.name, "kind": result.found.kind, "status": result.status}

@@ -70,16 +70,15 @@ def on_intervals(settings: Settings) -> str:
     pairs = (
         "all pairs"
         if settings.reference is None
-        else f"the number of methods set against {settings.reference}"
+        else f"the number of methods compared with {settings.reference}"
     )
     paired = f"Differences and ratios are paired, and corrected for {pairs}."
+    intervals = f"{100 * settings.level:g}% confidence intervals over {settings.seeds}"
     if settings.tuning == "each":
-        return (
-            f"{100 * settings.level:g}% intervals over {settings.seeds} repeats, each tuned afresh. {paired}"
-        )
+        return f"{intervals} repeats, each tuned afresh, so they include tuning variance. {paired}"
     return (
-        f"{100 * settings.level:g}% intervals over {settings.seeds} seeds. {paired} Each method was tuned "
-        "once, so a verdict is about its chosen settings: another tuning may give another."
+        f"{intervals} seeds. {paired} Each method was tuned once, so a verdict is about its tuned "
+        "hyperparameters: another search may give another."
     )
 
 
@@ -137,11 +136,11 @@ def on_cost(rows: pd.DataFrame) -> str:
 
 
 def on_power(row: Row, precision: Precision, settings: Settings) -> str:
-    """For a method that was not told apart: what could have been, and what would settle it."""
+    """For a method that has no detectable difference: the detectable effect, and the seeds needed."""
     if row["verdict"] != TIE or pd.isna(row.get("detectable")):
         return ""
     if row["detectable"] == 0:
-        return "Its scores are the same in every repeat as those that it is set against."
+        return "Its scores are the same in every repeat as those that it is compared with."
     size = precision.number(row["detectable"]) + (" points" if precision.scale == 100 else "")
     ratio = row.get("detectable_ratio")
     size = f"difference of {size}" if pd.isna(ratio) else f"ratio of {ratio:.3g}"
@@ -151,7 +150,7 @@ def on_power(row: Row, precision: Precision, settings: Settings) -> str:
     if pd.isna(more := row["more_seeds"]):
         return f"{found} One as small as that seen would take over {MAX_REPEATS:,} repeats."
     total = settings.seeds + more
-    return f"{found} To settle one of the size seen, raise seeds to about {total:.0f} ({more:.0f} more)."
+    return f"{found} To detect one of the size seen, raise seeds to about {total:.0f} ({more:.0f} more)."
 
 
 def on_tuning_gain(row: Row, rows: pd.DataFrame, precision: Precision) -> str:
@@ -243,7 +242,7 @@ def on_versions(plan: Plan) -> list[str]:
     """What was tried in a comparison's folder, and is in none of its tables."""
     present = plan.extent.methods
     lines = [
-        f"{count} versions of {name} were tried here. The intervals do not allow for that choice."
+        f"{count} versions of {name} were tried here. The confidence intervals do not allow for that choice."
         for name, count in plan.versions.items()
         if name in present and count > 1
     ]

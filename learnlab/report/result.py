@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from learnlab.report.analyses import analysis_tables
-from learnlab.report.reading import DAMAGE, Found, StoredTrial, explain, tally
+from learnlab.report.records import DAMAGE, Found, StoredTrial, explain, tally
 from learnlab.report.section import Section
 from learnlab.report.style import Palette
 

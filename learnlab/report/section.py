@@ -10,7 +10,7 @@ from learnlab.report.analyses import Analysed, analysis_folders, read_analysis
 from learnlab.report.axes import AXES
 from learnlab.report.bands import Band
 from learnlab.report.curves import band_columns, draw_bands
-from learnlab.report.reading import DAMAGE, StoredTrial, explain
+from learnlab.report.records import DAMAGE, StoredTrial, explain
 from learnlab.report.style import Canvas, Palette
 from learnlab.report.tables import Table
 

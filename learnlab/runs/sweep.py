@@ -57,7 +57,7 @@ class Summary(NamedTuple):
         return scored.sort_values(list(order), ascending=list(order.values()), kind="stable")
 
     def seed_means(self) -> "pd.DataFrame":
-        """The metrics' means over seeds, a row a setting of the other keys, under its first trial's label.
+        """The metrics' means over seeds, a row per setting of the other keys, under its first trial's label.
 
         A setting with a seed that did not finish has none: its other seeds were the lucky ones.
         """

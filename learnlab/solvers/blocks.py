@@ -25,7 +25,7 @@ class Blocks:
         )
 
     def cut(self, array: Array) -> Array:
-        """An array with one row an example, padded with zeros and cut into the same blocks."""
+        """An array with one row per example, padded with zeros and cut into the same blocks."""
         padded = jnp.pad(array, ((0, math.prod(self._shape) - self.size), (0, 0)))
         return padded.reshape(*self._shape, -1)
 

@@ -80,7 +80,7 @@ class Solver(Declaring, ABC):
         return False
 
     def losses(self, problem: "Fitting", fitted: Any, x: Array, y: Array, scores: Array) -> Array:
-        """One loss an example, from normalized inputs."""
+        """One loss per example, from normalized inputs."""
         return problem.criterion(scores, y)
 
     def problem(self, data: Data, regularizers: tuple[Regularizer, ...], precision: Precision) -> "Fitting":

@@ -50,7 +50,7 @@ class AdaptiveTuning(Tuned):
         return np.array([np.pad(own, (0, size - len(own)), "edge") for own in best])
 
     def gains(self) -> list[float]:
-        """The chosen settings' expected regret, under the surrogate's posterior."""
+        """The chosen hyperparameters' expected regret, under the surrogate's posterior."""
         return [
             stored.gain if (stored := self._stored_whole(search)) else self._modelled(search).expected_gain()
             for search in range(len(self._searches))

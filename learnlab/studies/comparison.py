@@ -25,11 +25,11 @@ from learnlab.studies.growth import changes_since
 from learnlab.studies.halving import Rung, rungs
 from learnlab.studies.measure import Measure, shared_measure
 from learnlab.studies.other_folders import OtherFolders
-from learnlab.studies.plan import UNNAMED, Plan, naming
+from learnlab.studies.plan import UNNAMED, Plan, label_refusals
 from learnlab.studies.random_tuning import RandomTuning
 from learnlab.studies.reuse import Reuse
-from learnlab.studies.scoring import Confirmed, Outcome, tables
 from learnlab.studies.search import Candidate, size
+from learnlab.studies.tables import Confirmed, Outcome, tables
 from learnlab.studies.tuning import Tuned, stages
 from learnlab.training.execution import Work, prepare_jobs
 from learnlab.training.jobs import Job, load_data, make_jobs, reload_data
@@ -54,14 +54,14 @@ class Comparison:
         for workload in plan.workloads:
             entries = []
             for method in workload.methods:
-                with naming(method.name, workload.name):
+                with label_refusals(method.name, workload.name):
                     stored = self.reuse.of(workload, method)
                     entries.append(entry := Entry(plan, folder, workload, method, load, stored))
                     if not stored.is_complete:
                         entry.require_room_for(rungs(plan.settings)[0].divisor)
                         scheduler.plan([job.trial for job in entry.jobs])  # refuses what will not fit
                         self._to_train.append(entry)
-            with naming(None, workload.name):
+            with label_refusals(None, workload.name):
                 jobs = [job for entry in entries for job in entry.jobs]
                 self.measures[workload.name] = shared_measure(workload.metric, jobs)
             self.entries += entries

@@ -89,7 +89,7 @@ class _Suite:
         change = f"the objective goes from {start:.4g} to {end:.4g} in {self.alone.step} steps"
         if not end < 0.9 * start:
             raise Broken(
-                f"{change}. Check the update's sign and `params`, or add a step size under `check:`."
+                f"{change}. Check the update's sign and `params`, or add a learning rate under `check:`."
             )
         return change
 

@@ -1,7 +1,7 @@
 """Successive halving: each rung keeps the best quarter of its candidates, for runs four times as long.
 
 A short run is a whole one, whose schedule decays within it. Stopping a long run early would rank candidates
-while their rates are still high, which favours rates that are too low.
+while their learning rates are still high, which favours ones that are too low.
 """
 
 from typing import NamedTuple

@@ -147,12 +147,14 @@ class Plan(Component):
 
 
 @contextlib.contextmanager
-def naming(method: str | None, workload: str) -> Iterator[None]:
+def label_refusals(method: str | None, workload: str) -> Iterator[None]:
     """Say in a refusal which method and workload it is about."""
     try:
         yield
     except Refusal as refusal:
-        names = [f"for {method}"] * (method is not None) + [f"on {workload}"] * (workload != UNNAMED)
+        names = [] if method is None else [f"for {method}"]
+        if workload != UNNAMED:
+            names.append(f"on {workload}")
         if not names:
             raise
         where = " ".join(names)

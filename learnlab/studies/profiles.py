@@ -15,7 +15,7 @@ MAX_RATIO = 4.0
 
 
 def ratios(repeats: pd.DataFrame, cost: str) -> pd.DataFrame:
-    """A row for each workload and repeat, and a column a method. Infinite where the target was missed."""
+    """A row for each workload and repeat, and a column per method. Infinite where the target was missed."""
     costs = repeats.pivot(index=["workload", "repeat"], columns="method", values=cost)
     costs = costs[repeats["method"].unique()].astype(float)
     least = costs.min(axis="columns")
@@ -33,12 +33,12 @@ def step_costs(timings: pd.DataFrame | None) -> dict[str, float]:
 
 
 def overall_table(repeats: pd.DataFrame, settings: Settings) -> pd.DataFrame:
-    """A row a method, the best first, from the cost in which the runs are equal."""
+    """A row per method, the best first, from the cost in which the runs are equal."""
     cost = "seconds_to_target" if settings.seconds else "grad_evals_to_target"
     points = ((MAX_RATIO - ratios(repeats, cost)) / (MAX_RATIO - 1)).clip(lower=0)
     scores = points.groupby("repeat").mean()
     diverged = set(repeats["method"][repeats["diverged"]])
-    # Hits and misses can agree by luck. A ratio that is greater by 1 on one workload is the step assumed.
+    # Hits and misses can agree by chance. A ratio that is greater by 1 on one workload is the step assumed.
     resolution = 1 / ((MAX_RATIO - 1) * repeats["workload"].nunique())
     failed = repeats["diverged"] | repeats["collapsed"]
     failures = failed.groupby([repeats["repeat"], repeats["method"]]).any().unstack()

@@ -72,7 +72,7 @@ def paired_table(
     least_log_deviation: float = 0.0,
     failures: pd.DataFrame | None = None,
 ) -> pd.DataFrame:
-    """`scores` has a column a method and a row a repeat. Returns a row a method, the best mean first.
+    """`scores` has a column per method and a row per repeat. Returns a row per method, the best mean first.
 
     Differences are from `reference`, or else from the leader. The leader is picked from these same scores,
     so the intervals of the differences are then widened (Bonferroni) for every pair of methods; with a
@@ -83,8 +83,8 @@ def paired_table(
     first kind. A method with either comes after all that have none, and never leads or is better. A failed
     run also widens the interval, which must not shield its method: see `_without_shelter`.
 
-    Scores that move in steps of `resolution` can agree by luck, so a difference is taken to vary at least as
-    two roundings do. The logarithm of a ratio is taken to vary by `least_log_deviation` at least.
+    Scores that move in steps of `resolution` can agree by chance, so a difference is taken to vary at least
+    as two roundings do. The logarithm of a ratio is taken to vary by `least_log_deviation` at least.
     """
     sign = 1 if higher_is_better else -1
     means = (sign * scores.mean(skipna=False)).fillna(-np.inf)

@@ -9,7 +9,7 @@ import pandas as pd
 
 from learnlab.analysis.results import TEXT_SEPARATOR, Evaluation
 from learnlab.report.tables import is_share
-from learnlab.terminal.closing import SHOWN_TRIALS, print_table
+from learnlab.terminal.results import SHOWN_TRIALS, print_table
 
 
 def print_evaluation(evaluation: Evaluation) -> None:

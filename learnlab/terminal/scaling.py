@@ -11,7 +11,7 @@ from learnlab.report import remarks, scaling_text
 from learnlab.studies.plan import Plan
 from learnlab.studies.scaling.folder import ScalingTables
 from learnlab.studies.scaling.study import Cost, Scaling
-from learnlab.terminal.closing import print_table
+from learnlab.terminal.results import print_table
 
 # For the estimate of the time.
 CORE_FLOPS, UNKNOWN_PEAK, UTILIZATION = 2e10, 1e14, 0.3

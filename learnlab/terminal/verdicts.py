@@ -19,7 +19,7 @@ from learnlab.studies.folder import Tables, stored_methods
 from learnlab.studies.measure import Measure
 from learnlab.studies.plan import UNNAMED, Plan, Settings, Workload
 from learnlab.studies.profiles import step_costs
-from learnlab.terminal.closing import print_table
+from learnlab.terminal.results import print_table
 
 _OPTIONAL = ("tuning gain", "step time")
 
@@ -31,9 +31,9 @@ def announcement(comparison: Comparison) -> str:
     size = f"on {len(plan.workloads)} workloads" if others else f"of {cost} each"
     search = remarks.on_search(settings)
     protocol = (
-        f"{settings.seeds} repeats of {search}, each with the chosen one on a fresh seed"
+        f"{settings.seeds} repeats of {search}, each with the best one on a fresh seed"
         if settings.tuning == "each"
-        else f"{search}, and the chosen one on {settings.seeds} fresh seeds"
+        else f"{search}, and the best one on {settings.seeds} fresh seeds"
     )
     lines = [f"{trials} trials {size}. For each of {len(first.methods)} methods: a pilot, then {protocol}."]
     if stored and comparison.reuse.results:
@@ -124,7 +124,8 @@ def _expected(rows: pd.DataFrame, name: str, precision: Precision) -> str:
         return ""
     sizes = sorted({max(1, budget // 4), budget // 2, budget})
     scores = [
-        precision.number(rows["expected"].iloc[size - 1]) + "%" * (precision.scale == 100) for size in sizes
+        precision.number(rows["expected"].iloc[size - 1]) + ("%" if precision.scale == 100 else "")
+        for size in sizes
     ]
     return f"Best {name} with {', '.join(map(str, sizes))} candidates: {', '.join(scores)}"
 

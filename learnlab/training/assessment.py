@@ -22,11 +22,11 @@ from learnlab.training.trivial import Trivial, regression_errors
 # A run has diverged, though finite, if it ends at this multiple of its start; or at the second, and is no
 # better than the trivial predictor. Growth ends no run early: accelerated methods come back from very far.
 GROWTH, USELESS_GROWTH = 10, 2
-LARGE, LARGE_INPUT = 1e3, 1e2  # targets and inputs beyond these defeat the usual step sizes
+LARGE, LARGE_INPUT = 1e3, 1e2  # targets and inputs beyond these defeat the usual learning rates
 
 RELAPSE = 0.05  # the share by which an earlier objective must be lower; less may be noise
 RARE_CLASSES = (
-    "Its loss is lower, so its scores do tell the classes apart; but the others are too rare to be the "
+    "Its loss is lower, so its logits do tell the classes apart; but the others are too rare to be the "
     "likeliest answer. Use `Run.scores` with a threshold of your own."
 )
 

@@ -24,7 +24,7 @@ def follow() -> None:
         try:
             jobs = make_jobs([Request(Path(), config, []) for config in configs], load)
             if jobs[0].checksums != checksums:
-                raise Refusal("This host's data or code differs from the leader's. Give each host the same.")
+                raise Refusal("This host's data or code differs from host 0's. Give each host the same.")
         except Refusal as error:
             refusal = error
         if not multihost.failing(refusal is not None):

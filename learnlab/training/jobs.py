@@ -52,7 +52,7 @@ def watch_of(
         if monitor.fills("score") and not (isinstance(problem, OnExamples) and len(problem.sizes) > 1):
             raise Refusal(f"{name} scores predictions on validation or test examples, and this run has none.")
         if monitor.fills("score") and schema and schema.next_token:
-            raise Refusal(f"{name} takes all of a split's scores at once, and a text has too many.")
+            raise Refusal(f"{name} takes all of a split's logits at once, and a text has too many.")
         if monitor.fills("measure") and schema and not isinstance(problem, EmpiricalRisk):
             raise Refusal(f"{name} looks into training, and this model's solver fits in one step.")
     monitors = tuple(monitor.prepare(problem, budget) for monitor in monitors)
@@ -94,7 +94,7 @@ class Job(NamedTuple):
         return None if stored == self.code_checksums else changed_code(stored, self.request.config)
 
     def resolved(self) -> dict[str, Any]:
-        """The number that each `auto` of the optimizer and the schedule came to, and a limited rate."""
+        """The value of each `auto` of the optimizer and the schedule, and any limited learning rate."""
         optimizer = self.trial.parts.optimizer
         optimizer = optimizer.inner if isinstance(optimizer, ForPosterior | UnderMup) else optimizer
         config, rate = self.request.config, getattr(optimizer, "lr", None)

@@ -20,7 +20,7 @@ from learnlab.problems.constant import is_constant
 from learnlab.problems.risk import EmpiricalRisk
 from learnlab.runs.checkpoints import Owner
 from learnlab.runs.folder import RunFolder
-from learnlab.runs.restoring import blank_network
+from learnlab.runs.saved_model import blank_network
 from learnlab.training.assessment import assess, errors_in_users_units, has_grown, likely_cause
 from learnlab.training.failure import Failure
 from learnlab.training.jobs import Job

@@ -1,4 +1,4 @@
-"""A run's size and speed: its parameters, FLOPs, tokens a second and model FLOPs utilization (MFU).
+"""A run's size and speed: its parameters, FLOPs, tokens per second and model FLOPs utilization (MFU).
 
 FLOPs are the model's, as in the PaLM paper: three times the forward pass's matrix multiplications for each
 gradient, with attention counted as if it were not causal. Rematerialization and the optimizer add nothing.

@@ -8,7 +8,7 @@ from typing import Any
 
 import yaml
 
-from learnlab.config.defaults import SETTLED
+from learnlab.config.defaults import RESOLVED_KEYS
 from learnlab.config.overrides import typed_keys
 from learnlab.config.plain import Config, YamlLoader, leaves
 from learnlab.config.setup import Given, Setup, Solved
@@ -133,7 +133,7 @@ def _set_in_own_yaml(config: Config) -> set[str]:
     """Hydra keeps no value's source, but one that conf/ never gives its key must be the user's."""
     shipped = _shipped_values()
     return {key for key, value in leaves(config) if key in shipped and value not in shipped[key]} - set(
-        SETTLED
+        RESOLVED_KEYS
     )
 
 

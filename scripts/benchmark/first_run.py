@@ -17,7 +17,7 @@ from processes import median_and_range, timed
 OPTIMUM, GAP, REPEATS = 0.360625508851, 1e-8, 5
 OURS = """
 import runpy, sys, time
-from learnlab.report.drawing import start_process
+from learnlab.report.curves_process import start_process
 start_process()
 import flax.nnx, hydra, jax, optax, orbax.checkpoint, learnlab.training.execution
 began, folder = time.perf_counter(), sys.argv[1]

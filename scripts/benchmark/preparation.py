@@ -11,7 +11,7 @@ from hydra.types import RunMode
 from workload import BATCH, Workload
 
 from learnlab.config.arguments import parse_arguments
-from learnlab.config.composing import run_request
+from learnlab.config.composition import run_request
 from learnlab.data.normalization import raw_inputs
 from learnlab.engine.loader import BatchSampler
 from learnlab.engine.step import StepFunctions

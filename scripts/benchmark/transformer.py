@@ -34,7 +34,7 @@ def write_work(folder: Path, overrides: list[str]) -> None:
     import jax
 
     from learnlab.config.arguments import parse_arguments
-    from learnlab.config.composing import run_request
+    from learnlab.config.composition import run_request
     from learnlab.engine.loader import BatchSampler
     from learnlab.engine.sharding import named
     from learnlab.training.jobs import make_jobs

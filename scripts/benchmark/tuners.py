@@ -23,7 +23,7 @@ import numpy as np
 import pandas as pd
 import scipy
 
-from learnlab.api.comparing import planned
+from learnlab.api.compare import planned
 from learnlab.config.arguments import parse_arguments
 from learnlab.engine.device import compilation_cache
 from learnlab.engine.group import TrialGroup

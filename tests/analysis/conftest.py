@@ -4,7 +4,7 @@ import itertools
 import pytest
 
 import learnlab
-from learnlab.api import evaluating
+from learnlab.api import evaluate as eval_api
 from learnlab.report import curves
 
 
@@ -45,7 +45,7 @@ def evaluate(tmp_path, monkeypatch):
         options.setdefault("output", tmp_path / f"eval{next(numbers)}")
         with monkeypatch.context() as patch:
             if not draw:
-                patch.setattr(evaluating, "draw", lambda *args: None)
+                patch.setattr(eval_api, "draw", lambda *args: None)
             return learnlab.evaluate(subject, line.split(), quiet=True, **options)
 
     return run

@@ -13,7 +13,7 @@ from support import SMALL, at_full_speed, command, process
 
 import learnlab
 from learnlab.config.arguments import parse_arguments
-from learnlab.config.composing import grid, plain, sweep_requests, task_overrides
+from learnlab.config.composition import grid, plain, sweep_requests, task_overrides
 from learnlab.config.defaults import resolve_defaults
 from learnlab.config.setup import parse
 from learnlab.files import CONF, write_table

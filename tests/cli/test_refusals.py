@@ -30,7 +30,7 @@ CASES = {
     "seed=-1": "seed=-1",
     "model.hidden=[8,0]": r"model\.hidden",
     "model=cnn model.channels=[2,2,2,2]": "too many to halve",
-    "schedule=cosine": "sets its own step sizes",
+    "schedule=cosine": "sets its own learning rate schedule",
     "loss=logistic": "needs two classes",
     "dataset=quadratic model=mlp": "Leave model and loss unset",
     "optimizer=nesterov optimizer.mu=100": "exceeds L",

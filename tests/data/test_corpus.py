@@ -12,7 +12,7 @@ from learnlab import memory
 from learnlab.contracts.types import NO_CLASS
 from learnlab.data.builtin import shakespeare
 from learnlab.data.records import Records
-from learnlab.data.tokens import reading, store
+from learnlab.data.tokens import documents, store
 from learnlab.data.tokens.corpus import Corpus
 from learnlab.data.tokens.tokenizers import Tokenizer
 from learnlab.errors import Refusal
@@ -58,7 +58,7 @@ def test_every_token_is_a_target_once_in_order_and_follows_its_input(stream, tok
 @pytest.mark.parametrize("tokenizer", ["characters", "bytes"])
 def test_a_file_as_people_save_it_gives_the_same_tokens(tokenizer, monkeypatch):
     expected = load(tokenizer=tokenizer).checksum
-    monkeypatch.setattr(reading, "PIECE", 50)
+    monkeypatch.setattr(documents, "CHUNK", 50)
     half = TEXT.index("\n", 500)
     files = {
         "windows.txt": (TEXT.replace("\n", "\r\n").encode("utf-8-sig"), {}),
@@ -127,7 +127,7 @@ def test_a_tokenizer_file_gives_the_whole_texts_tokens_though_it_asks_to_truncat
     expected = Tokenizer(tokenizer=Path("whole.json").read_text())(TEXT).tolist()
     assert expected.count(257) == TEXT.count(" to")
     write_tokenizer("tokenizer.json", truncation={"max_length": 5, "strategy": "LongestFirst", "stride": 0})
-    monkeypatch.setattr(reading, "PIECE", 64)
+    monkeypatch.setattr(documents, "CHUNK", 64)
     data = load(tokenizer="tokenizer.json", validation=0.0, test=0.0)
     y = data.splits.train.y
     assert y[y != NO_CLASS].tolist() == expected[1:]

@@ -50,10 +50,10 @@ def test_a_batch_of_all_examples_has_the_objective_as_its_loss_and_streaming_cha
         (f"{TAGGING} model=mlp", "model=mlp needs inputs that are real numbers"),
         (f"{TAGGING} regularizer=noise", "regularizer=noise needs inputs that are real numbers"),
         (f"--config-dir {TUTORIAL} dataset=repeats model=svm", "model=svm needs inputs that are real"),
-        (f"{OWN} dataset=arrays dataset.labels=one_hot", "needs one target an example, and these have 10"),
+        (f"{OWN} dataset=arrays dataset.labels=one_hot", "needs one target per example, and these have 10"),
         (f"{OWN} dataset=arrays dataset.labels=deep", r"targets have shape \(1797, 1, 1\)"),
         (f"{OWN} dataset=arrays dataset.labels=few", "1,797 inputs and 1,796 targets"),
-        (f"{OWN} model=own model.kind=narrow", r"returns scores of shape \(2, 8\). The loss needs \(2, 10\)"),
+        (f"{OWN} model=own model.kind=narrow", r"returns logits of shape \(2, 8\). The loss needs \(2, 10\)"),
         (f"{OWN} dataset=least_squares loss._target_=own_parts.Broadcasting", r"returns shape \(2, 2\)"),
     ],
 )

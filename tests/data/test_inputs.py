@@ -25,7 +25,7 @@ def test_forms_of_the_same_images(inputs):
     ("inputs", "message"),
     [
         (PIXELS * 15, "from 0 to 16"),
-        (PIXELS[0], "one row an example"),
+        (PIXELS[0], "one row per example"),
         ([[0, 0, 0, 0], [0, np.nan, 0, 0]], "Example 2"),
         ([["a"] * 4], "must be numbers"),
     ],

@@ -12,8 +12,8 @@ from support import SMALL, assert_identical, flat, trial_of
 
 import learnlab
 from learnlab import memory
-from learnlab.api import launching
-from learnlab.config.composing import requests_gpu
+from learnlab.api import launch
+from learnlab.config.composition import requests_gpu
 from learnlab.engine import compile as chunks
 from learnlab.engine import device, multihost, scheduler
 from learnlab.engine.compile import compiler_options, program
@@ -188,7 +188,7 @@ def test_a_job_that_was_meant_for_a_gpu_does_not_train_on_a_cpu_in_silence(
     monkeypatch.delenv("JAX_PLATFORMS", raising=False)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")  # as submitit_local leaves it
     with pytest.raises(Refusal, match="JAX finds none"):
-        launching._job(tmp_path, None, True, ["2", "5"], OmegaConf.create({"job": 3}))
+        launch._job(tmp_path, None, True, ["2", "5"], OmegaConf.create({"job": 3}))
     assert multihost.os.environ["CUDA_VISIBLE_DEVICES"] == "5"
     monkeypatch.setenv("SLURM_GPUS_ON_NODE", "1")
     train("dataset=quadratic train.steps=2")

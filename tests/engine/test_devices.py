@@ -147,4 +147,4 @@ def test_a_host_with_other_data_is_refused(tmp_path):
     )
     assert (one, other) == (2, 2), first + second
     assert "Host 1 lacks" in first
-    assert "differs from the leader's" in second
+    assert "differs from host 0's" in second

@@ -3,7 +3,7 @@
 import pytest
 from support import options
 
-from learnlab.api.checking import findings
+from learnlab.api.check import findings
 from learnlab.config.arguments import parse_arguments
 
 

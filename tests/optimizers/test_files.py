@@ -20,7 +20,7 @@ from support import (
 
 import learnlab
 from learnlab.config.arguments import parse_arguments
-from learnlab.config.composing import plain
+from learnlab.config.composition import plain
 from learnlab.errors import Refusal
 from learnlab.studies.search import search_space
 

@@ -7,7 +7,7 @@ from support import SMALL, flat
 
 import learnlab
 from learnlab.config.arguments import parse_arguments
-from learnlab.config.composing import run_request
+from learnlab.config.composition import run_request
 from learnlab.optimizers.first_order.by_name import factories
 from learnlab.training.execution import prepare
 

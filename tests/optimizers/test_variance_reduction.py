@@ -158,10 +158,10 @@ def test_a_full_batch_is_gradient_descent(cls):
 def test_sdca_keeps_its_invariant():
     rig = Rig(Sdca, X, CLASSES, 0.07, 0.3, batch_size=2)
     w = rig.run(PAIRS)
-    close(w, (X.T @ rig.state.alpha.settled()).ravel() / (0.07 * 5), 1e-13)
+    close(w, (X.T @ rig.state.alpha.merged_entries()).ravel() / (0.07 * 5), 1e-13)
     rig = Rig(Sdca, X, CLASSES, 0.07, 0.3, batch_size=2, model=NET)
     w = rig.run(BLOCKS * 3)
-    close(w, flat(jax.tree.map(lambda a: a.mean(axis=0), rig.state.alpha.settled())) / 0.07, 1e-13)
+    close(w, flat(jax.tree.map(lambda a: a.mean(axis=0), rig.state.alpha.merged_entries())) / 0.07, 1e-13)
 
 
 @pytest.mark.parametrize("batch_size", [1, 2, 5])
@@ -172,7 +172,7 @@ def test_sdca_contracts_in_expectation(batch_size):
     rig = Rig(Sdca, X, y, lam, lr, batch_size)
 
     def potential(state):
-        excess = np.asarray(state.alpha.settled())[:, 0] + (X @ best - y)
+        excess = np.asarray(state.alpha.merged_entries())[:, 0] + (X @ best - y)
         return lam / 2 * np.sum((flat(state.w) - best) ** 2) + np.mean(excess**2 * (X**2).sum(axis=1)) / (
             2 * longest
         )

@@ -7,7 +7,7 @@ from html.parser import HTMLParser
 import pytest
 
 from learnlab.config.plain import Request
-from learnlab.report.building import write_report
+from learnlab.report.builder import write_report
 from learnlab.runs.folder import RunFolder
 from learnlab.runs.sweep import SweepFolder
 

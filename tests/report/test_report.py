@@ -20,7 +20,7 @@ from learnlab.report.commands import eval_command, train_command
 from learnlab.report.comparison_figures import trend
 from learnlab.report.of_sweep import SweepResult
 from learnlab.report.precision import Precision
-from learnlab.report.reading import Found, read_trial
+from learnlab.report.records import Found, read_trial
 from learnlab.report.sensitivity import sensitivity
 from learnlab.report.style import Palette
 

@@ -14,7 +14,7 @@ import learnlab
 from learnlab.cli import predict, report
 from learnlab.errors import Refusal
 from learnlab.files import CONF
-from learnlab.report import building, curves, sweep_curves
+from learnlab.report import builder, curves, sweep_curves
 
 pytestmark = pytest.mark.long
 
@@ -65,7 +65,7 @@ def predicted(folder, run):
 def reported(folder, run):
     sections = []
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(building, "write_page", lambda title, own, destination: sections.extend(own))
+        patch.setattr(builder, "write_page", lambda title, own, destination, panels: sections.extend(own))
         task(report, run=str(folder), output="paper")
     charts = [chart.draw.keywords for section in sections for chart in section.charts if chart.draw]
     frames = [table.frame for section in sections for table in section.tables]

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import learnlab
-from learnlab.api.comparing import planned
+from learnlab.api.compare import planned
 from learnlab.config.arguments import parse_arguments
 from learnlab.errors import Refusal
 from learnlab.studies.bayesian import Observed, Search, first_round

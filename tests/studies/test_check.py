@@ -7,7 +7,7 @@ import pytest
 from support import TUTORIAL, command, flat, trial_of
 
 import learnlab
-from learnlab.api.checking import findings
+from learnlab.api.check import findings
 from learnlab.config.arguments import parse_arguments
 from learnlab.errors import Refusal
 

@@ -12,12 +12,12 @@ import yaml
 from support import LEARNLAB, contents, options
 
 import learnlab
-from learnlab.api import comparing
+from learnlab.api.compare import planned
 from learnlab.config.arguments import parse_arguments
 from learnlab.errors import Refusal
 from learnlab.files import CONF
 from learnlab.report import remarks
-from learnlab.report.building import write_report
+from learnlab.report.builder import write_report
 from learnlab.report.style import COLOURS
 
 pytestmark = pytest.mark.long
@@ -47,7 +47,7 @@ def compare(*args):
 def checked(overrides):
     """The comparison, with nothing trained."""
     arguments = parse_arguments(overrides)
-    return comparing.planned(arguments.compose("compare", arguments.overrides))
+    return planned(arguments.compose("compare", arguments.overrides))
 
 
 def runs(folder):

@@ -17,7 +17,7 @@ import yaml
 from support import LEARNLAB, command, process
 
 import learnlab
-from learnlab.api.comparing import planned
+from learnlab.api.compare import planned
 from learnlab.config.arguments import parse_arguments
 from learnlab.data.builtin.digits import Digits
 from learnlab.data.synthetic.teacher import Teacher

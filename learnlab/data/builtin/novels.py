@@ -12,7 +12,7 @@ from typing import Any, ClassVar
 from learnlab.cache import entries
 from learnlab.data.builtin.download import download
 from learnlab.data.builtin.official import refuse_download
-from learnlab.data.tokens.reading import Text
+from learnlab.data.tokens.documents import Text
 from learnlab.data.tokens.texts import TokenizedText
 from learnlab.errors import Refusal
 from learnlab.files import cache_folder, data_folder

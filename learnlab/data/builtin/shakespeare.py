@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any, ClassVar
 
 from learnlab.data.builtin.official import OfficialFiles
-from learnlab.data.tokens.reading import Text
+from learnlab.data.tokens.documents import Text
 from learnlab.data.tokens.texts import TokenizedText
 
 # As TFDS lists them. Its builder takes a second to import.

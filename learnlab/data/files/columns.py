@@ -12,7 +12,7 @@ from learnlab.data.causes import refuse_later
 from learnlab.data.files import dates, numerals
 from learnlab.data.files.labels import FEW, warn_of_twins
 from learnlab.data.files.table import TextTable
-from learnlab.data.reading import listed
+from learnlab.data.reader import listed
 from learnlab.errors import Refusal
 
 log = logging.getLogger(__name__)

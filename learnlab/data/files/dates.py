@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from learnlab.data.files.numerals import ABSENT
-from learnlab.data.reading import DateOrder
+from learnlab.data.reader import DateOrder
 
 Cycle = Literal["day", "week", "year"]
 DAY, YEAR = 86_400, 365.2425 * 86_400

@@ -12,7 +12,7 @@ import pandas as pd
 from learnlab.data.files.layout import read_table
 from learnlab.data.files.numerals import LARGEST
 from learnlab.data.files.table import TextTable, spelled
-from learnlab.data.reading import Reading, format_suffix, listed
+from learnlab.data.reader import Reading, format_suffix, listed
 from learnlab.errors import Refusal
 
 TYPED_SUFFIXES = (".arff", ".parquet", ".pq")

@@ -16,7 +16,7 @@ from learnlab.data.dataset import Stored
 from learnlab.data.files.images import DEEP, SUFFIXES, is_deep, opened, read_images, upright_size
 from learnlab.data.files.user import UserFiles
 from learnlab.data.folders import is_users_own, user_files
-from learnlab.data.reading import Reading, listed
+from learnlab.data.reader import Reading, listed
 from learnlab.data.records import Records
 from learnlab.errors import Refusal
 from learnlab.settings import Auto, Count

@@ -8,7 +8,7 @@ from typing import Literal
 
 import numpy as np
 
-from learnlab.data.reading import folded, listed
+from learnlab.data.reader import folded, listed
 from learnlab.errors import Refusal
 
 log = logging.getLogger(__name__)

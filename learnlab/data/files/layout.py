@@ -15,7 +15,7 @@ import numpy as np
 from learnlab.data.causes import refuse_later
 from learnlab.data.files import dates, numerals
 from learnlab.data.files.table import TextTable, or_skip
-from learnlab.data.reading import Reading, folded, listed, shown
+from learnlab.data.reader import Reading, folded, listed, shown
 from learnlab.errors import Refusal
 
 log = logging.getLogger(__name__)
@@ -67,7 +67,9 @@ def read_table(
     cells = np.array([row.cells for row in body], object)
     header = first.cells if named else [""] * len(first.cells)
     kept = [i for i, name in enumerate(header) if name or any(cells[:, i])]
-    own = tuple(header[i] or f"{'column ' * named}{number}" for number, i in enumerate(kept, 1))
+    own = tuple(
+        header[i] or (f"column {number}" if named else str(number)) for number, i in enumerate(kept, 1)
+    )
     if twice := [name for name, count in Counter(own).items() if count > 1]:
         raise Refusal(
             f"{path}, line {first.line}: two columns are named {listed(twice)}. Rename one or, if this line "
@@ -247,7 +249,7 @@ def _of_one_width(path: Path, first: Row, body: list[Row], reading: Reading) -> 
         cells[:] = (cells + [""] * width)[:width]
     if not ragged:
         return body
-    line, more = min(ragged), f" {len(ragged) - 1:,} more rows differ too." * (len(ragged) > 1)
+    line, more = min(ragged), f" {len(ragged) - 1:,} more rows differ too." if len(ragged) > 1 else ""
     message = (
         f"{path}, line {line}, has {ragged[line]} cells, and line {first.line} has {width}.{more} Put quotes "
         f"round a cell that holds the separator, check {reading.key('separator')} and "

@@ -16,7 +16,7 @@ from learnlab.data.files.copies import copied_rows
 from learnlab.data.files.numerals import LARGEST
 from learnlab.data.files.user import UserFiles
 from learnlab.data.normalization import Normalization
-from learnlab.data.reading import Reading, shown
+from learnlab.data.reader import Reading, shown
 from learnlab.data.sparse import SparseMatrix, Sparsity, is_sparse_better, stored_bytes
 from learnlab.errors import Refusal
 from learnlab.settings import Auto, Count
@@ -152,7 +152,7 @@ def _blocks(path: Path, reading: Reading) -> Iterator[dict[int, str]]:
         if text := line.partition("#")[0].strip():
             text = text if text.isascii() else " ".join(text.split())
             unlabelled = reading.role == "predict" and ":" in text.split(maxsplit=1)[0]
-            lines[number], size = "0 " * unlabelled + text, size + len(text) + 100
+            lines[number], size = f"0 {text}" if unlabelled else text, size + len(text) + 100
         if size > BLOCK_CHARACTERS:
             yield lines
             lines, size = {}, 0

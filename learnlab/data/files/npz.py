@@ -14,7 +14,7 @@ from learnlab.data.dataset import Encoding, Stored
 from learnlab.data.files.copies import copied_rows
 from learnlab.data.files.numerals import LARGEST
 from learnlab.data.files.user import UserFiles
-from learnlab.data.reading import Reading, listed
+from learnlab.data.reader import Reading, listed
 from learnlab.data.sparse import SparseMatrix, is_sparse, stored_bytes
 from learnlab.errors import Refusal
 
@@ -132,7 +132,7 @@ def _sparse_matrix(path: Path, shape: np.ndarray, reading: Reading) -> SparseMat
 
     if shape.shape != (2,) or not shape.all():
         raise Refusal(
-            f"{path} holds a sparse array of shape {tuple(shape.tolist())}. It needs a row an example."
+            f"{path} holds a sparse array of shape {tuple(shape.tolist())}. It needs a row per example."
         )
     what = f"{path}: {shape[0]:,} rows of {shape[1]:,} features"
     reading.require_room_for_arrays(stored_bytes(int(shape[0]), 0, 8) + 8 * int(shape[1]), what)

@@ -12,7 +12,7 @@ import pandas as pd
 
 from learnlab.data.causes import refuse_later
 from learnlab.data.files import dates, numerals, units
-from learnlab.data.reading import DateOrder, Reading, folded, listed, shown
+from learnlab.data.reader import DateOrder, Reading, folded, listed, shown
 from learnlab.errors import Refusal, suggest
 
 log = logging.getLogger(__name__)

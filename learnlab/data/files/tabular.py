@@ -22,7 +22,7 @@ from learnlab.data.files.layout import TARGET_NAMES
 from learnlab.data.files.table import TextTable
 from learnlab.data.files.units import find_unit
 from learnlab.data.files.user import UserTables, warn_of_filling
-from learnlab.data.reading import DateOrder, Decimal, Missing, Names, Reading, as_tuple, folded, listed, shown
+from learnlab.data.reader import DateOrder, Decimal, Missing, Names, Reading, as_tuple, folded, listed, shown
 from learnlab.data.sparse import Sparsity, is_sparse_better, stored_bytes
 from learnlab.errors import Refusal
 

@@ -24,7 +24,7 @@ from learnlab.data.files.layout import SAMPLE, read_table
 from learnlab.data.files.table import TextTable
 from learnlab.data.files.user import UserTables
 from learnlab.data.normalization import Normalization
-from learnlab.data.reading import Reading, folded, format_suffix
+from learnlab.data.reader import Reading, folded, format_suffix
 from learnlab.data.sparse import Sparsity, is_sparse_better, stored_bytes
 from learnlab.errors import Refusal
 from learnlab.settings import Count

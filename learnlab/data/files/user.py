@@ -19,13 +19,13 @@ from learnlab.data.files import numerals
 from learnlab.data.files.labels import Task, class_labels, infer_task, lacks_label
 from learnlab.data.files.layout import TARGET_NAMES
 from learnlab.data.files.table import TextTable
-from learnlab.data.reading import MAX_GB, Header, Missing, Names, Reading, Rules, Separator, as_tuple, listed
+from learnlab.data.reader import MAX_GB, Header, Missing, Names, Reading, Rules, Separator, as_tuple, listed
 from learnlab.errors import Refusal
 from learnlab.settings import Auto, Count, Positive
 
 log = logging.getLogger(__name__)
 
-LARGE_TARGET = 100  # default step sizes suit targets of about 1
+LARGE_TARGET = 100  # default learning rates suit targets of about 1
 
 
 class UserFiles(Dataset):

@@ -5,8 +5,8 @@ import re
 from pathlib import Path
 
 from learnlab.data.folders import user_files
-from learnlab.data.reading import format_suffix, listed
-from learnlab.data.tokens.reading import JSON_SUFFIXES, Text
+from learnlab.data.reader import format_suffix, listed
+from learnlab.data.tokens.documents import JSON_SUFFIXES, Text
 from learnlab.data.tokens.split_names import named_splits
 from learnlab.data.tokens.texts import TokenizedText
 from learnlab.errors import Refusal

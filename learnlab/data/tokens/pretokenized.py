@@ -15,7 +15,7 @@ import pydantic
 
 from learnlab.data.dataset import Data
 from learnlab.data.folders import user_files
-from learnlab.data.reading import listed
+from learnlab.data.reader import listed
 from learnlab.data.tokens.shards import TokenFiles, open_shard
 from learnlab.data.tokens.split_names import named_splits
 from learnlab.data.tokens.store import cut_points

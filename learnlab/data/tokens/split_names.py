@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from learnlab.data.reading import OPENERS, listed
+from learnlab.data.reader import OPENERS, listed
 from learnlab.errors import Refusal
 
 _SPLIT_WORDS = {

@@ -18,8 +18,8 @@ from typing import NamedTuple
 import numpy as np
 
 from learnlab.cache import entries
-from learnlab.data.reading import listed
-from learnlab.data.tokens.reading import PIECE, Text
+from learnlab.data.reader import listed
+from learnlab.data.tokens.documents import CHUNK, Text
 from learnlab.data.tokens.tokenizers import Tokenizer, require_little_lost
 from learnlab.errors import Refusal
 from learnlab.files import cache_folder
@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 
 VERIFIED_BYTES = 2**28  # an entry up to this size is checked whole each time that it is opened
 SLOW_BYTES = 2**24  # tokenizing more than this is announced
-BATCH_CHARACTERS = PIECE * min(32, 2 * (os.cpu_count() or 1))  # tokenized at once
+BATCH_CHARACTERS = CHUNK * min(32, 2 * (os.cpu_count() or 1))  # tokenized at once
 SPLITS = ("train", "val", "test")
 _REST_OF_WORD = re.compile(r"\S{0,64}")
 
@@ -120,7 +120,7 @@ def _survey(text: Text, lists_characters: bool) -> _Survey:
 def _labelled_pieces(
     text: Text, cuts: tuple[int, int], whole_words: bool
 ) -> Iterator[tuple[str, str | None]]:
-    """Each piece with its split, in the order of the splits."""
+    """Each chunk with its split, in the order of the splits."""
     split, position = 0, 0
     for piece in text.pieces(text.train):
         while split < 2 and position + len(content := _utf8(piece)) > cuts[split]:
@@ -142,7 +142,7 @@ def _labelled_pieces(
 def _encoded(
     pieces: Iterator[tuple[str, str | None]], tokenizer: Tokenizer
 ) -> Iterator[tuple[str, str | None, np.ndarray]]:
-    """Add each piece's ids. A thread tokenizes one batch on all cores, while the last one is written."""
+    """Add each chunk's ids. A thread tokenizes one batch on all cores, while the last one is written."""
 
     def encode_next() -> list[tuple[str, str | None, np.ndarray]]:
         batch, characters = [], 0

@@ -12,8 +12,8 @@ from dataclasses import replace
 from typing import Any, Self
 
 from learnlab.data.dataset import Data, TextSize
-from learnlab.data.reading import Rules
-from learnlab.data.tokens.reading import Text
+from learnlab.data.reader import Rules
+from learnlab.data.tokens.documents import Text
 from learnlab.data.tokens.store import SPLITS, Tokens, cut_points, tokenized
 from learnlab.data.tokens.tokenizers import Tokenizer, require_little_lost, tokenizer_file
 from learnlab.data.tokens.windows import Windows

@@ -12,7 +12,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from learnlab.data.dataset import Encoding
-from learnlab.data.reading import Reading, shown
+from learnlab.data.reader import Reading, shown
 from learnlab.errors import Refusal
 from learnlab.hub import extra, hub_file
 
@@ -146,7 +146,7 @@ class _Parsed(NamedTuple):
 def _parsed(text: str) -> _Parsed:
     library = extra("tokenizers", KEY)
     try:
-        # Many files ask for these two, which would cut each piece of the text to a sentence.
+        # Many files ask for these two, which would cut each chunk of the text to a sentence.
         content = json.loads(text) | {"truncation": None, "padding": None}
         model = content["model"]
         if model.get("dropout"):  # it would give other tokens each time

@@ -3,7 +3,7 @@
     s <- b2 s + (1 - b2) g^2;   d = g / (sqrt(s / (1 - b2^k)) + eps)
 
 `acc_sgd` then steps with d in place of g. Its x and v take the place of Adam's momentum and of a schedule.
-The lectures' guarantee does not carry over. One gradient a step; three copies of the parameters.
+The lectures' guarantee does not carry over. One gradient per step; three copies of the parameters.
 """
 
 from typing import ClassVar

@@ -8,7 +8,7 @@ From v = x and t = t0, for k = 1, 2, ...:
 
 `lr` stands for 1/L. The lectures assume c <= sqrt(lr); the cap is ours, and keeps their condition
 h <= 1/sqrt(L) for a larger c by holding h on a plateau first. With alpha = 0 and c = t0 = sqrt(lr) the
-iterates are Nesterov's. One gradient a step; two copies of the parameters.
+iterates are Nesterov's. One gradient per step; two copies of the parameters.
 
 Also ours: `plateau` gives that plateau's length in steps, and so c = sqrt(lr) plateau^alpha. `warmup`
 multiplies g by min(1, k / warmup).

@@ -7,7 +7,7 @@ From v = x, for k = 0, 1, ..., with K = warmup and the old x and v on every righ
     y = x + w (v - x);                                    g = a stochastic gradient at y
     x <- y - h sqrt(lr) g;                                v <- v + w (x - v) - (h / sqrt(mu)) g
 
-`lr` stands for 1/L. During the warm-up this is strongly convex Nesterov. One gradient a step; two
+`lr` stands for 1/L. During the warm-up this is strongly convex Nesterov. One gradient per step; two
 copies of the parameters.
 
 For lr <= 1/L, a step takes the expectation E of gap(x) + (mu / 2) |v - x*|^2 to at most

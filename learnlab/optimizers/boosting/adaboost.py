@@ -4,7 +4,7 @@
     e = sum_i D_i [h(x_i) != y_i], on all examples;     F <- F + log((1 - e) / e) / 2 * h
 
 A learner with e >= 1/2 is discarded, and one with e = 0 replaces the vote. The training error is at most
-prod_t 2 sqrt(e_t (1 - e_t)). A round costs its steps and one forward pass; a prediction, one pass a round.
+prod_t 2 sqrt(e_t (1 - e_t)). A round costs its steps and one forward pass; a prediction, one pass per round.
 """
 
 from dataclasses import replace

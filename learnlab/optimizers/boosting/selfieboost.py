@@ -10,8 +10,9 @@ Its edge is log Phi(f) - log Phi(g). Whatever is accepted,
     training error <= Phi(f_t) / n = (Phi(f_1) / n) exp(-sum of the accepted edges).
 
 The lecture's theorem, that J <= -rho suffices, is false without a limit on u. So by default a round is
-accepted when its edge is positive; a rejected one halves the rate, and an accepted one raises it by a fifth,
-up to `lr`. A round costs its steps and one forward pass, accepted or not. The multiclass form is ours.
+accepted when its edge is positive; a rejected one halves the learning rate, and an accepted one raises it by
+a fifth, up to `lr`. A round costs its steps and one forward pass, accepted or not. The multiclass form is
+ours.
 """
 
 import math

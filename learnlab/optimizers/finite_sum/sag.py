@@ -3,7 +3,7 @@
     v = mean(T) + (b/n) mean_B (g_i(w) - T_i) + lam w;      w <- w - lr v;      T_i <- g_i(w)
 
 v is biased. Batches must be drawn independently: with shuffled epochs SAG can diverge. The automatic step
-is scikit-learn's, 16 times the one that has a proof. One gradient a step.
+is scikit-learn's, 16 times the one that has a proof. One gradient per step.
 """
 
 from typing import Literal, Self

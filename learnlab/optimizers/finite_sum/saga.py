@@ -2,7 +2,7 @@
 
     v = mean(T) + mean_B (g_i(w) - T_i) + lam w;      w <- w - lr v;      T_i <- g_i(w)
 
-v is unbiased. The automatic step is that of Gazagnadou, Gower and Salmon. One gradient a step.
+v is unbiased. The automatic step is that of Gazagnadou, Gower and Salmon. One gradient per step.
 Under an l1 penalty, each step ends by shrinking w by lr l1.
 """
 

@@ -3,7 +3,7 @@
     v_i = g_i(w) + alpha_i;      alpha_i <- alpha_i - beta v_i;      w <- w - lr mean_B v_i
 
 with beta = lr lam n / b, which must not exceed 1. The lecture starts from zero; we start every alpha_i at
-lam w_0, which keeps the invariant for a network's random w_0. It needs lam > 0. One gradient a step.
+lam w_0, which keeps the invariant for a network's random w_0. It needs lam > 0. One gradient per step.
 
 Under an l1 penalty, the model is that w shrunk by l1 / lam. On sparse rows, v_i has only the entries of row
 i.
@@ -85,7 +85,7 @@ class Sdca(Tabled):
         return visit.mean(optax.tree.add(visit.fresh, visit.stored))
 
     def host_steps(self, problem: EmpiricalRisk, ridge_weight: float | None = None) -> HostSteps | None:
-        """With the extra `fast`: one example a step of a sparse linear model, with one output."""
+        """With the extra `fast`: one example per step of a sparse linear model, with one output."""
         is_plain = type(self) is Sdca and self._batch_size == problem.schema.outputs == 1
         is_known = has_sparse_steps(problem) and type(problem.criterion) in (Logistic, Squared)
         if not (is_plain and is_known and importlib.util.find_spec("numba")):

@@ -2,7 +2,7 @@
 
     v = mean_B (g_i(w) - g_i(s)) + mean_all g_i(s) + lam w;      w <- w - lr v
 
-Two gradients a step and one pass a snapshot, so three epochs a round. It keeps no table.
+Two gradients per step and one pass per snapshot, so three epochs per round. It keeps no table.
 Under an l1 penalty, each step ends by shrinking w by lr l1 (Xiao and Zhang).
 """
 

@@ -31,7 +31,9 @@ class GradientTable(NamedTuple):
     held_terms: Array
     held: Entries
 
-    def settled(self) -> Entries:
+    def merged_entries(self) -> Entries:
+        """Return the entries with the held write applied."""
+
         def put(column: Array, rows: Array) -> Array:
             if len(rows) == 1:
                 return jax.lax.dynamic_update_slice_in_dim(column, rows, self.held_terms[0], 0)
@@ -41,7 +43,7 @@ class GradientTable(NamedTuple):
 
     def read(self, terms: Array) -> tuple[Entries, Callable[[Entries], "GradientTable"]]:
         """These terms' entries, and the function that stores new ones."""
-        entries = self.settled()
+        entries = self.merged_entries()
         stored = jax.tree.map(lambda column: jnp.take(column, terms, axis=0, mode="clip"), entries)
         return stored, lambda new: GradientTable(entries, terms.astype(jnp.int32), new)
 

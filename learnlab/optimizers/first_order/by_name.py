@@ -40,7 +40,7 @@ _USUAL_ARGS = {"acprop": {"eps": 1e-3}}
 # These find their own step sizes, or one for each layer or weight, and do not say what they were.
 _UNTOLD_STEPS = {"adadelta", "adafactor", "cocob", "dog", "dowg", "fromage", "lamb", "lars", "momo"}
 _UNTOLD_STEPS |= {"momo_adam", "polyak_sgd", "rprop"}
-# These keep their first rate in their state, or ignore later ones, so a schedule would not act as stated.
+# These keep their first learning rate in their state, or ignore later ones, so a schedule would not work.
 _UNSCHEDULED = {"rprop", "schedule_free_adamw", "schedule_free_sgd"}
 
 
@@ -85,7 +85,9 @@ class ByName(Adapter):
                 f"optax's {self.name} has no weight decay to mask. Leave optimizer.spare_vectors unset."
             )
         if self.name in _UNSCHEDULED and not isinstance(schedule, Constant):
-            raise Refusal(f"optimizer.name={self.name} sets its own step sizes. Leave schedule=constant.")
+            raise Refusal(
+                f"optimizer.name={self.name} sets its own learning rate schedule. Leave schedule=constant."
+            )
         _, *accepted = inspect.signature(factories()[self.name]).parameters
         if unknown := sorted(self.args.keys() - accepted):
             raise Refusal(

@@ -1,7 +1,7 @@
 """AdEMAMix (Pagliardini, Ablin and Grangier): AdamW whose numerator adds a slow average.
 
 As in the paper, that average's weight (its alpha) rises linearly from 0 to `slow_weight` over `ramp` steps,
-and its half-life from that of b1 to that of b3. One gradient a step; three buffers.
+and its half-life from that of b1 to that of b3. One gradient per step; three buffers.
 """
 
 from dataclasses import replace

@@ -3,7 +3,7 @@
     w <- w - lr (sign(interpolation m + (1 - interpolation) g) + weight_decay w)
     m <- beta m + (1 - beta) g
 
-Every coordinate moves by lr, so it wants a smaller rate than Adam. One gradient a step; one buffer.
+Every coordinate moves by lr, so use a smaller learning rate than Adam. One gradient per step; one buffer.
 """
 
 import optax

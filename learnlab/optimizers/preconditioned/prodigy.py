@@ -1,6 +1,6 @@
-"""Prodigy (Mishchenko and Defazio): AdamW whose rate is `lr` times a growing estimate d of |w_0 - w*|.
+"""Prodigy (Mishchenko and Defazio): AdamW with learning rate `lr` times a growing estimate d of |w_0 - w*|.
 
-`lr` is meant to stay at 1, under a schedule. `step_size` logs lr d. One gradient a step; four buffers.
+`lr` is meant to stay at 1, under a schedule. `step_size` logs lr d. One gradient per step; four buffers.
 `safeguard_warmup` leaves the learning rate out of the estimate's denominator, so that a warm-up does not
 inflate d.
 """

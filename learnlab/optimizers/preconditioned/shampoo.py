@@ -5,7 +5,7 @@
 
 Where one side is left out, the other's power is -1/2. Each eigenvalue first gains `damping` times the
 greatest. The powers are made at each of the first `frequency` steps, and then once in `frequency` steps.
-One gradient a step. For an m x n matrix it keeps 2 m^2 + 2 n^2 numbers beyond Adam's.
+One gradient per step. For an m x n matrix it keeps 2 m^2 + 2 n^2 numbers beyond Adam's.
 
 Departure: a convolution is one matrix, of all its inputs by its outputs.
 """

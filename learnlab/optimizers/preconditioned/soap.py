@@ -5,7 +5,7 @@
     L <- b2 L + (1 - b2) G G';   R <- b2 R + (1 - b2) G' G
 
 The first gradient only starts the bases. Once in `frequency` steps, each basis is sorted by its
-estimated eigenvalues, V with it, and takes one step of orthogonal iteration. One gradient a step. For an
+estimated eigenvalues, V with it, and takes one step of orthogonal iteration. One gradient per step. For an
 m x n matrix it keeps 2 m^2 + 2 n^2 numbers beyond Adam's. A convolution has a factor and a basis for each
 of its axes, unless `convolutions` is matrix.
 

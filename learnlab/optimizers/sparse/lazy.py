@@ -73,7 +73,7 @@ class Drifting(NamedTuple):
         return {"output": jax.tree.map(lambda rows: self._w(self._up_to_date(rows)), self.table)}
 
     def read(self, rows: Rows) -> tuple["Drifting", Array]:
-        """With the batch's features up to date; and its scores."""
+        """With the batch's features up to date; and its logits."""
         table = rows.changed(self.table, self._up_to_date)
         return self._replace(table=table), rows.scores(table, self._w)
 

@@ -44,7 +44,7 @@ class Rows:
         return self._scale * sums + (weights(layer["bias"]) if "bias" in layer else 0)
 
     def residuals(self, scores: Array) -> tuple[Array, Array]:
-        """The mean loss, and each example's derivative in its scores."""
+        """The mean loss, and each example's derivative in its logits."""
         total, slopes = jax.value_and_grad(lambda f: self._problem.criterion(f, self._y).sum())(scores)
         return total / len(scores), slopes
 

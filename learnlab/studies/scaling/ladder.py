@@ -15,7 +15,7 @@ from learnlab.problems.risk import EmpiricalRisk
 from learnlab.settings import Component, Count, Positive, build
 from learnlab.studies.definitions import checked_overrides
 from learnlab.studies.entry import Entry
-from learnlab.studies.plan import Method, Workload, naming
+from learnlab.studies.plan import Method, Workload, label_refusals
 from learnlab.training.throughput import model_size
 
 AXES = ("parameters", "batch_size", "tokens")  # a ladder's axis is the first of these that changes
@@ -52,7 +52,7 @@ def as_rungs(workloads: list[Workload]) -> list[Workload]:
     """Give every method the rung's own length, and muP."""
 
     def on_rung(workload: Workload, method: Method, first: Method) -> Method:
-        with naming(method.name, workload.name):
+        with label_refusals(method.name, workload.name):
             if method.own_length or not method.config.get("model"):
                 raise Refusal("A method must train a network, and leave the run's length to the rung.")
             keys = mup_keys(first.config, method.config, method.overrides)

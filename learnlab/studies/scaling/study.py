@@ -1,7 +1,7 @@
 """The protocol of `learnlab scale`: tune on the first rung, and carry the settings up.
 
 Each repeat does all of it on seeds of its own, the reference's runs of other lengths too. So the spread of
-the repeats' speed-ups holds the luck of seeds and of tuning.
+the repeats' speed-ups covers the variance of seeds and of tuning.
 """
 
 import itertools
@@ -12,13 +12,13 @@ from learnlab.config.plain import Request
 from learnlab.monitors.coordinates import Coordinates
 from learnlab.studies.comparison import Comparison, Runner
 from learnlab.studies.entry import Entry
-from learnlab.studies.plan import naming
+from learnlab.studies.plan import label_refusals
 from learnlab.studies.scaling.folder import LadderPlan, ScalingFolder
 from learnlab.studies.scaling.ladder import axis_of, require_whole_fresh_runs, width_of
 from learnlab.studies.scaling.tables import Climbed, scaling_tables
 from learnlab.studies.scaling.transfer import Transfer, with_learning_rates
-from learnlab.studies.scoring import Confirmed
 from learnlab.studies.search import Candidate
+from learnlab.studies.tables import Confirmed
 from learnlab.studies.tuning import Tuned
 from learnlab.training.throughput import step_flops
 
@@ -49,7 +49,7 @@ class Scaling(Comparison):
         self._checks_coordinates = max(widths) >= 2 * min(widths)
         self.climbed: list[Climbed] = []  # of each entry, once it has run
         for entry in self.entries:
-            with naming(entry.method.name, entry.workload.name):
+            with label_refusals(entry.method.name, entry.workload.name):
                 require_whole_fresh_runs(entry, max(self._steps(entry).values()))
 
     def cost(self) -> Cost:

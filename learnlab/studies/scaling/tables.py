@@ -18,8 +18,8 @@ from learnlab.studies.scaling.estimates import Interval, Reached
 from learnlab.studies.scaling.folder import LadderPlan, ScalingTables
 from learnlab.studies.scaling.ladder import sizes, width_of
 from learnlab.studies.scaling.transfer import DIVERGED, FACTOR, Transfer
-from learnlab.studies.scoring import Confirmed, Outcome, StoredSeconds, listed, mark_collapsed, timings
 from learnlab.studies.statistics import REFERENCE_FAILED, TIE
+from learnlab.studies.tables import Confirmed, Outcome, StoredSeconds, listed, mark_collapsed, timings
 from learnlab.studies.tuning import Tuned
 from learnlab.training.throughput import step_flops
 

@@ -4,7 +4,7 @@ from PIL import Image
 
 from learnlab.report import sweep_curves
 from learnlab.runs.sweep import Summary
-from learnlab.terminal import closing
+from learnlab.terminal import results
 
 TABLE = pd.DataFrame(
     {
@@ -19,7 +19,7 @@ TABLE = pd.DataFrame(
 
 
 def test_selection_sees_validation_only_and_counts_a_diverged_seed_against_its_setting(capsys, tmp_path):
-    closing.print_sweep(Summary(TABLE, ["name", "seed"]), tmp_path)
+    results.print_sweep(Summary(TABLE, ["name", "seed"]), tmp_path)
     text = capsys.readouterr().out
     assert "Best trial by val_accuracy: 0 (name=[bold]$\\a$, seed=0" in text
     assert text.count("[bold]") == 2

@@ -76,7 +76,9 @@ class Reading(Component):
     def require_room_for_arrays(self, size: float, what: str, remedy: str = "") -> None:
         """Training holds them as read, as split, at its own precision, and on the device."""
         is_copied = self.rules > 1 and self.role != "predict"
-        self.require_room(size * COPIES if is_copied else size, what + ", with copies," * is_copied, remedy)
+        if is_copied:
+            size, what = size * COPIES, f"{what}, with copies,"
+        self.require_room(size, what, remedy)
 
     def lines(self, path: Path) -> Iterator[str]:
         """Those of `text`, for a file that may be too large to hold."""

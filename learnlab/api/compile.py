@@ -8,7 +8,7 @@ from omegaconf import DictConfig
 
 from learnlab import hardware
 from learnlab.config.arguments import Arguments
-from learnlab.config.composing import plain, run_request
+from learnlab.config.composition import plain, run_request
 from learnlab.config.overrides import group_of, key_of
 from learnlab.config.plain import Request
 from learnlab.data.dataset import Data, Dataset

@@ -11,7 +11,7 @@ from typing import Any, cast
 from omegaconf import OmegaConf
 
 from learnlab.config.arguments import Arguments, explained
-from learnlab.config.composing import plain
+from learnlab.config.composition import plain
 from learnlab.config.defaults import resolve_defaults
 from learnlab.config.overrides import group_of, key_of, parsed
 from learnlab.config.plain import LENGTH_KEYS, Config, Request, leaves
@@ -23,7 +23,7 @@ from learnlab.studies.bayesian import first_round
 from learnlab.studies.definitions import KEYS, Keys, MethodDefinition, WorkloadDefinition
 from learnlab.studies.lr_limit import within_max_lr
 from learnlab.studies.measure import MONITORED
-from learnlab.studies.plan import Method, Settings, Workload, naming
+from learnlab.studies.plan import Method, Settings, Workload, label_refusals
 from learnlab.studies.search import LEARNING_RATE, as_node, candidates
 from learnlab.studies.spaces import gives_a_range, role_ranges, tuned_space
 from learnlab.training.jobs import make_jobs, reload_data
@@ -52,16 +52,16 @@ class WorkloadComposer:
         self._unused = set(self._shared)
         self._chosen: dict[tuple[str, ...], Config] = {}  # composing takes a tenth of a second
         self._load_data = functools.cache(reload_data)
-        with naming(None, name):
+        with label_refusals(None, name):
             self._plain_run = self._compose_plain_run()
             self._allowance, self._steps = self._plain_cost()
 
     def workload(self, methods: dict[str, MethodDefinition], settings: Settings) -> Workload:
         composed = []
         for name, definition in methods.items():
-            with naming(name, self._name):
+            with label_refusals(name, self._name):
                 composed.append(self._method(name, definition, settings))
-        with naming(None, self._name):
+        with label_refusals(None, self._name):
             self._refuse_unknown_keys()
         return Workload(
             name=self._name,
@@ -114,7 +114,7 @@ class WorkloadComposer:
         overrides, config = self._without_leftovers(_last_of_each([*shared, *own]), own, optimizer)
         is_adaptive = settings.tuner == "adaptive"
         space = tuned_space(config, overrides, definition, is_solver, is_adaptive)
-        if LEARNING_RATE in space:  # a candidate's rate is given
+        if LEARNING_RATE in space:  # a candidate's learning rate is given
             config["train"]["limit_lr"] = False
         if is_adaptive:
             space |= role_ranges(config, overrides, space, self._load_data)

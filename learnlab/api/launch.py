@@ -12,7 +12,7 @@ from typing import Any
 from omegaconf import DictConfig
 
 from learnlab.config.arguments import arguments_of
-from learnlab.config.composing import requests_gpu
+from learnlab.config.composition import requests_gpu
 from learnlab.config.launchers import launch_jobs
 from learnlab.config.plain import Request
 from learnlab.config.setup import parse

@@ -12,7 +12,7 @@ from learnlab.report.of_scaling import ScalingResult
 from learnlab.report.of_sweep import SweepResult
 from learnlab.report.overview import overview
 from learnlab.report.page import write_page
-from learnlab.report.reading import DAMAGE, Found, explain, find
+from learnlab.report.records import DAMAGE, Found, explain, find
 from learnlab.report.result import Damaged, Result
 from learnlab.report.style import Palette
 

@@ -27,12 +27,17 @@ from learnlab.runs import checkpoints
 from learnlab.runs.folder import RunFolder
 from learnlab.runs.history import COMPLETED
 from learnlab.runs.migrate import may_lack_divisor
-from learnlab.runs.restoring import restore_predictor, wraps_its_model
+from learnlab.runs.saved_model import restore_predictor, wraps_its_model
 from learnlab.runs.sweep import SweepFolder
 
 
 class Run:
-    """A run's folder, read. `record` is run.json, `metrics` is metrics.csv."""
+    """A stored run: its config, metrics and trained model. `learnlab.train` and `learnlab.load` return one.
+
+    Attributes:
+        path: The run's folder.
+        record: The contents of run.json.
+    """
 
     def __init__(self, folder: RunFolder, trust: bool) -> None:
         self.path = folder.path
@@ -47,10 +52,12 @@ class Run:
 
     @functools.cached_property
     def metrics(self) -> pd.DataFrame:
+        """metrics.csv: a row for each evaluation."""
         return self._history.table()
 
     @property
     def status(self) -> str:
+        """`finished`, `diverged`, `collapsed`, `interrupted`, `failed` or `running`."""
         return self.record["status"]
 
     @property
@@ -60,6 +67,7 @@ class Run:
 
     @functools.cached_property
     def config(self) -> DictConfig:
+        """The resolved config."""
         return OmegaConf.create(literal(self._config))
 
     @functools.cached_property
@@ -70,7 +78,7 @@ class Run:
     @functools.cached_property
     @importing_user_code()
     def predictor(self) -> Predictor:
-        """The model as a JAX function from raw inputs to scores."""
+        """The model as a JAX function from raw inputs to logits."""
         if "schema" not in self.record["problem"]:
             raise Refusal(f"{self.path} minimized an objective with no model, so it cannot predict.")
         # Where it is trusted, an optimizer of the user's is imported too: it may wrap the model.
@@ -88,7 +96,7 @@ class Run:
             raise other_code(self.path, changed)
 
     def inputs(self, x: Any, **options: Any) -> Inputs:
-        """Raw inputs, encoded as the training data was.
+        """Encode raw inputs as the training data was encoded.
 
         `x` is an array, a SciPy sparse matrix, a DataFrame, a list of messages or of image files, or the
         path of a file or a folder. `options` are the keys with which `learnlab predict` reads a file, such as
@@ -108,12 +116,12 @@ class Run:
         return found
 
     def scores(self, x: Any, **options: Any) -> np.ndarray:
-        """The model's outputs, with a row an example, for anything that `inputs` takes."""
+        """Return the logits, or a regression's outputs, for anything that `inputs` takes."""
         scores = self._outputs(self.encoded(x, **options).x)
         return self._in_users_units(scores) if self.encoding and self.encoding.scores_too else scores
 
     def predict(self, x: Any, **options: Any) -> np.ndarray:
-        """One label of the user's own, or one value, for each raw input."""
+        """Return the predicted label or value of each raw input, in the training data's own terms."""
         answers = self.predictor.answers(self._outputs(self.encoded(x, **options).x))
         return self._in_users_units(answers) if self.predictor.schema.task == "regression" else answers
 

@@ -13,17 +13,17 @@ from learnlab.analysis.results import Evaluation, examine, reserve
 from learnlab.analysis.subject import Subject
 from learnlab.api.runner import arguments_from, library_call
 from learnlab.config.arguments import explained
-from learnlab.config.composing import plain
+from learnlab.config.composition import plain
 from learnlab.config.overrides import typed_keys
 from learnlab.config.user_code import code_checksums
 from learnlab.errors import Refusal
 from learnlab.files import absolute, write_table
 from learnlab.report.findings import draw
 from learnlab.runs.folder import RunFolder
-from learnlab.runs.loading import Run, load_run
+from learnlab.runs.run import Run, load_run
 from learnlab.settings import Component, build, construct
 from learnlab.studies.folder import ComparisonFolder
-from learnlab.studies.loading import runs_in
+from learnlab.studies.load import runs_in
 from learnlab.studies.statistics import means_by_method
 from learnlab.terminal.analyses import print_evaluation, print_evaluations
 

@@ -1,4 +1,4 @@
-"""The text of some files, a piece at a time, so that it need not fit in memory.
+"""The text of some files, a chunk at a time, so that it need not fit in memory.
 
 A file is plain text, or holds documents: JSON Lines, a JSON list, or Parquet. Any may be compressed.
 """
@@ -14,11 +14,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from learnlab.data.reading import LONGEST_LINE, OPENERS, PARSING_COST, format_suffix, listed
+from learnlab.data.reader import LONGEST_LINE, OPENERS, PARSING_COST, format_suffix, listed
 from learnlab.errors import Refusal
 from learnlab.memory import require_host_memory
 
-PIECE = 2**20  # characters
+CHUNK = 2**20  # characters
 JSON_SUFFIXES = (".jsonl", ".ndjson", ".jsonlines", ".json")
 _BEFORE_LAST_WORD = re.compile(r"(?s:.*)\S(?= \S)")  # where no usual tokenizer would join the two sides
 _CHOOSE = "In a folder, dataset.pattern chooses the files."
@@ -46,7 +46,7 @@ class Text(NamedTuple):
                         yield from (_cleaned(document), None)
                     continue
                 for number, piece in enumerate(_cut_between_words(self._blocks(path))):
-                    yield "\n" * (number == 0 and last != "\n") + unicodedata.normalize("NFC", piece)
+                    yield ("\n" if number == 0 and last != "\n" else "") + unicodedata.normalize("NFC", piece)
                     last = piece[-1]
 
     def _documents(self, path: Path) -> Iterator[str | None] | None:
@@ -121,12 +121,12 @@ class Text(NamedTuple):
 
     def _blocks(self, path: Path) -> Iterator[str]:
         with self._opened(path) as file:
-            block = file.read(PIECE).removeprefix("\ufeff")
+            block = file.read(CHUNK).removeprefix("\ufeff")
             while block:
                 if "\0" in block:
                     raise self._not_text(path, ": it has NUL characters")
                 yield block
-                block = file.read(PIECE)
+                block = file.read(CHUNK)
 
     def _opened(self, path: Path) -> Any:
         return OPENERS.get(path.suffix.lower(), open)(path, "rt", encoding=self.encoding)

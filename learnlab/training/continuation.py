@@ -53,8 +53,8 @@ def remaining_work(
         if not _with_decay_of(old.trial, new.trial).same_path(new.trial):
             keys = [key for key, value in new.resolved().items() if old.resolved()[key] != value]
             raise Refusal(
-                f"{old.request.path} cannot be extended: its step sizes depend on its length, through "
-                f"{' and '.join(keys) or 'its optimizer'}=auto. Start a new run. One under "
+                f"{old.request.path} cannot be extended: its learning rate schedule depends on its length, "
+                f"through {' and '.join(keys) or 'its optimizer'}=auto. Start a new run. One under "
                 "schedule=wsd can be extended."
             )
     return work, extended

@@ -9,7 +9,7 @@ from omegaconf import DictConfig
 
 from learnlab.api.runner import Runner
 from learnlab.config.arguments import arguments_of
-from learnlab.config.composing import grid, sweep_requests
+from learnlab.config.composition import grid, sweep_requests
 from learnlab.config.job_settings import Caller, JobCallbacks, completed, has_callbacks
 from learnlab.config.plain import Request
 from learnlab.files import absolute

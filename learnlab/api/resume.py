@@ -6,23 +6,23 @@ from pathlib import Path
 
 import pandas as pd
 
-from learnlab.api import scaling
-from learnlab.api.comparing import complete
+from learnlab.api import scale
+from learnlab.api.compare import complete
 from learnlab.api.runner import Runner, library_call
 from learnlab.config.setup import Tokens
 from learnlab.config.trust import require_trust
 from learnlab.errors import Refusal
 from learnlab.files import absolute
 from learnlab.runs.folder import RunFolder
-from learnlab.runs.loading import Run, open_folder
+from learnlab.runs.run import Run, open_folder
 from learnlab.runs.sweep import SweepFolder
 from learnlab.settings import Component, Count, construct
 from learnlab.studies.comparison import Comparison
 from learnlab.studies.folder import ComparisonFolder
-from learnlab.studies.loading import load, study_folder
+from learnlab.studies.load import load, study_folder
 from learnlab.studies.scaling.folder import LadderPlan, ScalingFolder
 from learnlab.studies.scaling.study import Scaling
-from learnlab.training.resuming import branch, remaining_work
+from learnlab.training.continuation import branch, remaining_work
 
 
 class Length(Component):
@@ -86,7 +86,7 @@ def continue_folder(
         for method in plan.methods:
             require_trust(method.config, path, trust, plan.config_dir)
         if isinstance(comparison, ScalingFolder) and isinstance(plan, LadderPlan):
-            scaling.complete(Scaling(plan, comparison), runner)
+            scale.complete(Scaling(plan, comparison), runner)
         else:
             complete(Comparison(plan, comparison), runner)
         return comparison

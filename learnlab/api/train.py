@@ -7,11 +7,11 @@ from omegaconf import DictConfig
 
 from learnlab.api.runner import Runner, arguments_from, library_call
 from learnlab.config.arguments import explained
-from learnlab.config.composing import choice, is_multirun, run_request, task_overrides
+from learnlab.config.composition import choice, is_multirun, run_request, task_overrides
 from learnlab.config.job_settings import job_environment, run_as_job
 from learnlab.errors import Refusal
 from learnlab.runs.folder import RunFolder
-from learnlab.runs.loading import Run
+from learnlab.runs.run import Run
 from learnlab.training.execution import prepare
 
 if TYPE_CHECKING:  # a single run does without it
@@ -37,7 +37,7 @@ def train(overrides: Sequence[str] = (), *, quiet: bool = False) -> "Run | pd.Da
         >>> run.results["test_accuracy"] > 0.9
         True
     """
-    from learnlab.api.sweeping import sweep_grid
+    from learnlab.api.sweep import sweep_grid
 
     arguments = arguments_from(overrides)
     with explained("train", arguments):

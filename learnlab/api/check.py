@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from omegaconf import OmegaConf
 
 from learnlab.config.arguments import Loader, compose
-from learnlab.config.composing import choice, plain
+from learnlab.config.composition import choice, plain
 from learnlab.config.defaults import resolve_defaults
 from learnlab.config.plain import Request, leaves
 from learnlab.files import absolute

@@ -12,7 +12,7 @@ from omegaconf import DictConfig
 
 from learnlab.api.runner import Runner, arguments_from, library_call
 from learnlab.config.arguments import Arguments, arguments_of, explained
-from learnlab.config.composing import choice, plain, requests_gpu
+from learnlab.config.composition import choice, plain, requests_gpu
 from learnlab.config.job_settings import job_environment, run_as_job
 from learnlab.config.overrides import group_of, typed_keys
 from learnlab.config.plain import MAX_TRIALS, foreign_targets
@@ -23,13 +23,13 @@ from learnlab.runs.folder import locked, require_free
 from learnlab.runs.sweep import Sweeps
 from learnlab.settings import construct
 from learnlab.studies.comparison import Comparison
+from learnlab.studies.composer import WorkloadComposer
 from learnlab.studies.definitions import KEYS, Keys, baselines_of, methods_of, read_keys, workloads_of
 from learnlab.studies.folder import ComparisonFolder
 from learnlab.studies.growth import fitted_to
 from learnlab.studies.halving import rungs
-from learnlab.studies.loading import finished_tables
+from learnlab.studies.load import finished_tables
 from learnlab.studies.plan import Plan, Settings
-from learnlab.studies.planning import WorkloadComposer
 from learnlab.studies.reuse import find_stored
 from learnlab.studies.stored import stored_protocol
 from learnlab.terminal.verdicts import announcement, print_comparison

@@ -7,10 +7,10 @@ from typing import cast
 import pandas as pd
 
 from learnlab.monitors.coordinates import COLUMNS
+from learnlab.studies.export import Storing, kept
 from learnlab.studies.results import RunResult
 from learnlab.studies.scaling.study import Scaling
 from learnlab.studies.stored import Baseline, StoredRun, own_values
-from learnlab.studies.storing import Storing, kept
 
 
 class LadderStoring(Storing):

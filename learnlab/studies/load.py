@@ -9,7 +9,7 @@ import pandas as pd
 from learnlab.errors import Refusal
 from learnlab.files import absolute
 from learnlab.runs.folder import RunFolder
-from learnlab.runs.loading import Run, open_folder
+from learnlab.runs.run import Run, open_folder
 from learnlab.runs.sweep import SweepFolder, swept_settings
 from learnlab.studies.folder import ComparisonFolder, Tables
 from learnlab.studies.scaling.folder import ScalingFolder

@@ -6,10 +6,10 @@ from typing import Any, cast
 import pandas as pd
 from omegaconf import DictConfig
 
-from learnlab.api.comparing import composed_plan, in_its_folder, train_missing
+from learnlab.api.compare import composed_plan, in_its_folder, train_missing
 from learnlab.api.runner import Runner, arguments_from, library_call
 from learnlab.config.arguments import arguments_of, explained
-from learnlab.config.composing import choice, plain
+from learnlab.config.composition import choice, plain
 from learnlab.config.job_settings import job_environment, run_as_job
 from learnlab.config.overrides import group_of
 from learnlab.errors import Refusal
