@@ -34,7 +34,7 @@ class Predictor(Component):
         if len(lost := np.flatnonzero(~np.isfinite(decisive).reshape(len(scores), -1).all(axis=1))):
             raise Refusal(
                 f"The model's outputs are not finite for {len(lost):,} of {len(scores):,} examples, the "
-                f"first being example {lost[0] + 1}, so it cannot predict. Check those inputs for huge values."
+                f"first being example {lost[0] + 1}, so it cannot predict. Check them for huge values."
             )
         if self.schema.task == "regression":
             return scores[..., 0]

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from learnlab.data.sparse import is_scipy
+from learnlab.data.sparse import is_scipy, is_sparse
 
 log = logging.getLogger(__name__)
 
@@ -18,6 +18,7 @@ MOST_COLUMNS = 200  # from which chance is judged
 
 def copied_rows(x: Any, y: np.ndarray, source: str) -> np.ndarray | None:
     """A number for each distinct row of an array or a sparse matrix. None if chance explains the repeats."""
+    x = x.scipy() if is_sparse(x) else x
     x = x.tocsr() if is_scipy(x) else x.reshape(len(x), -1)
     weights = np.random.RandomState(0).standard_normal(x.shape[1])
     if is_scipy(x):
