@@ -3,10 +3,13 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-long test-docs test-cuda test-figures test-slow test-slurm lint benchmark gpu-report
+.PHONY: demo docs test test-long test-docs test-cuda test-figures test-slow test-slurm lint benchmark gpu-report
 
 demo: $(VENV)/.has-base
 	$(BIN)/learnlab train
+
+docs: $(VENV)/.has-dev
+	$(BIN)/mkdocs build
 
 test: $(VENV)/.has-dev
 	$(BIN)/pytest -n 2 --dist worksteal $(ARGS)

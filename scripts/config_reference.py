@@ -1,4 +1,4 @@
-"""Write docs/config.md from the YAML files in conf/ and the annotations of the classes that they name."""
+"""Write docs/reference/config.md from conf/ and the annotations of the classes that it names."""
 
 import dataclasses
 import pydoc
@@ -16,7 +16,7 @@ from learnlab.data.dataset import Dataset
 from learnlab.files import CONF, write_text
 from learnlab.settings import schemas
 
-PAGE = Path(__file__).resolve().parents[1] / "docs/config.md"
+PAGE = Path(__file__).resolve().parents[1] / "docs/reference/config.md"
 COMMANDS = ("train", "compare", "scale", "compile", "resume", "eval", "predict", "report")
 GROUPS = (
     "dataset",
@@ -42,8 +42,8 @@ INTRODUCTION = f"""\
 # Config reference
 
 `python scripts/config_reference.py` writes this page from `conf/`. `???` marks a key that you must give.
-Every dataset of examples also has [the common keys](training.md#built-in-datasets), listed here only where
-its default differs.
+Every dataset of examples also has [the common keys](datasets.md#splits-and-normalization), listed here
+only where its default differs.
 
 {" · ".join(f"[{name}](#{name})" for name in ("commands", *GROUPS))}
 """
@@ -109,7 +109,7 @@ def spelled(value: Any) -> str:
 
 
 def cell(text: str) -> str:
-    return text.replace("|", "\\|").replace("<", "&lt;")
+    return text.replace("|", "\\|").replace("<", "&lt;").replace("][", "]\\[")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Write the tables of docs/pairings.md from the declarations of the classes that conf/ names."""
+"""Write the tables of docs/reference/pairings.md from the declarations of the classes that conf/ names."""
 
 import pkgutil
 import re
@@ -13,7 +13,7 @@ from learnlab.files import CONF, write_text
 from learnlab.interfaces import Optimizer
 from learnlab.training.unused import OF_THE_RUN
 
-PAGE = Path(__file__).resolve().parents[1] / "docs/pairings.md"
+PAGE = Path(__file__).resolve().parents[1] / "docs/reference/pairings.md"
 GROUPS = ("dataset", "model", "loss", "optimizer", "schedule", "regularizer", "monitor", "analysis")
 
 

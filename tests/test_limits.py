@@ -1,4 +1,4 @@
-"""Past each limit of docs/limits.md comes a refusal, before the memory is asked for.
+"""Past each limit of docs/reference/limits.md comes a refusal, before the memory is asked for.
 
 One process tries them all, with its address space capped far below what any of them would take.
 """

@@ -17,6 +17,6 @@ class Smoothed(Loss):
             raise Refusal("loss=smoothed needs three classes or more.")
         return self
 
-    def __call__(self, scores: Array, y: Array) -> Array:
-        labels = jax.nn.one_hot(y, scores.shape[1], dtype=scores.dtype)
-        return optax.softmax_cross_entropy(scores, optax.smooth_labels(labels, self.amount))
+    def __call__(self, logits: Array, y: Array) -> Array:
+        labels = jax.nn.one_hot(y, logits.shape[1], dtype=logits.dtype)
+        return optax.softmax_cross_entropy(logits, optax.smooth_labels(labels, self.amount))

@@ -52,7 +52,7 @@ def compare(overrides: Sequence[str], *, quiet: bool = False) -> pd.DataFrame:
     Returns:
         comparison.csv: a row for each workload and method, with its mean, confidence interval and verdict.
 
-    Example:
+    Examples:
         >>> words = ["optimizers=[sgd,adam]", "dataset=quadratic", "budget=2", "seeds=2"]
         >>> sorted(learnlab.compare(words, quiet=True)["method"])
         ['adam', 'sgd']

@@ -59,7 +59,7 @@ def evaluate(
         An `Evaluation`, with `path`, `summary` and `examples`. For a sweep or a comparison, a DataFrame with
         a row a run.
 
-    Example:
+    Examples:
         >>> run = learnlab.train(["train.steps=50"], quiet=True)
         >>> found = learnlab.evaluate(run, ["analysis=fgsm", "analysis.eps=0.1"], quiet=True)
         >>> found.summary["robust_accuracy"] < found.summary["clean_accuracy"]

@@ -60,7 +60,7 @@ def resume(
     Returns:
         What `load` does.
 
-    Example:
+    Examples:
         >>> run = learnlab.train(["train.steps=5"], quiet=True)
         >>> learnlab.resume(run.path, steps=10, quiet=True).record["step"]
         10

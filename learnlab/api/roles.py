@@ -20,10 +20,11 @@ def roles(module: nnx.Module, *inputs: Any) -> nnx.State:
     Returns:
         The labels, in the form of `nnx.state(module, nnx.Param)`, as `optax.partition` takes them.
 
-    Example:
+    Examples:
         >>> from flax import nnx
         >>> model = nnx.Sequential(nnx.Linear(4, 8, rngs=nnx.Rngs(0)), nnx.Linear(8, 3, rngs=nnx.Rngs(1)))
-        >>> nnx.to_pure_dict(learnlab.roles(model))["layers"][1]
+        >>> layers = nnx.to_pure_dict(learnlab.roles(model))["layers"]
+        >>> layers[1]
         {'bias': 'vector', 'kernel': 'head'}
     """
     known = layer_roles(module)

@@ -23,7 +23,7 @@ def list_runs(
         A row for each run or trial, and for each comparison or scaling study: its folder, start and status,
         each setting in which the runs differ, and its final metrics.
 
-    Example:
+    Examples:
         >>> _ = learnlab.train(["-m", "seed=0,1", "train.steps=5", "hydra.run.dir=listed"], quiet=True)
         >>> list(learnlab.list_runs("listed", ["status=finished"], sort="seed")["seed"])
         [0, 1]

@@ -35,7 +35,7 @@ def scale(overrides: Sequence[str], *, quiet: bool = False) -> pd.DataFrame:
     Returns:
         scaling.csv: a row for each method and rung, with its loss, speed-up, intervals and verdict.
 
-    Example:
+    Examples:
         `learnlab.scale(["optimizers=[mine.py]", "ladder=quick"])`
     """
     arguments = arguments_from(overrides)

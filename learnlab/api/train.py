@@ -32,7 +32,7 @@ def train(overrides: Sequence[str] = (), *, quiet: bool = False) -> "Run | pd.Da
     Raises:
         Refusal: If the config or the data is not accepted. No folder is then made.
 
-    Example:
+    Examples:
         >>> run = learnlab.train(["optimizer=adam", "optimizer.lr=0.003"], quiet=True)
         >>> run.results["test_accuracy"] > 0.9
         True

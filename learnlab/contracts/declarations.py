@@ -1,6 +1,6 @@
 """What a component needs of the rest of a run, and when its settings have no effect.
 
-Refusals, warnings and docs/pairings.md are all made from these declarations.
+Refusals, warnings and docs/reference/pairings.md are all made from these declarations.
 """
 
 import re

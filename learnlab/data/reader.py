@@ -17,7 +17,7 @@ from learnlab.settings import Auto, Component, Count, Positive
 Separator = Literal["auto", "comma", "semicolon", "tab", "pipe", "space"]
 Decimal = Literal["auto", "point", "comma"]
 DateOrder = Literal["day_first", "month_first"]
-Rules = Literal[1, 2, 3]  # all but the last are for migrated runs; docs/run-folders.md lists the differences
+Rules = Literal[1, 2, 3]  # all but the last are for migrated runs; see docs/reference/file-formats.md
 Missing = Literal["refuse", "drop", "fill"]
 Header = bool | Count | Auto
 Names = tuple[str, ...] | str

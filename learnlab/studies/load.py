@@ -25,7 +25,7 @@ def load(path: str | os.PathLike[str], *, trust: bool = False) -> Run | pd.DataF
     Returns:
         A `Run`; a sweep's metrics as one long DataFrame; or a study's comparison.csv or scaling.csv.
 
-    Example:
+    Examples:
         >>> path = learnlab.train(["train.steps=5"], quiet=True).path
         >>> learnlab.load(path).status
         'finished'

@@ -1,4 +1,4 @@
-"""Write docs/gallery.md from the tables stored in docs/gallery/."""
+"""Write docs/reference/gallery.md from the tables stored in docs/reference/gallery/."""
 
 import importlib
 import shutil
@@ -10,7 +10,7 @@ from harness import GAIN, SLACK, Finding, Verdict, stored_tables
 from learnlab.files import read_json, write_text
 
 HERE = Path(__file__).resolve().parent
-DOCS = HERE.parents[1] / "docs"
+DOCS = HERE.parents[1] / "docs/reference"
 SCRIPTS = sorted(HERE.glob("fig*.py"))
 
 INTRODUCTION = """\
@@ -19,14 +19,14 @@ INTRODUCTION = """\
 The figures of both lecture series, and whether their claims hold. Each script is an example to copy.
 
 ```sh
-python scripts/reproduce/all.py                        # all of them, into outputs/figures/
-python scripts/reproduce/all.py --quick --jobs 2       # tiny runs, with no download
-python scripts/reproduce/all.py --redraw docs/gallery  # PNG and PDF from the stored tables, without training
+python scripts/reproduce/all.py                   # all of them, into outputs/figures/
+python scripts/reproduce/all.py --quick --jobs 2  # tiny runs, with no download
+python scripts/reproduce/all.py --redraw docs/reference/gallery  # from the stored tables, without training
 ```
 
 Every script takes `--quick` and `--redraw` too, and reuses its finished runs unless given `--fresh`.
 `all.py --fresh --publish` rewrites this page: each script's `judge` computes the measurements and verdicts
-below from the CSV files in [gallery/](gallery). The claims are in our words, and some are what a figure
+below from the CSV files in `docs/reference/gallery/`. The claims are in our words, and some are what a figure
 implies rather than a stated result. The times are from 2 cores of an AMD EPYC, one script at a time, and come
 to {minutes:.0f} minutes. MNIST is by LeCun, Cortes and Burges.
 

@@ -142,7 +142,9 @@ def main(figure: Figure, script: str) -> None:
     if options.redraw is None:
         _measure(figure, folder, options)
     elif not (source / "figure.json").is_file():
-        parser.error(f"{source} holds no results. Run the script first, or give --redraw docs/gallery.")
+        parser.error(
+            f"{source} holds no results. Run the script first, or give --redraw docs/reference/gallery."
+        )
     tables = stored_tables(source)
     folder.mkdir(parents=True, exist_ok=True)
     with (

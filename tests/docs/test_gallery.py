@@ -17,7 +17,7 @@ def scripts(monkeypatch):
 
 def stored(number):
     """A figure's `judge`, and its tables."""
-    (folder,) = ROOT.glob(f"docs/gallery/fig{number:02}_*")
+    (folder,) = ROOT.glob(f"docs/reference/gallery/fig{number:02}_*")
     tables = importlib.import_module("harness").stored_tables(folder)
     return importlib.import_module(folder.name).FIGURE.judge, tables
 

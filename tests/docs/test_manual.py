@@ -16,7 +16,7 @@ from support import command
 import learnlab
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 # These need a download, a cluster, files that are not ours, or minutes. Their configs are only composed.
 LONG = re.compile(
     r"mnist|imagenet|slurm|SMSSpam|a9a|photos|minute|shakespeare|novels|suite=|fineweb|learnlab compile"
@@ -36,14 +36,16 @@ def commands(page):
 @pytest.mark.parametrize("name", ["config", "pairings"])
 def test_a_reference_page_is_current(name):
     page = runpy.run_path(ROOT / f"scripts/{name}_reference.py")["page"]()
-    assert page == (ROOT / f"docs/{name}.md").read_text(), f"Run scripts/{name}_reference.py."
+    assert page == (ROOT / f"docs/reference/{name}.md").read_text(), f"Run scripts/{name}_reference.py."
 
 
 def test_the_gallery_follows_from_its_stored_tables(monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "scripts/reproduce")
     gallery = runpy.run_path(ROOT / "scripts/reproduce/gallery.py")
-    assert gallery["page"]() == (ROOT / "docs/gallery.md").read_text(), "Run scripts/reproduce/gallery.py."
-    sizes = [path.stat().st_size for path in ROOT.glob("docs/gallery/*/figure.png")]
+    assert gallery["page"]() == (ROOT / "docs/reference/gallery.md").read_text(), (
+        "Run scripts/reproduce/gallery.py."
+    )
+    sizes = [path.stat().st_size for path in ROOT.glob("docs/reference/gallery/*/figure.png")]
     assert len(sizes) == len(gallery["SCRIPTS"]) == 16
     assert sum(sizes) < 3e6
 
@@ -52,14 +54,17 @@ def test_the_manual_quotes_its_plan_as_it_is():
     assert (ROOT / "docs/tutorial/paper.yaml").read_text() in blocks(ROOT / "docs/comparing.md", "yaml")
 
 
-def test_the_manual_quotes_its_optimizer_as_it_is():
-    assert (
-        blocks(ROOT / "docs/your-optimizer.md", "python")[0] in (ROOT / "docs/tutorial/mine.py").read_text()
-    )
+@pytest.mark.parametrize(("page", "file"), [("your-optimizer.md", "mine.py"), ("tutorial.md", "cautious.py")])
+def test_the_manual_quotes_an_optimizer_as_it_is(page, file):
+    assert blocks(ROOT / "docs" / page, "python")[0] in (ROOT / "docs/tutorial" / file).read_text()
+
+
+def test_the_manual_is_short():
+    assert sum(len(page.read_text().split()) for page in ROOT.glob("docs/*.md")) < 20_000
 
 
 def test_links():
-    for page in PAGES:
+    for page in (*PAGES, ROOT / "CHANGELOG.md"):
         prose = re.sub(r"```.*?```|`[^`]*`", "", page.read_text(), flags=re.DOTALL)
         for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose):
             target = page.parent / name if name else page
@@ -71,7 +76,7 @@ def test_links():
 
 
 @pytest.mark.docs
-@pytest.mark.parametrize("name", ["train", "compare", "resume", "evaluate", "load", "roles"])
+@pytest.mark.parametrize("name", ["train", "compare", "resume", "evaluate", "load", "list_runs", "roles"])
 def test_the_example_in_a_public_functions_docstring(name):
     text = getattr(learnlab, name).__doc__
     example = doctest.DocTestParser().get_doctest(text, {"learnlab": learnlab}, name, None, None)
@@ -91,6 +96,8 @@ def run(words):
 )
 def test_commands(page, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.setenv("WANDB_ERROR_REPORTING", "false")
+    monkeypatch.setenv("WANDB_BASE_URL", "http://127.0.0.1:9")
     shutil.copytree(ROOT / "docs/tutorial", "docs/tutorial")
     table = pd.DataFrame(np.random.default_rng(0).normal(size=(80, 2)), columns=["area", "age"])
     table.to_csv("new.csv", index=False)

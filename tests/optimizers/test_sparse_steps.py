@@ -170,7 +170,7 @@ def test_l1_logistic_regression_is_scikit_learns(train):
 def test_importance_reaches_the_same_optimum_sooner_where_rows_differ(train, name):
     write_rows(spread=1.2)
     line = f"{LINE} optimizer={name} {L2} train.batch_size=1 train.optimum=true"
-    line += " train.epochs=120 train.eval_every=6000"
+    line += " train.epochs=120 train.eval_every=6000 dataset.normalize=none"
     weighted, uniform = (
         train(f"{line} optimizer.sampling={s}").results["gap"] for s in ("importance", "shuffle")
     )
