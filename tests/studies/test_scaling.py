@@ -98,6 +98,7 @@ def test_bad_transfer_is_corrected_and_a_failed_coordinate_check_is_in_the_verdi
     write_ladder(
         {"narrow": RUNGS["w12"], "wide": ["model.hidden=[256,256]", "train.steps=160"]}, lengths=[0.5]
     )
+    Path("skip.py").write_text(SKIP.replace("0.3}", '0.3, "expands": ["low", "high"]}'))
     result = scaled("optimizers=[skip.py] train.parameterization=standard")
     wide = learnlab.load("s").query("rung == 'wide'")
     assert (wide["lr_factor"] < 1).all() and wide["verdict"].str.endswith("coordinate check failed").all()
