@@ -231,16 +231,23 @@ class TrialGroup:
         state = state_arrays(self._state) | (self._best.arrays() if self._best else {})
         return state | {HOST_PREFIX + name: array[None] for name, array in hosted.items()}
 
-    def step_eagerly(self, slot: int, stops_at_infinity: bool) -> None:
-        """Take one trial's next step without compiling it, and raise FloatingPointError at the first NaN."""
+    def step_eagerly(self, slot: int, count: int, stops_at_infinity: bool) -> None:
+        """Take up to `count` of a trial's steps without jit. Raise FloatingPointError at the first NaN."""
         signature = self._lead.signature
-        rows = signature.batch_size and self._batches.rows(self.step, 1, 1)
+
+        def own(tree: Any) -> Any:
+            return jax.tree.map(lambda leaf: jnp.asarray(leaf)[slot], tree)
+
         with device.computing_in(signature.precision):
-            own = self._traced, self._state, rows
-            traced, state, rows = jax.tree.map(lambda leaf: jnp.asarray(leaf)[slot], own)
-            tally, numbers = jax.tree.map(jnp.asarray, (Tally(0.0, 0, 0.0), (self.step, 0)))
-            with jax.disable_jit(), jax.debug_nans(True), jax.debug_infs(stops_at_infinity):
-                StepFunctions(signature).train_step(self._arrays, traced, (state, tally), rows, *numbers)
+            traced, carry = (
+                own(self._traced),
+                (own(self._state), jax.tree.map(jnp.asarray, Tally(0.0, 0, 0.0))),
+            )
+            for step in range(self.step, min(self.step + count, self._lead.budget.steps)):
+                rows = own(signature.batch_size and self._batches.rows(step, 1, 1))
+                numbers = jnp.asarray(step), jnp.asarray(0)
+                with jax.disable_jit(), jax.debug_nans(True), jax.debug_infs(stops_at_infinity):
+                    carry = StepFunctions(signature).train_step(self._arrays, traced, carry, rows, *numbers)
 
     def position(self, slot: int) -> Position:
         if self._sent:

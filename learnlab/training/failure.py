@@ -22,6 +22,9 @@ _PACKAGE = Path(__file__).parents[1]
 
 STRIDES = (1024, 16, 1)
 KEPT_LOSSES = 16
+EAGER_STEPS = (
+    16  # Compiled code rounds differently, so without jit the same fault may come a few steps later.
+)
 GROWTH, HUGE = 10, 1e4  # a loss was blowing up if it ends at this multiple of its median, or above the second
 
 
@@ -88,14 +91,17 @@ class Replay:
     def raise_at(self, failure: Failure) -> None:
         """Take the failing step an operation at a time, and raise FloatingPointError at the fault."""
         try:
-            self._group.step_eagerly(self._slot, stops_at_infinity=failure.value != "NaN")
+            self._group.step_eagerly(self._slot, EAGER_STEPS, stops_at_infinity=failure.value != "NaN")
         except FloatingPointError as error:
             libraries = sysconfig.get_path("purelib"), sysconfig.get_path("stdlib"), str(_PACKAGE)
             frames = traceback.extract_tb(error.__traceback__)
             for frame in [frame for frame in frames if not frame.filename.startswith(libraries)][-1:]:
                 error.add_note(f"It arose in {frame.filename}, line {frame.lineno}: {frame.line}")
             raise
-        raise FloatingPointError(f"{failure.describe()} No single operation could be blamed.")
+        raise FloatingPointError(
+            f"{failure.describe()} The same steps stay finite without jit. So suspect an effect of "
+            "rounding, such as the root of a difference that is nearly zero."
+        )
 
     def _advance(self, until: int) -> float:
         """Returns the last chunk's mean loss, or the first that is not finite."""

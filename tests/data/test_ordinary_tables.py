@@ -137,7 +137,9 @@ def test_mixed_units_are_named_and_codes_stay_categories(encode):
 @pytest.mark.parametrize("sparse", [False, True])
 def test_a_date_gives_its_hour_weekday_and_season(train, sparse):
     moments = pd.date_range("2021-03-01", periods=N, freq="53h")
-    sales = (moments.day_of_week > 4) + np.cos(moments.day_of_year / 58.1) + np.sin(moments.hour / 3.82) + B / 20
+    sales = (
+        (moments.day_of_week > 4) + np.cos(moments.day_of_year / 58.1) + np.sin(moments.hour / 3.82) + B / 20
+    )
     frame = pd.DataFrame({"when": moments, "sales": sales})
     frame.to_csv("t.csv", index=False)
     run = train(f"{CSV} model=linear train.epochs=200 dataset.sparse={sparse}")

@@ -73,6 +73,17 @@ def test_debug_raises_from_the_users_line(train, fault, line):
     assert "planted.py" in learnlab.load(diverged.path).record["error"]
 
 
+@pytest.mark.long
+def test_debug_finds_a_fault_that_comes_later_without_jit(train):
+    """Rounding can do that. Here the optimizer does it on purpose."""
+    Path("planted.py").write_text(
+        PLANTED.format("jnp.sqrt(at + 2 * jax.config.jax_disable_jit - 0.5 - count)")
+    )
+    with pytest.raises(FloatingPointError) as caught:
+        train(f"{SMALL} optimizer=planted.py train.steps=60 train.debug=true")
+    assert "planted.py, line 6" in caught.value.__notes__[-1]
+
+
 WSD = f"{SMALL} optimizer=adam schedule=wsd schedule.decay_fraction=0.25"
 WSD += " train.eval_every=7 train.checkpoint_every=5"
 
