@@ -37,13 +37,14 @@ class ScalingResult(Result):
     def _fill(self, section: Section, tables: ScalingTables) -> None:
         plan, palette, shown = self._plan, section.palette, text.cells(tables)
         palette.add(plan.extent.methods)
-        section.answers += text.answers(tables, plan)
+        section.answers += reversed(list(text.answers(tables, plan)))  # the added methods lead
         section.notes += [*text.warnings(tables, plan), *remarks.on_versions(plan)]
         section.remarks += [text.on_method(plan), *text.backtests(tables)]
         settings = tables.scaling[["method", "rung", "lr_factor", "settings"]]
+        brief = settings.replace({"settings": r"\boptimizer\."}, "", regex=True)
         section.tables += [
             Table("scaling", "Speed-ups", shown, paper=shown.drop(columns=["rung", "tokens", "verdict"])),
-            Table("settings", "Hyperparameters of each median repeat", settings, folded=True),
+            Table("settings", "Hyperparameters of each median repeat", settings, paper=brief, folded=True),
         ]
 
         def add(name: str, caption: str, draw: functools.partial[None]) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from learnlab.config.plain import foreign_targets
+from learnlab.files import is_file_target
 from learnlab.report.analyses import Analysed, analysis_folders, read_analysis
 from learnlab.report.axes import AXES
 from learnlab.report.bands import Band
@@ -81,7 +82,9 @@ class Section:
             self.notes.append(f"{len(faults) - MAX_FAULTS:,} more trials failed or are damaged.")
         if targets := sorted({name for trial in trials for name in foreign_targets(trial.request.config)}):
             remedy = " To reproduce it, add --config-dir with the folder of its YAML files."
-            is_remembered = any(trial.request.config_dir for trial in trials)
+            is_remembered = all(map(is_file_target, targets)) or any(
+                trial.request.config_dir for trial in trials
+            )
             self.notes.append(
                 f"This uses code outside learnlab: {', '.join(targets)}.{'' if is_remembered else remedy}"
             )

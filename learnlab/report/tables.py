@@ -3,6 +3,7 @@
 import itertools
 import math
 import re
+import textwrap
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
@@ -10,6 +11,7 @@ import pandas as pd
 
 MAX_PAGE_ROWS = 300
 MAX_LATEX_ROWS = 40
+MAX_LATEX_LINE = 80  # characters of small print, or of a cell, before it wraps
 
 _LATEX = {character: "\\" + character for character in "#$%&_{}"} | {
     "\\": r"\textbackslash{}",
@@ -39,7 +41,7 @@ class Table(NamedTuple):
     shares: Collection[str] = ()  # columns shown as percentages, besides accuracies
     paper: pd.DataFrame | None = None  # for LaTeX, where that shows less than the CSV file
     folded: bool = False
-    details: Sequence[str] = ()  # for LaTeX: a line of small print under each row
+    details: Sequence[str] = ()  # for LaTeX: small print under each row
     page: pd.DataFrame | None = None  # for the page, where that shows less than the CSV file
 
     @property
@@ -53,31 +55,32 @@ class Table(NamedTuple):
         return _numeric(self.shown, self.rows())
 
     def latex(self) -> str:
+        """Typeset the table. Long text wraps, and a table still wider than the line is scaled down to it."""
         frame = self.frame.drop(columns="command", errors="ignore") if self.paper is None else self.paper
         cells, rows = _cells(frame.head(MAX_LATEX_ROWS), self.shares), []
         for row, detail in itertools.zip_longest(cells, self.details[: len(cells)]):
             rows.append(" & ".join(map(_latex_cell, row)) + r" \\")
             if detail:
-                small = rf"\quad\footnotesize {escape(detail)}"
-                rows.append(rf"\multicolumn{{{frame.shape[1]}}}{{l}}{{{small}}} \\[2pt]")
+                for line in textwrap.wrap(detail, MAX_LATEX_LINE):
+                    small = rf"\quad\footnotesize {escape(line)}"
+                    rows.append(rf"\multicolumn{{{frame.shape[1]}}}{{l}}{{{small}}} \\")
+                rows[-1] += "[2pt]"
         headings = itertools.zip_longest(*(str(name).split("\n") for name in frame), fillvalue="")
         if len(frame) > len(cells):
             more = f"and {len(frame) - len(cells):,} more rows"
             rows.append(rf"\multicolumn{{{frame.shape[1]}}}{{l}}{{{more}}} \\")
         lines = [
-            r"\begin{tabular}{"
-            + "".join("r" if numeric else "l" for numeric in _numeric(frame, cells))
-            + "}",
+            r"\noindent\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
+            *([r"\small\setlength{\tabcolsep}{4pt}%"] if self.paper is not None else []),
+            rf"\begin{{tabular}}{{{_column_types(frame, cells)}}}",
             r"\toprule",
             *(" & ".join(map(escape, line)) + r" \\" for line in headings),
             r"\midrule",
             *rows,
             r"\bottomrule",
-            r"\end{tabular}",
+            r"\end{tabular}}",
         ]
-        if self.paper is not None:  # so that it fits a page
-            lines = [r"{\small\setlength{\tabcolsep}{4pt}%", *lines[:-1], lines[-1] + "}"]
-        return "\n".join([r"% Needs \usepackage{booktabs}.", *lines]) + "\n"
+        return "\n".join([r"% Needs \usepackage{booktabs,graphicx}.", *lines]) + "\n"
 
 
 def cell(value: Any, as_share: bool = False) -> Cell:
@@ -118,6 +121,14 @@ def _latex_cell(entry: Cell) -> str:
         return escape(entry.text)
     number = re.sub(r"e\+?(-?)0*(\d+)", r" \\times 10^{\1\2}", entry.text).replace("inf", r"\infty")
     return "$" + number.replace("%", r"\%").replace(" (", r"\ (") + "$"
+
+
+def _column_types(frame: pd.DataFrame, cells: list[list[Cell]]) -> str:
+    types = ""
+    for column, is_numeric in enumerate(_numeric(frame, cells)):
+        is_long = any(len(row[column].text) > MAX_LATEX_LINE for row in cells)
+        types += "r" if is_numeric else r"p{0.75\linewidth}" if is_long else "l"
+    return types
 
 
 def _cells(frame: pd.DataFrame, shares: Collection[str]) -> list[list[Cell]]:

@@ -92,7 +92,7 @@ def test_latex_prints_names_as_they_are(tmp_path):
     frame = pd.DataFrame({"a_name": [*NAMES, "*"], "value": [1e-7, -2.5, np.inf, np.nan, 3e20]})
     body = tables.Table("", "", frame).latex()
     # The default font encoding draws an underscore as a rule, which cannot be read back.
-    start = r"\documentclass{article}\usepackage{booktabs}\begin{document}\ttfamily"
+    start = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}\ttfamily"
     (tmp_path / "paper.tex").write_text(f"{start}\\chardef\\_=95\n{body}\\end{{document}}")
     subprocess.run(["pdflatex", "-halt-on-error", "-no-shell-escape", "paper"], check=True, input=b"")
     text = subprocess.check_output(["pdftotext", "-layout", "paper.pdf", "-"], text=True)
@@ -136,6 +136,12 @@ def test_code_that_a_folder_names_is_not_imported(tmp_path, write_run, report, m
     run = write_run(tmp_path / "run", {"optimizer": {"_target_": "their_method.Method"}})
     assert "outside learnlab: their_method.Method" in report(run).text
     assert not (tmp_path / "imported").exists()
+
+
+@pytest.mark.parametrize(("target", "needs_yaml"), [("theirs.Method", True), ("mine.py:mine", False)])
+def test_only_an_imported_class_needs_a_config_dir(tmp_path, write_run, report, target, needs_yaml):
+    run = write_run(tmp_path / "run", {"optimizer": {"_target_": target}})
+    assert ("add --config-dir" in report(run).text) == needs_yaml
 
 
 def test_limits_shorten_the_page_and_not_the_csv_file(tmp_path, write_run, write_sweep, report, monkeypatch):

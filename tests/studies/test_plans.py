@@ -169,9 +169,9 @@ def test_a_report_has_each_workload_and_one_colour_for_a_method(stored, tmp_path
     assert latex.count(r"\textbf") == 1 and rf"\boldmath${100 * leader['mean']:.2f} \pm" in latex
     assert "learning rate 0." in latex and "Gradients" in latex and r"SGD 100\%" in latex
     if shutil.which("pdflatex"):
-        tables = "\n\n".join(rf"\input{{{path}}}" for path in report.rglob("comparison.tex"))
-        start = r"\documentclass{article}\usepackage{booktabs}\textwidth=6.75in\begin{document}"
-        Path("paper.tex").write_text(rf"{start}{tables}\par\input{{report/overall}}\end{{document}}")
+        tables = "\n\n".join(rf"\input{{{path}}}" for path in report.rglob("*.tex"))
+        start = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}"
+        Path("paper.tex").write_text(rf"{start}{tables}\end{{document}}")
         assert b"Overfull" not in subprocess.check_output(["pdflatex", "-halt-on-error", "paper"], input=b"")
 
 
