@@ -43,7 +43,7 @@ lowest() {
   "$learnlab" train
   "$learnlab" report run=outputs
   test -s outputs/report.html
-  run_tests tests/data/test_{csv,tables,text,libsvm,image_folder}.py tests/report/test_{closing,progress}.py \
+  run_tests tests/data/test_{csv,tables,text,libsvm,image_folder}.py tests/report/test_{results,progress}.py \
     tests/report/test_report.py -m "not long and not slow"
 }
 

@@ -21,15 +21,15 @@ _WHOLE = re.compile(r"[+-]?(0|[1-9][0-9]{0,14})(\.0+)?")
 
 def infer_task(y: np.ndarray, what: str) -> Task:
     """The task for `dataset.task=auto`. `y` holds numbers or text, and `what` names it in messages."""
-    found = np.unique(y)
-    count = len(found)
     if y.dtype.kind not in "biuf":
-        if count > max(FEW, len(y) / 2):
+        if (count := len(set(y.flat))) > max(FEW, len(y) / 2):
             raise Refusal(
                 f"{what} has {count:,} different values in {len(y):,} examples, so it hardly holds classes. "
                 "Choose another dataset.target, or insist with dataset.task=classification."
             )
         return "classification"
+    found = np.unique(y)
+    count = len(found)
     if np.any(found != np.round(found)):
         return "regression"
     if count <= 2:

@@ -224,6 +224,9 @@ def spelled(column: pd.Series | pd.Index) -> np.ndarray:
             return repr(float(value)).removesuffix(".0")
         return unicodedata.normalize("NFC", str(value)).strip()
 
+    if isinstance(column.dtype, pd.StringDtype | pd.CategoricalDtype):  # each distinct value once
+        codes, values = pd.factorize(column)
+        return np.array([*map(cell, values), ""], object)[codes]  # a missing value's code is -1
     return np.where(pd.isna(column), "", np.frompyfunc(cell, 1, 1)(column.to_numpy(object)))
 
 
