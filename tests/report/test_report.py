@@ -192,6 +192,7 @@ def test_tensorboard_is_refused_without_its_package(tmp_path, write_run, report,
 
 
 def test_event_files_hold_the_histories(tmp_path, write_sweep, report):
+    pytest.importorskip("tensorboardX")  # an extra, which the install check leaves out
     sweep = write_sweep(tmp_path / "sweep", {"size": [1, 8]}, lambda size: {"group_size": size})
     report(sweep, tensorboard=True)
     for trial, pace in (("0", 0.5), ("1", 0.0)):
