@@ -64,8 +64,13 @@ def predicted(folder, run):
 
 def reported(folder, run):
     sections = []
+
+    def collect(title, own, destination, panels):
+        destination.open()
+        sections.extend(own)
+
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(builder, "write_page", lambda title, own, destination, panels: sections.extend(own))
+        patch.setattr(builder, "write_page", collect)
         task(report, run=str(folder), output="paper")
     charts = [chart.draw.keywords for section in sections for chart in section.charts if chart.draw]
     frames = [table.frame for section in sections for table in section.tables]

@@ -135,8 +135,8 @@ def test_a_sweep_stopped_while_being_extended_is_not_ranked_until_all_are_as_lon
     train(f"{line} train.epochs=3", folder)
     run_piece = execution._train_group
 
-    def then_stop(work, piece, placer, progress, signals, *rest):
-        run_piece(work, piece, placer, progress, signals, *rest)
+    def then_stop(work, piece, placer, progress, logs, signals, *rest):
+        run_piece(work, piece, placer, progress, logs, signals, *rest)
         signals.append(signal.SIGINT)
 
     with monkeypatch.context() as patch, pytest.raises(Interrupted):
