@@ -96,7 +96,8 @@ def test_rematerialization_saves_memory_and_a_job_too_large_is_told_so():
 
 
 def test_the_top_rung_of_the_standard_ladder_fits_under_mup():
-    rungs = "~ladder.rungs.30m ~ladder.rungs.53m"
+    rungs = "~ladder.rungs.llama_30m ~ladder.rungs.llama_53m"
     _, top = compiled(f"ladder=standard {rungs} optimizer=muon")
-    assert top["fits"] and 120e6 < top["parameters"] <= 124e6 and top["kernels"]["fused attention"] == 12
+    assert top["fits"] and 120e6 < top["parameters"] <= 124e6
+    assert top["kernels"]["fused attention"] == 12 * 4  # layers times micro-batches
     assert set(matmuls(top)) == {"bf16"}
