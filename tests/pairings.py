@@ -111,7 +111,7 @@ def _merge(config, part):
 def checks(group, name):
     """What an option needs in order to run. Its needs of the data are met by trying each kind instead."""
     listed = [v for key, v in leaves(option(group, name)[0]) if key.endswith(".check")]
-    return [word for words in listed for word in words if not word.startswith("dataset.")]
+    return [word for words in listed for word in words if not word.startswith(("dataset.", "dataset="))]
 
 
 def job_of(words):
