@@ -1,7 +1,11 @@
 """The ways a command stops early without having crashed."""
 
 import difflib
+import sys
+import traceback
 from collections.abc import Iterable
+
+_LIBRARIES = {"learnlab", "jax", "optax", "torch", "numpy", *sys.stdlib_module_names}
 
 
 class Refusal(ValueError):
@@ -30,3 +34,14 @@ def suggest(word: str, choices: Iterable[str]) -> str:
 
 def unknown_key(key: str, known: list[str]) -> str:
     return f"{key} is not a setting. {suggest(key, known)}"
+
+
+def described(error: BaseException) -> str:
+    """An error of the user's code in one sentence, with the last of their lines that led to it."""
+    frames = [
+        f" ({frame.f_code.co_filename}, line {line})"
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if str(frame.f_globals.get("__name__")).partition(".")[0] not in _LIBRARIES
+    ]
+    message = " ".join(str(error).strip().splitlines()[:1]).rstrip(".")
+    return f"{type(error).__name__}{': ' * bool(message)}{message}{''.join(frames[-1:])}."

@@ -31,14 +31,14 @@ class Sarah(Optimizer):
 
     def refresh(self, problem: Problem, state: State, key: Array) -> tuple[State, float]:
         _, full = problem.gradient(state.w, problem.batch(None), key)
-        return State(state.w, state.w, full), 1.0
+        return State(state.w, state.w, full), 0.0
 
     def step(self, problem: Problem, state: State, batch: Any, tick: Tick) -> tuple[State, Info]:
         loss, now = problem.gradient(state.w, batch, tick.key)
         _, then = problem.gradient(state.before, batch, tick.key)
         v = optax.tree.add(optax.tree.sub(now, then), state.v)
         w = optax.tree.add_scale(state.w, -self.lr, v)
-        return State(w, state.w, v), Info(loss, self.lr, gradients=2)
+        return State(w, state.w, v), Info(loss, self.lr)
 
     def params(self, state: State) -> Params:
         return state.w

@@ -6,6 +6,7 @@ from jax import Array
 
 from learnlab.errors import Refusal
 from learnlab.interfaces import Loss, Schema
+from learnlab.losses import CrossEntropy
 from learnlab.settings import Fraction
 
 
@@ -16,6 +17,9 @@ class Smoothed(Loss):
         if schema.task != "multiclass":
             raise Refusal("loss=smoothed needs three classes or more.")
         return self
+
+    def reported(self) -> Loss:
+        return CrossEntropy()
 
     def __call__(self, logits: Array, y: Array) -> Array:
         labels = jax.nn.one_hot(y, logits.shape[1], dtype=logits.dtype)

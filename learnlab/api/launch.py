@@ -83,7 +83,7 @@ def _job(
         allow_imports_from(place)
     held = [r._replace(config=order["replaces"]) for r, order in zip(requests, orders, strict=True)]
     work = prepare(requests, held, warn=False)
-    if any(job.checksums != order["checksums"] for job, order in zip(work.jobs, orders, strict=True)):
+    if any(not job.has_inputs(order["checksums"]) for job, order in zip(work.jobs, orders, strict=True)):
         raise Refusal("The data or your code has changed since this job was sent. Put it back, and resume.")
     while True:
         try:

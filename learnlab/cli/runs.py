@@ -57,7 +57,7 @@ def run(words: list[str]) -> None:
 
 
 def _status(row: dict[Any, Any]) -> str:
-    is_partial = row["status"] in ("diverged", "interrupted", "failed")
+    is_partial = row["status"] in ("diverged", "interrupted", "killed", "failed")
     return f"{row['status']} at step {row['step']:.0f}" if is_partial else row["status"]
 
 

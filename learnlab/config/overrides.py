@@ -4,7 +4,7 @@ import functools
 import json
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
@@ -49,6 +49,14 @@ def split(override: str) -> tuple[str, str]:
 
 def typed_keys(overrides: Iterable[str]) -> set[str]:
     return set(map(key_of, overrides))
+
+
+def chosen_options(overrides: Sequence[str], group: str) -> list[str]:
+    """The options of a group that the last of these overrides to name it chooses."""
+    chosen = next((parsed(word).value() for word in reversed(overrides) if key_of(word) == group), None)
+    return [
+        str(name) for name in (chosen if isinstance(chosen, list) else [chosen]) if name not in (None, "none")
+    ]
 
 
 def unreadable(override: str) -> str:

@@ -1,5 +1,6 @@
 """A resolved config as plain dictionaries, and whether two of them describe the same run."""
 
+import copy
 import json
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -104,3 +105,15 @@ def literal(node: Any) -> Any:
     if isinstance(node, list):
         return list(map(literal, node))
     return without_interpolation(node) if isinstance(node, str) else node
+
+
+def with_values(config: Config, values: Mapping[str, Any]) -> Config:
+    """A copy, with values for some dotted keys."""
+    config = copy.deepcopy(config)
+    for key, value in values.items():
+        *groups, name = key.split(".")
+        node = config
+        for group in groups:
+            node = node.setdefault(group, {})
+        node[name] = value
+    return config

@@ -35,6 +35,7 @@ from learnlab.problems.posterior import Gaussian, PosteriorRisk
 from learnlab.problems.risk import empirical_risk
 from learnlab.problems.streamed import StreamedRisk
 from learnlab.regularizers.l2 import L2
+from learnlab.regularizers.training_loss import TrainingLoss
 from learnlab.schedules import Constant
 from learnlab.settings import (
     Auto,
@@ -228,6 +229,7 @@ class _Top(Component):
     dataset: Any = None
     model: Any = None
     loss: Any = None
+    reported_loss: Any = None
     optimizer: Any = None
     schedule: Any = None
     regularizer: dict[str, Any] | None = None
@@ -269,6 +271,14 @@ def parse(config: Config) -> Setup:
     regularizers = tuple(
         sorted(_several(Regularizer, top.regularizer, "regularizer"), key=lambda one: one.stage)
     )
+    if isinstance(objective, Trained):
+        loss = objective.loss
+        reported = (build(Loss, top.reported_loss, "reported_loss") if top.reported_loss else loss).reported()
+        if reported != loss and not optimizer.declared(
+            "requires"
+        ):  # the others differentiate the reported one
+            objective = objective._replace(loss=reported)
+            regularizers = (*regularizers, TrainingLoss(criterion=loss))
     monitors = tuple(_several(Monitor, top.monitor, "monitor"))
     loggers = tuple(_several(Logger, top.logger, "logger"))
     _check_pairing(optimizer, schedule, regularizers)

@@ -13,10 +13,13 @@ from pathlib import Path
 
 import psutil
 
+from learnlab.config import opened_files
 from learnlab.config.plain import Config, foreign_targets
 from learnlab.config.sources import Source, reached_sources, read_source, source_path
 from learnlab.errors import Refusal
 from learnlab.files import is_file_target, split_file_target
+
+OPENED_BY = ", opened by "  # in the name of a data file among code checksums
 
 added_paths: set[str] = set()  # to sys.path
 _imported: dict[str, Source] = {}  # the version of each module that this process has, or will import
@@ -26,19 +29,20 @@ _compiled_live: dict[str, str] = {}  # by target: the checksum that any cached p
 
 def code_checksums(config: Config) -> dict[str, str]:
     """A checksum for each file of the user's that the config's classes reach. It imports no file."""
-    checksums = {}
-    for target in foreign_targets(config):
-        module = target.rpartition(".")[0]
-        if is_file_target(target):
-            sources = _file_sources(split_file_target(target)[0])
-        elif _is_live(module):
-            checksums[f"class {target}"], imports = _live_version(target)
-            sources = reached_sources(imports)
-        else:
-            sources = reached_sources([module], own_package=module.partition(".")[0])
-        _pin(sources)
-        checksums |= {source.name: source.checksum for source in sources.values()}
-    return dict(sorted(checksums.items()))
+    checksums = {source.name: source.checksum for source in _sources(config)}
+    live = [target for target in foreign_targets(config) if _is_live(target)]
+    return dict(sorted((checksums | {f"class {own}": _live_version(own)[0] for own in live}).items()))
+
+
+def with_opened_files(checksums: Mapping[str, str]) -> dict[str, str]:
+    """Add to some code's checksums those of the data files that it has read so far."""
+    opened = {
+        f"{_relative(path, source.path.parent)}{OPENED_BY}{source.name}": checksum
+        for source in _imported.values()
+        if checksums.get(source.name) == source.checksum
+        for path, checksum in opened_files.read_by(source.path).items()
+    }
+    return {**checksums, **opened}
 
 
 def changed_code(stored: Mapping[str, str], config: Config) -> str | None:
@@ -48,6 +52,10 @@ def changed_code(stored: Mapping[str, str], config: Config) -> str | None:
         changed = [_file_name(target) for target in first_format if stored[target] != _text_checksum(target)]
     else:
         changed = [name for name, checksum in code_checksums(config).items() if stored.get(name) != checksum]
+    folders = {source.name: source.path.parent for source in _sources(config)}
+    for (name, _, opener), checksum in ((key.rpartition(OPENED_BY), own) for key, own in stored.items()):
+        if name and opener in folders and opened_files.checksum(folders[opener] / name) != checksum:
+            changed.append(name)
     return ", ".join(dict.fromkeys(changed)) or None
 
 
@@ -71,7 +79,35 @@ def allow_imports_from(config_dir: str | None) -> None:
 def forget_edited_modules() -> None:
     """At the start of a command: have the modules that were edited imported again."""
     _live.clear()
-    _forget(lambda name, old: not old.path.is_file() or read_source(name, old.path).checksum != old.checksum)
+    _forget(_is_edited)
+
+
+def _is_edited(module: str, old: Source) -> bool:
+    if not old.path.is_file() or read_source(module, old.path).checksum != old.checksum:
+        return True
+    return any(opened_files.checksum(path) != own for path, own in opened_files.read_by(old.path).items())
+
+
+def _sources(config: Config) -> list[Source]:
+    found: dict[str, Source] = {}
+    for target in foreign_targets(config):
+        module = target.rpartition(".")[0]
+        if is_file_target(target):
+            sources = _file_sources(split_file_target(target)[0])
+        elif _is_live(target):
+            sources = reached_sources(_live_version(target)[1])
+        else:
+            sources = reached_sources([module], own_package=module.partition(".")[0])
+        _pin(sources)
+        found |= sources
+    for source in found.values():
+        opened_files.watch(source.path)
+    return list(found.values())
+
+
+def _relative(path: Path, folder: Path) -> str:
+    """So that a moved folder is the same code."""
+    return (path.relative_to(folder.resolve()) if path.is_relative_to(folder.resolve()) else path).as_posix()
 
 
 def _forget_modules_in(folder: Path) -> None:
@@ -83,7 +119,8 @@ def _forget(is_stale: Callable[[str, Source], bool]) -> None:
     while packages := {_package(name) for name, source in _imported.items() if is_stale(name, source)}:
         for name in [name for name in (*sys.modules, *_imported) if _package(name) in packages]:
             sys.modules.pop(name, None)
-            _imported.pop(name, None)
+            if source := _imported.pop(name, None):
+                opened_files.forget(source.path)
         importlib.invalidate_caches()
 
         def is_stale(name: str, source: Source, dropped: set[str] = packages) -> bool:
@@ -123,15 +160,16 @@ def _changed_at(source: Source) -> float:
     return source.path.stat().st_mtime
 
 
-def _is_live(module: str) -> bool:
-    """Whether a module cannot be imported again: it is the running script, or has no file."""
+def _is_live(target: str) -> bool:
+    """Whether a class's module cannot be imported again: it is the running script, or has no file."""
+    module = target.rpartition(".")[0]
     return module in sys.modules and (module == "__main__" or source_path(module) is None)
 
 
 def _live_version(target: str) -> tuple[str, set[str]]:
     from learnlab.config.live_objects import live_checksum
     from learnlab.engine.compile import program
-    from learnlab.engine.profile import evaluation_bytes, profile
+    from learnlab.engine.profile import evaluation_bytes, gradient_cost, profile
     from learnlab.models.network import make_network
 
     module, _, name = target.rpartition(".")
@@ -139,7 +177,7 @@ def _live_version(target: str) -> tuple[str, set[str]]:
         _live[target] = live_checksum(getattr(sys.modules[module], name, object))
         if _compiled_live.get(target, _live[target][0]) != _live[target][0]:
             # These are keyed by the class, which stays the same when a global that it reads changes.
-            for cache in (make_network, profile, evaluation_bytes, program):
+            for cache in (make_network, profile, evaluation_bytes, gradient_cost, program):
                 cache.cache_clear()
         _compiled_live[target] = _live[target][0]
     return _live[target]

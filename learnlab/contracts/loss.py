@@ -1,7 +1,7 @@
 """The contract of a loss."""
 
 from abc import ABC, abstractmethod
-from typing import ClassVar
+from typing import ClassVar, cast
 
 from jax import Array
 
@@ -22,13 +22,16 @@ class Loss(Declaring, ABC):
         self.check_needs(f"loss={self.option_name()}", Context(schema))
         return self
 
+    def reported(self) -> "Loss":
+        """The loss that a run reports. One that only regularizes another, by smoothing say, names that."""
+        return self
+
     @abstractmethod
     def __call__(self, scores: Array, y: Array) -> Array:
         """One loss per example, from logits of shape (examples, outputs)."""
 
     def blended(self, scores: Array, batch: Batch) -> Array:
-        """The same, against a batch's labels and any second ones."""
+        """The same, against a batch's labels and any that are blended with them."""
         if batch.blend is None:
             return self(scores, batch.y)
-        second, share = batch.blend
-        return (1 - share) * self(scores, batch.y) + share * self(scores, second)
+        return cast(Array, sum(share * self(scores, y) for y, share in batch.weighted_labels()))

@@ -57,7 +57,9 @@ class Info(NamedTuple):
 
     loss: Scalar  # of the batch, for the progress display
     step_size: Scalar  # NaN if no one number describes the step
-    gradients: int | Array = 1  # gradients of the batch that the step evaluated
+    # The least that the step is charged, in gradients of its batch. The engine counts each pass through the
+    # model, so only a method that computes on the examples themselves needs to set it.
+    gradients: int | Array = 1
 
 
 # Takes the state as NumPy arrays of its own, and each step's rows. Its `Info` has sums, and the last step
@@ -65,12 +67,20 @@ class Info(NamedTuple):
 HostSteps = Callable[[State, np.ndarray], tuple[State, Info]]
 
 
+# Runs the compiled `Optimizer.step` from a state, on the step's batch. Returns the next state and the loss.
+CompiledStep = Callable[[State], tuple[State, float]]
+
+
 class HostOptimizer(ABC):
     """The part of a method that runs outside JAX, for one trial. Its states have a leading trial axis."""
 
     @abstractmethod
-    def step(self, state: State, step: int) -> State:
-        """Complete the step that the compiled `Optimizer.step` began."""
+    def start(self, state: State) -> State:
+        """Begin a new run, where `restore` continues one."""
+
+    @abstractmethod
+    def step(self, state: State, step: int, compiled: CompiledStep) -> State:
+        """Take one step, calling `compiled` at least once."""
 
     @abstractmethod
     def arrays(self) -> dict[str, np.ndarray]:
@@ -199,7 +209,7 @@ class Optimizer(Declaring, ABC, Generic[P]):
         return None
 
     def on_host(self, problem: P, state: State, seed: int) -> HostOptimizer:
-        """If it `runs_on_host`: what follows each compiled step, starting from this state."""
+        """If it `runs_on_host`: what drives the compiled steps, starting from this state."""
         raise NotImplementedError
 
     def has_occasional_work(self, step: int) -> bool:
@@ -215,7 +225,10 @@ class Optimizer(Declaring, ABC, Generic[P]):
         return None
 
     def refresh(self, problem: P, state: State, key: Array) -> tuple[State, Scalar]:
-        """Periodic work, such as a full gradient. Returns the new state and its cost in full gradients."""
+        """Periodic work, such as a full gradient.
+
+        Returns the new state, and the least that it is charged in full gradients: see `Info.gradients`.
+        """
         return state, 0.0
 
     def review(self, problem: P, state: State, key: Array) -> tuple[State, Scalar]:

@@ -150,12 +150,6 @@ class Problem(Component, ABC):
             params = regularizer.project(params)
         return params
 
-    @property
-    def gradient_cost(self) -> int:
-        """What one example's gradient adds to `grad_evals`."""
-        each = 1 + sum(regularizer.extra_gradients for regularizer in self.regularizers)
-        return each * math.prod(regularizer.gradient_passes for regularizer in self.regularizers)
-
     def objective(self, params: Params, batch: Any, key: Array) -> Array:
         """A batch's loss plus the penalty. `jax.grad` of it gives what `gradient` does."""
         if not self.shapes_gradient:

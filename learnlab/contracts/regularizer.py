@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import jax
 import numpy as np
@@ -17,12 +17,20 @@ LossGradient = Callable[[Params], tuple[Array, Params]]  # a batch's loss, and i
 
 
 class Probe(NamedTuple):
-    """The model being trained, at its present parameters, as a regularizer may call it."""
+    """The model being trained, at its present parameters, as a regularizer may call it.
+
+    Each call draws its own dropout masks and other random numbers.
+    """
 
     scores: Callable[[Array], Array]  # of raw inputs
     losses: Callable[[Batch], Array]  # one an example
     schema: Schema
     mean: Array  # of the training inputs, by channel or column
+    training_pass: Any = None  # a Probe
+
+    def with_fixed_masks(self) -> "Probe":
+        """The model with the training pass's random numbers in every call, as a finite difference needs."""
+        return self.training_pass or self
 
 
 class Regularizer(Declaring):
@@ -49,6 +57,10 @@ class Regularizer(Declaring):
         """Change a hidden layer's activations."""
         return activations
 
+    def loss(self, logits: Array, y: Array) -> Array:
+        """Replace the loss in training, with one value an example. The reported losses stay as they were."""
+        raise NotImplementedError
+
     def example_penalty(self, batch: Batch, model: Probe, key: Array) -> Scalar:
         """One penalty an example."""
         return 0.0
@@ -57,11 +69,6 @@ class Regularizer(Declaring):
         """Change the gradient of a batch's loss that the optimizer is given."""
         return of_loss(params)
 
-    @property
-    def gradient_passes(self) -> int:
-        """How many times `change_gradient` calls `of_loss`."""
-        return 1
-
     def penalty(self, params: Params) -> Scalar:
         """A penalty on the parameters alone."""
         return 0.0
@@ -69,11 +76,6 @@ class Regularizer(Declaring):
     def project(self, params: Params) -> Params:
         """The nearest parameters that meet a constraint."""
         return params
-
-    @property
-    def extra_gradients(self) -> int:
-        """The further gradients, in the inputs or the parameters, that this costs for each of an example."""
-        return 0
 
     @property
     def l2(self) -> Scalar:
@@ -116,4 +118,4 @@ class Regularizer(Declaring):
 
     @property
     def acts_on_examples(self) -> bool:
-        return any(self.fills(slot) for slot in ("perturb", "hidden", "example_penalty"))
+        return any(self.fills(slot) for slot in ("perturb", "hidden", "loss", "example_penalty"))

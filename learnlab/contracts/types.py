@@ -3,6 +3,7 @@
 import enum
 from typing import Any, Literal, NamedTuple
 
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
@@ -89,7 +90,23 @@ class Batch(NamedTuple):
     x: Array  # raw inputs, before normalization: images in [0, 1], other real numbers, or token ids
     y: Array  # class numbers from 0; -1 or +1 for a binary task; values for regression. See `has_target`.
     rows: Array  # positions in the split
-    blend: tuple[Array, Array] | None = None  # second labels, and the share of each loss that is theirs
+    # Second labels, and the share of each loss that is theirs; then third labels and their share, and so on.
+    blend: tuple[Array, ...] | None = None
+
+    def weighted_labels(self) -> list[tuple[Array, Any]]:
+        """`y` and each of the other labels, with its share."""
+        others = list(zip(self.blend[::2], self.blend[1::2], strict=True)) if self.blend else []
+        return [(self.y, 1 - sum(share for _, share in others)), *others]
+
+    def blended(self, x: Array, partner: Array, share: Scalar) -> "Batch":
+        """With the inputs `x`, of which `share` came from the examples at the positions `partner`.
+
+        The labels follow in that proportion, any that were blended already too.
+        """
+        own = [(y, jnp.broadcast_to(weight, partner.shape)) for y, weight in self.weighted_labels()]
+        kept = [(y, (1 - share) * weight) for y, weight in own[1:]]
+        taken = [(y[partner], share * weight[partner]) for y, weight in own]
+        return self._replace(x=x, blend=tuple(part for pair in (*kept, *taken) for part in pair))
 
 
 class Fetched(NamedTuple):

@@ -17,10 +17,11 @@ import numpy as np
 from learnlab import hardware, memory
 from learnlab.contracts.optimizer import HostOptimizer
 from learnlab.engine import device
+from learnlab.engine.host import hosted_step
 from learnlab.engine.monitors import MonitorFunctions
 from learnlab.engine.profile import profile
 from learnlab.engine.sharding import ONE_DEVICE, Placement, place
-from learnlab.engine.step import StepFunctions, Tally, TrainState
+from learnlab.engine.step import Carry, StepFunctions, Tally, TrainState
 from learnlab.engine.trial import Signature
 from learnlab.interfaces import Labelled, Optimizer
 
@@ -157,9 +158,11 @@ class Program:
             name = "train" if length == 1 else "train_block"
             if "train_occasional" in self.compiled and optimizer.has_occasional_work(first + done):
                 name = "train_occasional"
-            carry = self.compiled[name](arrays, traced, carry, rows, start, self._whole(done))
-            if host:
-                carry = carry[0]._replace(optimizer=host.step(carry[0].optimizer, first + done)), carry[1]
+
+            def call(carry: Carry, name: str = name, done: int = done) -> Carry:
+                return self.compiled[name](arrays, traced, carry, rows, start, self._whole(done))
+
+            carry = hosted_step(host, call, carry, first + done) if host else call(carry)
         return carry
 
     def _lower(

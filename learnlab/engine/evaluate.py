@@ -52,10 +52,10 @@ class Accounts:
             self.step, int(self._grad_evals[slot]), float(self.step_size[slot]), dict(self.seconds)
         )
 
-    def charge(self, gradients: jax.Array, batch_size: int | None) -> None:
-        """Count each trial's gradients of a batch of this size, or of the whole split for None."""
-        each = (batch_size or self._problem.size or 1) * self._problem.gradient_cost
-        self._grad_evals += np.rint(on_host(gradients).astype(np.float64) * each).astype(np.int64)
+    def charge(self, gradients: jax.Array, examples: jax.Array, batch_size: int | None) -> None:
+        """Add each trial's gradients of a batch of this size (None for the split), and of single examples."""
+        each = batch_size or self._problem.size or 1
+        self._grad_evals += on_host(gradients).astype(np.int64) * each + on_host(examples)
 
     @contextlib.contextmanager
     def timing(self, name: str) -> Iterator[None]:

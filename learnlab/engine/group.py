@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from learnlab.contracts.optimizer import HostOptimizer, HostSteps
+from learnlab.contracts.optimizer import HostOptimizer
 from learnlab.engine import device, multihost
 from learnlab.engine.compile import CHUNK_SECONDS, chunk_length, program
 from learnlab.engine.evaluate import (
@@ -25,31 +25,16 @@ from learnlab.engine.evaluate import (
     reported,
     split_best,
 )
+from learnlab.engine.host import host_steps, train_on_host
 from learnlab.engine.loader import BatchSampler, StreamLoader
 from learnlab.engine.monitors import MonitorRunner
 from learnlab.engine.sharding import ONE_DEVICE, Named, Placement, named, on_host, place
-from learnlab.engine.step import HOST_PREFIX, StepFunctions, Tally, TrainState, restored_state, state_arrays
+from learnlab.engine.step import HOST_PREFIX, StepFunctions, Tally, restored_state, state_arrays
 from learnlab.engine.trial import Trial
 from learnlab.interfaces import Streamed
 
 # Threads that want the same program wait for one compilation. Those that want others seldom wait.
 _compiling = [threading.Lock() for _ in range(64)]
-
-
-def host_steps(trials: Sequence[Trial], placement: Placement) -> HostSteps | None:
-    """Only for a trial that is alone on a CPU, and for which the engine does nothing at each step."""
-    parts = trials[0].parts
-    if len(trials) > 1 or placement != ONE_DEVICE or not device.is_cpu() or parts.average is not None:
-        return None
-    return parts.optimizer.host_steps(parts.problem) if trials[0].budget.batch_size else None
-
-
-def train_on_host(steps: HostSteps, state: TrainState, rows: Any) -> tuple[TrainState, Tally]:
-    """Like `Program.train`."""
-    own, info = steps(jax.tree.map(lambda leaf: np.asarray(leaf)[0, ...].copy(), state.optimizer), rows[0])
-    tally = Tally(info.loss, info.gradients, info.step_size)
-    own, tally = jax.device_put(jax.tree.map(lambda leaf: np.asarray(leaf)[None], (own, tally)))
-    return state._replace(optimizer=own), tally
 
 
 class _Sent(NamedTuple):
@@ -241,7 +226,7 @@ class TrialGroup:
         with device.computing_in(signature.precision):
             traced, carry = (
                 own(self._traced),
-                (own(self._state), jax.tree.map(jnp.asarray, Tally(0.0, 0, 0.0))),
+                (own(self._state), jax.tree.map(jnp.asarray, Tally(0.0, 0, 0, 0.0))),
             )
             for step in range(self.step, min(self.step + count, self._lead.budget.steps)):
                 rows = own(signature.batch_size and self._batches.rows(step, 1, 1))
@@ -269,9 +254,13 @@ class TrialGroup:
         problem, optimizer, _, seed, *_ = self._lead.parts
         if not optimizer.runs_on_host:
             return
-        self._host = optimizer.on_host(problem, self._state.optimizer, seed)
-        if own := [name for name in arrays if name.startswith(HOST_PREFIX)]:
-            self._host.restore({name.removeprefix(HOST_PREFIX): arrays[name][0] for name in own})
+        own = {n.removeprefix(HOST_PREFIX): a[0] for n, a in arrays.items() if n.startswith(HOST_PREFIX)}
+        with device.computing_in(problem.precision):
+            self._host = optimizer.on_host(problem, self._state.optimizer, seed)
+            if own:
+                self._host.restore(own)
+            else:
+                self._state = self._state._replace(optimizer=self._host.start(self._state.optimizer))
 
     def _until_stop(self) -> int:
         """The steps to the next evaluation, fixed checkpoint, end of a round or end of the run."""
@@ -289,7 +278,7 @@ class TrialGroup:
         (tally, count), self._sent, signature = self._sent, None, self._lead.signature
         self.loss = on_host(tally.loss).astype(np.float64) / count * self._lead.loss_scale
         self._accounts.step_size[:] = on_host(tally.step_size)
-        self._accounts.charge(tally.gradients, signature.batch_size)
+        self._accounts.charge(tally.gradients, tally.examples, signature.batch_size)
         began, self._busy_since = self._busy_since, time.perf_counter()
         affordable = int(CHUNK_SECONDS * count / max(self._busy_since - began, 1e-6))
         self._affordable = max(1, min(affordable, signature.capacity))
@@ -315,8 +304,8 @@ class TrialGroup:
 
     def _between_rounds(self, hook: str) -> None:
         if self._period and self.step % self._period == 0:
-            self._state, passes = self._call(hook, self._state, self.step)
-            self._accounts.charge(passes, None)
+            self._state, cost = self._call(hook, self._state, self.step)
+            self._accounts.charge(cost[0], cost[1], None)
 
     @contextlib.contextmanager
     def _timing(self, name: str) -> Iterator[None]:

@@ -9,8 +9,9 @@ import numpy as np
 from jax.extend.core import Var, jaxprs_in_params
 
 from learnlab.contracts.gradients import SHAPING
+from learnlab.engine.cost import fixed_cost
 from learnlab.engine.device import computing_in
-from learnlab.engine.step import StepFunctions
+from learnlab.engine.step import Carry, StepFunctions, tick_at
 from learnlab.engine.trial import Signature
 
 _REARRANGING = ("reshape", "transpose", "squeeze", "broadcast_in_dim", "convert_element_type")
@@ -53,6 +54,24 @@ def profile(signature: Signature) -> Profile:
         slow_in_loops=bool(orders - {_QUICK_ORDER}),
         shapes_gradient=any(SHAPING in str(e.source_info.name_stack) for e in _equations(step)),
     )
+
+
+@functools.lru_cache(maxsize=128)
+def gradient_cost(signature: Signature) -> float | None:
+    """What one gradient of a batch costs, in plain ones. None if a regularizer decides that at run time."""
+    functions = StepFunctions(signature)
+    problem = signature.join(signature.arrays, signature.traced).problem
+    if not any(one.acts_on_examples or one.fills("change_gradient") for one in problem.regularizers):
+        return 1.0
+
+    def gradient(arrays: Any, traced: Any, carry: Carry, rows: Any, step: Any, _: Any) -> Any:
+        parts = functions.parts(arrays, traced, carry[0])
+        batch, key = parts.problem.batch(jax.tree.map(lambda chunk: chunk[0], rows)), tick_at(parts, step).key
+        return parts.problem.gradient(parts.optimizer.params(carry[0].optimizer), batch, key)
+
+    with computing_in(signature.precision):
+        cost = fixed_cost(jax.make_jaxpr(gradient)(*functions.step_arguments()).jaxpr)
+    return cost and cost / (signature.batch_size or problem.size or 1)
 
 
 @functools.lru_cache(maxsize=128)

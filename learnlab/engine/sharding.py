@@ -109,9 +109,9 @@ def named(tree: Any, to_host: bool = True) -> Named:
     return {name: on_host(array) for name, array in arrays.items()} if to_host else arrays
 
 
-def on_host(array: jax.Array) -> np.ndarray:
+def on_host(array: jax.Array | np.ndarray) -> np.ndarray:
     """A copy of the whole array. Where other hosts hold parts of it, they must all ask together."""
-    if array.is_fully_addressable or array.is_fully_replicated:
+    if not isinstance(array, jax.Array) or array.is_fully_addressable or array.is_fully_replicated:
         return np.array(array)
     return multihost_utils.process_allgather(array, tiled=True)
 

@@ -3,13 +3,14 @@
 Each function takes the data's arrays and the trial's traced values first.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
+from learnlab.engine.cost import counted
 from learnlab.engine.sharding import Named, named, rebuilt
 from learnlab.engine.trial import Parts, Signature
 from learnlab.interfaces import (
@@ -62,11 +63,13 @@ class Tally(NamedTuple):
     """What a chunk adds up as it goes."""
 
     loss: Any
-    gradients: Any
+    gradients: Any  # of whole batches
+    examples: Any  # the gradients of single examples beyond those
     step_size: Any  # of the latest step
 
 
 Carry = tuple[TrainState, Tally]
+Cost = tuple[Array, Array]  # like a tally's `gradients` and `examples`
 
 
 class StepFunctions(NamedTuple):
@@ -94,10 +97,13 @@ class StepFunctions(NamedTuple):
         problem, optimizer = parts.problem, parts.optimizer
         tick = tick_at(parts, first + i)._replace(is_ordinary=self.is_ordinary)
         batch = problem.batch(jax.tree.map(lambda chunk: chunk[i], rows))
-        stepped, info = optimizer.scaled_step(problem, state.optimizer, batch, tick)
+        (stepped, info), cost = counted(lambda: optimizer.scaled_step(problem, state.optimizer, batch, tick))
+        gradients, examples = _charged(cost, info.gradients, self.signature.batch_size or problem.size)
         model = state.model and problem.next_state(optimizer.params(state.optimizer), batch, tick.key)
         average = None if parts.average is None else _averaged(parts, state.average, stepped, tick.step)
-        sums = Tally(tally.loss + info.loss, tally.gradients + info.gradients, info.step_size)
+        sums = Tally(
+            tally.loss + info.loss, tally.gradients + gradients, tally.examples + examples, info.step_size
+        )
         return TrainState(stepped, model, average), jax.tree.map(
             lambda new, old: jnp.asarray(new, old.dtype), sums, tally
         )
@@ -120,21 +126,15 @@ class StepFunctions(NamedTuple):
 
     def refresh(
         self, arrays: Arrays, traced: Traced, state: TrainState, step: Array
-    ) -> tuple[TrainState, Scalar]:
-        problem, optimizer, _, seed, *_ = self.parts(arrays, traced, state)
-        own, cost = optimizer.refresh(
-            problem, state.optimizer, jax.random.fold_in(key_of(seed, Stream.REFRESH), step)
-        )
-        return state._replace(optimizer=own), cost
+    ) -> tuple[TrainState, Cost]:
+        parts = self.parts(arrays, traced, state)
+        return _between_rounds(parts.optimizer.refresh, parts, state, Stream.REFRESH, step)
 
     def review(
         self, arrays: Arrays, traced: Traced, state: TrainState, step: Array
-    ) -> tuple[TrainState, Scalar]:
-        problem, optimizer, _, seed, *_ = self.parts(arrays, traced, state)
-        own, cost = optimizer.review(
-            problem, state.optimizer, jax.random.fold_in(key_of(seed, Stream.REVIEW), step)
-        )
-        return state._replace(optimizer=own), cost
+    ) -> tuple[TrainState, Cost]:
+        parts = self.parts(arrays, traced, state)
+        return _between_rounds(parts.optimizer.review, parts, state, Stream.REVIEW, step)
 
     def measure(self, arrays: Arrays, traced: Traced, state: TrainState) -> tuple[Metrics, Metrics]:
         parts = self.parts(arrays, traced, state)
@@ -171,7 +171,7 @@ class StepFunctions(NamedTuple):
             ),
             signature.example or jax.ShapeDtypeStruct((), jnp.int32),
         )
-        return arrays, traced, (state, Tally(real, whole, real)), rows, whole, whole
+        return arrays, traced, (state, Tally(real, whole, whole, real)), rows, whole, whole
 
     def parts(self, arrays: Arrays, traced: Traced, state: TrainState) -> Parts:
         parts = self.signature.join(arrays, traced)
@@ -185,6 +185,20 @@ def tick_at(parts: Parts, step: Array) -> Tick:
 def reported_params(parts: Parts, state: TrainState) -> Params:
     """Those of the model that is evaluated and saved."""
     return parts.optimizer.params(state.optimizer) if parts.average is None else state.average
+
+
+def _between_rounds(
+    hook: Callable[..., tuple[State, Scalar]], parts: Parts, state: TrainState, stream: Stream, step: Array
+) -> tuple[TrainState, Cost]:
+    key = jax.random.fold_in(key_of(parts.seed, stream), step)
+    (own, least), cost = counted(lambda: hook(parts.problem, state.optimizer, key))
+    return state._replace(optimizer=own), _charged(cost, least, parts.problem.size)
+
+
+def _charged(cost: Scalar, least: Scalar, batch_size: int | None) -> Cost:
+    """In whole numbers, so that their sums do not depend on where a chunk ends."""
+    whole, part = jnp.divmod(jnp.maximum(cost / (batch_size or 1), least), 1)
+    return whole.astype(int), jnp.round(part * (batch_size or 1)).astype(int)
 
 
 def _averaged(parts: Parts, average: Params, stepped: State, step: Array) -> Params:

@@ -119,6 +119,7 @@ class Trial:
         batch_size = self.budget.batch_size
         rows = CHUNK_BYTES // self.example_bytes if self._example else CHUNK_ROWS
         steps = max(self.budget.steps_per_epoch, CHUNK_STEPS)
+        full_batches = max(1, min(CHUNK_ROWS, 2**28 // (self.problem.size or 1)))  # or a tally could overflow
         return Signature(
             structure=structure,
             fixed=tuple(None if _is_traced(leaf) else leaf for leaf in leaves),
@@ -127,7 +128,7 @@ class Trial:
             data=tuple(self._shape(leaf) if _is_traced(leaf) else leaf for leaf in data),
             precision=self.problem.precision,
             batch_size=batch_size,
-            capacity=min(steps, max(1, rows // batch_size)) if batch_size else CHUNK_ROWS,
+            capacity=min(steps, max(1, rows // batch_size)) if batch_size else full_batches,
             example=self._example,
             deterministic=self.deterministic and not device.is_cpu(),
         )

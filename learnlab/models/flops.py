@@ -5,8 +5,6 @@ from typing import Any
 
 from jax.extend.core import jaxprs_in_params
 
-TRAINING_PASSES = 3  # the backward pass costs twice the forward pass
-
 
 def matmul_flops(jaxpr: Any) -> int:
     """A multiply-add counts as two. A scan's body counts for each turn, and a branch as its costliest arm."""
@@ -17,6 +15,12 @@ def matmul_flops(jaxpr: Any) -> int:
             (contracted, _), _ = params["dimension_numbers"]
             terms = math.prod(equation.invars[0].aval.shape[axis] for axis in contracted)
             total += 2 * terms * equation.outvars[0].aval.size
+        elif name == "ragged_dot_general":  # each entry on the left meets one row of one group's matrix
+            numbers, right = params["ragged_dot_dimension_numbers"], equation.invars[1].aval
+            (_, contracted), (_, batched) = numbers.dot_dimension_numbers
+            shared = {*contracted, *batched, *numbers.rhs_group_dimensions}
+            columns = math.prod(size for axis, size in enumerate(right.shape) if axis not in shared)
+            total += 2 * equation.invars[0].aval.size * columns
         elif name == "conv_general_dilated":
             kernel = equation.invars[1].aval
             terms = kernel.size // kernel.shape[params["dimension_numbers"].rhs_spec[0]]

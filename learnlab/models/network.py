@@ -11,6 +11,7 @@ from flax import traverse_util
 from jax import Array
 
 from learnlab.contracts.mesh import replicate
+from learnlab.contracts.passes import model_pass
 from learnlab.errors import Refusal
 from learnlab.interfaces import Context, Fitted, Model, ModelState, Params, Precision, Schema, storage_dtype
 from learnlab.models.layers import Hidden, unchanged
@@ -87,7 +88,7 @@ class PureNetwork(Component):
     ) -> tuple[Array, ModelState]:
         params, x = _cast((params, x), "float32" if self.precision == "tensorfloat32" else self.precision)
         scores, state = self.graph.apply(replicate(params), state, x, hidden, key, mode)
-        scores = scores.astype(storage_dtype(self.precision))
+        scores = model_pass(scores.astype(storage_dtype(self.precision)), len(x))
         if self.model.mup_growth.width != 1 and self.graph.has_tied_head:  # muP's multiplier
             scores /= self.model.mup_growth.width
         return scores, state

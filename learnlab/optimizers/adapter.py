@@ -1,5 +1,6 @@
 """The one adapter through which optax's optimizers run."""
 
+import functools
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import replace
@@ -12,6 +13,7 @@ from jax import Array
 
 from learnlab.interfaces import Info, Params, Problem, Roles, Scalar, Tick
 from learnlab.optimizers.auto_rate import AutoRate
+from learnlab.optimizers.iterates import evaluation_iterate, scaled_by_role
 from learnlab.settings import Component
 
 
@@ -72,10 +74,6 @@ class Adapter(AutoRate):
         """What optax's line searches and Polyak steps take besides the gradient."""
         return {"value": loss, "grad": gradient, "value_fn": objective}
 
-    def gradients(self, inner: optax.OptState, tick: Tick) -> int | Array:
-        """How many gradients the step that led to this state evaluated."""
-        return 1
-
     def logged_step_size(self, lr: Scalar, before: optax.OptState, after: optax.OptState) -> Scalar:
         """The size of the step between these states, for a method that does not simply take `lr`."""
         return lr
@@ -101,29 +99,15 @@ class Adapter(AutoRate):
             lambda new, old: new if new.dtype == old.dtype else new.astype(old.dtype), inner, state.inner
         )
         if self.role_factors:
-            updates, inner = self._scaled_by_role(problem, updates, state.inner, inner)
+            updates, inner = scaled_by_role(
+                functools.partial(self.scaled, problem), updates, state.inner, inner
+            )
         params = problem.project(optax.apply_updates(state.params, updates))
         step_size = self.logged_step_size(lr, state.inner, inner)
-        return AdapterState(params, inner), Info(loss, step_size, self.gradients(inner, tick))
+        return AdapterState(params, inner), Info(loss, step_size)
 
     def params(self, state: AdapterState) -> Params:
-        if isinstance(state.inner, optax.contrib.ScheduleFreeState):
-            return optax.contrib.schedule_free_eval_params(state.inner, state.params)
-        return state.params
-
-    def _scaled_by_role(
-        self, problem: Problem, updates: Params, before: Any, after: Any
-    ) -> tuple[Params, Any]:
-        """A schedule-free method steps its sequence z, and the parameters take a share of that step."""
-        if not isinstance(after, optax.contrib.ScheduleFreeState):
-            return self.scaled(problem, updates), after
-        change = optax.tree.sub(after.z, before.z)
-        extra = optax.tree.sub(self.scaled(problem, change), change)
-        averaged = 1 - before.weight_sum / jnp.maximum(
-            after.weight_sum, jnp.finfo(after.weight_sum.dtype).tiny
-        )
-        share = 1 - after.b1 * (1 - averaged)
-        return optax.tree.add_scale(updates, share, extra), after._replace(z=optax.tree.add(after.z, extra))
+        return evaluation_iterate(state.inner, state.params)
 
     def _transformation(self, problem: Problem, lr: Scalar) -> optax.GradientTransformation:
         return replace(self, _roles=problem.roles()).transformation(lr)

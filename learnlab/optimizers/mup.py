@@ -99,7 +99,9 @@ class _AtBaseSize(Problem):
         """W. Its derivative is the gradient's factor, so that every way to a gradient gives the same."""
         factors = self.factors
         weights = jax.custom_jvp(lambda params: _times(factors.weights, params))
-        weights.defjvp(lambda values, tangents: (weights(*values), _times(factors.gradients, *tangents)))
+        weights.defjvp(
+            lambda values, tangents: (_times(factors.weights, *values), _times(factors.gradients, *tangents))
+        )
         return weights(params)
 
 

@@ -111,16 +111,19 @@ def _gains(optimizer: Optimizer, graph: Structure) -> list[float]:
     arrays = list(enumerate(zip(roles, (leaf.shape for leaf in shapes), strict=True)))
 
     @jax.jit
-    def step(state: Any, gradient: Params, number: Array) -> Any:
-        return optimizer.step(problem, state, gradient, Tick(number, key, Constant()))[0]
+    def step(gradient: Params, number: Array, state: Any) -> tuple[Any, Any]:
+        own, info = optimizer.step(problem, _one_trial(state), gradient, Tick(number, key, Constant()))
+        return _as_trials(own), info.loss
 
-    state = jax.jit(functools.partial(optimizer.init, problem))(problem.init(key), key)
-    host = optimizer.on_host(problem, _as_one_trial(state), 0) if optimizer.runs_on_host else None
+    state = _as_trials(jax.jit(functools.partial(optimizer.init, problem))(problem.init(key), key))
+    host = optimizer.on_host(problem, state, 0) if optimizer.runs_on_host else None
     for number in range(STEPS):
-        gradient = [_gradient(*array, place, number) for place, array in arrays]
-        state = step(state, jax.tree.unflatten(structure, gradient), np.int32(number))
-        if host:
-            state = jax.tree.map(lambda leaf: leaf[0], host.step(_as_one_trial(state), number))
+        gradient = jax.tree.unflatten(
+            structure, [_gradient(*array, place, number) for place, array in arrays]
+        )
+        compiled = functools.partial(step, gradient, np.int32(number))
+        state = host.step(state, number, compiled) if host else compiled(state)[0]
+    state = _one_trial(state)
     gains = []
     for (place, (role, shape)), moved in zip(arrays, jax.tree.leaves(optimizer.params(state)), strict=True):
         change: Any = role.as_matrices(np.asarray(moved, np.float64)) if role.is_matrix else np.asarray(moved)
@@ -146,5 +149,9 @@ def _gradient(role: Role, shape: tuple[int, ...], place: int, step: int) -> Any:
     return role.from_matrices(np.broadcast_to(matrix, role.matrix_shape(shape)), shape)  # type: ignore[arg-type]
 
 
-def _as_one_trial(state: Any) -> Any:
+def _one_trial(state: Any) -> Any:
+    return jax.tree.map(lambda leaf: leaf[0], state)
+
+
+def _as_trials(state: Any) -> Any:
     return jax.tree.map(lambda leaf: leaf[None], state)

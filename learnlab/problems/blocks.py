@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from learnlab.contracts.passes import discounted
 from learnlab.interfaces import Schema
 
 BLOCK = 512  # the most rows in a block
@@ -41,7 +42,8 @@ def over_blocks(
         term, result = function(block[0] + jnp.arange(size), *block[1])
         return jax.tree.map(jnp.add, total, term), result
 
-    return jax.lax.scan(one, start, (size * jnp.arange(blocks), beside))
+    with discounted(count / (blocks * size)):
+        return jax.lax.scan(one, start, (size * jnp.arange(blocks), beside))
 
 
 def host_blocks(count: int, most: int = BLOCK) -> Iterator[tuple[np.ndarray, int]]:

@@ -23,7 +23,7 @@ from learnlab.contracts.roles import Role, Roles
 from learnlab.data.dataset import Split
 from learnlab.data.normalization import fit_normalizer
 from learnlab.errors import Refusal
-from learnlab.interfaces import Batch, Metrics, Params, Probe, Scalar
+from learnlab.interfaces import Batch, Metrics, Params, Scalar
 from learnlab.models.network import FittedNetwork
 from learnlab.problems.predictor import Predictor
 from learnlab.problems.risk import EmpiricalRisk
@@ -158,11 +158,8 @@ class PosteriorRisk(EmpiricalRisk):
         own, others = jax.random.split(key)
         return super().losses(self.draw(params, own), batch, others)
 
-    def _probe(self, params: Params, key: Array) -> Probe:
-        model = super()._probe(params, key)
-        return model._replace(
-            losses=lambda batch: self.criterion.blended(self._rescaled(model.scores(batch.x)), batch)
-        )
+    def _training_losses(self, scores: Array, batch: Batch) -> Array:
+        return super()._training_losses(self._rescaled(scores), batch)
 
     def _rescaled(self, scores: Array) -> Array:
         """To the batch's spread of `posterior.spread`, which changes no prediction."""

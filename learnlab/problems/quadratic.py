@@ -8,6 +8,7 @@ import numpy as np
 import pydantic
 from jax import Array
 
+from learnlab.contracts.passes import model_pass
 from learnlab.errors import Refusal
 from learnlab.interfaces import (
     Facts,
@@ -80,7 +81,10 @@ class NoisyQuadratic(Problem):
     def loss(self, params: Params, batch: None, key: Array) -> Array:
         # The second term is zero, and its gradient is the noise.
         noise = jax.random.normal(key, params.shape, params.dtype) / len(params) ** 0.5
-        return self._value(params) + noise @ (params - jax.lax.stop_gradient(params)) * self.facts.noise
+        return (
+            model_pass(self._value(params), 1)
+            + noise @ (params - jax.lax.stop_gradient(params)) * self.facts.noise
+        )
 
     def measure(self, params: Params) -> Metrics:
         return {"objective": self._value(params) + self.penalty(params)}

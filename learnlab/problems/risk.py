@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Self
 
@@ -38,6 +39,13 @@ from learnlab.problems.examples import OnExamples
 
 START_VALUES = 2**23  # the most input values to which a start is fitted, unless that is under 1,000 examples
 MODEL_STREAMS = 2**16  # folded into a step's key for the model; regularizers have the numbers from 0
+
+
+class _OfRegularizer(Loss):
+    regularizer: Regularizer
+
+    def __call__(self, scores: Array, y: Array) -> Array:
+        return self.regularizer.loss(scores, y)
 
 
 class EmpiricalRisk(OnExamples):
@@ -86,16 +94,17 @@ class EmpiricalRisk(OnExamples):
     def next_state(self, params: Params, batch: Batch, key: Array) -> ModelState:
         if not self.network.graph.behaviour.changes_state:
             return self.state
-        batch = self._perturbed(batch, self._probe(params, key), key)
+        batch = self._perturbed(batch, self._probe(params, key, itertools.count(1)), key)
         x, own = self.data.normalizer(batch.x), jax.random.fold_in(key, MODEL_STREAMS)
         return self.network.next_state(params, x, self._hidden(key), self.state, own)
 
     def losses(self, params: Params, batch: Batch, key: Array) -> Array:
         """One training loss an example, with the regularizers' slots applied in order."""
-        model = self._probe(params, key)
         with jax.debug_infs(False):  # for train.debug: masks, softmax and max pooling use -inf on purpose
-            batch = self._perturbed(batch, model, key)
-            total = model.losses(batch)
+            calls = itertools.count(1)
+            batch = self._perturbed(batch, self._probe(params, key, calls), key)
+            model = self._probe(params, key, calls, batch.x)
+            total = model.with_fixed_masks().losses(batch)
             for regularizer, own in self._keyed(key, slot=2):
                 total += regularizer.example_penalty(batch, model, own)
         return total
@@ -115,21 +124,44 @@ class EmpiricalRisk(OnExamples):
             )
         return FittedNetwork(network=self.network, params=params, statistics=statistics)
 
-    def _probe(self, params: Params, key: Array) -> Probe:
-        def scores(x: Array) -> Array:
+    def _probe(self, params: Params, key: Array, calls: Iterator[int], inputs: Array | None = None) -> Probe:
+        """`calls` numbers the passes that draw their own random numbers. That on `inputs` is made once."""
+
+        def scores(x: Array, key: Array) -> Array:
             own = jax.random.fold_in(key, MODEL_STREAMS) if self.network.graph.behaviour.is_random else None
             return self.network.train_scores(
                 params, self.data.normalizer(x), self._hidden(key), self.state, own
             )
 
-        def losses(examples: Batch) -> Array:
-            return self.criterion.blended(scores(examples.x), examples)
+        def probe(scores: Callable[[Array], Array], training_pass: Probe | None = None) -> Probe:
+            def losses(batch: Batch) -> Array:
+                return self._training_losses(scores(batch.x), batch)
 
-        return Probe(scores, losses, self.schema, self.data.normalizer.mean)
+            return Probe(scores, losses, self.schema, self.data.normalizer.mean, training_pass)
+
+        known = None if inputs is None else scores(inputs, key)
+        fixed = probe(lambda x: known if known is not None and x is inputs else scores(x, key))
+        return probe(lambda x: scores(x, jax.random.fold_in(key, MODEL_STREAMS + next(calls))), fixed)
+
+    def _training_losses(self, scores: Array, batch: Batch) -> Array:
+        criterion = self.criterion
+        for own in (_OfRegularizer(regularizer=one) for one in self.regularizers if one.fills("loss")):
+            criterion = replace(criterion, inner=own) if isinstance(criterion, PerPosition) else own
+        return criterion.blended(scores, batch)
 
     def _perturbed(self, batch: Batch, model: Probe, key: Array) -> Batch:
         for regularizer, own in self._keyed(key, slot=0):
-            batch = jax.lax.stop_gradient(regularizer.perturb(batch, model, own))
+            changed = regularizer.perturb(batch, model, own)
+            if (
+                batch.blend
+                and changed.blend is not batch.blend
+                and len(changed.blend or ()) <= len(batch.blend)
+            ):
+                raise Refusal(
+                    f"regularizer={regularizer.option_name()} replaces the labels that another regularizer "
+                    "has blended. Return `batch.blended(x, partner, share)` there, which keeps them."
+                )
+            batch = jax.lax.stop_gradient(changed)
         return batch
 
     def _hidden(self, key: Array) -> Hidden:
@@ -173,7 +205,12 @@ def empirical_risk(
 ) -> EmpiricalRisk:
     network = make_network(model, data.schema, precision, running_statistics)
     criterion, y = loss.prepare(data.schema), data.splits.train.y
-    _require_one_loss_each(criterion, data.schema.outputs, y.dtype.kind == "f")
+    regularizers = tuple(regularizer.prepare(data.schema) for regularizer in regularizers)
+    replacing = [_OfRegularizer(regularizer=one) for one in regularizers if one.fills("loss")]
+    if len(replacing) > 1:
+        raise Refusal("Two regularizers each replace the training loss. Leave one out.")
+    for one in (criterion, *replacing):
+        _require_one_loss_each(one, data.schema.outputs, y.dtype.kind == "f")
     if data.schema.positions:
         criterion = PerPosition(inner=criterion, targets=count_targets(y) / len(y))
     risk = EmpiricalRisk(
@@ -181,7 +218,7 @@ def empirical_risk(
         schema=data.schema,
         network=network,
         criterion=criterion,
-        regularizers=tuple(regularizer.prepare(data.schema) for regularizer in regularizers),
+        regularizers=regularizers,
         precision=precision,
         facts=Facts(),
         bytes_per_token=data.text.bytes_per_token if data.text else None,
@@ -214,7 +251,7 @@ def _require_one_loss_each(criterion: Loss, outputs: int, is_real: bool) -> None
     scores = jax.ShapeDtypeStruct((count, outputs), jnp.float32)
     y = jax.ShapeDtypeStruct((count,), jnp.float32 if is_real else jnp.int32)
     name, given = (
-        f"loss={criterion.option_name()}",
+        "The training loss" if isinstance(criterion, _OfRegularizer) else f"loss={criterion.option_name()}",
         f"outputs of shape {scores.shape} and targets of shape {y.shape}",
     )
     try:

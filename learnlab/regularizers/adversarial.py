@@ -36,7 +36,7 @@ class Adversarial(Regularizer):
         return replace(super().prepare(schema), step=step_length(self.step, self.steps))
 
     def perturb(self, batch: Batch, model: Probe, key: Array) -> Batch:
-        threat = Threat(self.norm, self.eps, is_boxed(model.schema))
+        model, threat = model.with_fixed_masks(), Threat(self.norm, self.eps, is_boxed(model.schema))
 
         def ascend(x: Array, _: None) -> tuple[Array, None]:
             gradient = jax.grad(lambda x: model.losses(batch._replace(x=x)).sum())(x)
@@ -46,7 +46,3 @@ class Adversarial(Regularizer):
         # On the CPU, XLA runs a convolution's input gradient about 3 times slower inside a loop.
         unroll = hardware.platform() == "cpu" and batch.x.ndim == 4 and self.steps <= MOST_UNROLLED
         return batch._replace(x=jax.lax.scan(ascend, start, length=self.steps, unroll=unroll)[0])
-
-    @property
-    def extra_gradients(self) -> int:
-        return self.steps

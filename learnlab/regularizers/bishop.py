@@ -36,7 +36,7 @@ class Bishop(Regularizer):
         return replace(self, probes=min(self.probes, math.prod(schema.shape)))
 
     def example_penalty(self, batch: Batch, model: Probe, key: Array) -> Array:
-        x = batch.x
+        x, model = batch.x, model.with_fixed_masks()
 
         def along(direction: Array) -> Array:
             def slope(x: Array) -> Array:
@@ -55,8 +55,3 @@ class Bishop(Regularizer):
         else:
             trace = jax.vmap(along)(jax.random.rademacher(key, (self.probes, *x.shape), x.dtype)).mean(axis=0)
         return self.sigma**2 / 2 * trace
-
-    @property
-    def extra_gradients(self) -> int:
-        """A directional derivative, with the backward pass through it, costs what a gradient does."""
-        return self.probes * (2 if self.terms == "full" else 1)

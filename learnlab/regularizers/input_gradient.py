@@ -44,7 +44,7 @@ class InputGradient(Regularizer):
         """The norm of u that is dual to `norm`, one an example."""
 
         def losses(x: Array) -> Array:
-            return model.losses(batch._replace(x=x))
+            return model.with_fixed_masks().losses(batch._replace(x=x))
 
         gradient = jax.grad(lambda x: losses(x).sum())(batch.x)
         if self.method == "exact":
@@ -54,8 +54,3 @@ class InputGradient(Regularizer):
         if self.method == "forward":
             return (losses(batch.x + move) - losses(batch.x)) / length
         return (losses(batch.x + move) - losses(batch.x - move)) / (2 * length)
-
-    @property
-    def extra_gradients(self) -> int:
-        """u, then a backward pass through u or through each displaced loss."""
-        return 3 if self.method == "central" else 2

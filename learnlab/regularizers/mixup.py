@@ -31,4 +31,4 @@ class Mixup(Regularizer):
         partner = jax.random.permutation(first, count)
         share = jax.random.beta(second, self.alpha, self.alpha, (count,), batch.x.dtype)
         x = batch.x + share.reshape(count, *[1] * (batch.x.ndim - 1)) * (batch.x[partner] - batch.x)
-        return batch._replace(x=x, blend=(batch.y[partner], share))
+        return batch.blended(x, partner, share)

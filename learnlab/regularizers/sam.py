@@ -21,7 +21,3 @@ class Sam(Regularizer):
         length = optax.tree.norm(gradient)
         worst = optax.tree.add_scale(params, self.rho / jnp.where(length > 0, length, 1), gradient)
         return loss, of_loss(worst)[1]
-
-    @property
-    def gradient_passes(self) -> int:
-        return 2

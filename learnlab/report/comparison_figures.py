@@ -101,7 +101,7 @@ def draw_tuning(
                 x = rows[key].map(repr).map(choices.index) if as_names else pd.to_numeric(rows[key], "coerce")
                 score = finite(rows["score"])
                 ax.plot(x, score, ".", color=look.colour, alpha=0.4, markersize=4, markeredgewidth=0)
-                curve = trend(x, score, span.scale == "log") if isinstance(span, Range) else np.empty((2, 0))
+                curve = trend(x, score, span.is_logarithmic) if isinstance(span, Range) else np.empty((2, 0))
                 (lines[name],) = ax.plot(*curve, **look.line)
                 mark_diverged(ax, x[rows["diverged"]], measure.sign < 0, look.colour)
             _key_axis(ax, key, list(spans.values()), choices if as_names else [])
@@ -143,6 +143,6 @@ def _key_axis(ax: Axes, key: str, spans: list[Range | Choices], choices: list[st
     if choices:
         ax.set_xticks(range(len(choices)), [tick(choice.strip("'")) for choice in choices])
         ax.set_xlim(-0.5, len(choices) - 0.5)
-    elif all(span.scale == "log" for span in spans if isinstance(span, Range)):
+    elif all(span.is_logarithmic for span in spans if isinstance(span, Range)):
         ax.set_xscale("log")
         ax.tick_params(axis="x", which="minor", labelbottom=False)

@@ -19,7 +19,7 @@ from learnlab.report.section import Chart, Section
 from learnlab.report.sensitivity import draw_sensitivity, is_numeric, method_names
 from learnlab.report.style import COLOURS, DASHES, Look, Palette
 from learnlab.report.tables import Table, cell
-from learnlab.runs.sweep import Summary, SweepFolder, length_warnings, swept_settings, unless_missing
+from learnlab.runs.sweep import Summary, SweepFolder, ranking_warnings, swept_settings, unless_missing
 from learnlab.studies.search import LEARNING_RATE
 
 MAX_BANDS = len(COLOURS)
@@ -85,7 +85,7 @@ class SweepResult(Result):
             )
             means = f" These are means over {seeds} seeds." if seeds > 1 else ""
             section.answers.append(f"{which}{on_metrics(self.scores())}{means}")
-        section.notes += length_warnings(self.summary)
+        section.notes += ranking_warnings(self.summary)
         if not self.command:
             section.notes.append("The trials are not a grid, so each row has a command of its own.")
         has_seeds = len(self._seeds) < len(self.trials)

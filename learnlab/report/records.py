@@ -41,6 +41,7 @@ class Outcome(pydantic.BaseModel):
 
     status: Literal[
         "running",
+        "killed",
         "finished",
         "collapsed",
         "diverged",
@@ -57,6 +58,7 @@ class Outcome(pydantic.BaseModel):
     seconds: dict[str, float] = {}
     group_size: int = 0
     on_host: bool = False
+    timed_elsewhere: bool = False
     environment: dict[str, Any] = {}
     error: str = ""
     cause: str = ""
@@ -79,7 +81,7 @@ class StoredTrial:
     @property
     def timed(self) -> bool:
         """Whether its seconds are its own, and those of compiled steps."""
-        return self.outcome.group_size == 1 and not self.outcome.on_host
+        return self.outcome.group_size == 1 and not (self.outcome.on_host or self.outcome.timed_elsewhere)
 
     @property
     def seconds(self) -> float | None:
@@ -115,6 +117,7 @@ def read_trial(path: Path, name: str, planned: Request | None = None) -> StoredT
     try:
         record = folder.record()
         request, outcome = planned or checked(folder.request()), Outcome.model_validate(record)
+        outcome = outcome.model_copy(update={"status": folder.status(record)})
         if planned and has_another_length(planned, record):
             outcome = outcome.model_copy(update={"status": OTHER_LENGTH, "metrics": {}})
     except DAMAGE as error:

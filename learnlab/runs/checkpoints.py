@@ -29,6 +29,7 @@ from learnlab.engine.group import TrialGroup
 from learnlab.engine.sharding import Named
 from learnlab.errors import Damage
 from learnlab.files import read_json, sync, write_json
+from learnlab.runs.migrate import migrate_state
 
 log = logging.getLogger(__name__)
 
@@ -65,7 +66,7 @@ class Checkpoint:
 
     @property
     def state(self) -> Named:
-        return self._arrays["state"]
+        return migrate_state(self._arrays["state"])
 
     @property
     def model(self) -> Named:

@@ -108,6 +108,16 @@ class RunFolder:
             write_text(path, copies[path.name])
         return copies
 
+    def status(self, record: Record) -> str:
+        """The record's; but `killed` where it says `running` and no process holds the folder."""
+        if record["status"] != "running":
+            return record["status"]
+        try:
+            require_free(self.path)
+        except Refusal:
+            return "running"
+        return "killed" if self.record()["status"] == "running" else self.record()["status"]
+
     def write_record(self, record: Record) -> None:
         write_json(self._record, {"format": FORMAT} | record)
 

@@ -57,8 +57,8 @@ class Run:
 
     @property
     def status(self) -> str:
-        """`finished`, `diverged`, `collapsed`, `interrupted`, `failed` or `running`."""
-        return self.record["status"]
+        """`finished`, `diverged`, `collapsed`, `interrupted`, `failed`, `running` or `killed`."""
+        return RunFolder(self.path).status(self.record)
 
     @property
     def results(self) -> dict[str, float]:

@@ -56,6 +56,20 @@ class Summary(NamedTuple):
         scored = self.table[self._is_finished].dropna(subset=self.criterion)
         return scored.sort_values(list(order), ascending=list(order.values()), kind="stable")
 
+    def keys_without_effect(self) -> list[str]:
+        """The swept keys at whose different values trials ended with the same metrics, to the last bit."""
+        finished = self.table[self._is_finished]
+        metrics = finished.drop(columns=["trial", "status", *self.swept])
+        settings = finished[self.swept].astype(str)
+
+        def has_none(key: str) -> bool:
+            others = settings.drop(columns=key).assign(all=0)
+            distinct = len(others.drop_duplicates())
+            is_varied = len(settings.drop_duplicates()) > distinct
+            return is_varied and len(others.join(metrics).drop_duplicates()) == distinct
+
+        return list(filter(has_none, self.swept))
+
     def seed_means(self) -> "pd.DataFrame":
         """The metrics' means over seeds, a row per setting of the other keys, under its first trial's label.
 
@@ -218,8 +232,10 @@ def swept_settings(requests: Sequence[Request]) -> list[dict[str, Any]]:
     return settings
 
 
-def length_warnings(summary: Summary) -> list[str]:
-    texts = []
+def ranking_warnings(summary: Summary) -> list[str]:
+    texts = [
+        f"{key} has no effect: its values all give the same results." for key in summary.keys_without_effect()
+    ]
     if others := list(summary.table["trial"][summary.table["status"] == OTHER_LENGTH]):
         texts.append(
             f"{len(others)} trial(s), such as {others[0]}, ran to another length than the sweep's, and are "

@@ -110,7 +110,7 @@ class Search:
     def open_ends(self) -> list[str]:
         """The expanding ends of the learning rate's range toward which no worse one has been found."""
         span = self._space.get(LEARNING_RATE)
-        if not isinstance(span, Range) or span.scale != "log":
+        if not isinstance(span, Range) or not span.is_logarithmic:
             return []
         if not self._has_scores:
             return ["low"] if "low" in span.expands else []
@@ -145,7 +145,7 @@ class Search:
         A first round that learnt nothing may have been too slow or too fast, so both ends are tried.
         """
         span = self._space.get(LEARNING_RATE)
-        if not isinstance(span, Range) or span.scale != "log":
+        if not isinstance(span, Range) or not span.is_logarithmic:
             return
         rates = [candidate[LEARNING_RATE] for candidate in self._tried]
         is_lost = not self._has_scores or (not self._has_learnt and len(rates) <= FIRST_ROUND)

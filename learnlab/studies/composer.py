@@ -13,14 +13,15 @@ from omegaconf import OmegaConf
 from learnlab.config.arguments import Arguments, explained
 from learnlab.config.composition import plain
 from learnlab.config.defaults import resolve_defaults
-from learnlab.config.overrides import group_of, key_of, parsed
-from learnlab.config.plain import LENGTH_KEYS, Config, Request, leaves
+from learnlab.config.overrides import chosen_options, group_of, key_of
+from learnlab.config.plain import LENGTH_KEYS, Config, Request, foreign_targets, leaves
 from learnlab.errors import Refusal
 from learnlab.interfaces import Model, Optimizer
 from learnlab.settings import Component, keys_of, locate
 from learnlab.solvers.solver import Solver
 from learnlab.studies.bayesian import first_round
 from learnlab.studies.definitions import KEYS, Keys, MethodDefinition, WorkloadDefinition
+from learnlab.studies.effects import keys_without_effect
 from learnlab.studies.lr_limit import within_max_lr
 from learnlab.studies.measure import MONITORED
 from learnlab.studies.plan import Method, Settings, Workload, label_refusals
@@ -97,6 +98,7 @@ class WorkloadComposer:
 
     def _method(self, name: str, definition: MethodDefinition, settings: Settings) -> Method:
         own = [*definition.overrides, *definition.amendments]
+        own = _beside_regularizers(self._shared, own)
         if "monitor" in map(key_of, own):
             own = _monitoring(own, self._definition.metric)
         if "seed" in map(key_of, [*self._shared, *own]):
@@ -111,9 +113,19 @@ class WorkloadComposer:
         chosen = {key_of(word) for word in own}.intersection(_PARTS)
         shared = [word for word in shared if group_of(word) not in chosen or _applies(word, options)]
         self._unused -= set(shared)
-        overrides, config = self._without_leftovers(_last_of_each([*shared, *own]), own, optimizer)
+        words = _last_of_each([*shared, *own])
+        if optimizer and "loss" in map(group_of, own):
+            words += _reporting_loss(self._shared)
+        overrides, config = self._without_leftovers(words, own, optimizer)
         is_adaptive = settings.tuner == "adaptive"
         space = tuned_space(config, overrides, definition, is_solver, is_adaptive)
+        for key in (
+            keys_without_effect(config, space, self._load_data)
+            if foreign_targets(config.get("optimizer") or {})
+            else ()
+        ):
+            warn_of(key, f"{name} takes the same steps at any value, so it is not tuned")
+            del space[key]
         if LEARNING_RATE in space:  # a candidate's learning rate is given
             config["train"]["limit_lr"] = False
         if is_adaptive:
@@ -207,9 +219,23 @@ def _monitoring(words: list[str], metric: str) -> list[str]:
     """With the monitor that logs the metric, beside any that these overrides choose."""
     if metric not in MONITORED:
         return words
-    chosen = next((parsed(word).value() for word in reversed(words) if key_of(word) == "monitor"), None)
-    names = dict.fromkeys([*(chosen if isinstance(chosen, list) else filter(None, [chosen])), metric])
-    return [f"monitor=[{','.join(map(str, names))}]", *(word for word in words if key_of(word) != "monitor")]
+    names = dict.fromkeys([*chosen_options(words, "monitor"), metric])
+    return [f"monitor=[{','.join(names)}]", *(word for word in words if key_of(word) != "monitor")]
+
+
+def _beside_regularizers(shared: list[str], own: list[str]) -> list[str]:
+    """A method's overrides, with the workload's regularizers added to any that it chooses."""
+    if not (kept := chosen_options(shared, "regularizer")):
+        return own
+    names = dict.fromkeys([*kept, *chosen_options(own, "regularizer")])
+    return [f"regularizer=[{','.join(names)}]" if key_of(word) == "regularizer" else word for word in own]
+
+
+def _reporting_loss(shared: list[str]) -> list[str]:
+    """Overrides by which a method that trains on a loss of its own still reports the workload's."""
+    option = next(iter(chosen_options(shared, "loss")), "auto")
+    keys = [word for word in shared if key_of(word).startswith("loss.")]
+    return [f"+loss@reported_loss={option}", *(word.replace("loss.", "reported_loss.", 1) for word in keys)]
 
 
 def _brings_a_solver(options: Config) -> bool:

@@ -1,21 +1,23 @@
 """The contract suite: what any optimizer, model, regularizer and dataset must do together."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
-from learnlab.config.plain import Request
+from learnlab.config.plain import Config, Request
 from learnlab.engine.compile import program
 from learnlab.engine.device import compilation_cache, computing_in
 from learnlab.engine.group import TrialGroup
 from learnlab.engine.step import StepFunctions
 from learnlab.engine.trial import Trial
-from learnlab.models.network import PureNetwork
-from learnlab.problems.risk import EmpiricalRisk
-from learnlab.training.jobs import make_jobs
+from learnlab.studies.effects import keys_without_effect
+from learnlab.studies.plain_loop import distance_from_plain_loop
+from learnlab.studies.search import search_space
+from learnlab.training.jobs import make_jobs, reload_data
 
 TOLERANCE = (
     1e-6  # between a trial alone and under vmap, relative to the largest value; the suite is in float64
@@ -32,16 +34,21 @@ class Broken(Exception):
     pass
 
 
-def check(request: Request) -> Iterator[Finding]:
-    """One finding for each clause. If the state's shape is unsound, nothing else can be tried."""
+def check(request: Request, beside_plain_loop: Config | None = None) -> Iterator[Finding]:
+    """One finding for each clause. If the state's shape is unsound, nothing else can be tried.
+
+    `beside_plain_loop` is for an optimizer's file: see `studies.plain_loop`.
+    """
     suite = _Suite(request)
     clauses: dict[str, Callable[[], str]] = {
         "keeps its state's shape": suite.stable_state,
         "makes progress": suite.progress,
         "resumes exactly": suite.resumes,
         "is the same in a batch": suite.batches,
-        "counts its gradients": suite.counts_gradients,
     }
+    if beside_plain_loop:
+        clauses["follows a plain loop"] = functools.partial(_follows_plain_loop, beside_plain_loop)
+        clauses["reads its tuned hyperparameters"] = suite.reads_hyperparameters
     for number, (clause, test) in enumerate(clauses.items()):
         try:
             with compilation_cache():
@@ -121,43 +128,24 @@ class _Suite:
             raise Broken(f"{name} differs when the trial runs under vmap beside another.")
         return f"within {TOLERANCE:g}"
 
-    def counts_gradients(self) -> str:
-        problem, charged = self.trial.problem, self.alone.position(0).grad_evals
-        if not isinstance(problem, EmpiricalRisk):
-            return f"charged {charged:,}; not counted, since no model is differentiated"
-        counted: list[int] = []
-
-        @jax.custom_jvp
-        def tap(scores: Any) -> Any:
-            return scores
-
-        @tap.defjvp
-        def _(primals: Any, tangents: Any) -> Any:
-            size = len(primals[0])
-            jax.debug.callback(lambda: counted.append(size))
-            return primals[0], tangents[0]
-
-        class Tapped(PureNetwork):
-            def train_scores(self, *arguments: Any) -> Any:
-                return tap(super().train_scores(*arguments))
-
-        network = Tapped(
-            **{f.name: getattr(problem.network, f.name) for f in dataclasses.fields(PureNetwork)}
-        )
-        parts = self.trial.parts._replace(problem=dataclasses.replace(problem, network=network))
-        _run(_group([dataclasses.replace(self.trial, parts=parts)]))
-        jax.effects_barrier()
-        if charged < 0.9 * sum(counted):  # a full pass may pad its last block
-            raise Broken(
-                f"it differentiates the model on {sum(counted):,} examples and charges {charged:,}. Correct "
-                "`Info.gradients`, the cost that `refresh` returns, or a regularizer's `extra_gradients`."
-            )
-        return f"charged {charged:,}, counted {sum(counted):,}"
+    def reads_hyperparameters(self) -> str:
+        space = search_space({"optimizer": self.request.config["optimizer"]})
+        if keys := keys_without_effect(self.request.config, space, functools.cache(reload_data)):
+            raise Broken(f"{', '.join(keys)} has no effect here. If that is meant, give it None in SEARCH.")
+        return ", ".join(space) or "it has none"
 
     @property
     def alone(self) -> TrialGroup:
         self._alone = self._alone or _run(_group([self.trial]))
         return self._alone
+
+
+def _follows_plain_loop(config: Config) -> str:
+    distance, allowed = distance_from_plain_loop(config)
+    detail = f"the weights differ by {distance:.1g} of the distance trained"
+    if not distance <= allowed:
+        raise Broken(f"{detail}, where rounding explains {allowed:.1g}.")
+    return detail + (", though rounding alone can change this method's path" if allowed > 0.1 else "")
 
 
 def _group(trials: list[Trial]) -> TrialGroup:

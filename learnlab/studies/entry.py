@@ -15,6 +15,7 @@ import pandas as pd
 from learnlab.config.overrides import typed_keys
 from learnlab.config.plain import Request, identity
 from learnlab.config.setup import Load
+from learnlab.engine.profile import gradient_cost
 from learnlab.engine.trial import Trial
 from learnlab.errors import Refusal
 from learnlab.runs.sweep import SweepFolder
@@ -203,7 +204,8 @@ class Entry:
     def _piloted_as(self, candidate: Candidate) -> Candidate:
         """The candidate whose pilot stands for this one: the first, with this one's discrete settings."""
         # Outside the optimizer, a setting only scales a step's gradient evaluations, unless there are rounds.
-        are_all_measured = self.jobs[0].trial.period or self._plan.settings.seconds
+        trial = self.jobs[0].trial
+        are_all_measured = trial.period or self._plan.settings.seconds or not gradient_cost(trial.signature)
         keys = [key for key in self._discrete if are_all_measured or key.startswith("optimizer.")]
         return self.method.candidates[0][0] | {key: candidate[key] for key in keys}
 
@@ -275,5 +277,5 @@ def _shortened(steps: int, trial: Trial, divisor: int, method: str) -> int:
 
 
 def _batch_cost(trial: Trial) -> int:
-    """The gradient evaluations in one gradient of a batch."""
-    return (trial.budget.batch_size or trial.problem.size or 1) * trial.problem.gradient_cost
+    """The gradient evaluations in one gradient of a batch; at least, where that is decided at run time."""
+    return round((trial.budget.batch_size or trial.problem.size or 1) * (gradient_cost(trial.signature) or 1))

@@ -12,10 +12,11 @@ from learnlab.runs import checkpoints
 from learnlab.runs.folder import RunFolder
 from learnlab.runs.history import COMPLETED
 from learnlab.training.jobs import Job
+from learnlab.training.recorder import machine, versions
 
 
 class OtherFolders:
-    """Two runs are equal if their configs, their data and the user's code are."""
+    """Two runs are equal if their configs, their data, the user's code and the libraries' versions are."""
 
     def __init__(self, roots: Sequence[str]) -> None:
         self._roots = roots
@@ -29,6 +30,8 @@ class OtherFolders:
                 draft = path.with_name(f".{path.name}.copy")
                 shutil.rmtree(draft, ignore_errors=True)
                 shutil.copytree(source, draft, ignore=shutil.ignore_patterns(".lock", ".draft*"))
+                if (record := RunFolder(draft).record())["environment"].get("machine") != machine():
+                    RunFolder(draft).write_record(record | {"timed_elsewhere": True})
                 draft.rename(path)
                 copied += 1
         return copied
@@ -39,7 +42,8 @@ class OtherFolders:
             is_whole = record["status"] == "diverged" or checkpoints.is_whole(
                 folder.path, record["step"], False
             )
-            if is_whole and folder.origin()["checksums"] == job.checksums:
+            is_as_here = all(record["environment"]["versions"].get(n) == own for n, own in versions().items())
+            if is_whole and is_as_here and job.has_inputs(folder.origin()["checksums"]):
                 return folder.path
         return None
 

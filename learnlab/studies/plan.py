@@ -1,7 +1,6 @@
 """A comparison's plan: all that it depends on, so that it resumes without composing again."""
 
 import contextlib
-import copy
 import dataclasses
 import functools
 import operator
@@ -13,7 +12,7 @@ from typing import Annotated, Any, Literal
 import pydantic
 
 from learnlab.config.overrides import spelled, split
-from learnlab.config.plain import Request
+from learnlab.config.plain import Request, with_values
 from learnlab.errors import Refusal
 from learnlab.runs.migrate import migrate_plan
 from learnlab.settings import Component, Count, Positive, Seed, construct
@@ -80,15 +79,13 @@ class Method(Component):
         """A run of this method, with `values` for some dotted keys."""
         if steps := values.get("train.steps"):
             values = values | {key: float(f"{share * steps:.6g}") for key, share in self.shares.items()}
-        config = copy.deepcopy(self.config)
-        for key, value in values.items():
-            *groups, name = key.split(".")
-            node = config
-            for group in groups:
-                node = node.setdefault(group, {})
-            node[name] = value
         kept = [override for override in self.overrides if split(override)[0].removesuffix("=") not in values]
-        return Request(path, config, kept + [f"{k}={spelled(v)}" for k, v in values.items()], config_dir)
+        return Request(
+            path,
+            with_values(self.config, values),
+            kept + [f"{k}={spelled(v)}" for k, v in values.items()],
+            config_dir,
+        )
 
 
 class Workload(Component):

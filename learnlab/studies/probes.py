@@ -14,13 +14,14 @@ import numpy as np
 from flax import nnx
 from jax import Array
 
-from learnlab.config.plain import Request, identity
+from learnlab.config.plain import Config, Request, identity
 from learnlab.config.setup import Load
 from learnlab.data.dataset import Dataset, Split, Stored
 from learnlab.engine.device import compilation_cache, computing_in
 from learnlab.engine.group import TrialGroup
 from learnlab.engine.trial import Trial
 from learnlab.interfaces import Model, Schema
+from learnlab.optimizers.mup import UnderMup
 from learnlab.studies.plan import Method
 from learnlab.studies.search import Candidate
 from learnlab.training.jobs import Job, make_jobs
@@ -65,6 +66,19 @@ class _ToyModule(nnx.Module):
         return jnp.tanh(hidden) @ self.output[...]
 
 
+def on_toy_problem(config: Config) -> Config:
+    """A config's optimizer and schedule, with `ToyData` and `ToyModel`."""
+    batch_size = "full" if config["train"]["batch_size"] == "full" else 16
+    train = {"epochs": None, "batch_size": batch_size, "eval_examples": None, "parameterization": "standard"}
+    return config | {
+        "dataset": {"_target_": f"{__name__}.ToyData", "validation": 0.0, "test": 0.0},
+        "model": {"_target_": f"{__name__}.ToyModel"},
+        "loss": {"_target_": "learnlab.losses.Automatic"},
+        "regularizer": {},
+        "train": config["train"] | train,
+    }
+
+
 class Probes:
     """Runs each probe once, however many baselines share it."""
 
@@ -92,24 +106,18 @@ class Probes:
 
     def of_method(self, method: Method, settings: Candidate) -> list[float]:
         """The method's optimizer and schedule on a toy problem, for long enough that its steps decay."""
-        batch_size = "full" if method.config["train"]["batch_size"] == "full" else 16
-        toy = {
-            "dataset": {"_target_": f"{__name__}.ToyData", "validation": 0.0, "test": 0.0},
-            "model": {"_target_": f"{__name__}.ToyModel"},
-            "loss": {"_target_": "learnlab.losses.Automatic"},
-            "regularizer": {},
-            "train": method.config["train"]
-            | {
-                "epochs": None,
-                "batch_size": batch_size,
-                "eval_examples": None,
-                "parameterization": "standard",
-            },
-        }
         values = settings | {"train.steps": 120, "train.eval_every": 24}
-        return self._run(
-            dataclasses.replace(method, config=method.config | toy).request(Path(), values, None)
-        )[1]
+        toy = dataclasses.replace(method, config=on_toy_problem(method.config))
+        return self._run(toy.request(Path(), values, None))[1]
+
+    def mup_factors(self, method: Method, settings: Candidate) -> list[float]:
+        """By which muP multiplies each of the model's arrays and gradients under this method."""
+        optimizer = make_jobs([method.request(Path(), settings, None)], self._load)[0].trial.parts.optimizer
+        return (
+            [*optimizer.factors.weights, *optimizer.factors.gradients, *optimizer.factors.norms]
+            if isinstance(optimizer, UnderMup)
+            else []
+        )
 
     @compilation_cache()
     def _run(self, request: Request) -> tuple[Job, list[float]]:

@@ -26,7 +26,6 @@ def step_seconds(history: pd.DataFrame) -> float:
 def result_in(path: Path) -> RunResult:
     folder = RunFolder(path)
     record = folder.record()
-    device = (
-        record["environment"]["device"] if record["group_size"] == 1 and not record.get("on_host") else None
-    )
+    is_timed = record["group_size"] == 1 and not record.get("on_host") and not record.get("timed_elsewhere")
+    device = record["environment"]["device"] if is_timed else None
     return RunResult(record["metrics"], folder.history, device, collapsed=record["status"] == "collapsed")

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from learnlab.config.plain import Config, difference, is_setting, leaves
 from learnlab.config.setup import Load
-from learnlab.config.user_code import changed_code, code_checksums
+from learnlab.config.user_code import changed_code, code_checksums, with_opened_files
 from learnlab.errors import Damage
 from learnlab.files import CONF
 from learnlab.runs.migrate import BEHAVIOUR_KEYS
@@ -129,10 +129,11 @@ def described(workload: Workload, method: Method, probes: Probes) -> Baseline:
         config={key: value for key, value in leaves(method.config) if is_setting(key) and value is not None},
         space=method.space,
         data_checksum=_portable_checksum(job),
-        code_checksums=code_checksums(method.config),
+        code_checksums=with_opened_files(code_checksums(method.config)),
         probe_settings=settings,
         method_probe=probes.of_method(method, settings),
         workload_probe=workload_probe,
+        mup_factors=probes.mup_factors(method, settings) or None,
     )
 
 
@@ -151,6 +152,10 @@ def why_stale(baseline: Baseline, workload: Workload, method: Method, probes: Pr
         return "a few steps of SGD on the workload give other scores, so its code or a library has changed"
     if not agree(baseline.method_probe, probes.of_method(method, baseline.probe_settings)):
         return "the method gives other scores on a toy problem, so its code or a library has changed"
+    if baseline.mup_factors and not agree(
+        baseline.mup_factors, probes.mup_factors(method, baseline.probe_settings)
+    ):
+        return "its rule for muP has changed"
     return None
 
 

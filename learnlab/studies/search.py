@@ -53,13 +53,25 @@ class Range(Component):
             self.share(high) if "high" in self.expands and not self.capped else 1.0,
         )
 
+    @property
+    def is_logarithmic(self) -> bool:
+        return self.scale == "log" and self.low > 0
+
+    @property
+    def _maps(self) -> tuple[Any, Any]:
+        """A log scale from 0 is that of the value plus a thousandth of `high`."""
+        if self.scale != "log" or self.low:
+            return _SCALES[self.scale]
+        offset = self.high / 1000
+        return (lambda value: np.log1p(value / offset)), (lambda place: offset * np.expm1(place))
+
     def is_last_possible(self, end: str) -> bool:
         """Whether the setting takes no value beyond this end."""
         return self.low == (1 if self.whole else 0) if end == "low" else self.capped
 
     def value(self, share: float) -> float:
         """The value that far along the range, to four digits, so that it can be typed again."""
-        forth, back = _SCALES[self.scale]
+        forth, back = self._maps
         low, high = self.low, self.high
         if self.whole:  # each number, the two ends too, gets the stretch that rounds to it
             low, high = math.ceil(low) - 0.499, math.floor(high) + 0.499
@@ -72,7 +84,7 @@ class Range(Component):
 
     def share(self, value: Any) -> Any:
         """The inverse of `value`, for a number or an array."""
-        forth = _SCALES[self.scale][0]
+        forth = self._maps[0]
         return (forth(value) - forth(self.low)) / (forth(self.high) - forth(self.low))
 
 
@@ -102,9 +114,11 @@ def dimension(node: Any, key: str) -> Range | Choices:
         of_range = ("low", "high", "scale", "expands", "adaptive_only")
         return construct(Choices, {k: v for k, v in node.items() if k not in of_range}, key)
     found = construct(Range, node, key)
-    undefined = (found.scale == "log" and found.low <= 0) or (found.scale == "complement" and found.high >= 1)
+    undefined = (found.scale == "log" and found.low < 0) or (found.scale == "complement" and found.high >= 1)
     if found.low >= found.high or undefined:
-        raise Refusal(f"{key} needs low < high, above 0 on a log scale and below 1 on a complement one.")
+        raise Refusal(
+            f"{key} needs low < high, not negative on a log scale, and below 1 on a complement one."
+        )
     if not set(found.expands) <= set(ENDS):
         raise Refusal(f"{key}.expands must list ends of the range, as in [low,high].")
     if found.whole and (found.scale == "complement" or math.ceil(found.low) > found.high):

@@ -8,7 +8,7 @@ from pathlib import Path
 import jax
 import yaml
 
-from learnlab.config.overrides import key_of
+from learnlab.config.overrides import chosen_options, key_of
 from learnlab.config.plain import LENGTH_KEYS, Config, Request, leaves
 from learnlab.config.setup import Load, build_optimizer
 from learnlab.contracts.roles import role_names
@@ -32,6 +32,8 @@ def tuned_space(
     A regularizer or a model that the workload chooses is part of the problem. A key that is set is fixed.
     """
     groups = {"optimizer", "schedule", *(key_of(word) for word in definition.overrides)}
+    groups -= {"regularizer"}
+    groups |= {f"regularizer.{name}" for name in chosen_options(definition.overrides, "regularizer")}
     groups |= {"model", "regularizer"} if is_solver else set()
     own = [*definition.overrides, *definition.amendments]
 
@@ -41,7 +43,8 @@ def tuned_space(
                 return False
             if any(gives_a_range(word, key) for word in words):
                 return True
-        return key.partition(".")[0] in groups and (is_adaptive or not getattr(span, "adaptive_only", False))
+        is_own = any(key.startswith(f"{group}.") for group in groups)
+        return is_own and (is_adaptive or not getattr(span, "adaptive_only", False))
 
     given = search_space(config)
     space = {key: span for key, span in given.items() if is_tuned(key, span)}
@@ -73,7 +76,8 @@ def role_ranges(config: Config, overrides: list[str], space: Space, load: Load) 
         problem = make_jobs([Request(Path(), config | {"optimizer": node}, [])], load)[0].trial.problem
         present = set(jax.tree.leaves(role_names(problem.roles())))
         roles = [role for role in _SCALED_ROLES if role in present and "embedding" in present]
-        scaled = config | {"optimizer": node | {"lr_scale": dict.fromkeys(roles, 1.0) | factors}}
+        unequal = {role: 2.0 + number for number, role in enumerate(roles)}  # which some optimizers refuse
+        scaled = config | {"optimizer": node | {"lr_scale": unequal | factors}}
         trial = make_jobs([Request(Path(), scaled, [])], load)[0].trial
         if roles and build_optimizer(node).scaled_by == "engine":
             profile(trial.signature)  # tracing a step refuses an optimizer whose updates cannot be reached

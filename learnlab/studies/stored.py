@@ -49,6 +49,7 @@ class Baseline(Component):
     device: str | None = None
     step_seconds: float | None = None  # of its quickest confirming run
     probe_seconds: float | None = None  # of a step of the workload's probe, by which machines are compared
+    mup_factors: list[float] | None = None  # see Probes.mup_factors
 
 
 class Provenance(Component):

@@ -10,7 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from learnlab.runs.folder import Record
-from learnlab.runs.sweep import Summary, length_warnings
+from learnlab.runs.sweep import Summary, ranking_warnings
 
 SHOWN_TRIALS = 10
 _TEST_METRICS = ("accuracy", "loss", "bits_per_byte", "rmse", "r2")
@@ -73,14 +73,17 @@ def print_sweep(summary: Summary, path: Path) -> None:
             for name in (criterion, *(f"test_{kind}" for kind in _TEST_METRICS))
             if best.get(name) is not None and not math.isnan(best[name])
         }
-        settings = {key: best[key] for key in summary.swept}
-        print(f"Best trial by {criterion}: {best['trial']} ({_listing(settings | scores)})")
+        settings = {key: best[key] for key in summary.swept if key not in summary.keys_without_effect()}
+        label = (
+            f"Best trial by {criterion}: {best['trial']}" if settings or not summary.swept else "Every trial"
+        )
+        print(f"{label} ({_listing(settings | scores)})")
         if "seed" in summary.swept and len(summary.swept) > 1:
             for first, means in Summary(summary.seed_means(), []).ranked().head(1).iterrows():
                 values = table.loc[[first], [key for key in summary.swept if key != "seed"]]
                 setting = values.to_dict("records")[0] | {criterion: means[criterion]}
                 print(f"Best mean over seeds: {_listing(setting)}")
-    for text in length_warnings(summary):
+    for text in ranking_warnings(summary):
         print(text)
     counts = ", ".join(f"{count} {status}" for status, count in table["status"].value_counts().items())
     print(f"Trials: {counts}")

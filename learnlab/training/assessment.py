@@ -7,7 +7,7 @@ short, or whose inputs say nothing of the target, has finished.
 
 import math
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -36,10 +36,22 @@ def has_grown(job: Job, objective: float, start: float, factor: float = GROWTH) 
 
     The second is the trivial predictor's, or else 1. It keeps noise about a good start from counting.
     """
-    if not job.request.config.get("optimizer") or objective <= factor * abs(start):
+    if not job.request.config.get("optimizer") or objective <= factor * abs(start) or _is_floor(job, start):
         return False
     trivial = job.trivial()
     return objective > factor * ((trivial and abs(trivial.metrics.get("train_loss", 0))) or 1)
+
+
+def _is_floor(job: Job, objective: float) -> bool:
+    """Whether it is a 0 that a classifier reaches by giving all classes one score, as under loss=max_margin.
+
+    A rise from there is no sign that training went wrong.
+    """
+    problem = job.trial.problem
+    if objective or not isinstance(problem, OnExamples) or not problem.schema.classifies:
+        return False
+    loss: Any = getattr(problem.criterion, "inner", problem.criterion)
+    return not loss(np.zeros((1, problem.schema.outputs), np.float32), np.ones(1, np.int32))[0]
 
 
 def likely_cause(job: Job, step: int, metrics: dict[str, float], failure: Failure | None = None) -> str:
@@ -107,7 +119,7 @@ def assess(
     if not fits and job.request.config.get("optimizer"):
         if has_grown(job, objective, objectives[0], USELESS_GROWTH):
             return Assessment("diverged")
-        if objective - least > RELAPSE * abs(objective):
+        if objective - least > RELAPSE * abs(objective) and not _is_floor(job, least):
             rise = f"Its objective rose from {least:.4g} to {objective:.4g}."
             return Assessment("collapsed", f"{useless} {rise} {_collapse_remedy(job)}")
         if is_constant():

@@ -130,8 +130,9 @@ def require_one_version(job: Job, sweep: Path) -> None:
     """For a trial in a process of its own: refuse it if an earlier trial of its sweep ran other code."""
     for path in sweep.glob("*/run.json") if job.code_checksums else ():
         stored = RunFolder(path.parent).origin().get("checksums", job.checksums)[1]
-        shared = stored.keys() & job.code_checksums.keys() - {INIT_FROM}
-        if changed := sorted(name for name in shared if stored[name] != job.code_checksums[name]):
+        own = job.checksums[1]
+        shared = stored.keys() & own.keys() - {INIT_FROM}
+        if changed := sorted(name for name in shared if stored[name] != own[name]):
             raise other_code(path.parent, ", ".join(changed))
 
 

@@ -23,7 +23,7 @@ def follow() -> None:
         configs, checksums, width, shard = details
         try:
             jobs = make_jobs([Request(Path(), config, []) for config in configs], load)
-            if jobs[0].checksums != checksums:
+            if not jobs[0].has_inputs(checksums):
                 raise Refusal("This host's data or code differs from host 0's. Give each host the same.")
         except Refusal as error:
             refusal = error

@@ -12,7 +12,7 @@ import jax
 
 from learnlab.config.plain import Request, foreign_targets
 from learnlab.config.setup import Load, Setup, Solved, Train, parse
-from learnlab.config.user_code import changed_code, code_checksums
+from learnlab.config.user_code import changed_code, code_checksums, with_opened_files
 from learnlab.contracts.roles import role_names
 from learnlab.data.dataset import Data, Dataset
 from learnlab.data.records import refuse_whole_split
@@ -85,7 +85,11 @@ class Job(NamedTuple):
     @property
     def checksums(self) -> list[Any]:
         """Of the data and of the user's code: what a config names without holding it."""
-        return [self.data_checksum, self.code_checksums]
+        return [self.data_checksum, with_opened_files(self.code_checksums)]
+
+    def has_inputs(self, checksums: list[Any]) -> bool:
+        """Whether other `checksums` describe this job's data and code."""
+        return checksums[0] == self.data_checksum and not self.changed_code(checksums[1])
 
     def changed_code(self, stored: dict[str, str]) -> str | None:
         """Name the files, or the starting weights, that differ from a run's `stored` code checksums."""
@@ -105,7 +109,9 @@ class Job(NamedTuple):
                 f"{group}.{field.name}": getattr(part, field.name)
                 for group, part in parts.items()
                 for field in dataclasses.fields(part)
-                if (self.request.config.get(group) or {}).get(field.name) == "auto"
+                if (self.request.config.get(group) or {}).get(field.name)
+                == "auto"
+                != getattr(part, field.name)
             }
             | ({"optimizer.lr": rate} if is_limited else {})
             | self.resolved_by_monitors()

@@ -2,6 +2,7 @@
 
 import datetime
 import functools
+import hashlib
 import math
 import platform
 import subprocess
@@ -108,7 +109,7 @@ class Recorder:
     def set_status(self, status: str, position: Position, **extra: Any) -> None:
         self.flush()
         job = self.job
-        checksums = {"data_checksum": job.data_checksum, "code_checksum": job.code_checksums}
+        checksums = dict(zip(("data_checksum", "code_checksum"), job.checksums, strict=True))
         facts = {
             name: fact for name, fact in job.trial.problem.facts._asdict().items() if isinstance(fact, float)
         }
@@ -155,13 +156,24 @@ def _as_json(metrics: dict[str, float]) -> dict[str, float | None]:
 def environment() -> dict[str, Any]:
     device = jax.local_devices()[0]
     return {
-        "versions": {"python": platform.python_version()}
-        | {name: metadata.version(name) for name in _PACKAGES},
+        "versions": {"python": platform.python_version()} | versions(),
+        "machine": machine(),
         "device": device.device_kind,
         "platform": device.platform,
         "devices": len(multihost.devices()),
         "git_commit": _git_commit(),
     }
+
+
+@functools.cache
+def versions() -> dict[str, str]:
+    """Of learnlab, and of the libraries that it computes with."""
+    return {name: metadata.version(name) for name in _PACKAGES}
+
+
+def machine() -> str:
+    """Tells this machine from others, without giving its name away."""
+    return hashlib.sha256(platform.node().encode()).hexdigest()[:12]
 
 
 def _git_commit() -> str | None:

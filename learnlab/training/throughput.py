@@ -9,9 +9,10 @@ import math
 import jax
 
 from learnlab import hardware
+from learnlab.contracts.passes import PASSES_PER_GRADIENT
 from learnlab.engine.evaluate import Position
+from learnlab.engine.profile import gradient_cost
 from learnlab.engine.trial import Trial
-from learnlab.models.flops import TRAINING_PASSES
 from learnlab.problems.examples import OnExamples
 from learnlab.problems.risk import EmpiricalRisk
 
@@ -28,15 +29,16 @@ def model_size(trial: Trial) -> int | None:
 
 def step_flops(trial: Trial) -> int | None:
     """Those of one gradient of a batch."""
-    each = _example_flops(trial)
-    return each and each * (trial.budget.batch_size or trial.problem.size or 1) * trial.problem.gradient_cost
+    each = example_flops(trial)
+    examples = (trial.budget.batch_size or trial.problem.size or 1) * (gradient_cost(trial.signature) or 1)
+    return each and round(each * examples)
 
 
 def throughput(trial: Trial, position: Position, device_kind: str, devices: int) -> dict[str, float | None]:
     """The entries of run.json. `devices` is the number that share the trial's steps."""
     seconds, each, peak = (
         position.seconds.get("train"),
-        _example_flops(trial),
+        example_flops(trial),
         hardware.peak_flops(device_kind),
     )
     tokens = position.step * trial.step_tokens if trial.step_tokens else None
@@ -50,9 +52,9 @@ def throughput(trial: Trial, position: Position, device_kind: str, devices: int)
     }
 
 
-def _example_flops(trial: Trial) -> int | None:
-    """None without a network, and for sparse rows, whose cost depends on their entries."""
+def example_flops(trial: Trial) -> int | None:
+    """Those of one gradient evaluation. None without a network, and for sparse rows, whose entries decide."""
     problem = trial.problem
     if not isinstance(problem, EmpiricalRisk) or problem.sparse_batches:
         return None
-    return TRAINING_PASSES * problem.network.graph.behaviour.flops
+    return PASSES_PER_GRADIENT * problem.network.graph.behaviour.flops

@@ -10,10 +10,11 @@ import yaml
 
 from learnlab.config.defaults import RESOLVED_KEYS
 from learnlab.config.overrides import typed_keys
-from learnlab.config.plain import Config, YamlLoader, leaves
+from learnlab.config.plain import Config, YamlLoader, foreign_targets, leaves
 from learnlab.config.setup import Given, Setup, Solved
 from learnlab.engine import device, multihost
 from learnlab.engine.trial import Trial
+from learnlab.errors import Refusal
 from learnlab.files import CONF
 from learnlab.interfaces import Unused
 from learnlab.problems.examples import OnExamples
@@ -118,11 +119,26 @@ def warn_of_unused_settings(trials: Sequence[tuple[Config, Sequence[str], Setup,
     """Each trial comes with its config and overrides. A sweep gets each warning once."""
     found: dict[tuple[str, str], None] = {}
     for config, overrides, setup, trial in trials:
+        _require_hidden_layers(trial, config)
         unused = _unused(setup, trial, alone=len(trials) == 1)
         chosen = typed_keys(overrides) | _set_in_own_yaml(config)
         found |= {(key, unused[key]): None for key in unused if key in chosen}
     for key, why in found:
         warn_of(key, why)
+
+
+def _require_hidden_layers(trial: Trial, config: Config) -> None:
+    """Refuse a regularizer of activations where the model passes none to `hidden`."""
+    problem = trial.problem
+    if not isinstance(problem, EmpiricalRisk) or problem.network.has_hidden_layer:
+        return
+    is_users = foreign_targets({group: config.get(group) for group in ("model", "regularizer")})
+    for one in problem.regularizers if is_users else ():
+        if one.fills("hidden") and getattr(one, "rate", True):
+            raise Refusal(
+                f"regularizer={one.option_name()} acts on hidden activations, and the model shows it none. "
+                "Give its __call__ a second argument, `hidden`, and pass each hidden layer's output to it."
+            )
 
 
 def warn_of(key: str, why: str) -> None:

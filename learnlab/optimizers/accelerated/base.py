@@ -22,6 +22,10 @@ class AcceleratedState(NamedTuple):
     bound: Array | None = None  # on the Lyapunov function's expectation, where that is logged
     preconditioner: optax.OptState = None
 
+    @property
+    def eval_params(self) -> Params:
+        return self.x
+
 
 class Accelerated(AutoRate):
     """y = x + w (v - x);  g = gradient at y;  x' = y - h sqrt(lr) g.

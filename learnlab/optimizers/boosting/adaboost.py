@@ -31,7 +31,7 @@ from learnlab.interfaces import (
 )
 from learnlab.models.ensemble import Ensemble, sign
 from learnlab.models.network import make_network
-from learnlab.optimizers.boosting.base import FORWARD_PASS, Boosting, on_every_example
+from learnlab.optimizers.boosting.base import Boosting, on_every_example
 from learnlab.problems.needs import NO_REGULARIZER
 from learnlab.problems.risk import EmpiricalRisk
 from learnlab.settings import Count
@@ -119,7 +119,7 @@ class AdaBoost(Boosting):
             round=state.round + 1,
             error=error,
             bound=kept * state.bound * jnp.where(useful, 2 * jnp.sqrt(floored * (1 - floored)), 1),
-        ), FORWARD_PASS
+        ), 0.0
 
     def params(self, state: AdaBoostState) -> Params:
         return state.ensemble

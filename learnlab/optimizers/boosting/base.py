@@ -17,8 +17,6 @@ from learnlab.problems.needs import FIXED_LOSSES, SEPARATE_EXAMPLES
 from learnlab.problems.risk import EmpiricalRisk
 from learnlab.settings import Count, Fraction, Positive
 
-FORWARD_PASS = 1 / 3  # the cost of evaluating every example, in full gradients
-
 
 class Boosting(Optimizer[EmpiricalRisk]):
     requires: ClassVar[tuple[Need, ...]] = (CLASSES, ONE_TARGET, SEPARATE_EXAMPLES, FIXED_LOSSES)

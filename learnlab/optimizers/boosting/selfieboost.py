@@ -26,7 +26,7 @@ from jax import Array
 from jax.nn import logsumexp
 
 from learnlab.interfaces import Batch, Budget, Info, Metrics, Params, Scalar, Schedule, Tick, Unused
-from learnlab.optimizers.boosting.base import FORWARD_PASS, Boosting, on_every_example
+from learnlab.optimizers.boosting.base import Boosting, on_every_example
 from learnlab.problems.risk import EmpiricalRisk
 from learnlab.settings import NonNegative, Positive
 
@@ -129,7 +129,7 @@ class SelfieBoost(Boosting):
 
         # Only the warm-up's last round needs the margins.
         due = state.round >= 0
-        return jax.lax.cond(due, reviewed, lambda: state._replace(f=state.g)), due * FORWARD_PASS
+        return jax.lax.cond(due, reviewed, lambda: state._replace(f=state.g)), 0.0
 
     def _judged(self, state: SelfieBoostState, margins: Array) -> SelfieBoostState:
         verdict = judge(state.margins, margins, self.accept)

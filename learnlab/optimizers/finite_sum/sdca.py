@@ -104,9 +104,7 @@ class Sdca(Tabled):
             changed = layer["kernel"].ravel(), layer.get("bias", np.empty(0, dtype)), alpha.ravel()
             settings = float(self.lr), float(beta), float(state.threshold or 0), *kinds
             loss = steps(*data, rows.ravel(), *changed, settings)
-            return state._replace(alpha=GradientTable(alpha, rows[-1], alpha[rows[-1]])), Info(
-                loss, self.lr, len(rows)
-            )
+            return state._replace(alpha=GradientTable(alpha, rows[-1], alpha[rows[-1]])), Info(loss, self.lr)
 
         # With no rows, so that it is compiled before the training is timed.
         steps(*data, np.empty(0, np.int32), *np.empty((3, 0), dtype), (0.0, 0.0, 0.0, *kinds))

@@ -12,6 +12,7 @@ import jax
 import optax
 from jax import Array
 
+from learnlab.contracts.passes import discounted
 from learnlab.interfaces import Batch, Budget, Info, Params, Scalar, Schedule, Tick
 from learnlab.optimizers.finite_sum.base import Constants, Ridge, VarianceReduced, summed_loss
 from learnlab.optimizers.proximal import after_l1, mean_loss_and_gradient
@@ -44,16 +45,17 @@ class Svrg(VarianceReduced):
         return budget.steps_per_epoch
 
     def refresh(self, problem: EmpiricalRisk, state: SvrgState, key: Array) -> tuple[SvrgState, Scalar]:
-        return SvrgState(state.w, state.w, mean_loss_and_gradient(problem, state.w)[1]), 1.0
+        return SvrgState(state.w, state.w, mean_loss_and_gradient(problem, state.w)[1]), 0.0
 
     def move(
         self, problem: EmpiricalRisk, ridge: Ridge, state: SvrgState, batch: Batch
     ) -> tuple[SvrgState, Info]:
-        loss = problem.criterion(problem.scores(state.w, batch.x), batch.y).mean()
+        with discounted(0):  # the compiler shares this pass with the gradient's
+            loss = problem.criterion(problem.scores(state.w, batch.x), batch.y).mean()
         correction = self.weighted(batch, self.correction(problem, state, batch))
         v = optax.tree.add(correction, state.average, ridge.gradient(state.w))
         w = after_l1(problem, optax.tree.add_scale(state.w, -self.lr, v), self.lr)
-        return state._replace(w=w), Info(loss, self.lr, gradients=2)
+        return state._replace(w=w), Info(loss, self.lr)
 
     def correction(self, problem: EmpiricalRisk, state: SvrgState, batch: Batch) -> Params:
         now, then = (_gradient(problem, at, batch, len(batch.y)) for at in (state.w, state.snapshot))
@@ -73,7 +75,7 @@ class LazySvrg(Svrg):
 
     def refresh(self, problem: EmpiricalRisk, state: Any, key: Array) -> tuple[Any, Scalar]:
         w = self.params(state)
-        return LazySvrgState(Drifting.of(problem, self.lr, w, mean_loss_and_gradient(problem, w)[1]), w), 1.0
+        return LazySvrgState(Drifting.of(problem, self.lr, w, mean_loss_and_gradient(problem, w)[1]), w), 0.0
 
     def step(
         self, problem: EmpiricalRisk, state: LazySvrgState, batch: Batch, tick: Tick
@@ -82,7 +84,7 @@ class LazySvrg(Svrg):
         weights, scores = state.weights.read(rows)
         (loss, now), (_, then) = rows.residuals(scores), rows.residuals(rows.scores(state.snapshot["output"]))
         direction = self.weighted(batch, (now - then) / len(now))
-        return state._replace(weights=weights.stepped(rows, direction, 0 * direction)), Info(loss, self.lr, 2)
+        return state._replace(weights=weights.stepped(rows, direction, 0 * direction)), Info(loss, self.lr)
 
     def params(self, state: LazySvrgState) -> Params:
         return state.weights.weights()

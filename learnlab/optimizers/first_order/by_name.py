@@ -13,7 +13,7 @@ import optax
 from jax import Array
 
 from learnlab.errors import Refusal, suggest, unknown_key
-from learnlab.interfaces import Budget, Params, Problem, Role, Scalar, Schedule, State, Tick
+from learnlab.interfaces import Budget, Params, Problem, Role, Scalar, Schedule, State
 from learnlab.optimizers.adapter import Adapter, Untraced, reseeded, state_field, untraced
 from learnlab.optimizers.preconditioned.lbfgs import require_true_gradient
 from learnlab.optimizers.weight_decay import decay_mask
@@ -147,14 +147,3 @@ class ByName(Adapter):
 
     def extras(self, loss: Array, gradient: Params, objective: Callable[[Params], Array]) -> dict[str, Any]:
         return {"obj_fn": objective} if self.name == "sophia" else super().extras(loss, gradient, objective)
-
-    def gradients(self, inner: optax.OptState, tick: Tick) -> int | Array:
-        # Each trial point of a line search costs a gradient, and a Hessian-vector product two.
-        if self.name == "sophia":
-            interval = self.args.get("update_interval", _default("sophia", "update_interval"))
-            return 1 + 2 * (tick.step % interval == 0)
-        return 1 + state_field(inner, "num_linesearch_steps", default=0)
-
-
-def _default(name: str, argument: str) -> Any:
-    return inspect.signature(factories()[name]).parameters[argument].default

@@ -23,5 +23,4 @@ class Sam(Momentum):
         self, problem: Problem, state: AdapterState, batch: Any, tick: Tick
     ) -> tuple[AdapterState, Info]:
         aware = replace(problem, regularizers=(*problem.regularizers, sam.Sam(rho=self.rho)))
-        state, info = super().step(aware, state, batch, tick)
-        return state, info._replace(gradients=2)
+        return super().step(aware, state, batch, tick)

@@ -10,13 +10,20 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from learnlab.errors import Refusal, suggest
+from learnlab.errors import Refusal, described, suggest
 from learnlab.files import split_file_target
 from learnlab.interfaces import Optimizer
 from learnlab.optimizers.from_file.arguments import LEARNING_RATES, Signature, annotation_of, search_space
 from learnlab.optimizers.from_file.optax_function import OptaxFunction
+from learnlab.settings import keys_of
 
-_PARAMETERS = ("params", "parameters", "param_groups", "groups")  # how PyTorch's first argument is named
+_PARAMETERS = (
+    "params",
+    "parameters",
+    "param_groups",
+    "groups",
+    "model",
+)  # how PyTorch's first argument is named
 
 
 def module_name(path: Path) -> str:
@@ -52,13 +59,13 @@ def optimizer_class(target: str) -> Any:
 @functools.lru_cache(maxsize=64)
 def _class_for(source: Callable[..., Any], name: str, module: ModuleType) -> type[Optimizer]:
     base: Any = OptaxFunction
-    signature = Signature.of(source, name, takes_parameters=_is_for_torch(source))
+    signature = Signature.of(source, name, _is_for_torch(source))
     defaults = signature.defaults
     if _is_for_torch(source):
-        from learnlab.optimizers.from_file.torch_optimizer import TorchOptimizer, added_keys
+        from learnlab.optimizers.from_file.pytorch.optimizer import TorchOptimizer, option_defaults
 
-        base, defaults = TorchOptimizer, defaults | added_keys(source, signature)
-    keys = {key: annotation_of(value) for key, value in defaults.items() if key != "lr"}
+        base, defaults = TorchOptimizer, option_defaults(source, signature)
+    keys = {key: annotation_of(value) for key, value in defaults.items() if key not in keys_of(base)}
     namespace = {
         "source": staticmethod(source),
         "signature": signature,
@@ -86,6 +93,8 @@ def _module(path: Path) -> ModuleType:
         if isinstance(error, ModuleNotFoundError):
             remedy = "Install learnlab with the extra `torch`." if error.name == "torch" else "Install it."
             raise Refusal(f"{path} imports {error.name}, which is not installed. {remedy}") from error
+        if isinstance(error, Exception):
+            raise Refusal(f"{path} fails as it is imported: {described(error)}") from error
         raise
     return module
 

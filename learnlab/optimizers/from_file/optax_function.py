@@ -19,10 +19,13 @@ from jax import Array
 from jax.interpreters.partial_eval import dce_jaxpr
 
 from learnlab.contracts.roles import role_names
-from learnlab.errors import Refusal
+from learnlab.errors import Refusal, described
 from learnlab.interfaces import Budget, Params, Problem, Scalar, Schedule
 from learnlab.optimizers.adapter import Adapter, Untraced, reseeded, untraced
-from learnlab.optimizers.from_file.arguments import Signature
+from learnlab.optimizers.from_file.arguments import Signature, with_run_values
+from learnlab.optimizers.iterates import HoldsIterate, SlowWeights, states_of, with_slow_weights
+from learnlab.optimizers.preconditioned.lbfgs import require_true_gradient
+from learnlab.schedules import Constant
 from learnlab.settings import Positive
 
 
@@ -31,8 +34,13 @@ class _Manner(NamedTuple):
 
     inspected: frozenset[str]
     follows_rate: bool  # whether an update depends on the learning rate that it was made with
+    extras: tuple[str, ...]  # what its `update` takes beside the gradient
+    state: optax.OptState  # its shapes
 
 
+_LINE_SEARCHES = optax.ScaleByZoomLinesearchState, optax.ScaleByBacktrackingLinesearchState
+# Some transformations refuse an argument that they do not know, so these are tried in turn.
+_EXTRAS = (("value", "grad", "value_fn"), ("value", "obj_fn"), ("obj_fn",), ("grad_fn",), ("value",), ())
 _manners: dict[Any, _Manner] = {}
 
 
@@ -44,19 +52,40 @@ class OptaxFunction(Adapter):
     _extra: dict[str, Any] = dataclasses.field(default_factory=dict)  # its other arguments
     _peak: Untraced | None = None  # the learning rate, if the function inspects it
     _follows_rate: bool = True
+    _is_lookahead: bool = False
+    _extras: tuple[str, ...] = ()
 
     def prepare(self, problem: Problem, budget: Budget, schedule: Schedule) -> Self:
+        method, name = (
+            replace(self, _extra=with_run_values(self._extra, problem, budget)),
+            type(self).__name__,
+        )
         params, roles = problem.parameter_shapes(), problem.roles()
-        fixed = {name: value for name, value in self._extra.items() if not isinstance(value, float)}
-        key = type(self), repr((fixed, params, roles))
-        if key not in _manners:
-            _manners[key] = replace(self, _roles=roles)._manner(params)
-        inspected, follows_rate = _manners[key]
+        fixed = {key: value for key, value in method._extra.items() if not isinstance(value, float)}
+        if (key := (type(self), repr((fixed, params, roles)))) not in _manners:
+            try:
+                _manners[key] = replace(method, _roles=roles)._manner(params)
+            except Refusal:
+                raise
+            except Exception as error:
+                raise Refusal(f"The optimizer {name} fails on this model: {described(error)}") from error
+        inspected, follows_rate, extras, state = _manners[key]
+        if searches_line := bool(states_of(_LINE_SEARCHES, state)):
+            require_true_gradient(problem, f"The optimizer {name}")
+        holds_iterates = states_of(HoldsIterate, state)
+        if self.role_factors and (searches_line or holds_iterates):
+            raise Refusal(f"Multiplying its updates would break {name}. Leave optimizer.lr_scale unset.")
+        if holds_iterates and not follows_rate and not isinstance(schedule, Constant):
+            raise Refusal(
+                f"No schedule can reach the iterates in the state of {name}. Set schedule=constant."
+            )
         return replace(
-            self,
-            _extra={name: untraced(own) if name in inspected else own for name, own in self._extra.items()},
+            method,
+            _extra={key: untraced(own) if key in inspected else own for key, own in method._extra.items()},
             _peak=untraced(self.lr) if "lr" in inspected else None,
             _follows_rate=follows_rate,
+            _extras=extras,
+            _is_lookahead=bool(states_of(SlowWeights, state)),
         )
 
     def transformation(self, lr: Scalar) -> optax.GradientTransformation:
@@ -69,28 +98,48 @@ class OptaxFunction(Adapter):
                 f"The optimizer {type(self).__name__} returns {type(made).__name__}, not an optax "
                 "transformation."
             )
+        made = with_slow_weights(made) if self._is_lookahead else made
         return made if self._follows_rate else optax.chain(made, optax.scale(lr / rate))
 
     def init(self, problem: Problem, params: Params, key: Array) -> Any:
         return reseeded(super().init(problem, params, key), key)
 
+    def extras(self, loss: Array, gradient: Params, objective: Callable[[Params], Array]) -> dict[str, Any]:
+        more = {
+            "obj_fn": objective,
+            "grad_fn": lambda params, _: jax.grad(objective)(params),
+        }  # Sophia's, SAM's
+        known = super().extras(loss, gradient, objective) | more
+        return {name: known[name] for name in self._extras}
+
     def _manner(self, params: Params) -> _Manner:
         """Trace an update with all floats abstract, and if that fails, with each in turn."""
+        state = jax.eval_shape(self.transformation(self.lr).init, params)
+        if states_of(optax.LookaheadState, state) and not self._is_lookahead:
+            return replace(self, _is_lookahead=True)._manner(params)
+        if states_of(optax.contrib.DifferentiallyPrivateAggregateState, state):
+            raise Refusal(
+                f"The optimizer {type(self).__name__} needs each example's gradient, and is given a batch's."
+            )
+        methods = [replace(self, _extras=extras) for extras in _EXTRAS]
+        method = next((one for one in methods if not one._fails({}, params)), None)
+        if method is None:
+            method = methods[0]
+            method._trace({}, params)  # raises the user's own error
         values = {"lr": self.lr} | self._extra
         floats = {name: own for name, own in values.items() if any(map(_is_float, jax.tree.leaves(own)))}
-        self._trace({}, params)  # an error of the user's own is raised here
         inspected = frozenset[str]()
-        if self._fails(floats, params):
-            inspected = frozenset(name for name in floats if self._fails({name: floats[name]}, params))
+        if method._fails(floats, params):
+            inspected = frozenset(name for name in floats if method._fails({name: floats[name]}, params))
         if "lr" in inspected:
-            return _Manner(inspected, False)
-        jaxpr = self._trace({"lr": self.lr}, params)
-        return _Manner(inspected, dce_jaxpr(jaxpr, [True] * len(jaxpr.outvars))[1][0])
+            return _Manner(inspected, False, method._extras, state)
+        jaxpr = method._trace({"lr": self.lr}, params)
+        return _Manner(inspected, dce_jaxpr(jaxpr, [True] * len(jaxpr.outvars))[1][0], method._extras, state)
 
     def _fails(self, traced: dict[str, Any], params: Params) -> bool:
         try:
             self._trace(traced, params)
-        except Exception:  # with plain numbers it has just worked
+        except Exception:  # the caller tries another way
             return True
         return False
 

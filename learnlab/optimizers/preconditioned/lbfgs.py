@@ -51,9 +51,8 @@ class Lbfgs(Optimizer):
             grad=gradient,
             value_fn=lambda params: problem.objective(params, batch, tick.key),
         )
-        length, tried = (state_field(inner, name) for name in ("learning_rate", "num_linesearch_steps"))
         stepped = AdapterState(optax.apply_updates(state.params, updates), inner)
-        return optax.tree.cast_like(stepped, state), Info(value, length, is_stale + tried)
+        return optax.tree.cast_like(stepped, state), Info(value, state_field(inner, "learning_rate"))
 
     def params(self, state: AdapterState) -> Params:
         return state.params

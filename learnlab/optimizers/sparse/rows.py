@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from learnlab import hardware
+from learnlab.contracts.passes import model_pass
 from learnlab.interfaces import Batch, Problem
 from learnlab.problems.risk import EmpiricalRisk
 
@@ -45,7 +46,8 @@ class Rows:
 
     def residuals(self, scores: Array) -> tuple[Array, Array]:
         """The mean loss, and each example's derivative in its logits."""
-        total, slopes = jax.value_and_grad(lambda f: self._problem.criterion(f, self._y).sum())(scores)
+        loss = self._problem.criterion
+        total, slopes = jax.value_and_grad(lambda f: loss(model_pass(f, len(f)), self._y).sum())(scores)
         return total / len(scores), slopes
 
     def added(self, layer: Layer, factors: Array) -> Layer:

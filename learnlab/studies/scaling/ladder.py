@@ -83,15 +83,16 @@ def width_of(trial: Trial) -> int | None:
     return trial.problem.network.model.mup_size().width if isinstance(trial.problem, EmpiricalRisk) else None
 
 
-def axis_of(entries: list[Entry]) -> str:
-    """What grows from rung to rung. `entries` has one method's."""
+def axis_of(entries: list[Entry], axis: str | None = None) -> str:
+    """What grows from rung to rung; refuses if it is not `axis`. `entries` has one method's."""
     found = [sizes(entry.jobs[0].trial) for entry in entries]
-    axis = next((name for name in AXES if len({own[name] for own in found}) > 1), AXES[0])
+    axis = axis or next((name for name in AXES if len({own[name] for own in found}) > 1), AXES[0])
     for (lower, below), (upper, above) in itertools.pairwise(zip(entries, found, strict=True)):
         if above[axis] <= below[axis]:
             raise Refusal(
                 f"A ladder's rungs must grow, and {axis} is {below[axis]:,} on {lower.workload.name} and "
-                f"{above[axis]:,} on {upper.workload.name}. List them from the smallest."
+                f"{above[axis]:,} on {upper.workload.name}. List them from the smallest, and let no method "
+                "set what they set."
             )
         if lower.jobs[0].data_checksum != upper.jobs[0].data_checksum:
             raise Refusal(

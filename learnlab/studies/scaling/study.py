@@ -12,7 +12,7 @@ from learnlab.config.plain import Request
 from learnlab.monitors.coordinates import Coordinates
 from learnlab.studies.comparison import Comparison, Runner
 from learnlab.studies.entry import Entry
-from learnlab.studies.plan import label_refusals
+from learnlab.studies.plan import UNNAMED, label_refusals
 from learnlab.studies.scaling.folder import LadderPlan, ScalingFolder
 from learnlab.studies.scaling.ladder import axis_of, require_whole_fresh_runs, width_of
 from learnlab.studies.scaling.tables import Climbed, scaling_tables
@@ -45,6 +45,9 @@ class Scaling(Comparison):
         self.rungs = [[e for e in self.entries if e.workload is workload] for workload in plan.workloads]
         references = [entry for entry in self.entries if entry.method.name == plan.settings.reference]
         self.axis = axis_of(references)
+        for name in plan.extent.methods:
+            with label_refusals(name, UNNAMED):
+                axis_of([entry for entry in self.entries if entry.method.name == name], self.axis)
         widths = [width_of(entry.jobs[0].trial) or 1 for entry in references]
         self._checks_coordinates = max(widths) >= 2 * min(widths)
         self.climbed: list[Climbed] = []  # of each entry, once it has run

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from learnlab.config.plain import Request
+from learnlab.engine.trial import Trial
 from learnlab.monitors.coordinates import COLUMNS
 from learnlab.studies.entry import Entry
 from learnlab.studies.measure import Measure
@@ -21,7 +22,7 @@ from learnlab.studies.scaling.transfer import DIVERGED, FACTOR, Transfer
 from learnlab.studies.statistics import REFERENCE_FAILED, TIE
 from learnlab.studies.tables import Confirmed, Outcome, StoredSeconds, listed, mark_collapsed, timings
 from learnlab.studies.tuning import Tuned
-from learnlab.training.throughput import step_flops
+from learnlab.training.throughput import example_flops
 
 MAX_FORECAST = 10  # times the largest rung
 MAX_SLOPE = 1 / 3  # a coordinate check fails if an activation's change goes as a greater power of the width
@@ -49,9 +50,14 @@ class Climbed(NamedTuple):
         times = [step_seconds(run.history) for run in self.runs[1] if run.ran_alone_on and not run.diverged]
         return float(np.median(times) / min(times)) if times else 1.0
 
-    def reaching(self, targets: np.ndarray) -> list[Reached]:
-        """For each repeat: the length at which this method reaches that repeat's target."""
-        lengths = [_steps(own[0]) / _steps(self.runs[1][0]) for own in self.runs.values()]
+    @property
+    def tokens(self) -> int:
+        return sizes(self.entry.jobs[0].trial)["tokens"]
+
+    def reaching(self, targets: np.ndarray, tokens: int) -> list[Reached]:
+        """For each repeat: the multiple of `tokens` at which this method reaches that repeat's target."""
+        unit = _steps(self.runs[1][0]) * (tokens / self.tokens)
+        lengths = [_steps(own[0]) / unit for own in self.runs.values()]
         repeats = zip(*self.runs.values(), strict=True)
         return [
             estimates.length_to_reach(lengths, list(map(_loss, runs)), target)
@@ -78,15 +84,21 @@ def scaling_tables(
     seconds = timings(outcomes, stored_seconds).set_index(["method", "workload"])["step_seconds"]
     ladders = {name: [c for c in climbed if c.entry.method.name == name] for name in plan.extent.methods}
     references = ladders[str(settings.reference)]
+    token_seconds = {
+        name: seconds[name].to_numpy() * [_steps(own.runs[1][0]) / own.tokens for own in ladder]
+        for name, ladder in ladders.items()
+    }
     rows, trends = [], []
     for name, ladder in ladders.items():
         reached = [
-            reference.reaching(own.losses) if own is not reference else [Reached(0.0)] * settings.seeds
+            reference.reaching(own.losses, own.tokens)
+            if own is not reference
+            else [Reached(0.0)] * settings.seeds
             for own, reference in zip(ladder, references, strict=True)
         ]
         table = pd.DataFrame([_row(*own, settings) for own in zip(ladder, reached, strict=True)])
         table["step_seconds"] = seconds[name].to_numpy()
-        ratios = seconds[settings.reference].to_numpy() / seconds[name].to_numpy()
+        ratios = token_seconds[str(settings.reference)] / token_seconds[name]
         noise = np.array([own.timing_noise for own in ladder]) * [own.timing_noise for own in references]
         for end, power in (("", 0), ("_low", -1), ("_high", 1)):
             widening = 1.0 if ladder is references else noise**power
@@ -127,7 +139,7 @@ def _row(own: Climbed, reached: list[Reached], settings: Settings) -> dict[str, 
         "rung": entry.workload.name,
         "parameters": size["parameters"],
         "tokens": size["tokens"],
-        "flops": float(trial.budget.steps * (step_flops(trial) or math.nan)),
+        "flops": _flops(trial, runs),
         **Interval(*np.clip(estimates.mean_interval(own.losses, alpha), 0, None)).columns("loss"),
         **speedup.columns("speedup"),
         **Interval().columns("wall_speedup"),
@@ -140,6 +152,11 @@ def _row(own: Climbed, reached: list[Reached], settings: Settings) -> dict[str, 
         "unsettled": sum(one.is_unsettled for one in transfers),
         **_changes(own),
     }
+
+
+def _flops(trial: Trial, runs: list[Confirmed]) -> float:
+    """Of a run, by the gradient evaluations that it was charged."""
+    return float(max(run.history["grad_evals"].iloc[-1] for run in runs)) * (example_flops(trial) or math.nan)
 
 
 def _changes(own: Climbed) -> dict[str, float]:
@@ -177,7 +194,7 @@ def _trend(
     row |= {"coordinate_slope": slope, "tuning_gain": float(f"{np.mean(tuned.gains()):.3g}")}
     row["undertuned"] = " ".join(dict.fromkeys([*tuned.ends_to_widen(), *tuned.undersampled()]))
     if axis == "batch_size":  # all methods have one target, since a lower loss bears a larger batch
-        found = np.array([own.reaching(first_reference.losses) for own in ladder]).T
+        found = np.array([own.reaching(first_reference.losses, own.tokens) for own in ladder]).T
         tokens = np.where(found[1] == 0, np.exp(found[0]) * table["tokens"].to_numpy(), np.nan)
         return row | estimates.critical_batch_size(size, tokens, alpha).columns("critical_batch_size")
     values, beyond, _ = np.array(reached).T

@@ -1,0 +1,1 @@
+"""A PyTorch optimizer, in the training loop that it was written for."""
