@@ -120,3 +120,10 @@ def test_refusals(line, message):
 def test_adaboost_trains_in_bfloat16(train):
     line = "optimizer=adaboost model=linear dataset.positive=[0] optimizer.round_steps=16 train.steps=48"
     assert train(f"{line} train.precision=bfloat16").results["test_accuracy"] > 0.95
+
+
+def test_leaving_the_zero_of_max_margin_is_no_collapse(train):
+    line = "dataset=halfspaces dataset.random_labels=true model=linear loss=max_margin optimizer=adaboost"
+    run = train(f"{line} optimizer.round_steps=2 train.steps=6")
+    assert run.metrics["objective"][0] == 0 < run.results["objective"]
+    assert run.status == "finished" and "no better than" in run.record["warning"]

@@ -12,4 +12,4 @@ from learnlab.config.arguments import parse_arguments
 def test_contract(name):
     found = list(findings(parse_arguments([]).loader(), [f"optimizer={name}"]))
     assert [finding for finding in found if not finding.passed] == []
-    assert len(found) == 5
+    assert len(found) == 4

@@ -6,6 +6,7 @@ import pytest
 from support import SMALL, TUTORIAL, command
 
 import learnlab
+from learnlab.runs.folder import RunFolder, locked
 
 FIXTURES = Path(__file__).parents[1] / "runs"
 
@@ -71,3 +72,11 @@ def test_every_stored_format_is_listed():
     table = learnlab.list_runs(FIXTURES)
     assert set(table["kind"]) == {"run", "trial", "comparison", "scaling"}
     assert "damaged" not in set(table["status"])
+
+
+def test_a_run_that_no_process_holds_is_killed_and_not_running(train):
+    run = train("model=linear train.steps=2", folder="outputs/run")
+    RunFolder(run.path).write_record(run.record | {"status": "running"})
+    assert list(learnlab.list_runs("outputs")["status"]) == ["killed"] == [learnlab.load(run.path).status]
+    with locked(run.path):
+        assert list(learnlab.list_runs("outputs")["status"]) == ["running"]

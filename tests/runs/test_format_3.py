@@ -35,3 +35,12 @@ def test_a_comparisons_plan_gives_its_tables_again():
     learnlab.resume(folder, quiet=True)
     stored = pd.read_csv(STORED / "comparison/comparison.csv")
     pd.testing.assert_frame_equal(pd.read_csv(folder / "comparison.csv")[stored.columns], stored, rtol=0.01)
+
+
+def test_a_pytorch_optimizers_checkpoint_resumes():
+    pytest.importorskip("torch")
+    shutil.copytree(STORED.with_name("format_2_pytorch"), ".", dirs_exist_ok=True)
+    config = Path("run/.hydra/config.yaml")
+    config.write_text(config.read_text().replace("theirs.py", str(Path("theirs.py").absolute())))
+    resumed = learnlab.resume("run", steps=8, trust=True, quiet=True)
+    assert resumed.results == pytest.approx(json.loads(Path("expected.json").read_text()), rel=1e-5)

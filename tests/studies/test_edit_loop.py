@@ -1,5 +1,6 @@
 """Editing, renaming and dropping a comparison's methods; taking runs from other folders."""
 
+import json
 from pathlib import Path
 
 import pandas as pd
@@ -93,3 +94,38 @@ def test_lr_scale_and_the_plateau_are_searched():
         assert command(f"{line} {ranges} {more} hydra.run.dir={folder}").returncode == 0
         tuned = pd.read_csv(f"{folder}/comparison.csv", index_col="method")["tuned"]
         assert tuned["acc_sgd"] == f"optimizer.lr {second}" and "optimizer.lr_scale.head" in tuned["acc_adam"]
+
+
+def test_reuse_takes_no_other_versions_runs_and_no_other_machines_seconds():
+    compare("optimizers=[adam,sgd] hydra.run.dir=first")
+    for path in Path("first").rglob("run.json"):
+        record = json.loads(path.read_text())
+        record["environment"]["machine"] = "another"
+        if "adam" in path.parts:
+            record["environment"]["versions"]["learnlab"] = "0.1.0"
+        path.write_text(json.dumps(record))
+    assert (
+        "Tuning, with 4 runs taken"
+        in compare("optimizers=[adam,sgd] reuse=[first] hydra.run.dir=second").stderr
+    )
+    seconds = pd.read_csv("second/timings.csv", index_col="method")["step_seconds"]
+    assert seconds["adam"] > 0 and pd.isna(seconds["sgd"])
+
+
+def test_an_edit_to_a_file_that_the_code_reads_is_an_edit():
+    Path("factor.txt").write_text("1")
+    Path("mine.py").write_text(
+        "import numpy, optax, pathlib\n"
+        "def mine(lr=0.05):\n"
+        "    with open('log.txt', 'a+') as log: log.write('called')\n"
+        "    return optax.sgd(float(numpy.loadtxt('factor.txt')) * lr, 0.5)\n"
+    )
+    compare("optimizers=[mine.py,sgd] hydra.run.dir=study")
+    first, before = pd.read_csv("study/comparison.csv", index_col="method"), runs("study")
+    compare("optimizers=[mine.py,sgd] hydra.run.dir=study")
+    assert runs("study") == before
+    Path("factor.txt").write_text("0.01")
+    refused = command("resume run=study/final/mine/0 trust=true")
+    assert refused.returncode == 2 and "factor.txt changed" in refused.stderr
+    assert "mine has changed" in compare("optimizers=[mine.py,sgd] hydra.run.dir=study").stderr
+    assert pd.read_csv("study/comparison.csv", index_col="method")["mean"]["mine"] != first["mean"]["mine"]

@@ -6,11 +6,15 @@ import shutil
 import sys
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 from support import TUTORIAL, command, process
 
 import learnlab
+from learnlab.api import scale
+from learnlab.config.arguments import parse_arguments
+from learnlab.optimizers.preconditioned.muon import Muon
 
 ROOT = Path(__file__).parents[2]
 DATA = "dataset=teacher dataset.rows=12000 dataset.dim=6 dataset.units=12 dataset.validation=0.05"
@@ -169,3 +173,37 @@ def test_a_sweep_over_width_and_learning_rate_draws_a_line_a_width():
     line = "train -m model.hidden=[8],[16] optimizer=sgd optimizer.lr=0.01,0.1 train.steps=5 hydra.run.dir=s"
     assert command(line).returncode == command("report run=s").returncode == 0
     assert Path("s/report/transfer.svg").read_text().count("<!-- width [") == 2
+
+
+@pytest.mark.long
+def test_a_method_with_its_own_batch_size_is_measured_by_its_tokens_and_its_seconds():
+    adam = ["optimizer=adam", "optimizer.b1=0.9", "optimizer.b2=0.999"]
+    write_ladder(
+        methods={"adam": adam, "halved": [*adam, "train.batch_size=8"]}, lengths=[0.125, 0.25, 0.5, 2]
+    )
+    scaled("")
+    table, repeats = learnlab.load("s").set_index(["method", "rung"]), pd.read_csv("s/repeats.csv")
+    own, reference = table.loc["halved", "w12"], table.loc["adam", "w12"]
+    assert own["tokens"] == reference["tokens"] / 2
+    # The reference reaches the method's loss after speedup * tokens, between two of its own lengths.
+    curve = repeats.query("method == 'adam' and rung == 'w12'").groupby("tokens")["loss"].mean()
+    reached = np.exp(np.interp(-np.log(own["loss"]), -np.log(curve), np.log(curve.index)))
+    assert own["speedup"] * own["tokens"] == pytest.approx(reached, rel=0.25)
+    seconds = own["speedup"] * own["tokens"] / 16 * reference["step_seconds"]
+    assert own["wall_speedup"] == pytest.approx(seconds / (160 * own["step_seconds"]))
+
+
+def test_a_method_whose_model_never_grows_is_refused():
+    write_ladder(methods={"adam": ["optimizer=adam"], "fixed": ["optimizer=adam", "model.hidden=[48,48]"]})
+    refused = command(f"scale {CHEAP} reference=adam")
+    assert refused.returncode == 2 and "For fixed: A ladder's rungs must grow" in refused.stderr
+
+
+@pytest.mark.long
+def test_stored_results_notice_a_changed_rule_for_mup(mnist, monkeypatch):
+    monkeypatch.setattr(Muon, "update_gain", lambda self, role, fan_in, fan_out: (fan_in * fan_out) ** 0.5)
+    arguments = parse_arguments(["ladder=quick"])
+    study = scale.planned(arguments.compose("scale", arguments.overrides))
+    assert any(
+        "muon on w32" in line and "rule for muP has changed" in line for line in study.reuse.explanations()
+    )

@@ -1,0 +1,9 @@
+- optimizer=theirs.py
+- optimizer.lr=0.01
+- model.hidden=[4]
+- dataset.limit=64
+- train.batch_size=16
+- schedule=cosine
+- schedule.steps=8
+- train.eval_every=4
+- train.steps=4

@@ -1,0 +1,1 @@
+from torch.optim import AdamW  # noqa: F401
