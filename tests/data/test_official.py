@@ -286,6 +286,29 @@ def test_cifars_python_archive_is_read_without_unpickling(tmp_path, monkeypatch,
     assert [*stored.train.y, *stored.test.y] == [own for number in range(len(members)) for own in (number, 9)]
 
 
+@pytest.mark.parametrize("cls", [Cifar10, Cifar100])
+@pytest.mark.parametrize("form", [0, 1], ids=["binary", "python"])
+def test_an_unpacked_cifar_is_read_and_checked(tmp_path, monkeypatch, cls, form):
+    name, (suffix, algorithm, official) = list(cls.folders.items())[form]
+    (folder := tmp_path / "data" / ("" if form else cls.tfds_name) / name).mkdir(parents=True)
+    paths = [(folder / member).with_suffix(suffix) for member in (*cls.train_members, *cls.test_members)]
+    images = RNG.integers(0, 256, (len(paths), 1, 32, 32, 3), np.uint8)
+    for label, path in enumerate(paths):
+        binary = bytes([19, label][-cls.label_bytes :]) + images[label].transpose(0, 3, 1, 2).tobytes()
+        path.write_bytes(python2_pickle(images[label], [label]) if form else binary)
+    assert len(official.split()) == len(paths)
+    with pytest.raises(Refusal, match="its checksum differs"):
+        cls().read()
+    checksums = " ".join(hashlib.new(algorithm, path.read_bytes()).hexdigest() for path in paths)
+    monkeypatch.setattr(cls, "folders", {name: (suffix, algorithm, checksums)})
+    stored = cls().read()
+    np.testing.assert_array_equal(np.concatenate([stored.train.x, stored.test.x]), images[:, 0])
+    assert [*stored.train.y, *stored.test.y] == list(range(len(paths)))
+    paths[-1].unlink()
+    with pytest.raises(Refusal, match=f"{paths[-1].name} .*it is missing"):
+        cls().read()
+
+
 def test_the_checksums_that_spare_an_import_are_those_of_tfds():
     from learnlab.data.builtin.mnist import FashionMnist, Mnist
 

@@ -1,4 +1,4 @@
-"""CIFAR-10 and CIFAR-100 (Krizhevsky), from the binary archives, or from a Python archive that the user has.
+"""CIFAR-10 and CIFAR-100 (Krizhevsky), from the binary or the Python archives, which may be unpacked.
 
 Nothing is unpickled: the pixels and labels of a Python archive are read as literals from its opcodes.
 """
@@ -6,7 +6,7 @@ Nothing is unpickled: the pixels and labels of a Python archive are read as lite
 import itertools
 import pickletools
 import tarfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path, PurePosixPath
 from typing import ClassVar
 
@@ -30,24 +30,46 @@ class Cifar10(OfficialDataset):
     label_bytes: ClassVar[int] = 1
     python_archive: ClassVar = "cifar-10-python.tar.gz", "c58f30108f718f92721af3b95e74349a"  # and its MD5
     python_labels: ClassVar[str] = "labels"
+    # The archives' folders, with the start of each member's checksum, as MXNet and torchvision list them.
+    folders: ClassVar = {
+        "cifar-10-batches-bin": (".bin", "sha1", "aadd24ac c0ba65cc 1dd00a74 aab85764 26e2849e 67eb016d"),
+        "cifar-10-batches-py": ("", "md5", "c99cafc1 d4bba439 54ebc095 634d1841 482c414d 40351d58"),
+    }
 
     def read(self) -> Stored:
-        (name, checksum), root = self.python_archive, data_folder()
-        places = [folder / name for folder in (root / self.tfds_name, root)] if root else []
-        if self._local_files() or not (path := next(filter(Path.is_file, places), None)):
+        found = None if self._local_files() else next(self._other_forms(), None)
+        if found is None:
             return super().read()
-        if file_checksum(path, "md5") != checksum:
-            raise Refusal(f"{path} is not the official {name}: its checksum differs. Replace it, or move it.")
-        return cached(self.tfds_name, lambda: self.decode({name: path}), [checksum])
+        algorithm, checksums = found
+        for path, checksum in checksums.items():
+            if not path.is_file() or not file_checksum(path, algorithm).startswith(checksum):
+                fault = "its checksum differs" if path.is_file() else "it is missing"
+                raise Refusal(f"{path} is not the official {self.tfds_name} file: {fault}. Replace it.")
+        return cached(self.tfds_name, lambda: self.decode({p.name: p for p in checksums}), checksums.values())
+
+    def _other_forms(self) -> Iterator[tuple[str, dict[Path, str]]]:
+        """The user's Python archive and unpacked folders: for each, a hash algorithm and its files' sums."""
+        root, (archive, checksum) = data_folder(), self.python_archive
+        for place in (root / self.tfds_name, root) if root else ():
+            if (place / archive).is_file():
+                yield "md5", {place / archive: checksum}
+            for name, (suffix, algorithm, checksums) in self.folders.items():
+                members = (*self.train_members, *self.test_members)
+                paths = [(place / name / member).with_suffix(suffix) for member in members]
+                if any(map(Path.is_file, paths)):
+                    yield algorithm, dict(zip(paths, checksums.split(), strict=True))
 
     def decode(self, paths: Mapping[str, Path]) -> Stored:
-        (path,) = paths.values()
-        with tarfile.open(path) as archive:
-            members = {
-                PurePosixPath(member.name).name: file.read()
-                for member in archive
-                if (file := archive.extractfile(member))
-            }
+        """Take one archive, or its members."""
+        if len(paths) > 1:
+            members = {name: path.read_bytes() for name, path in paths.items()}
+        else:
+            with tarfile.open(next(iter(paths.values()))) as archive:
+                members = {
+                    PurePosixPath(member.name).name: file.read()
+                    for member in archive
+                    if (file := archive.extractfile(member))
+                }
 
         def batch(name: str) -> tuple[np.ndarray, np.ndarray]:
             if name not in members:
@@ -70,6 +92,10 @@ class Cifar100(Cifar10):
     label_bytes = 2  # the coarse label, then the fine one, which is the target
     python_archive: ClassVar = "cifar-100-python.tar.gz", "eb9058c3a382ffc7106e4002c42a8d85"
     python_labels = "fine_labels"
+    folders: ClassVar = {
+        "cifar-100-binary": (".bin", "sha1", "e207cd2e 8fb6623e"),
+        "cifar-100-python": ("", "md5", "16019d7e f0ef6b0a"),
+    }
 
 
 def _from_pickle(content: bytes, key: str) -> tuple[np.ndarray, np.ndarray]:
