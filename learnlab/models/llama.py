@@ -66,6 +66,7 @@ class Llama(Model):
     remat: bool
     scan: bool | Auto
     pretrained: str | None
+    check_pretrained: bool = True  # whether weights that the model would misread are refused
 
     @property
     def head_width(self) -> int:

@@ -1,6 +1,14 @@
-"""Pretrained GPT-2 and Llama weights, in learnlab's layout. Only safetensors are read."""
+"""Pretrained GPT-2 and Llama weights, in learnlab's layout. Only safetensors are read.
 
+Every tensor is used or accounted for, and every key of the config that changes the logits is honoured or
+refused.
+"""
+
+import contextlib
 import functools
+import itertools
+import re
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +24,17 @@ from learnlab.models.transformer_layers import EPSILON
 KEY = "model.pretrained"
 MOST_PADDING = 1024  # rows that round an embedding up, as from 50,257 tokens to 50,304
 OPTIONS = {"gpt2": "transformer", "llama": "llama"}  # the option of `model` that holds each `model_type`
+HEAD, EMBEDDINGS = "lm_head.weight", {"transformer": "wte.weight", "llama": "embed_tokens.weight"}
+_FLOATS = ("F64", "F32", "F16", "BF16")
+_BUFFERS = re.compile(r".*\.attn\.(masked_)?bias|.*rotary_emb\.inv_freq")  # causal masks and RoPE's angles
+_REFUSED_KEYS = {
+    **dict.fromkeys(
+        ("quantization_config", "quantization", "compression_config"),
+        "its weights are quantized. Give the original model",
+    ),
+    "auto_map": "it has code of its own, which learnlab does not run",
+    "transformers_weights": "only model.safetensors and its shards are read",
+}
 
 Settings = dict[str, Any]  # values for a model's keys
 
@@ -27,14 +46,17 @@ def architecture(source: str) -> tuple[str, Settings]:
     kind = config.get("model_type") if isinstance(config, dict) else None
     if kind not in OPTIONS:
         raise Refusal(f"{KEY}={source} is a model of type {kind}, and only gpt2 and llama can be loaded.")
+    for name in filter(config.get, _REFUSED_KEYS):
+        raise Refusal(f"{KEY}={source} has {name} in its config.json: {_REFUSED_KEYS[name]}.")
     try:
         required, settings = _of_gpt2(config) if kind == "gpt2" else _of_llama(config)
     except KeyError as error:
         raise Refusal(f"{KEY}={source} has no {error.args[0]} in its config.json.") from error
-    for name, (theirs, ours) in required.items():
+    for name, (theirs, ours) in (required | {"is_causal": (config.get("is_causal"), True)}).items():
         if theirs not in (None, ours):
             raise Refusal(f"{KEY}={source} has {name}={theirs}, and model={OPTIONS[kind]} has {ours}.")
-    return OPTIONS[kind], settings
+    is_tied = config.get("tie_word_embeddings", kind == "gpt2") and not _has_own_head(source, OPTIONS[kind])
+    return OPTIONS[kind], settings | {"tied_head": bool(is_tied)}
 
 
 def settings_for(source: str, option: str) -> Settings:
@@ -47,28 +69,30 @@ def settings_for(source: str, option: str) -> Settings:
 
 def _of_gpt2(config: Settings) -> tuple[dict[str, tuple[Any, Any]], Settings]:
     """Each setting that learnlab has no key for, as given and as needed; and the values of the keys."""
+    width = config.get("n_embd", 768)
     fixed = {
+        "n_inner": 4 * width,
         "activation_function": "gelu_new",
         "layer_norm_epsilon": EPSILON,
         "scale_attn_weights": True,
         "scale_attn_by_inverse_layer_idx": False,
         "add_cross_attention": False,
-        "tie_word_embeddings": True,
     }
     return {name: (config.get(name), ours) for name, ours in fixed.items()}, {
         "layers": config.get("n_layer", 12),
-        "heads": config.get("n_head", 12),
-        "width": config.get("n_embd", 768),
+        "heads": config.get("num_attention_heads") or config.get("n_head", 12),
+        "width": width,
     }
 
 
 def _of_llama(config: Settings) -> tuple[dict[str, tuple[Any, Any]], Settings]:
     """Like `_of_gpt2`."""
     width, heads = config["hidden_size"], config["num_attention_heads"]
-    rope = config.get("rope_parameters") or config.get("rope_scaling") or {}
+    rope = config | (config.get("rope_scaling") or config.get("rope_parameters") or {})
     rope_type = rope.get("rope_type", rope.get("type"))
     fixed = {"hidden_act": "silu", "attention_bias": False, "mlp_bias": False, "head_dim": width // heads}
-    required = {name: (config.get(name), ours) for name, ours in fixed.items()}
+    fixed |= {"partial_rotary_factor": 1, "rope_interleaved": False}
+    required = {name: (rope.get(name), ours) for name, ours in fixed.items()}
     scaling = ("factor", "low_freq_factor", "high_freq_factor", "original_max_position_embeddings")
     return required | {"rope_type": (rope_type, "llama3" if rope_type == "llama3" else "default")}, {
         "layers": config["num_hidden_layers"],
@@ -78,13 +102,14 @@ def _of_llama(config: Settings) -> tuple[dict[str, tuple[Any, Any]], Settings]:
         "mlp_width": config["intermediate_size"],
         "activation": "swiglu",
         "qk_norm": False,
-        "tied_head": config.get("tie_word_embeddings", False),
         "bias": False,
         "embedding_norm": False,
         "norm_eps": config.get("rms_norm_eps", 1e-6),
-        "rope_base": rope.get("rope_theta") or config.get("rope_theta", 10_000),
+        "rope_base": rope.get("rope_theta") or 10_000,
         "rope_fraction": 1.0,
-        "rope_scaling": [rope[name] for name in scaling] if rope_type == "llama3" else None,
+        "rope_scaling": [config.get(name) or rope[name] for name in scaling]
+        if rope_type == "llama3"
+        else None,
         "attention_scale": "auto",
         "logit_cap": None,
     }
@@ -101,7 +126,7 @@ def gpt2_weights(source: str, model: Any, schema: Schema) -> Params:
         kernel = stored.array(f"{name}.weight", inputs, outputs)
         return {"kernel": kernel, "bias": stored.array(f"{name}.bias", outputs)}
 
-    tokens, positions = stored.table("wte.weight", width), stored.array("wpe.weight", None, width)
+    tokens, positions = stored.embedding(), stored.array("wpe.weight", None, width)
     if len(positions) < schema.shape[0]:
         raise Refusal(f"{KEY}={source} knows {len(positions):,} positions. Lower dataset.context to that.")
     blocks = {
@@ -116,7 +141,7 @@ def gpt2_weights(source: str, model: Any, schema: Schema) -> Params:
         for number in range(model.layers)
     }
     embeddings = {"inputs": {"embedding": tokens}, "positions": {"embedding": positions[: schema.shape[0]]}}
-    return embeddings | {"blocks": blocks, "norm": norm("ln_f")}
+    return stored.completed(embeddings | {"blocks": blocks, "norm": norm("ln_f")})
 
 
 def llama_weights(source: str, model: Any, schema: Schema) -> Params:
@@ -144,37 +169,30 @@ def llama_weights(source: str, model: Any, schema: Schema) -> Params:
         }
         for number in range(model.layers)
     }
-    params = {"inputs": {"embedding": stored.table("embed_tokens.weight", width)}, "blocks": blocks}
-    head = {} if model.tied_head else {"output": {"kernel": stored.table("lm_head.weight", width).T}}
-    return params | head | {"norm": norm("norm")}
+    embedding = {"embedding": stored.embedding()}
+    return stored.completed({"inputs": embedding, "blocks": blocks, "norm": norm("norm")})
 
 
 class _Weights:
     """The arrays of a pretrained model, in float32. Refuses a model or data that they do not suit."""
 
     def __init__(self, source: str, option: str, model: Any, schema: Schema) -> None:
-        self._source, self._schema = source, schema
+        self._source, self._option, self._model, self._schema = source, option, model, schema
         if not schema.next_token:
             raise Refusal(f"{KEY} is a language model. Train it on dataset=corpus or tiny_shakespeare.")
-        for name, held in settings_for(source, option).items():
+        for name, held in settings_for(source, option).items() if model.check_pretrained else ():
             if (given := getattr(model, name)) != (tuple(held) if isinstance(held, list) else held):
                 raise Refusal(f"{KEY}={source} has model.{name}={held}, not {given}. Leave that key unset.")
-        paths, reader = _files(source), extra("safetensors", KEY)
-        size = sum(path.stat().st_size for path in paths)
+        size = sum(path.stat().st_size for path in _files(source))
         require_host_memory(3 * size, f"Reading {KEY}={source} needs", "Choose a smaller model.")
-        self._arrays: dict[str, np.ndarray] = {}
-        for path in paths:
-            try:
-                with reader.safe_open(path, "numpy") as file:
-                    for name in file.keys():  # noqa: SIM118 - it is no dictionary
-                        short = name.removeprefix("transformer.").removeprefix("model.")
-                        self._arrays[short] = file.get_tensor(name).astype(np.float32, copy=False)
-            except reader.SafetensorError as error:
-                raise Refusal(f"{path} cannot be read: {error}.") from error
+        with _tensors(source, floats_only=model.check_pretrained) as tensors:
+            self._arrays = {name: read().astype(np.float32, copy=False) for name, read in tensors.items()}
+        self._unused = set(self._arrays)
 
     def array(self, name: str, *sizes: int | None) -> np.ndarray:
         """None allows any size."""
         found = self._arrays.get(name)
+        self._unused.discard(name)
         if (
             found is None
             or found.ndim != len(sizes)
@@ -183,15 +201,58 @@ class _Weights:
             raise Refusal(f"{KEY}={self._source} has no {name} of the shape that its config.json implies.")
         return found
 
-    def table(self, name: str, width: int) -> np.ndarray:
+    def embedding(self) -> np.ndarray:
+        """Of two tied matrices, a file may hold either."""
+        name = EMBEDDINGS[self._option]
+        return self._table(HEAD if self._model.tied_head and name not in self._arrays else name)
+
+    def completed(self, params: Params) -> Params:
+        """Add any head to the other parameters, and refuse a tensor that has no place among them."""
+        head = {} if self._model.tied_head else {"output": {"kernel": self._table(HEAD).T}}
+        if self._model.check_pretrained and (unused := sorted(self._unused - {HEAD})):
+            raise Refusal(
+                f"{KEY}={self._source} holds {unused[0]}, which the model of its config.json does not use "
+                f"({len(unused)} such tensors in all). Save it as a plain causal language model."
+            )
+        return params | head
+
+    def _table(self, name: str) -> np.ndarray:
         """An array with a row for each token, without the rows that pad the vocabulary."""
-        rows, vocabulary = self.array(name, None, width), self._schema.outputs
+        rows, vocabulary = self.array(name, None, self._model.width), self._schema.outputs
         if not 0 <= len(rows) - vocabulary <= MOST_PADDING:
             raise Refusal(
                 f"{KEY}={self._source} knows {len(rows):,} tokens, and the dataset has {vocabulary:,}. The "
                 "tokenizer must be the model's own, as with dataset.tokenizer=auto."
             )
         return rows[:vocabulary]
+
+
+def _has_own_head(source: str, option: str) -> bool:
+    """Whether the files hold a head that differs from their embedding. `transformers` then unties the two."""
+    with _tensors(source) as tensors:
+        head, embedding = tensors.get(HEAD), tensors.get(EMBEDDINGS[option])
+        return bool(head and embedding and not np.array_equal(head(), embedding()))
+
+
+@contextlib.contextmanager
+def _tensors(source: str, floats_only: bool = True) -> Iterator[dict[str, Callable[[], np.ndarray]]]:
+    """A function that reads each weight, by its name without the model's prefix."""
+    reader, tensors = extra("safetensors", KEY), dict[str, Any]()
+    with contextlib.ExitStack() as stack:
+        for path in _files(source):
+            try:
+                file = stack.enter_context(reader.safe_open(path, "numpy"))
+            except reader.SafetensorError as error:
+                raise Refusal(f"{path} cannot be read: {error}.") from error
+            for name in itertools.filterfalse(_BUFFERS.fullmatch, file.keys()):
+                if floats_only and (dtype := file.get_slice(name).get_dtype()) not in _FLOATS:
+                    raise Refusal(
+                        f"{KEY}={source} has {name} in {dtype}: its weights are quantized. Give the original "
+                        "model."
+                    )
+                short = name.removeprefix("transformer.").removeprefix("model.")
+                tensors[short] = functools.partial(file.get_tensor, name)
+        yield tensors
 
 
 def _files(source: str) -> list[Path]:

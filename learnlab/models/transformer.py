@@ -45,6 +45,8 @@ class Transformer(Model):
     dropout: Fraction
     patch: Count | Auto
     pretrained: str | None
+    tied_head: bool = True  # of a language model. Pretrained weights may bring a head of their own.
+    check_pretrained: bool = True  # whether weights that the model would misread are refused
 
     def module(self, schema: Schema, rngs: nnx.Rngs) -> nnx.Module:
         is_sequence = schema.vocabulary and len(schema.shape) == 1
@@ -105,9 +107,14 @@ class _Module(nnx.Module):
             for _ in range(model.layers)
         )
         self.norm = LayerNorm(width)
-        self.output = None if schema.next_token else linear(width, schema.outputs, 0.02, rngs)
-        if self.output is not None:
+        self.output: nnx.Linear | None
+        if not schema.next_token:
+            self.output = linear(width, schema.outputs, 0.02, rngs)
             self.output.dot_general = unrounded
+        elif model.tied_head:
+            self.output = None
+        else:
+            self.output = nnx.Linear(width, schema.outputs, use_bias=False, kernel_init=small, rngs=rngs)
 
     def __call__(self, x: Array, hidden: Hidden) -> Array:
         return in_parallel(lambda part: self._scores(part, hidden), x)
