@@ -16,6 +16,14 @@ def extra(module: str, key: str) -> Any:
         raise Refusal(f"{key} needs {module}. Install learnlab with the extra `pretrained`.") from error
 
 
+def optional_file(source: str, name: str, key: str) -> Path | None:
+    """Like `hub_file`, for a file that many models lack."""
+    try:
+        return hub_file(source, name, key)
+    except Refusal:
+        return None
+
+
 def hub_file(source: str, name: str, key: str) -> Path:
     """The file `name` of `source`, the value of `key`. The hub's own client keeps what it fetches."""
     if Path(source).is_dir():

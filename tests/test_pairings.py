@@ -63,6 +63,7 @@ SMALL_ANALYSIS = {
 LAUNCHING = ("per_job",)  # only a launcher reads it; see cli/test_launchers.py
 # These act only on data that calls for them; see test_documents, test_tables and test_first_command.
 WHERE_NEEDED = ("field", "no_label", "date_order", "scale_target", "limit_lr")
+WHERE_NEEDED += ("find_copies", "skip_padding", "end_of_document")  # see test_copies and test_padding
 DEBUGGING = ("debug",)  # it changes how the same program is run; see runs/test_debugging.py
 FROM_THE_HUB = ("tokenizer", "pretrained", "source")  # any other value would be looked for there
 OF_NETWORKS = [name for name in options("analysis") if name != "pac_bayes"]  # see analysis/test_pac_bayes.py

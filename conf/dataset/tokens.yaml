@@ -11,6 +11,9 @@ dataset:
   test_path: null
   vocabulary: ???  # the number of ids. A GPU is quickest with a multiple of 64, such as 50304 for GPT-2's
   dtype: auto  # of a file without a header; auto finds it from the first values
+  skip_padding: true  # leaves out what an attention_mask.npy masks, the padding of rows, and filler at a file's end
+  find_copies: true  # leaves out copied documents before splits are cut, and checks the splits for overlap
+  end_of_document: null  # the id that ends a document, by which copies are found in a flat file
   context: 64  # the context length, in tokens
   stride: null  # tokens from one training window to the next; by default the context
   validation: 0.05

@@ -11,6 +11,7 @@ from learnlab.api.runner import Runner
 from learnlab.config.arguments import arguments_of
 from learnlab.config.composition import grid, sweep_requests
 from learnlab.config.job_settings import Caller, JobCallbacks, completed, has_callbacks
+from learnlab.config.overrides import parsed
 from learnlab.config.plain import Request
 from learnlab.files import absolute
 from learnlab.runs.folder import RunFolder
@@ -53,7 +54,7 @@ def launch_batch(
             [(folder, [*earlier, *requests])],
             _callbacks(hydra, config, requests, first),
         )
-    return [completed(request, score(RunFolder(request.path), config.hydra.sweeper)) for request in requests]
+    return [completed(request, score(RunFolder(request.path), config)) for request in requests]
 
 
 def _callbacks(hydra: Caller | None, config: DictConfig, requests: Sequence[Request], first: int) -> Around:
@@ -61,9 +62,7 @@ def _callbacks(hydra: Caller | None, config: DictConfig, requests: Sequence[Requ
     if hydra is None or not has_callbacks(config):
         return contextlib.nullcontext
     numbers = {request.path: number for number, request in enumerate(requests, first)}
-    return JobCallbacks(
-        *hydra, config, numbers, lambda path: score(RunFolder(path), config.hydra.sweeper)
-    ).around
+    return JobCallbacks(*hydra, config, numbers, lambda path: score(RunFolder(path), config)).around
 
 
 def close_other_sweep(config: DictConfig) -> None:
@@ -76,21 +75,27 @@ def close_other_sweep(config: DictConfig) -> None:
     Runner().close_sweep(folder)
 
 
-def score(folder: RunFolder, sweeper: DictConfig) -> float:
+def score(folder: RunFolder, command: DictConfig) -> float:
     """What a trial tells its sweeper: a number that puts the trials in the order of the sweep's own ranking.
 
     It is the ranking metric, which for an accuracy is minimized as the error and for a loss is maximized as
-    its negative. A trial that failed has the worst score.
+    its negative. A trial that failed, or that cannot be ranked, has the worst score.
     """
-    record, maximizes = folder.record(), _maximizes(sweeper)
+    record, maximizes = folder.record(), _maximizes(command.hydra.sweeper)
     metrics = record["metrics"] if record["status"] == "finished" else {}
-    name = ranking_metric(metrics)
+    is_per_byte = "val_perplexity" in metrics and _sweeps_tokenizers(command)
+    name = "val_bits_per_byte" if is_per_byte else ranking_metric(metrics)
     if (value := metrics.get(name)) is None:
         return -math.inf if maximizes else math.inf
     if name != "val_accuracy":
         return -value if maximizes else value
     value -= TIE_BREAK * math.atan(metrics["val_loss"] if metrics["val_loss"] is not None else math.inf)
     return value if maximizes else 1 - value
+
+
+def _sweeps_tokenizers(command: DictConfig) -> bool:
+    swept = [own.key_or_group for own in map(parsed, command.hydra.overrides.task) if own.is_sweep_override()]
+    return "dataset.tokenizer" in (*swept, *(command.hydra.sweeper.get("params") or ()))
 
 
 def _maximizes(sweeper: DictConfig) -> bool:

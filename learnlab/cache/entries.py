@@ -18,7 +18,7 @@ _HASHED = re.compile(
     r"compiled/(jit|pmap)_[\w.-]*-[0-9a-f]{64}-cache"
     r"|compiled/xla_gpu_per_fusion_autotune_cache_dir/[^/]{32,}\.textproto"
     r"|optima/[0-9a-f]{32}\.npz"
-    r"|arrays/tfds-[0-9a-f]{16}\.npz"
+    r"|arrays/(tfds|scan)-[0-9a-f]{16}\.npz"
     r"|arrays/tokens-[0-9a-f]{32}\.bin"
 )
 _DRAFT = re.compile(r"\.[0-9a-f]{8}\.(.+)")  # as `replacing` names them

@@ -36,7 +36,7 @@ def trial_task(config: DictConfig) -> float:
     require_one_version(work.jobs[0], absolute(hydra.sweep.dir))
     with runner.resumable(path, [request.config]):
         runner.train(work, path)
-    return score(RunFolder(path), hydra.sweeper)
+    return score(RunFolder(path), command)
 
 
 def after_sweep(config: DictConfig) -> None:

@@ -15,7 +15,7 @@ YamlDumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
 
 LENGTH_KEYS = ("train.epochs", "train.steps", "train.tokens")
 MAX_TRIALS = 20_000
-CONFIG_FORMAT = 3  # a resolved config has it as its key `format`
+CONFIG_FORMAT = 4  # a resolved config has it as its key `format`
 
 _COMPONENT_PACKAGES = "data loggers losses models monitors optimizers problems regularizers schedules solvers"
 

@@ -33,6 +33,7 @@ def resolve_options(config: Config, overrides: Sequence[str]) -> None:
         code_checksums({"dataset": dataset})  # notes its version, before it is imported
         if issubclass(locate(Component, dataset, "dataset"), Dataset):
             config["dataset"].setdefault("infer_next_token", True)
+            config["dataset"].setdefault("find_copies", True)
     if _names_a_class(optimizer) and foreign_targets({"optimizer": optimizer}):
         _drop_inherited_options(config["optimizer"], typed)
     if _is(optimizer, ByName) and config["optimizer"].get("lr") == "auto":

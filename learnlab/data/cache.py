@@ -1,9 +1,12 @@
-"""Decoded datasets, kept as arrays in the user's cache folder."""
+"""Decoded datasets, and what a pass over large files has found, kept as arrays in the user's cache folder."""
 
+import contextlib
+import hashlib
 import logging
 import zipfile
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +16,8 @@ from learnlab.data.dataset import Split, Stored
 from learnlab.files import cache_folder
 
 log = logging.getLogger(__name__)
+
+SLOW_BYTES = 2**30  # a scan of more than this is announced
 
 
 def cached(name: str, read: Callable[[], Stored], sources: Collection[str] = ()) -> Stored:
@@ -44,6 +49,33 @@ def cached(name: str, read: Callable[[], Stored], sources: Collection[str] = ())
         log.warning("Could not cache the data (%s). Set LEARNLAB_CACHE_DIR to a writable folder.", error)
     trim(root, limit_bytes())  # these entries are the large ones, and the process may not live to do it
     return stored
+
+
+def scanned(paths: Iterable[Path], question: Any, scan: Callable[[], Any]) -> np.ndarray:
+    """Return the array that `scan` makes of some files, which is remembered until one of them changes."""
+    digest, size = hashlib.sha256(repr(question).encode()), 0
+    for own in map(mark, paths):
+        digest.update(repr(own).encode())
+        size += own[1]
+    root, entry = cache_folder(), f"arrays/scan-{digest.hexdigest()[:16]}.npz"
+    entries.mark_used(root, entry)
+    with (
+        contextlib.suppress(OSError, zipfile.BadZipFile, ValueError, KeyError, EOFError),
+        (root / entry).open("rb") as file,
+    ):
+        return np.load(file)["found"]
+    if size > SLOW_BYTES:
+        log.warning("Checking %.1f GB of data. The result is kept in %s.", size / 1e9, root)
+    found = np.asarray(scan())
+    with contextlib.suppress(OSError), entries.writing(root, entry) as draft:
+        np.savez(draft, found=found)
+    return found
+
+
+def mark(path: Path) -> tuple[str, int, int, int]:
+    """What tells that a file is unchanged: its path, size and times of change."""
+    status = path.stat()
+    return str(path.absolute()), status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 def _stored(arrays: Mapping[str, np.ndarray]) -> Stored:

@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Literal, NamedTuple, Self, TypeVar
 
 import numpy as np
 
+from learnlab.data import copies
 from learnlab.data.normalization import Normalization, Normalizer, fit_normalizer, storable
 from learnlab.data.reader import Reading
 from learnlab.data.records import Records
@@ -115,7 +116,7 @@ class TextSize(NamedTuple):
     """What lets the losses of different tokenizers be compared."""
 
     checksum: str  # of the text and its splits, whatever the tokenizer
-    bytes_per_token: dict[str, float]  # in each split
+    bytes_per_token: dict[str, float]  # in each split. Empty if the tokens do not give the text back.
 
 
 class Data(NamedTuple):
@@ -162,6 +163,8 @@ class Dataset(Declaring, ABC):
     # Whether targets that are the inputs one place on are taken as next tokens. Composing a config sets it
     # for a user's dataset, so a stored run from before that keeps its classes.
     infer_next_token: bool = False
+    # Whether copies are kept from leaking between the splits. Composing sets it for a user's dataset too.
+    find_copies: bool = False
 
     @abstractmethod
     def read(self) -> Stored: ...
@@ -200,7 +203,7 @@ class Dataset(Declaring, ABC):
         _require_paired(given)
         count, positions = len(stored.train.y), y.shape[1] if y.ndim == 2 else None
         pool, given_test = Split(stored.train.x, y[:count]), stored.test and Split(stored.test.x, y[count:])
-        parts = self._split(pool, given_test, stored.groups)
+        parts = self._split(pool, given_test, self._groups(stored, pool.y))
         _require_targets(parts, is_regression)
         encoding = stored.fit and stored.fit(parts[0].x)
         if encoding and stored.scale_target:
@@ -214,16 +217,23 @@ class Dataset(Declaring, ABC):
             if not isinstance(x, Records):
                 x = encoding(x) if encoding else x
                 x = SparseMatrix.of(x) if is_scipy(x) else x
-            if isinstance(x, SparseMatrix):
-                return Split(x.records() if stream else x, y)
-            if not isinstance(x, Records):
+            if not isinstance(x, Records | SparseMatrix):
                 x = np.ascontiguousarray(x)
                 _require_numbers(x)
                 x = _in_pixel_units(x, stored.pixel_max)
-            return Split(Records.of(x) if stream else x, y)
+            return Split(x, y)
+
+        def streamed(split: Split) -> Split:
+            return Split(
+                split.x.records() if isinstance(split.x, SparseMatrix) else Records.of(split.x), split.y
+            )
 
         train = encoded(parts[0])
         val, test = (split and encoded(split) for split in parts[1:])
+        if self.find_copies and test and given_test:
+            _report_overlap(train, test)
+        if stream:
+            train, val, test = streamed(train), val and streamed(val), test and streamed(test)
         is_divided = train.x.dtype == np.uint8 and not stored.pixel_max and not stored.vocabulary
         schema = Schema(
             task=task,
@@ -260,6 +270,15 @@ class Dataset(Declaring, ABC):
             return False
         return follows_inputs(*stored.train, stored.vocabulary)
 
+    def _groups(self, stored: Stored, y: np.ndarray) -> np.ndarray | None:
+        """Raw inputs can be compared only by their reader, which gives the groups."""
+        x, is_drawn = stored.train.x, self.validation or (stored.test is None and self.test != 0)
+        if stored.groups is not None or stored.fit or not (self.find_copies and is_drawn):
+            return stored.groups
+        if not (isinstance(x, Records | SparseMatrix) or is_scipy(x)):
+            _require_numbers(x := np.asarray(x))
+        return copies.copied_examples(x, y, getattr(self, "path", None) or "The dataset")
+
     def _split(
         self, pool: Split, test: Split | None, groups: np.ndarray | None
     ) -> tuple[Split, Split | None, Split | None]:
@@ -289,6 +308,12 @@ class Dataset(Declaring, ABC):
         val = hold_out(self.validation, "validation")
         rows = order[: self.limit]
         return Split(pool.x[rows], pool.y[rows]), val, test
+
+
+def _report_overlap(train: Split, test: Split) -> None:
+    seen, held_out = copies.fingerprints(train.x), copies.fingerprints(test.x)
+    if seen is not None and held_out is not None:
+        copies.report_overlap("test", int(np.isin(held_out, seen).sum()), len(held_out), "inputs")
 
 
 def _content(x: Any) -> Any:

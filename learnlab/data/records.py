@@ -20,21 +20,31 @@ def refuse_whole_split() -> NoReturn:
     )
 
 
+def digest(content: bytes) -> np.uint64:
+    return np.frombuffer(hashlib.sha256(content).digest(), "<u8")[0]
+
+
 @dataclasses.dataclass(frozen=True)
 class Records:
     """Stands where an array of inputs would. Indexing it picks rows and reads nothing."""
 
     shape: tuple[int, ...]
     dtype: np.dtype
-    checksum: str  # of the source, which is too large to read for this
+    checksum: str  # of the source
     source: Callable[[np.ndarray], np.ndarray] = dataclasses.field(compare=False)
     rows: np.ndarray | None = dataclasses.field(default=None, compare=False)  # of the source; None for all
+    fingerprints: np.ndarray | None = dataclasses.field(default=None, compare=False)  # of the source's rows
 
     @classmethod
     def of(cls, x: Any) -> "Records":
         if isinstance(x, Records):
             return x
         return cls(x.shape, x.dtype, hashlib.sha256(x.data).hexdigest(), x.__getitem__)
+
+    @classmethod
+    def hashed(cls, shape: tuple[int, ...], dtype: Any, digests: np.ndarray, source: Any) -> "Records":
+        """Take the `digest` of each row's stored content."""
+        return cls(shape, np.dtype(dtype), hashlib.sha256(digests.data).hexdigest(), source, None, digests)
 
     def __len__(self) -> int:
         return self.shape[0]

@@ -66,7 +66,7 @@ class SweepResult(Result):
         self._metrics = metrics.groupby(self._setting_of)
         self._means = self.summary.seed_means()
         self._ranking = self._ranked(self._means)
-        scored = Summary(self._means, []).ranked()
+        scored = self.summary._replace(table=self._means).ranked()
         self._winner = scored.index[0] if len(scored) else None
 
     def scores(self) -> dict[str, Any]:
@@ -184,7 +184,7 @@ class SweepResult(Result):
 
     def _ranked(self, frame: pd.DataFrame) -> list[int]:
         """The rows' labels: the best first, and last those with nothing to rank by."""
-        return list(dict.fromkeys([*Summary(frame, []).ranked().index, *frame.index]))
+        return list(dict.fromkeys([*self.summary._replace(table=frame).ranked().index, *frame.index]))
 
     def _label(self, setting: int) -> str:
         values = self._values[setting]

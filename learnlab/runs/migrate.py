@@ -57,8 +57,25 @@ _OPTIMIZER_DEFAULTS: dict[str, Config] = {
 _IGNORED = {"spare_vectors": False, "matrices": "auto", "first_kernel": None, "shrink": None}
 _WITH_ENCODING = tuple(f"learnlab.data.files.{module}." for module in ("tabular", "text", "libsvm", "npz"))
 
+# The settings that are on by default, and were off in each dataset of a config before format 4.
+_LATER_CHECKS = {
+    "learnlab.data.tokens.corpus.Corpus": ("find_copies", "refuse_raw_json"),
+    "learnlab.data.tokens.pretokenized.Tokens": ("find_copies", "skip_padding", "hash_content"),
+    "learnlab.data.builtin.fineweb.Fineweb": ("hash_content",),
+    "learnlab.data.files.image_folder.ImageFolder": ("find_copies", "hash_content"),
+    "learnlab.data.builtin.tfds.Prepared": ("find_copies", "hash_content"),
+}
+_OF_TOKENIZERS = ("read_tokenizer_config", "exact_bits_per_byte")  # where it has a tokenizer's file
+_TEXTS = (
+    "learnlab.data.tokens.corpus.Corpus",
+    "learnlab.data.builtin.shakespeare.TinyShakespeare",
+    "learnlab.data.builtin.novels.EnglishNovels",
+)
+
 # These keys tell a migrated config from a new one, though the two may give the same results.
-BEHAVIOUR_KEYS = ("dataset.rules", "dataset.infer_next_token", "train.roles")
+BEHAVIOUR_KEYS = {"dataset.rules", "dataset.infer_next_token", "train.roles"}
+BEHAVIOUR_KEYS |= {f"dataset.{key}" for keys in (*_LATER_CHECKS.values(), _OF_TOKENIZERS) for key in keys}
+BEHAVIOUR_KEYS |= {"model.check_pretrained"}
 
 
 def migrate_config(stored: Config) -> Config:
@@ -66,13 +83,32 @@ def migrate_config(stored: Config) -> Config:
     if stored.get("format") == CONFIG_FORMAT:
         return stored
     config = copy.deepcopy(stored) | {"format": CONFIG_FORMAT}
-    if stored.get("format") != 2:
+    if stored.get("format") not in (2, 3):
         _migrate_first_format(config)
+    if stored.get("format") != 3:
+        _migrate_second_format(config)
+    _migrate_data_and_weights(config)
+    return config
+
+
+def _migrate_data_and_weights(config: Config) -> None:
+    """Turn off what changes how files of text, tokens, images and pretrained weights are read."""
+    dataset, model = _node(config, "dataset"), _node(config, "model")
+    target, has_weights = str(dataset.get("_target_")), bool(model.get("pretrained"))
+    dataset.update(dict.fromkeys(_LATER_CHECKS.get(target, ()), False))
+    if target in _TEXTS and (has_weights or dataset.get("tokenizer") not in ("auto", "characters", "bytes")):
+        dataset.update(dict.fromkeys(_OF_TOKENIZERS, False))
+    elif target in _TEXTS and _node(config, "train").get("init_from"):  # whose tokenizer it takes
+        dataset.update(exact_bits_per_byte=False)
+    if has_weights and not foreign_targets(model):
+        model.update(check_pretrained=False, tied_head=model.get("tied_head", True))
+
+
+def _migrate_second_format(config: Config) -> None:
     if str(_node(config, "dataset").get("_target_")).startswith("learnlab.data.files."):
         _node(config, "dataset").setdefault("rules", 2)
     if f1 := _node(_node(config, "monitor"), "f1"):
         f1.setdefault("of", "positive")
-    return config
 
 
 def _migrate_first_format(config: Config) -> None:

@@ -37,12 +37,13 @@ class Summary(NamedTuple):
 
     @property
     def criterion(self) -> str | None:
-        """The column that ranks the trials. None if no trial has metrics."""
+        """The column that ranks the trials. None if no trial has metrics that can be compared."""
         name = ranking_metric(self.table)
         if name == "val_bits_per_byte":  # under one tokenizer the more familiar loss gives the same order
             ratios = self.table[name] / self.table["val_loss"]
-            return name if ratios.max() > ratios.min() * (1 + 1e-6) else "val_loss"
-        return name
+            lacking = ratios.isna() & self.table["val_loss"].gt(0)  # their tokenizers alter the text
+            return name if lacking.any() or ratios.max() > ratios.min() * (1 + 1e-6) else "val_loss"
+        return None if "val_perplexity" in self.table and "dataset.tokenizer" in self.swept else name
 
     @property
     def ascending(self) -> bool:
@@ -225,6 +226,10 @@ def length_warnings(summary: Summary) -> list[str]:
             f"{len(others)} trial(s), such as {others[0]}, ran to another length than the sweep's, and are "
             "not ranked. `learnlab resume` on the sweep, with the longest's length, makes them equal."
         )
+    if "val_perplexity" in summary.table and len(summary.ranked()) < sum(
+        summary.table["status"] == "finished"
+    ):
+        texts.append("Trials whose tokenizers alter the text have no bits per byte, and are not ranked.")
     if keys := [key for key in summary.swept if key in LENGTH_KEYS]:
         texts.append(f"The trials differ in {keys[0]}, so the ranking compares runs of unequal cost.")
     return texts

@@ -50,7 +50,10 @@ def shared_measure(metric: str, jobs: Sequence[Job]) -> Measure:
             )
         metric = "bits_per_byte"
     if metric == "bits_per_byte" and not all(_logs_bits_per_byte(job) for job in jobs):
-        raise Refusal("metric=bits_per_byte needs a text, and the cross-entropy loss. Choose another metric.")
+        raise Refusal(
+            "metric=bits_per_byte needs a text, tokenizers that give it back unaltered, and the "
+            "cross-entropy loss. Choose another tokenizer or metric."
+        )
     if metric == "auto" and isinstance(problem, OnExamples):
         metric = "accuracy" if problem.schema.classifies and not problem.schema.next_token else "loss"
     elif metric == "auto":

@@ -76,7 +76,7 @@ def print_sweep(summary: Summary, path: Path) -> None:
         settings = {key: best[key] for key in summary.swept}
         print(f"Best trial by {criterion}: {best['trial']} ({_listing(settings | scores)})")
         if "seed" in summary.swept and len(summary.swept) > 1:
-            for first, means in Summary(summary.seed_means(), []).ranked().head(1).iterrows():
+            for first, means in summary._replace(table=summary.seed_means()).ranked().head(1).iterrows():
                 values = table.loc[[first], [key for key in summary.swept if key != "seed"]]
                 setting = values.to_dict("records")[0] | {criterion: means[criterion]}
                 print(f"Best mean over seeds: {_listing(setting)}")

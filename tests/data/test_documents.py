@@ -11,12 +11,15 @@ import numpy as np
 import pandas as pd
 import pyarrow
 import pytest
+from omegaconf import OmegaConf
 from support import TINY_MODEL, command, write_tokenizer, write_words
 
 import learnlab
+from learnlab.api.sweep import score
 from learnlab.data.tokens.corpus import Corpus
 from learnlab.data.tokens.tokenizers import Tokenizer
 from learnlab.errors import Refusal
+from learnlab.runs.folder import RunFolder
 
 DOCUMENTS = [f'Café {number}\nsaid "{"to be " * (number % 4)}" 🙂\u2028.' for number in range(40)]
 LINES = "".join(json.dumps({"id": 7, "text": text}, ensure_ascii=False) + "\n" for text in DOCUMENTS)
@@ -78,7 +81,7 @@ def test_documents_give_their_text_and_an_end_token_however_they_are_saved(token
 
 
 def test_a_tokenizers_own_end_token_is_used():
-    write({"a.jsonl": '{"body": "to be"}\n' * 20})
+    write({"a.jsonl": "".join(f'{{"body": "to{" be" * count}"}}\n' for count in range(1, 9))})
     word_tokenizer(["to", "be", "</s>"])
     data = load("folder", field="body", tokenizer="words.json")
     assert (data.schema.outputs, data.splits.train.y[0].tolist()) == (4, [2, 1, 3, 2])
@@ -181,6 +184,51 @@ def test_normalizing_and_a_rare_unknown_word_are_no_loss():
     assert "".join(texts(load("a.txt", tokenizer="no_decoder.json"))) == Path("a.txt").read_text("utf-8")
 
 
+SQUEEZING = {"type": "Replace", "pattern": {"Regex": " +"}, "content": " "}
+
+
+def write_indented():
+    rng = np.random.RandomState(0)
+    Path("a.txt").write_text(
+        "".join(" " * rng.randint(20) + "".join(rng.choice(list("aAbB"), 5)) for _ in range(600))
+    )
+    write_tokenizer("squeezing.json", normalizer=SQUEEZING)
+    write_tokenizer("lowering.json", normalizer={"type": "Lowercase"})
+
+
+def test_a_tokenizer_that_alters_the_text_has_no_bits_per_byte(caplog):
+    write_indented()
+    write_tokenizer("exact.json", normalizer={"type": "NFKC"})
+    assert load("a.txt", tokenizer="exact.json").text.bytes_per_token and not caplog.text
+    for name in ("squeezing.json", "lowering.json"):
+        assert not load("a.txt", tokenizer=name).text.bytes_per_token and f"{name} alters" in caplog.text
+
+
+@pytest.mark.long
+def test_a_tokenizer_that_alters_the_text_never_wins():
+    write_indented()
+    line = f"{TRAIN} dataset.path=a.txt dataset.tokenizer="
+    result = command(f"train -m {line}bytes,lowering.json hydra.run.dir=s")
+    exact, lowering = (learnlab.load(f"s/{trial}").results for trial in (0, 1))
+    assert lowering["val_loss"] < exact["val_loss"] and "val_bits_per_byte" not in lowering
+    assert "Best trial by val_bits_per_byte: 0" in result.stdout and "not ranked" in result.stdout
+    sweeper = OmegaConf.create({"hydra": {"sweeper": {}, "overrides": {"task": ["dataset.tokenizer=a,b"]}}})
+    assert [score(RunFolder(Path(f"s/{n}")), sweeper) for n in (0, 1)] == [
+        exact["val_bits_per_byte"],
+        math.inf,
+    ]
+    result = command(f"train -m {line}squeezing.json,lowering.json hydra.run.dir=none")
+    assert "Best trial" not in result.stdout and "not ranked" in result.stdout
+    assert (
+        command("report run=none").returncode == 0
+        and "The best of" not in Path("none/report.html").read_text()
+    )
+    methods = {name: [f"dataset.tokenizer={name}"] for name in ("bytes", "lowering.json")}
+    Path("plan.yaml").write_text(json.dumps({"methods": methods}))
+    with pytest.raises(Refusal, match="give it back unaltered"):
+        learnlab.compare([*f"{line}bytes".split(), "plan=plan.yaml", "budget=1", "seeds=2"], quiet=True)
+
+
 def test_bpe_dropout_is_off():
     Path("a.txt").write_text("to be at " * 200)
     write_tokenizer("plain.json")
@@ -192,15 +240,15 @@ def test_bpe_dropout_is_off():
 
 @pytest.mark.long
 def test_tokenizers_are_ranked_by_bits_per_byte_everywhere():
-    text = write_words("a.txt")
-    word_tokenizer(text.replace(".", " .").split())
+    Path("a.txt").write_text(text := write_words("a.txt").replace(".\n", " . ").strip())
+    word_tokenizer(text.split())
     line = f"{TRAIN} dataset.path=a.txt"
     result = command(f"train -m {line} dataset.tokenizer=characters,words.json hydra.run.dir=s")
     characters, words = (learnlab.load(f"s/{trial}").results for trial in (0, 1))
     assert characters["val_loss"] < words["val_loss"]
     assert characters["val_bits_per_byte"] == pytest.approx(characters["val_loss"] / math.log(2))
     held_out = text[round(0.95 * len(text)) :]
-    bits = words["test_loss"] / math.log(2) * len(held_out.replace(".", " .").split())
+    bits = words["test_loss"] / math.log(2) * len(held_out.split())
     assert words["test_bits_per_byte"] == pytest.approx(bits / len(held_out), rel=0.01)
     assert "Best trial by val_bits_per_byte: 1" in result.stdout
     assert command("report run=s").returncode == 0

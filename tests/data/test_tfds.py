@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from learnlab.data.builtin import tfds as reader
 from learnlab.errors import Refusal
 
 pytest.importorskip("array_record", reason="TFDS installs it on Linux only")
@@ -46,6 +47,18 @@ def test_trains_on_a_prepared_dataset(train, prepared):
     run = train(f"{prepared} dataset.name=blobs")
     assert run.record["problem"]["examples"] == {"train": 63, "val": 7, "test": 20}
     np.testing.assert_array_equal(run.predict(POINTS), LABELS)
+
+
+def test_streamed_records_are_identified_by_their_content(prepared, monkeypatch):
+    keys = dict.fromkeys(("input", "target", "test_split")) | {"name": "blobs", "train_split": "train"}
+    dataset = reader.Prepared(path=prepared.split()[1].partition("=")[2], **keys)
+    before, examples = dataset.load(stream=True).checksum, reader._examples
+
+    def edited(*args, **options):
+        return [own | {"point": np.asarray(own["point"])[::-1]} for own in examples(*args, **options)]
+
+    monkeypatch.setattr(reader, "_examples", edited)
+    assert dataset.load(stream=True).checksum != before
 
 
 @pytest.mark.parametrize(

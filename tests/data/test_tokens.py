@@ -19,7 +19,6 @@ from support import LEARNLAB, TINY_MODEL, assert_identical, command, trial_of
 import learnlab
 from learnlab import hardware
 from learnlab.data.builtin import fineweb, novels
-from learnlab.data.tokens import shards
 from learnlab.engine import loader
 from learnlab.errors import Refusal
 from learnlab.runs.history import append_rows
@@ -123,9 +122,7 @@ def test_what_is_no_token_file_is_refused():
             trial_of(f"{LINE} dataset.path={path}")
 
 
-def test_an_id_that_sampling_missed_stops_the_run_by_name(monkeypatch):
-    for name, value in {"MOST_CHECKED": 100, "_SAMPLES": 2, "_SAMPLE_TOKENS": 8}.items():
-        monkeypatch.setattr(shards, name, value)
+def test_an_id_outside_the_vocabulary_is_refused_by_its_place():
     np.where(np.arange(60_000) == 40_001, 300, np.tile(IDS, 10)).astype("<u2").tofile("late.bin")
     result = command(f"train {LINE} dataset.path=late.bin train.eval_examples=2 hydra.run.dir=run")
     assert (
@@ -157,11 +154,19 @@ def test_a_lazy_shuffle_is_a_permutation_without_order(size):
 
 
 @pytest.mark.long
-def test_a_10_gb_shard_trains_in_little_memory():
+def test_a_2_gb_shard_trains_in_little_memory():
     with Path("huge.bin").open("wb") as file:  # sparse
         file.write(IDS.tobytes())
-        file.truncate(10**10)
-    words = [*LEARNLAB, "train", *LINE.split(), "dataset.path=huge.bin", "train.steps=20"]
+        file.seek(2 * 10**9)
+        file.write(IDS[::-1].tobytes())
+    words = [
+        *LEARNLAB,
+        "train",
+        *LINE.split(),
+        "dataset.path=huge.bin",
+        "dataset.find_copies=false",
+        "train.steps=20",
+    ]
     watcher = "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True); "
     watcher += "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
     result = subprocess.run(

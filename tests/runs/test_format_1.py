@@ -45,7 +45,7 @@ def test_loads_predicts_and_resumes(stored, train, name):
     learnlab.resume(stored / name.partition("/")[0], steps=24, quiet=True)
     resumed, fresh = learnlab.load(run.path), train(f"{line} train.steps=24")
     assert resumed.metrics["seconds"][1] == run.metrics["seconds"][1]  # it did not begin again
-    assert (resumed.record["format"], resumed.config.format) == (2, 3)
+    assert (resumed.record["format"], resumed.config.format) == (2, 4)
     np.testing.assert_allclose(resumed.metrics["objective"], fresh.metrics["objective"], rtol=1e-3)
     np.testing.assert_allclose(flat(resumed.params), flat(fresh.params), atol=1e-3)
 

@@ -37,7 +37,7 @@ class EnglishNovels(TokenizedText):
         val, test = (
             [path for path in authors if authors[path] in own] for own in (VALIDATION_AUTHORS, TEST_AUTHORS)
         )
-        return Text([path for path in authors if path not in (*val, *test)], val, test)
+        return Text([path for path in authors if path not in (*val, *test)], val, test, find_copies=True)
 
 
 def _local_novels() -> list[Path]:

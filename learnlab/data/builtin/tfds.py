@@ -17,7 +17,7 @@ from learnlab.data.cache import cached
 from learnlab.data.dataset import Dataset, Split, Stored
 from learnlab.data.files.image_folder import height_and_width
 from learnlab.data.files.images import pixels
-from learnlab.data.records import Records
+from learnlab.data.records import Records, digest
 from learnlab.errors import Refusal, suggest
 from learnlab.memory import host_memory_bytes
 from learnlab.settings import Count
@@ -52,6 +52,8 @@ class Prepared(Dataset):
     train_split: str
     test_split: str | None
     size: Count | tuple[Count, Count] | None = None
+    find_copies: bool = True
+    hash_content: bool = True  # whether streamed records are identified by it, or by their name and size
 
     def read(self) -> Stored:
         folder = self._folder()
@@ -120,19 +122,21 @@ class Prepared(Dataset):
             undecoded = _examples(
                 builder, name, stream, decoders={x_key: import_tfds().decode.SkipDecoding()}
             )
-            y = np.fromiter((example[y_key] for example in undecoded), np.int64, count)
+            y, digests = np.empty(count, np.int64), np.zeros(count, "<u8")
+            for row, example in enumerate(undecoded):
+                y[row], digests[row] = example[y_key], stream and digest(np.asarray(example[x_key]).tobytes())
             if y.min() < 0:
                 raise Refusal(f"The {name} split of {self.name} has unlabelled examples. Set dataset.{key}.")
             if not stream:
                 return Split(inputs(examples, count), y)
+
+            def read(rows: np.ndarray) -> np.ndarray:
+                return inputs(map(examples.__getitem__, rows), len(rows))
+
+            if self.hash_content:
+                return Split(Records.hashed((count, *shape), dtype, digests, read), y)
             source = f"{info.full_name} {name} {x_key} {info.splits[name].num_bytes}"
-            x = Records(
-                (count, *shape),
-                dtype,
-                source,
-                lambda rows: inputs(map(examples.__getitem__, rows), len(rows)),
-            )
-            return Split(x, y)
+            return Split(Records((count, *shape), dtype, source, read), y)
 
         test_name = "test" if self.test_split == "auto" and "test" in info.splits else self.test_split
         test = split(test_name, "test_split") if test_name and test_name != "auto" else None

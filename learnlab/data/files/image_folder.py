@@ -12,12 +12,13 @@ from typing import Literal
 import numpy as np
 from PIL import Image
 
+from learnlab.data.cache import scanned
 from learnlab.data.dataset import Stored
 from learnlab.data.files.images import DEEP, SUFFIXES, is_deep, opened, read_images, upright_size
 from learnlab.data.files.user import UserFiles
 from learnlab.data.folders import is_users_own, user_files
 from learnlab.data.reader import Reading, listed
-from learnlab.data.records import Records
+from learnlab.data.records import Records, digest
 from learnlab.errors import Refusal
 from learnlab.settings import Auto, Count
 
@@ -27,6 +28,7 @@ log = logging.getLogger(__name__)
 class ImageFolder(UserFiles):
     size: Count | tuple[Count, Count] | None = None
     channels: Literal[1, 3] | Auto = "auto"
+    hash_content: bool = True  # whether streamed files are identified by it, or by their names and sizes
 
     def read(self) -> Stored:
         return self._stored(stream=False)
@@ -51,7 +53,7 @@ class ImageFolder(UserFiles):
             )
         stored = self.labelled(
             [
-                _records(list(each), shape, deep) if stream else read_images(list(each), shape, deep)[0]
+                self._records(list(each), shape, deep) if stream else read_images(list(each), shape, deep)[0]
                 for each in found
             ],
             [np.array(list(each.values())) for each in found],
@@ -59,6 +61,19 @@ class ImageFolder(UserFiles):
             task="classification",
         )
         return stored._replace(pixel_max=DEEP if deep else 255)
+
+    def _records(self, files: Sequence[Path], shape: tuple[int, int, int], deep: bool) -> Records:
+        names = [str(file) for file in files]  # a Path takes several times the memory
+        layout = (len(files), *shape), np.dtype(np.float32 if deep else np.uint8)
+
+        def read(rows: np.ndarray) -> np.ndarray:
+            return read_images([Path(names[row]) for row in rows], shape, deep)[0]
+
+        if self.hash_content:
+            digests = scanned(files, "images", lambda: [digest(file.read_bytes()) for file in files])
+            return Records.hashed(*layout, digests, read)
+        listing = "".join(f"{file.name} {file.stat().st_size}\n" for file in files)
+        return Records(*layout, hashlib.sha256(os.fsencode(listing)).hexdigest(), read)
 
     def _format(self, files: Sequence[Path], training: int) -> tuple[tuple[int, int, int], bool]:
         """The shape, and whether pixels have over 8 bits. The first `training` files decide the colours."""
@@ -92,19 +107,6 @@ def find_images(folder: Path) -> list[Path]:
     if others:
         log.warning("%s: passing over %s, as not images.", folder, listed(sorted(p.name for p in others)))
     return sorted(images, key=lambda path: unicodedata.normalize("NFC", path.as_posix()))
-
-
-def _records(files: Sequence[Path], shape: tuple[int, int, int], deep: bool) -> Records:
-    """The files' names and sizes stand for their content."""
-    digest, names = hashlib.sha256(), [str(file) for file in files]  # a Path takes several times the memory
-    for file in files:
-        digest.update(os.fsencode(f"{file.name} {file.stat().st_size}\n"))
-    return Records(
-        (len(files), *shape),
-        np.dtype(np.float32 if deep else np.uint8),
-        digest.hexdigest(),
-        lambda rows: read_images([Path(names[row]) for row in rows], shape, deep)[0],
-    )
 
 
 def _by_class(root: Path, reading: Reading) -> dict[Path, str]:

@@ -11,8 +11,8 @@ from typing import Any, ClassVar, Literal, NamedTuple
 import numpy as np
 
 from learnlab.data.conditioning import with_features_in_range
+from learnlab.data.copies import copied_rows
 from learnlab.data.dataset import Data, Encoding, Stored
-from learnlab.data.files.copies import copied_rows
 from learnlab.data.files.numerals import LARGEST
 from learnlab.data.files.user import UserFiles
 from learnlab.data.normalization import Normalization

@@ -10,8 +10,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from learnlab.data.copies import copied_rows
 from learnlab.data.dataset import Encoding, Stored
-from learnlab.data.files.copies import copied_rows
 from learnlab.data.files.numerals import LARGEST
 from learnlab.data.files.user import UserFiles
 from learnlab.data.reader import Reading, listed

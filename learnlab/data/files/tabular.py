@@ -11,10 +11,10 @@ import numpy as np
 import pandas as pd
 
 from learnlab.data.causes import all_causes, refuse_later
+from learnlab.data.copies import copied_rows
 from learnlab.data.dataset import Encoding, Stored
 from learnlab.data.files import numerals
 from learnlab.data.files.columns import kinds_of
-from learnlab.data.files.copies import copied_rows
 from learnlab.data.files.dates import Cycle, cycles_in, phases
 from learnlab.data.files.formats import from_frame, open_table
 from learnlab.data.files.labels import FEW

@@ -17,8 +17,8 @@ import numpy as np
 import pandas as pd
 
 from learnlab.data.causes import all_causes
+from learnlab.data.copies import kept_together
 from learnlab.data.dataset import Encoding, Stored
-from learnlab.data.files.copies import kept_together
 from learnlab.data.files.formats import TYPED_SUFFIXES, from_frame, open_table
 from learnlab.data.files.layout import SAMPLE, read_table
 from learnlab.data.files.table import TextTable

@@ -33,6 +33,7 @@ class UserFiles(Dataset):
     test_path: str | None = None
     scale_target: bool | Auto = "auto"
     max_gb: Positive = MAX_GB
+    find_copies: bool = True
     rules: Rules = 3
     _use: Use = "other"
 
@@ -44,7 +45,8 @@ class UserFiles(Dataset):
     @property
     def groups_copies(self) -> bool:
         """Whether any rows are held out of `path`, so that copies could leak."""
-        return self.rules > 2 and bool(self.validation or (self.test_path is None and self.test != 0))
+        is_drawn = bool(self.validation or (self.test_path is None and self.test != 0))
+        return self.rules > 2 and self.find_copies and is_drawn
 
     def load(self, stream: bool = False) -> Data:
         data = super().load(stream)

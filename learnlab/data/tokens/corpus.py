@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from learnlab.data.folders import user_files
-from learnlab.data.reader import format_suffix, listed
+from learnlab.data.reader import Names, format_suffix, listed
 from learnlab.data.tokens.documents import JSON_SUFFIXES, Text
 from learnlab.data.tokens.split_names import named_splits
 from learnlab.data.tokens.texts import TokenizedText
@@ -35,9 +35,11 @@ class Corpus(TokenizedText):
     path: str
     val_path: str | None = None
     test_path: str | None = None
-    field: str | None = "text"
+    field: Names | None = "text"
     pattern: str = "*"
     encoding: str = "utf-8"
+    find_copies: bool = True
+    refuse_raw_json: bool = True  # see Text
 
     @property
     def paths(self) -> list[str]:
@@ -71,7 +73,9 @@ class Corpus(TokenizedText):
         if not splits["train"]:
             raise Refusal(f"Every file of dataset.path={self.path} is held out, so none is left to train on.")
         val, test = (given[split] or splits[split] for split in ("val", "test"))
-        return Text(splits["train"], val, test, self.encoding, self.field)
+        return Text(
+            splits["train"], val, test, self.encoding, self.field, self.find_copies, self.refuse_raw_json
+        )
 
     def _by_name(self, root: Path, files: list[Path]) -> dict[str, list[Path]]:
         data = [path for path in files if not _PAPERWORK.fullmatch(path.name)]
@@ -95,7 +99,7 @@ class Corpus(TokenizedText):
             raise Refusal(f"{root} holds no file whose name matches dataset.pattern={self.pattern}.")
         return [root / name for name in matching]
 
-    def _require_text(self, path: Path, field: str | None) -> None:
+    def _require_text(self, path: Path, field: Names | None) -> None:
         choose = "In a folder, dataset.pattern chooses the files, as in 'dataset.pattern=\"*.txt\"'."
         if format_suffix(path) in _CONTAINERS:
             raise Refusal(f"{path} is not plain text. Unpack it, or save it as text. {choose}")

@@ -5,16 +5,18 @@ A file is plain text, or holds documents: JSON Lines, a JSON list, or Parquet. A
 
 import contextlib
 import io
+import itertools
 import json
 import lzma
 import re
 import unicodedata
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Container, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from learnlab.data.reader import LONGEST_LINE, OPENERS, PARSING_COST, format_suffix, listed
+from learnlab.data.reader import LONGEST_LINE, OPENERS, PARSING_COST, Names, as_tuple, format_suffix, listed
+from learnlab.data.tokens.conversations import FIELDS, Conversation
 from learnlab.errors import Refusal
 from learnlab.memory import require_host_memory
 
@@ -31,43 +33,70 @@ class Text(NamedTuple):
     val: Sequence[Path] = ()
     test: Sequence[Path] = ()
     encoding: str = "utf-8"
-    field: str | None = None  # that holds a document's text. With None, every file is plain text.
+    field: Names | None = None  # that holds a document's text. With None, every file is plain text.
+    find_copies: bool = False  # whether copies are kept from leaking between the splits
+    refuse_raw_json: bool = True  # whether a text file of JSON Lines without the field is refused
 
-    def pieces(self, files: Sequence[Path]) -> Iterator[str | None]:
+    def pieces(self, files: Sequence[Path], left_out: Container[int] = ()) -> Iterator[str | None]:
         """With \\n for every line end and each accent joined to its letter. None ends a document.
 
-        A file of plain text begins on a new line.
+        A file of plain text begins on a new line, and a `Conversation` includes its end.
         """
-        last = "\n"
+        return (piece for _, _, piece in self.numbered(files, left_out))
+
+    def numbered(
+        self, files: Sequence[Path], left_out: Container[int] = ()
+    ) -> Iterator[tuple[int, int, str | None]]:
+        """Each piece, after its document's number and the count of line ends that were put before it.
+
+        A file of plain text is one document.
+        """
+        last, numbers = "\n", itertools.count()
         for path in files:
             with self._refusing_damage(path):
                 if (documents := self._documents(path)) is not None:
                     for document in filter(None, documents):
-                        yield from (_cleaned(document), None)
-                    continue
-                for number, piece in enumerate(_cut_between_words(self._blocks(path))):
-                    yield ("\n" if number == 0 and last != "\n" else "") + unicodedata.normalize("NFC", piece)
-                    last = piece[-1]
+                        if (number := next(numbers)) not in left_out:
+                            yield number, 0, document
+                            yield from [] if isinstance(document, Conversation) else [(number, 0, None)]
+                elif (number := next(numbers)) not in left_out:
+                    for place, piece in enumerate(_cut_between_words(self._blocks(path))):
+                        added = int(place == 0 and last != "\n")
+                        yield number, added, "\n" * added + unicodedata.normalize("NFC", piece)
+                        last = piece[-1]
 
-    def _documents(self, path: Path) -> Iterator[str | None] | None:
+    @property
+    def field_names(self) -> tuple[str, ...]:
+        return as_tuple(self.field or ())
+
+    def _documents(self, path: Path) -> Iterator[str] | None:
         """None for plain text."""
-        if self.field is None:
+        if not self.field:
             return None
         if format_suffix(path) == ".parquet" or ".parquet" in path.suffixes:
-            return self._parquet_documents(path)
+            return self._of_records(path, self._parquet_rows(path))
         with self._opened(path) as file:
             first = next(filter(str.strip, _lines(file)), "").lstrip()
         if format_suffix(path) == ".json" and first.startswith("["):
-            return self._json_documents(path, self._json_list(path))
-        if format_suffix(path) in JSON_SUFFIXES or self._is_record(first):
-            return self._json_documents(path, self._json_lines(path))
+            return self._of_records(path, self._json_list(path))
+        if format_suffix(path) in JSON_SUFFIXES or self._is_record(first, path):
+            return self._of_records(path, self._json_lines(path))
         return None
 
-    def _is_record(self, line: str) -> bool:
+    def _is_record(self, line: str, path: Path) -> bool:
+        """Whether the first line of a file that is not named as JSON has a field that was asked for."""
         try:
-            return line.startswith("{") and self.field in json.loads(line)
+            record = json.loads(line) if line.startswith("{") else {}
         except ValueError:
             return False
+        if (has_field := any(name in record for name in self.field_names)) or not (
+            record and self.refuse_raw_json
+        ):
+            return has_field
+        raise Refusal(
+            f"{path} holds JSON Lines, not plain text. Set dataset.field to the fields that hold the text: "
+            f"it has {listed(record)}. To learn the JSON as it is written, set dataset.field=null."
+        )
 
     def _json_lines(self, path: Path) -> Iterator[tuple[str, Any]]:
         with self._opened(path) as file:
@@ -82,15 +111,7 @@ class Text(NamedTuple):
         records = _json("".join(self._blocks(path)), str(path))
         return ((f"item {number}", record) for number, record in enumerate(records, 1))
 
-    def _json_documents(self, path: Path, records: Iterable[tuple[str, Any]]) -> Iterator[str | None]:
-        for place, record in records:
-            if isinstance(record, str):
-                yield record
-                continue
-            self._require_field(f"{path}, {place},", list(record) if isinstance(record, dict) else [])
-            yield self._document(record[self.field], f"{path}, {place},")
-
-    def _parquet_documents(self, path: Path) -> Iterator[str | None]:
+    def _parquet_rows(self, path: Path) -> Iterator[tuple[str, Any]]:
         import pyarrow
         import pyarrow.parquet
 
@@ -98,26 +119,56 @@ class Text(NamedTuple):
         try:
             with (opener or open)(path, "rb") as file:
                 table = pyarrow.parquet.ParquetFile(io.BytesIO(file.read()) if opener else file)
-                self._require_field(str(path), table.schema_arrow.names)
-                for batch in table.iter_batches(batch_size=1024, columns=[self.field]):
-                    yield from (self._document(value, str(path)) for value in batch[0].to_pylist())
+                names = table.schema_arrow.names
+                columns = self._present(names, str(path)) + ["tools"] * ("tools" in names)
+                batches = table.iter_batches(batch_size=1024, columns=list(dict.fromkeys(columns)))
+                rows = (row for batch in batches for row in batch.to_pylist())
+                yield from ((f"row {number}", row) for number, row in enumerate(rows, 1))
         except pyarrow.ArrowException as error:
             raise Refusal(f"{path} cannot be read as Parquet: {str(error).rstrip('.')}.") from error
 
-    def _require_field(self, where: str, fields: list[str]) -> None:
-        if self.field not in fields:
-            raise Refusal(
-                f"{where} has no field {self.field!r}. Set dataset.field to the one that holds the text: it "
-                f"has {listed(fields) or 'none'}. {_CHOOSE}"
-            )
+    def _of_records(self, path: Path, records: Iterable[tuple[str, Any]]) -> Iterator[str]:
+        """A record may lack some of several fields, but each must occur in the file."""
+        seen = set[str]()
+        for place, record in records:
+            where, tools = f"{path}, {place},", None
+            if isinstance(record, dict):
+                seen.update(names := self._present(record, where))
+                values, tools = [record[name] for name in names], record.get("tools")
+            else:
+                values = [record]
+            yield self._document([value for value in values if value not in (None, "", [])], tools, where)
+        if (
+            seen
+            and len(self.field_names) > 1
+            and (absent := [name for name in self.field_names if name not in seen])
+        ):
+            raise Refusal(f"No record of {path} has the field {absent[0]!r}. Correct dataset.field.")
 
-    def _document(self, value: Any, where: str) -> str | None:
-        if not isinstance(value, str | None):
+    def _present(self, names: Collection[str], where: str) -> list[str]:
+        """The fields to read from a record with these names. A conversation stands in for `text`."""
+        found = [name for name in self.field_names if name in names]
+        if not found and self.field_names == ("text",):
+            found = [name for name in FIELDS if name in names][:1]
+        if not found:
+            example = f", as in 'dataset.field=[{','.join(list(names)[:4])}]'" if len(names) > 1 else ""
             raise Refusal(
-                f"{where} has a value of type {type(value).__name__} in {self.field!r}. Set dataset.field to "
-                "a field that holds text."
+                f"{where} has no field {listed(self.field_names)}. Set dataset.field to those that hold "
+                f"the text, in their order{example}: it has {listed(names) or 'none'}. {_CHOOSE}"
             )
-        return value
+        return found
+
+    def _document(self, values: list[Any], tools: Any, where: str) -> str:
+        """Several fields are joined by line ends, or as one conversation."""
+        if values and all(isinstance(value, list) for value in values):
+            return Conversation.of([turn for turns in values for turn in turns], tools, where, _cleaned)
+        for value in values:
+            if not isinstance(value, str if len(self.field_names) == 1 else str | int | float):
+                raise Refusal(
+                    f"{where} has a value of type {type(value).__name__} in {listed(self.field_names)}. Set "
+                    "dataset.field to fields that all hold text, or that all hold turns."
+                )
+        return _cleaned("\n".join(map(str, values)))
 
     def _blocks(self, path: Path) -> Iterator[str]:
         with self._opened(path) as file:

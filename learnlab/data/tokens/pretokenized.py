@@ -13,10 +13,14 @@ from typing import Annotated, Any, Literal
 import numpy as np
 import pydantic
 
+from learnlab.data.cache import scanned
+from learnlab.data.copies import report_left_out, report_overlap
 from learnlab.data.dataset import Data
 from learnlab.data.folders import user_files
 from learnlab.data.reader import listed
-from learnlab.data.tokens.shards import TokenFiles, open_shard
+from learnlab.data.tokens.padding import data_spans, mask_of
+from learnlab.data.tokens.repeats import RUN_TOKENS, copied_passages, documents, without_copies
+from learnlab.data.tokens.shards import Shard, TokenFiles, open_shard, scan_of
 from learnlab.data.tokens.split_names import named_splits
 from learnlab.data.tokens.store import cut_points
 from learnlab.data.tokens.windows import Windows
@@ -29,12 +33,15 @@ log = logging.getLogger(__name__)
 
 SUFFIXES = (".bin", ".npy", ".ds")  # of the files that are read from a folder
 _INDEXES = (".idx", ".index", ".metadata", ".json", ".pkl")  # what a pattern may match beside the shards
+# The share of a held-out split's passages that may repeat naturally. In bytes of Python code, 19% did.
+MOST_COPIED, MOST_COPIED_BYTES = 0.1, 0.3
 
 
 class Pretokenized(Windows):
     is_unbounded = True
 
     vocabulary: Annotated[int, pydantic.Field(ge=2, le=2**24)]
+    hash_content: bool = True  # whether a large split is identified by all its ids, or by samples
 
     @abstractmethod
     def sequences(self) -> Sequence[Any]:
@@ -44,7 +51,7 @@ class Pretokenized(Windows):
         train, *held_out = self.sequences()
         total = len(train) + sum(map(len, held_out))
         sequences = [train[: self.training_length(len(train), total)], *held_out]
-        content = [ids.checksum() for ids in sequences if not isinstance(ids, np.ndarray)]
+        content = [ids.checksum(self.hash_content) for ids in sequences if not isinstance(ids, np.ndarray)]
         shape = [self.vocabulary, self.context, self.training_stride, self.eval_windows]
         checksum = hashlib.sha256(json.dumps([content, shape]).encode()).hexdigest()
         splits = self.windows(sequences, self.vocabulary, checksum, stream)
@@ -55,12 +62,18 @@ class Tokens(Pretokenized):
     unused_settings = (
         Unused(("dataset.validation",), "that split has its own files", lambda self, *_: self.files()["val"]),
         Unused(("dataset.test",), "that split has its own files", lambda self, *_: self.files()["test"]),
+        Unused(
+            ("dataset.end_of_document",), "dataset.find_copies is off", lambda self, *_: not self.find_copies
+        ),
     )
 
     path: str
     val_path: str | None = None
     test_path: str | None = None
     dtype: Literal["uint8", "uint16", "uint32", "int64"] | Auto = "auto"
+    skip_padding: bool = True
+    find_copies: bool = True
+    end_of_document: Annotated[int, pydantic.Field(ge=0)] | None = None
 
     def sequences(self) -> list[TokenFiles]:
         """A held-out split without files is cut from the end of the training tokens."""
@@ -68,13 +81,64 @@ class Tokens(Pretokenized):
         held_out = {"validation": files["val"], "test": files["test"]}
         if found := [f"{name} from {listed(p.name for p in own)}" for name, own in held_out.items() if own]:
             log.warning("Taking %s.", ", and ".join(found))
-        train, val, test = (
-            TokenFiles([open_shard(path, self.vocabulary, self.dtype) for path in own], self.vocabulary)
-            for own in files.values()
-        )
-        shares = 0 if len(val) else self.validation, 0 if len(test) else self.test or 0
+        shares = 0 if files["val"] else self.validation, 0 if files["test"] else self.test or 0
+        train, has_documents = self._tokens(files["train"], drops_copies=self.find_copies and any(shares))
+        val, test = (self._tokens(files[split], drops_copies=False)[0] for split in ("val", "test"))
         first, second = cut_points(len(train), *shares)
-        return [train[:first], val or train[first - 1 : second], test or train[second - 1 :]]
+        parts = [train[:first], val or train[first - 1 : second], test or train[second - 1 :]]
+        if self.find_copies:
+            self._check_overlap(parts, shares, has_documents)
+        return parts
+
+    def _tokens(self, paths: list[Path], drops_copies: bool) -> tuple[TokenFiles, bool]:
+        """The data in some files, and whether its documents' ends are known."""
+        shards = [open_shard(path, self.vocabulary, self.dtype) for path in paths]
+        if not shards or not (self.skip_padding or drops_copies):
+            return TokenFiles(shards, self.vocabulary), False
+        masks = list(filter(None, map(mask_of, paths))) if self.skip_padding else []
+        indexes = [shard.megatron_index for shard in shards if shard.megatron_index]
+        question = shards, self.skip_padding, drops_copies, self.end_of_document
+        found = scanned([*paths, *masks, *indexes], question, lambda: self._kept(shards, drops_copies))
+        padding, copies, has_documents = found[:3].tolist()
+        if padding:
+            where = (
+                f"as {listed(p.name for p in masks)} says" if masks else f"in {listed(p.name for p in paths)}"
+            )
+            log.warning(
+                "Leaving out %s tokens of padding or filler, %s (dataset.skip_padding).",
+                f"{padding:,}",
+                where,
+            )
+        report_left_out(copies)
+        if not len(kept := found[3:].reshape(-1, 2)):
+            raise Refusal(f"There is nothing but padding or filler in {listed(p.name for p in paths)}.")
+        return TokenFiles(shards, self.vocabulary, kept), bool(has_documents)
+
+    def _kept(self, shards: list[Shard], drops_copies: bool) -> np.ndarray:
+        """The counts of padding and of copies, whether documents are known, and the kept spans' bounds."""
+        spans = [data_spans(own) if self.skip_padding else np.array([[0, own.length]]) for own in shards]
+        starts = np.cumsum([0, *(shard.length for shard in shards)])
+        padding = starts[-1] - np.diff(np.concatenate(spans)).sum()
+        spans = [documents(*own, self.end_of_document) for own in zip(shards, spans, strict=True)]
+        kept = without_copies(shards, spans) if drops_copies else spans
+        has_documents = any(len(np.unique(np.diff(own))) > 1 for own in spans)  # packed rows are all alike
+        bounds, counts = np.unique(np.concatenate(list(map(np.add, kept, starts))), return_counts=True)
+        copies = sum(map(len, spans)) - sum(map(len, kept))
+        return np.append([padding, copies, has_documents], bounds[counts == 1])  # spans that touch are joined
+
+    def _check_overlap(self, parts: list[TokenFiles], shares: Sequence[float], has_documents: bool) -> None:
+        found = scan_of(parts, "passages", lambda: copied_passages(parts[0], parts[1:])).tolist()
+        most = MOST_COPIED if self.vocabulary > 1024 else MOST_COPIED_BYTES
+        for split, is_drawn, (copied, sampled) in zip(("validation", "test"), shares, found, strict=True):
+            if is_drawn and copied > most * sampled and not has_documents:
+                raise Refusal(
+                    f"{copied / sampled:.0%} of the {split} split's passages are copies: {RUN_TOKENS} "
+                    "tokens in a row are in the training split too. Give the id that ends a document as "
+                    "dataset.end_of_document, so that copied documents are left out. To train on the "
+                    "tokens as they are, set dataset.find_copies=false."
+                )
+            if not is_drawn or copied > MOST_COPIED * sampled:
+                report_overlap(split, copied, sampled, "sampled passages")
 
     def files(self) -> dict[str, list[Path]]:
         """Those of `train`, `val` and `test`. Among several, a name such as val.bin marks a split."""
@@ -107,4 +171,6 @@ class Tokens(Pretokenized):
                 f"dataset.{key}={name} names no token file. Give a file, a pattern, or a folder with files "
                 f"that end in {', '.join(SUFFIXES)}."
             )
+        if self.skip_padding:  # beside a tokenizer's `input_ids`, the other files are its other outputs
+            found = [path for path in found if "input_ids" in path.name] or found
         return sorted(found)

@@ -4,15 +4,18 @@ A format is known by its content. A file is memory-mapped for one read at a time
 descriptor are held.
 """
 
+import copy
 import hashlib
 import mmap
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from learnlab.data.cache import scanned
+from learnlab.data.records import digest
 from learnlab.errors import Refusal
 
 LLMC_HEADER_BYTES = 1024
@@ -21,9 +24,9 @@ _MEGATRON_HEADER = struct.Struct("<9sQBQQ")  # magic, version, dtype, sequences,
 _MEGATRON_DTYPES = {1: "u1", 2: "i1", 3: "<i2", 4: "<i4", 5: "<i8", 8: "<u2"}
 _SNIFFED_BYTES = 2**16
 
-MOST_CHECKED = 2**27  # tokens that are all read before training. Of more, samples are.
-_SAMPLES, _SAMPLE_TOKENS = 256, 4096
-_MAPPED_TOKENS, _MAPPED_ROWS = 2**22, 64  # read from one mapping
+SHORTEST_ROW = 8  # tokens. A narrower matrix is taken as flat.
+BLOCK_TOKENS, _MAPPED_ROWS = 2**22, 64  # read from one mapping
+MOST_CHECKED, _SAMPLES, _SAMPLE_TOKENS = 2**27, 256, 4096  # tokens, in a checksum that is not of the whole
 
 
 class Shard(NamedTuple):
@@ -31,6 +34,23 @@ class Shard(NamedTuple):
     dtype: np.dtype
     offset: int  # in bytes
     length: int  # in tokens
+    width: int = 0  # of a matrix's rows
+    megatron_index: Path | None = None
+
+    def mapped(self) -> Any:
+        try:
+            return np.memmap(self.path, self.dtype, "r", self.offset, (self.length,))
+        except ValueError as error:
+            raise Refusal(f"{self.path} has been truncated since the run began.") from error
+
+    def document_starts(self) -> np.ndarray:
+        """As far as the format tells them."""
+        if self.megatron_index is None:
+            return np.arange(0, self.length, self.width or self.length)
+        with self.megatron_index.open("rb") as file:
+            *_, sequences, documents = _MEGATRON_HEADER.unpack(file.read(_MEGATRON_HEADER.size))
+            pointers = np.fromfile(file, "<i8", sequences, offset=4 * sequences)
+            return pointers.take(np.fromfile(file, "<i8", documents)[:-1], mode="clip") // self.dtype.itemsize
 
 
 def open_shard(path: Path, vocabulary: int, dtype: str = "auto") -> Shard:
@@ -74,7 +94,8 @@ def _npy(path: Path) -> Shard:
     if dtype.kind not in "iu" or is_fortran:
         found = "an array in Fortran order" if is_fortran else f"values of {dtype}"
         raise Refusal(f"{path} holds {found}. Save the token ids as integers, in C order.")
-    return Shard(path, dtype, offset, int(np.prod(shape)))
+    width = shape[-1] if len(shape) > 1 and shape[-1] >= SHORTEST_ROW else 0
+    return Shard(path, dtype, offset, int(np.prod(shape)), width)
 
 
 def _megatron(path: Path) -> Shard:
@@ -93,7 +114,7 @@ def _megatron(path: Path) -> Shard:
         return Shard(path, dtype, 0, 0)
     (last_length,) = np.fromfile(index, "<i4", 1, offset=pointers - 4)
     (last_start,) = np.fromfile(index, "<i8", 1, offset=pointers + 8 * (sequences - 1))
-    return Shard(path, dtype, 0, int(last_start) // dtype.itemsize + int(last_length))
+    return Shard(path, dtype, 0, int(last_start) // dtype.itemsize + int(last_length), megatron_index=index)
 
 
 def _bare_dtype(path: Path, head: bytes, vocabulary: int) -> np.dtype:
@@ -116,12 +137,17 @@ def _bare_dtype(path: Path, head: bytes, vocabulary: int) -> np.dtype:
 
 
 class TokenFiles:
-    """Some shards end to end, or a part of that. Stands for an array of ids, and checks what is read."""
+    """Some shards end to end, or a part of that. Stands for an array of ids, and checks what is read.
 
-    def __init__(self, shards: Sequence[Shard], vocabulary: int, span: range | None = None) -> None:
+    `kept` has the start and the end of each span that counts, in the joined shards. By default all does.
+    """
+
+    def __init__(self, shards: Sequence[Shard], vocabulary: int, kept: np.ndarray | None = None) -> None:
         self._shards, self._vocabulary = shards, vocabulary
         self._starts = np.cumsum([0, *(shard.length for shard in shards)])
-        self._span = range(self._starts[-1]) if span is None else span
+        self._kept = self._starts[None, [0, -1]] if kept is None else kept
+        self._firsts = np.append(0, np.cumsum(np.diff(self._kept)))  # of each span, among the kept tokens
+        self._span = range(self._firsts[-1])
 
     def __len__(self) -> int:
         return len(self._span)
@@ -129,44 +155,61 @@ class TokenFiles:
     def __getitem__(self, places: Any) -> Any:
         """A slice reads nothing. An array of places gives their ids."""
         if isinstance(places, slice):
-            return TokenFiles(self._shards, self._vocabulary, self._span[places])
-        rows = places.reshape(-1, places.shape[-1]) + self._span.start
+            part = copy.copy(self)
+            part._span = self._span[places]
+            return part
+        rows = self._in_files(places.reshape(-1, places.shape[-1]))
         ids = np.empty(rows.shape, np.int32)
         for first in range(0, len(rows), _MAPPED_ROWS):
             block, found = rows[first : first + _MAPPED_ROWS], ids[first : first + _MAPPED_ROWS]
             numbers = np.searchsorted(self._starts, block, "right") - 1
             for number in np.flatnonzero(np.bincount(numbers.ravel())).tolist():
-                is_own = numbers == number
-                found[is_own] = self._read(self._shards[number], block[is_own] - self._starts[number])
+                own = block[(is_own := numbers == number)] - self._starts[number]
+                found[is_own] = self._read(self._shards[number], own, is_scattered=True)
         return ids.reshape(places.shape)
 
     def __array__(self, dtype: Any = None, **kwargs: Any) -> np.ndarray:
         ids, done = np.empty(len(self), dtype), 0
-        for block in self._blocks():
+        for block in self.blocks():
             ids[done : (done := done + len(block))] = block
         return ids
 
-    def checksum(self) -> str:
+    def checksum(self, of_all: bool = True) -> str:
         """Of the ids, whatever their files' format. Reading them refuses any outside the vocabulary."""
-        digest, firsts = hashlib.sha256(b"%d" % len(self)), range(0, len(self), 1 + len(self) // _SAMPLES)
-        parts = [self] if len(self) <= MOST_CHECKED else [self[at : at + _SAMPLE_TOKENS] for at in firsts]
-        for part in parts:
-            for block in part._blocks():
-                digest.update(block.astype("<u4").data)
-        return digest.hexdigest()
+        is_whole, firsts = of_all or len(self) <= MOST_CHECKED, range(0, len(self), 1 + len(self) // _SAMPLES)
 
-    def _blocks(self) -> Iterator[np.ndarray]:
+        def hashed() -> str:
+            whole = hashlib.sha256(b"%d" % len(self))
+            for part in [self] if is_whole else [self[at : at + _SAMPLE_TOKENS] for at in firsts]:
+                for block in part.blocks():
+                    whole.update(block.astype("<u4").data)
+            return whole.hexdigest()
+
+        return str(scan_of([self], "checksum", hashed)) if is_whole else hashed()
+
+    def blocks(self) -> Iterator[np.ndarray]:
+        """All the ids, in order."""
+        low, last = self._in_files(np.array([0, len(self) - 1])).tolist() if len(self) else (0, -1)
+        bounds = self._kept.ravel()
         for shard, start in zip(self._shards, self._starts.tolist(), strict=False):
-            end = min(self._span.stop - start, shard.length)
-            for first in range(max(self._span.start - start, 0), end, _MAPPED_TOKENS):
-                yield self._read(shard, slice(first, min(first + _MAPPED_TOKENS, end)))
+            stop = min(last + 1, start + shard.length)
+            for first in range(max(low, start), stop, BLOCK_TOKENS):
+                end = min(first + BLOCK_TOKENS, stop)
+                before, after = np.searchsorted(bounds, [first, end - 1], "right")  # odd inside a span
+                lengths = np.diff(bounds[before:after], prepend=first, append=end)
+                if (is_kept := np.repeat(np.arange(before, after + 1) % 2 == 1, lengths)).all():
+                    yield self._read(shard, slice(first - start, end - start))
+                elif is_kept.any():
+                    yield self._read(shard, first - start + np.flatnonzero(is_kept))
 
-    def _read(self, shard: Shard, places: Any) -> np.ndarray:
-        try:
-            mapped: Any = np.memmap(shard.path, shard.dtype, "r", shard.offset, (shard.length,))
-        except ValueError as error:
-            raise Refusal(f"{shard.path} has been truncated since the run began.") from error
-        if not isinstance(places, slice):
+    def _in_files(self, places: np.ndarray) -> np.ndarray:
+        places = places + self._span.start
+        numbers = np.searchsorted(self._firsts, places, "right") - 1
+        return places - self._firsts[numbers] + self._kept[numbers, 0]
+
+    def _read(self, shard: Shard, places: Any, is_scattered: bool = False) -> np.ndarray:
+        mapped = shard.mapped()
+        if is_scattered:
             mapped.base.madvise(mmap.MADV_RANDOM)  # readahead would fetch hundreds of times a window's bytes
         ids = np.asarray(mapped[places])
         if ids.max() >= self._vocabulary or ids.min() < 0:
@@ -177,3 +220,9 @@ class TokenFiles:
                 f"dataset.vocabulary={self._vocabulary} allows 0 to {self._vocabulary - 1}."
             )
         return ids
+
+
+def scan_of(parts: Sequence[TokenFiles], name: str, scan: Callable[[], Any]) -> np.ndarray:
+    """Return what `scan` finds in these ids, which is remembered until their files change."""
+    spans = [(own._shards, own._vocabulary, own._span, digest(own._kept.tobytes())) for own in parts]
+    return scanned((shard.path for own in parts for shard in own._shards), (name, spans), scan)

@@ -7,23 +7,30 @@ token before it, as an input only.
 import hashlib
 import itertools
 import json
+import logging
 from abc import abstractmethod
 from dataclasses import replace
 from typing import Any, Self
 
+from learnlab.data.copies import report_left_out, report_overlap
 from learnlab.data.dataset import Data, TextSize
 from learnlab.data.reader import Rules
 from learnlab.data.tokens.documents import Text
 from learnlab.data.tokens.store import SPLITS, Tokens, cut_points, tokenized
-from learnlab.data.tokens.tokenizers import Tokenizer, require_little_lost, tokenizer_file
+from learnlab.data.tokens.tokenizer_files import declarations, tokenizer_file
+from learnlab.data.tokens.tokenizers import MOST_ALTERED, Tokenizer, require_little_lost
 from learnlab.data.tokens.windows import Windows
 from learnlab.errors import Refusal
 from learnlab.settings import construct
+
+log = logging.getLogger(__name__)
 
 
 class TokenizedText(Windows):
     tokenizer: str
     rules: Rules = 2  # under 1, every file is plain text, and the splits are cut by tokens
+    read_tokenizer_config: bool = True  # whether the end token and the chat template are those declared
+    exact_bits_per_byte: bool = True  # whether a tokenizer that alters the text has no bits per byte
     _pretrained: str | None = None  # model.pretrained
     _inherited: Tokenizer | None = None  # that of the run in train.init_from
 
@@ -36,7 +43,7 @@ class TokenizedText(Windows):
     def for_encoding(self, saved: dict[str, Any]) -> Self:
         if saved.get("kind") != Tokenizer.kind:
             return self
-        keys = ("alphabet", "tokenizer", "end_of_document")
+        keys = ("alphabet", "tokenizer", "config", "end_of_document")
         return replace(self, _inherited=construct(Tokenizer, {k: saved.get(k) for k in keys}, "inputs.json"))
 
     def load(self, stream: bool = False) -> Data:
@@ -64,18 +71,22 @@ class TokenizedText(Windows):
         tokens = tokenized(self.text(), self._tokenizer(), self._shares, is_fixed)
         for split, extent in zip(("training", "validation", "test"), tokens.extents.values(), strict=True):
             require_little_lost(extent.lost / max(1, extent.characters), split)
+        report_left_out(tokens.copies["train"][0])
+        for split in SPLITS[1:]:
+            shared, total = tokens.copies[split]
+            report_overlap(split, shared, total, "documents")
         return tokens
 
     def _tokenizer(self) -> Tokenizer | None:
         """None for the text's own characters."""
         inherited = self._inherited
         if self.tokenizer == "auto":
-            return inherited or (_from_file(self._pretrained) if self._pretrained else None)
+            return inherited or (self._declared(_from_file(self._pretrained)) if self._pretrained else None)
         if self.tokenizer == "characters":
             chosen = inherited if inherited and inherited.alphabet else None
         else:
             chosen = Tokenizer() if self.tokenizer == "bytes" else _from_file(self.tokenizer)
-            if inherited and replace(inherited, end_of_document=None) == chosen:
+            if inherited and replace(inherited, config=None, end_of_document=None) == chosen:
                 return inherited
         if self.rules > 1 and self._pretrained and not _suits(chosen, self._pretrained):
             raise Refusal(
@@ -83,13 +94,29 @@ class TokenizedText(Windows):
                 f"model.pretrained={self._pretrained}. The tokenizer must be the model's own, as with "
                 "dataset.tokenizer=auto."
             )
-        return chosen
+        return chosen and self._declared(chosen)
+
+    def _declared(self, tokenizer: Tokenizer) -> Tokenizer:
+        """With what the model's folder declares, and over that the folder of dataset.tokenizer."""
+        if not self.read_tokenizer_config:
+            return tokenizer
+        found = declarations(self._pretrained) | {"is_pretrained": True} if self._pretrained else {}
+        found |= declarations(self.tokenizer) if self.tokenizer != "auto" and tokenizer.tokenizer else {}
+        return replace(tokenizer, config=json.dumps(found, sort_keys=True) if found else None)
 
     def _text_size(self, tokens: Tokens) -> TextSize | None:
         if self.rules == 1:
             return None
         extents = {split: extent for split, extent in tokens.extents.items() if extent.tokens}
         ratios = {split: own.bytes / own.tokens for split, own in extents.items()}
+        altered = max(own.altered / max(1, own.bytes) for own in extents.values())
+        if self.exact_bits_per_byte and altered > MOST_ALTERED:
+            log.warning(
+                "dataset.tokenizer=%s alters %.1f%% of a split's bytes, such as spacing or letter case. So "
+                "it has no bits per byte, and is not ranked against other tokenizers.",
+                *(self.tokenizer, 100 * altered),
+            )
+            ratios = {}
         return TextSize(tokens.text_checksum, ratios)
 
     def _spans(self, tokens: Tokens) -> list[tuple[int, int]]:

@@ -6,19 +6,20 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from learnlab.data.dataset import Encoding
 from learnlab.data.reader import Reading, shown
+from learnlab.data.tokens.conversations import Conversation
+from learnlab.data.tokens.tokenizer_files import KEY, SentencePiece
 from learnlab.errors import Refusal
-from learnlab.hub import extra, hub_file
+from learnlab.hub import extra
 
-KEY = "dataset.tokenizer"
 MOST_LOST = 0.05  # of a split's characters
-# What tokenizers call their end-of-document token, the likeliest first. One that has none is given the first.
+MOST_ALTERED = 0.001  # of a split's bytes. Beyond it there are no bits per byte.
+# The usual names of an end-of-document token, for new weights under a tokenizer that declares none.
 END_TOKENS = ("<|endoftext|>", "<|end_of_text|>", "</s>", "<eos>", "[EOS]", "<|eos|>", "[SEP]")
 _LOSSLESS = "Use a tokenizer that was made for this text, or dataset.tokenizer=bytes, which loses nothing."
 
@@ -29,7 +30,8 @@ class Tokenizer(Encoding):
     kind: ClassVar[str] = "tokens"
 
     alphabet: str | None = None  # a token is one of these characters, which are sorted
-    tokenizer: str | None = None  # the content of a tokenizer.json
+    tokenizer: str | None = None  # the content of a tokenizer.json, or a SentencePiece model in JSON
+    config: str | None = None  # as JSON: the special tokens and the chat template that its folder declares
     end_of_document: int | None = None  # the id that follows each document, where the text has documents
 
     @property
@@ -41,10 +43,24 @@ class Tokenizer(Encoding):
         """Of a tokenizer.json. Empty for characters and bytes."""
         return _parsed(self.tokenizer).vocabulary if self.tokenizer else {}
 
+    @functools.cached_property
+    def declared(self) -> dict[str, Any]:
+        return json.loads(self.config or "{}")
+
     def with_end_of_document(self, is_fixed: bool) -> Self:
-        """Its own such token, or else a new one. If the vocabulary `is_fixed`, a line end takes its place."""
+        """The declared token, or else a usual or a new one; or a line end, if the vocabulary `is_fixed`."""
         if self.end_of_document is not None:
             return self
+        named = self.vocabulary.get(self.declared.get("eos_token", ""))
+        built_in = _parsed(self.tokenizer).end if self.tokenizer else None
+        for number in (named, self.declared.get("eos_token_id"), built_in):
+            if isinstance(number, int) and 0 <= number < self._text_tokens:
+                return replace(self, end_of_document=number)
+        if self.declared.get("is_pretrained"):
+            raise Refusal(
+                "model.pretrained declares no end-of-document token that its tokenizer has, and the text has "
+                "documents. Set eos_token in its tokenizer_config.json, or eos_token_id in its config.json."
+            )
         if own := [self.vocabulary[name] for name in END_TOKENS if name in self.vocabulary]:
             return replace(self, end_of_document=own[0])
         if not is_fixed:
@@ -68,7 +84,7 @@ class Tokenizer(Encoding):
         return ids
 
     def encode_batch(self, texts: list[str]) -> list[np.ndarray]:
-        """The ids of each text. A tokenizer.json takes them on all cores."""
+        """The ids of each text. A tokenizer's library takes them on all cores."""
         if not self.tokenizer:
             return list(map(self, texts))
         try:
@@ -76,6 +92,12 @@ class Tokenizer(Encoding):
         except Exception as error:  # the library has no class of its own for this
             raise Refusal(f"{KEY} cannot tokenize this text: {error}. {_LOSSLESS}") from error
         return [np.array(encoding.ids, np.int32) for encoding in encodings]
+
+    def spelled(self, piece: str) -> str:
+        """The text to tokenize: a conversation goes through the chat template, if there is one."""
+        if isinstance(piece, Conversation) and (template := self.declared.get("chat_template")):
+            return piece.rendered(template, self.declared)
+        return piece
 
     def decode(self, ids: Iterable[int]) -> str:
         """A token that was added to end documents is spelled as GPT-2's is."""
@@ -87,16 +109,20 @@ class Tokenizer(Encoding):
                 documents.append([])
         return END_TOKENS[0].join(map(self._decoded, documents))
 
-    def lost(self, raw: str, ids: np.ndarray) -> str:
-        """The characters of `raw` that its `ids` drop or replace by the unknown token, in no order.
+    def lost(self, raw: str, ids: np.ndarray) -> tuple[str, int]:
+        """Return the letters of `raw` that its `ids` do not give back, and how many bytes they alter.
 
-        Spacing, letter case and accents, which many tokenizers normalize, do not count.
+        Spacing, letter case and accents, which many tokenizers normalize, are altered but not lost.
         """
         if not self.tokenizer or (decoded := self._decoded(ids.tolist())) == raw:
-            return ""
+            return "", 0
+        given, returned = (
+            Counter(text.removeprefix(" ").encode(errors="replace")) for text in (raw, decoded)
+        )
+        altered = max((given - returned).total(), (returned - given).total())
         if unknown := _parsed(self.tokenizer).unknown:
             raw, decoded = raw.replace(unknown, ""), decoded.replace(unknown, "")
-        return "".join(letter * count for letter, count in (_letters(raw) - _letters(decoded)).items())
+        return "".join((_letters(raw) - _letters(decoded)).elements()), altered
 
     def new_inputs(self, source: Any, reading: Reading) -> np.ndarray:
         raise Refusal(
@@ -127,23 +153,20 @@ def require_little_lost(share: float, split: str) -> None:
         )
 
 
-def tokenizer_file(source: str) -> str:
-    """The content of a tokenizer.json, given as a file, a folder, or a name on the hub."""
-    path = Path(source) if Path(source).is_file() else hub_file(source, "tokenizer.json", KEY)
-    text = path.read_text("utf-8-sig", errors="replace")
-    _parsed(text)
-    return text
-
-
 class _Parsed(NamedTuple):
     library: Any  # the tokenizer as the `tokenizers` library has it
     vocabulary: dict[str, int]
     size: int
     unknown: str | None  # the token that stands for what is not in the vocabulary
+    end: int | None = None  # the id that a SentencePiece model has for the end of a text
 
 
 @functools.lru_cache(maxsize=4)
 def _parsed(text: str) -> _Parsed:
+    if text.startswith('{"sentencepiece"'):
+        pieces = SentencePiece(json.loads(text))
+        ids = pieces.get_vocab()
+        return _Parsed(pieces, ids, 1 + max(ids.values()), pieces.unknown, pieces.model.eos_id())
     library = extra("tokenizers", KEY)
     try:
         # Many files ask for these two, which would cut each chunk of the text to a sentence.
