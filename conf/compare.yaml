@@ -13,14 +13,14 @@ plan: null  # a YAML file that gives methods and workloads, each a name and a li
 suite: null  # an option of the group `suite`: workloads, and baselines whose results may be stored
 retrain: false  # whether to train a suite's baselines here, even where their results are stored
 reuse: null  # other folders, from which equal runs are copied and not trained again
-reference: null  # the method that differences are from; by default the leader, or the one method added to a suite
+reference: auto  # the method that differences are from, or null for the leader; auto is the one method added to a suite, or else the leader
 seeds: 5  # repeats, each with its own tuning and then a fresh seed
 tuner: auto  # adaptive (Bayesian optimization) or random; auto is what the folder or the suite's stored results have, or else adaptive
 budget: auto  # hyperparameter candidates in each search; auto is what those have, or else 32
 tuning: auto  # each, or once for all repeats; auto is what the folder has, or else each
 tuning_seeds: auto  # for each candidate; auto is what the folder has, or else 1, or 2 with tuning=once
 halving: false  # successive halving: short runs first, and longer ones for the best quarter; it implies tuner=random
-metric: auto  # accuracy, auc, f1, loss, bits_per_byte, objective or gap
+metric: auto  # any that the workload or a monitor declares, such as accuracy, auc, f1, loss, bits_per_byte, objective or gap
 level: 0.95  # of the confidence intervals
 target: null  # the validation score whose cost is measured: a number, or {WORKLOAD: number}
 grad_evals: null  # for each run; by default what plain SGD spends in train.epochs

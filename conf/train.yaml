@@ -31,16 +31,17 @@ train:
   shard: auto  # parallelism across devices: trials, batch (data parallelism), fsdp or none
   stream: false  # whether to keep the examples off the device, and read each batch ahead of its step
   running_statistics: false  # whether batch norm keeps running averages, or measures its statistics at each evaluation
-  keep: last  # or best, the model with the least validation loss; auto is best for a network on your own file
-  limit_lr: false  # whether to lower the learning rate to what the curvature allows; auto does unless you give it
+  metric: auto  # by which a sweep is ranked, `keep` chooses and `patience` waits; auto ranks by the workload's own, and keeps and waits by the loss
+  keep: last  # or best, the model with the best validation score; auto is best for a network on your own file
+  limit_lr: false  # whether to lower the learning rate to what the curvature allows; auto does while the learning rate is the optimizer's default
   clip: null  # gradient clipping: the maximum global norm
   accumulate: null  # gradient accumulation: the number of micro-batches in each batch
   micro_batch_size: null  # gradient accumulation, by the micro-batch size on each device
   average: null  # the decay of an exponential moving average (EMA) of the weights, which is then the model that is evaluated and saved
-  patience: null  # early stopping: the number of evaluations without a lower validation loss
+  patience: null  # early stopping: the number of evaluations without a better validation score
   init_from: null  # a run whose weights to start from
   eval_examples: null  # measure the training metrics on this many examples, and not on all
-  parameterization: standard  # or mup, under which hyperparameters mean at any size what they do at the base size
+  parameterization: auto  # standard, or mup, under which hyperparameters mean at any size what they do at the base size; auto is mup on a ladder
   base_width: null  # of muP's base model; by default 128
   base_depth: null  # its layers; by default as many as the model has
   base_heads: null  # its attention heads; by default each is as wide as the model's

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from learnlab.api.compare import compare as compare
     from learnlab.api.evaluate import evaluate as evaluate
+    from learnlab.api.export import export as export
     from learnlab.api.resume import resume as resume
     from learnlab.api.roles import roles as roles
     from learnlab.api.runs import list_runs as list_runs
@@ -25,6 +26,7 @@ _EXPORTS = {
     "train": "learnlab.api.train",
     "compare": "learnlab.api.compare",
     "scale": "learnlab.api.scale",
+    "export": "learnlab.api.export",
     "resume": "learnlab.api.resume",
     "evaluate": "learnlab.api.evaluate",
     "load": "learnlab.studies.load",

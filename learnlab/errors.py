@@ -1,6 +1,7 @@
 """The ways a command stops early without having crashed."""
 
 import difflib
+import logging
 import sys
 import traceback
 from collections.abc import Iterable
@@ -45,3 +46,7 @@ def described(error: BaseException) -> str:
     ]
     message = " ".join(str(error).strip().splitlines()[:1]).rstrip(".")
     return f"{type(error).__name__}{': ' * bool(message)}{message}{''.join(frames[-1:])}."
+
+
+def warn_of(key: str, why: str) -> None:
+    logging.getLogger(__name__).warning("learnlab: warning: %s has no effect: %s.", key, why)

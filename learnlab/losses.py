@@ -7,9 +7,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from learnlab.contracts.needs import CLASSES, ONE_OUTPUT
 from learnlab.errors import Refusal
 from learnlab.interfaces import Loss, Schema, has_target
+from learnlab.interfaces.needs import CLASSES, ONE_OUTPUT
 
 
 class Automatic(Loss):
@@ -78,6 +78,10 @@ class MaxMargin(ClassificationLoss):
 
     def __call__(self, scores: Array, y: Array) -> Array:
         return jnp.maximum(0, -margins(scores, y))
+
+
+# Those whose units are known, and which are never negative. A subclass of one may be anything.
+KNOWN_LOSSES = (Automatic, Squared, CrossEntropy, Logistic, Hinge, MaxMargin)
 
 
 class PerPosition(Loss):

@@ -10,8 +10,9 @@ from typing import Annotated, Any, ClassVar, Literal, TypeVar, dataclass_transfo
 import jax
 import pydantic
 
+from learnlab._system.files import is_file_target
 from learnlab.errors import Refusal, unknown_key
-from learnlab.files import is_file_target
+from learnlab.options import import_path
 
 Positive = Annotated[float, pydantic.Field(gt=0)]
 NonNegative = Annotated[float, pydantic.Field(ge=0)]
@@ -54,6 +55,11 @@ class Component:
         jax.tree_util.register_dataclass(cls, data_fields=names, meta_fields=[])
 
 
+def supplied(default: Any) -> Any:
+    """Marks a component's field as no config key: learnlab fills it in."""
+    return dataclasses.field(default=default, metadata={"is_supplied": True})
+
+
 C = TypeVar("C", bound=Component)
 
 
@@ -88,7 +94,7 @@ def locate(base: Any, node: Any, key: str) -> Any:
         raise Refusal(
             f"{key} is not a setting, or names no option. `learnlab list` shows each group's options."
         )
-    target = node["_target_"]
+    target = import_path(key, node["_target_"])
     module, _, name = target.rpartition(".")
     if is_file_target(target):
         cls = importlib.import_module(_FILE_LOADER).optimizer_class(target)
@@ -123,7 +129,7 @@ def _fields(cls: Any) -> dict[str, tuple[pydantic.TypeAdapter[Any], bool]]:
             field.default is dataclasses.MISSING and field.default_factory is dataclasses.MISSING,
         )
         for field in dataclasses.fields(cls)
-        if not field.name.startswith("_")
+        if not field.name.startswith("_") and not field.metadata.get("is_supplied")
     }
 
 

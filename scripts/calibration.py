@@ -15,7 +15,7 @@ import pandas as pd
 import scipy
 
 import learnlab
-from learnlab.files import write_table
+from learnlab._system.files import write_table
 from learnlab.studies.statistics import paired_table
 
 WORKLOAD = [

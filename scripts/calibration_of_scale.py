@@ -14,7 +14,7 @@ import pandas as pd
 from calibration import AT_ONCE, REPEATS, SEEDS_APART, rate
 
 import learnlab
-from learnlab.files import write_table
+from learnlab._system.files import write_table
 from learnlab.studies.scaling import estimates
 
 LADDER = {

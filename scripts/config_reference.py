@@ -9,11 +9,11 @@ from typing import Any
 
 import yaml
 
+from learnlab._system.files import CONF, write_text
 from learnlab.cli.list import description
+from learnlab.config.components import Train
 from learnlab.config.plain import leaves
-from learnlab.config.setup import Train
 from learnlab.data.dataset import Dataset
-from learnlab.files import CONF, write_text
 from learnlab.settings import schemas
 
 PAGE = Path(__file__).resolve().parents[1] / "docs/reference/config.md"

@@ -8,8 +8,8 @@ from typing import Any
 
 import yaml
 
+from learnlab._system.files import CONF, write_text
 from learnlab.config.plain import leaves
-from learnlab.files import CONF, write_text
 from learnlab.interfaces import Optimizer
 from learnlab.training.unused import OF_THE_RUN
 

@@ -16,13 +16,14 @@ from jax.interpreters.partial_eval import dce_jaxpr
 from PIL import Image
 from support import options
 
+from learnlab._system.files import CONF
+from learnlab.config.components import parse
 from learnlab.config.defaults import resolve_defaults
-from learnlab.config.plain import Request, leaves
-from learnlab.config.setup import parse
+from learnlab.config.plain import leaves
+from learnlab.config.spec import RunSpec
 from learnlab.engine.device import computing_in
 from learnlab.engine.step import StepFunctions, Tally
 from learnlab.errors import Refusal
-from learnlab.files import CONF
 from learnlab.training.jobs import make_jobs
 
 GROUPS = ("optimizer", "schedule", "regularizer", "loss", "model", "dataset")  # as train.yaml merges them
@@ -115,8 +116,17 @@ def checks(group, name):
 
 
 def job_of(words):
+    return make_jobs([spec_of(words)], warn=True)[0]
+
+
+def spec_of(words):
     config, overrides = compose(words)
-    return make_jobs([Request(Path("run"), resolve_defaults(config, overrides), overrides)], warn=True)[0]
+    spec = RunSpec(Path("run"), config, overrides)
+    choices = {group: name for group, name in spec.typed.items() if group in GROUPS}
+    changed = [key for key in spec.typed if key not in GROUPS]
+    return spec._replace(
+        config=resolve_defaults(config, changed, {"optimizer": "acc_sgd"} | choices), changed=changed
+    )
 
 
 def write_samples(folder):
@@ -164,7 +174,7 @@ def dataset_kinds(samples, fine):
     names = sorted(options("dataset"), key=lambda name: name != "digits")
     for name, task in itertools.product(names, ([], ["dataset.positive=[0]"], ["dataset.task=regression"])):
         words = (f"dataset={name}", *samples.get(name, ()), *task)
-        dataset = parse(resolve_defaults(*compose(words))).dataset
+        dataset = parse(spec_of(words).config).objective.dataset
         if not hasattr(dataset, "load"):
             kinds.setdefault(name, words)
             continue
@@ -291,7 +301,7 @@ def _traced(signature, has_rounds):
     with computing_in(signature.precision):
         whole, real = (jax.ShapeDtypeStruct((), jax.numpy.result_type(kind)) for kind in (int, float))
         rows = signature.batch_size and jax.ShapeDtypeStruct((1, signature.batch_size), np.int32)
-        tally = Tally(real, whole, real)
+        tally = Tally(real, whole, whole, real)
         return jax.make_jaxpr(run)(list(signature.traced), signature.arrays, tally, rows, whole)
 
 

@@ -19,11 +19,11 @@ import pytest
 from hydra.types import RunMode
 
 import learnlab
+from learnlab._system.files import CONF
+from learnlab._system.stopping import SIGNALS
 from learnlab.cli.main import main
 from learnlab.config.arguments import parse_arguments
-from learnlab.config.composition import run_request
-from learnlab.files import CONF
-from learnlab.stopping import SIGNALS
+from learnlab.config.composition import run_spec
 from learnlab.training.jobs import make_jobs
 
 SMALL = "model.hidden=[16] dataset.limit=256 train.batch_size=32"
@@ -80,7 +80,7 @@ def trial_of(line):
     """The trial that a line of overrides describes, ready to compile."""
     arguments = parse_arguments(line.split())
     config = arguments.loader().load_configuration("train", arguments.overrides, RunMode.RUN)
-    return make_jobs([run_request(config)])[0].trial
+    return make_jobs([run_spec(config)])[0].trial
 
 
 def flat(params):

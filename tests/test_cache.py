@@ -10,12 +10,12 @@ import numpy as np
 import pytest
 
 import learnlab
-from learnlab.cache import entries, limit
+from learnlab._system.cache import entries, limit
 from learnlab.data.cache import cached
 from learnlab.data.dataset import Split, Stored
 from learnlab.engine.device import compilation_cache
 from learnlab.errors import Refusal
-from learnlab.problems.convex import _remembered
+from learnlab.workloads.convex import _remembered
 
 BLOCK, DAY = 4096, 86400
 PROGRAM, OPTIMUM = f"compiled/jit_start-{'a' * 64}-cache", f"optima/{'b' * 32}.npz"

@@ -2,7 +2,7 @@
 
 import pytest
 
-from learnlab import cgroups, memory
+from learnlab._system import cgroups, memory
 from learnlab.errors import Refusal
 
 NO_CAP_V1 = 9223372036854771712

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from learnlab import memory
+from learnlab._system import memory
 
 CAP = 4 * 10**9
 BIG = 2 * 10**9

@@ -8,7 +8,6 @@ import functools
 import itertools
 import pydoc
 import re
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -25,6 +24,7 @@ from pairings import (
     job_of,
     option,
     pairs_in,
+    spec_of,
     spelled,
     traced,
     write_samples,
@@ -33,9 +33,7 @@ from support import options
 
 import learnlab
 from learnlab.api import evaluate as eval_api
-from learnlab.config.defaults import resolve_defaults
-from learnlab.config.plain import Request
-from learnlab.config.setup import Train
+from learnlab.config.components import Train
 from learnlab.data.builtin.fineweb import Fineweb
 from learnlab.data.builtin.novels import EnglishNovels
 from learnlab.data.builtin.official import OfficialDataset
@@ -45,6 +43,7 @@ from learnlab.data.dataset import Dataset, Split, Stored
 from learnlab.data.tokens.documents import Text
 from learnlab.errors import Refusal
 from learnlab.settings import ANNOTATIONS
+from learnlab.studies.store.probes import evaluations
 from learnlab.training.jobs import make_jobs
 
 pytestmark = pytest.mark.long
@@ -173,6 +172,18 @@ def test_every_pair_is_refused_or_traces(design):
         assert_traces(row.words)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_seeded_sample_of_pairings_trains_or_is_refused(design, seed):
+    rng, trained = np.random.RandomState(seed), 0
+    for _ in range(100):
+        groups = ["dataset", *rng.choice(GROUPS[:-1], 3, replace=False)]
+        row = design.row({(str(group), str(rng.choice(design.options[group]))) for group in groups})
+        if row and trained < 5:
+            job, trained = job_of(row.words), trained + 1
+            assert np.isfinite(next(evaluations(job))["objective"]), row.words
+    assert trained == 5
+
+
 @pytest.mark.long
 def test_a_refusal_is_charged_to_the_pair_that_causes_it(design):
     pair = frozenset({("optimizer", "sdca"), ("regularizer", "dropout")})
@@ -238,10 +249,7 @@ def test_no_setting_of_train_is_silent(samples, silent_keys, line):
     ],
 )
 def test_a_typed_setting_that_has_no_effect_is_named_once(samples, caplog, line, key):
-    config = compose(line.split())[0]
-    config["train"]["precision"] = "float32"
-    request = Request(Path("run"), config, line.split())
-    make_jobs([request, request], warn=True)
+    make_jobs([spec_of(line.split())] * 2, warn=True)
     shrunk = {name for name in SMALL | STEPPING if name not in line}  # `compose` sets these
     named = [name for name in re.findall(r"(\S+) has no effect", caplog.text) if name not in shrunk]
     assert named == [key] * bool(key)
@@ -266,10 +274,10 @@ def test_a_comparison_warns_of_epochs_only_if_they_do_not_set_its_length(caplog,
 
 def test_training_and_analysis_warn_and_go_on(train, caplog, monkeypatch):
     monkeypatch.setattr(eval_api, "draw", lambda *args: None)
-    config, overrides = compose(["model=naive_bayes", "train.epochs=3"])
+    overrides = compose(["model=naive_bayes", "train.epochs=3"])[1]
     run = train(" ".join(overrides))
     assert run.status == "finished"
-    assert OmegaConf.to_container(run.config) == resolve_defaults(config, overrides)
+    assert OmegaConf.to_container(run.config) == spec_of(overrides).config
     warnings = [
         learnlab.evaluate(run, ["analysis.split=train", f"analysis.delta={delta}"], quiet=True).summary[
             "warnings"
@@ -347,9 +355,9 @@ def analyse(train, monkeypatch):
 
     @functools.cache
     def trained(words):
-        config, overrides = compose(words)
+        overrides = compose(words)[1]
         run = train(" ".join(overrides))
-        assert OmegaConf.to_container(run.config) == resolve_defaults(config, overrides), words
+        assert OmegaConf.to_container(run.config) == spec_of(overrides).config, words
         return run
 
     def run(words, name, **changes):

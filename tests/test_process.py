@@ -4,7 +4,7 @@ import subprocess
 import sys
 
 import pytest
-from support import OWN
+from support import OWN, TINY_MODEL, write_words
 
 SCRIPT = f"""
 import logging, os, signal, sys, warnings
@@ -45,3 +45,13 @@ def test_nothing_is_left_changed(monkeypatch):
     monkeypatch.setenv("XLA_FLAGS", "--xla_backend_optimization_level=0")
     result = subprocess.run([sys.executable, "-c", SCRIPT], capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
+
+
+@pytest.mark.long
+def test_a_language_models_run_imports_nothing_of_the_lectures():
+    write_words("words.txt")
+    line = f"dataset=corpus dataset.path=words.txt model=llama optimizer=adamw train.steps=2 {TINY_MODEL}"
+    code = f"import sys, learnlab; learnlab.train({line.split()}, quiet=True); print(*sys.modules)"
+    modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
+    assert "learnlab.models.llama" in modules
+    assert "learnlab.lectures" not in modules and "learnlab.theory" not in modules

@@ -15,7 +15,7 @@ dataset:
   split_seed: 0
   limit: null
   positive: null
-  normalize: standard
+  normalize: auto  # standard, but none for a sparse matrix
   max_gb: 16  # the limit on peak memory for the data, with the copies that training makes
 train:
   epochs: auto

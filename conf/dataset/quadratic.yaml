@@ -5,7 +5,7 @@ defaults:
   - override /loss: null
   - _self_
 dataset:
-  _target_: learnlab.problems.quadratic.Quadratic
+  _target_: learnlab.workloads.quadratic.Quadratic
   eigenvalues: null  # if given, these replace dim and condition
   dim: 10
   condition: 300.0  # eigenvalues are spaced geometrically from 1/condition to 1

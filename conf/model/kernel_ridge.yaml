@@ -6,7 +6,7 @@ defaults:
   - override /loss: null
   - _self_
 model:
-  _target_: learnlab.solvers.kernel_ridge.KernelRidge
+  _target_: learnlab.lectures.solvers.kernel_ridge.KernelRidge
   kernel: gaussian  # exp(-gamma d^2); laplacian exp(-gamma d); polynomial; linear
   gamma: auto  # one over the mean squared distance between examples
   degree: 3  # of the polynomial kernel, (gamma x.z + coef0)^degree

@@ -5,7 +5,7 @@ defaults:
   - override /loss: null
   - _self_
 model:
-  _target_: learnlab.solvers.kmeans.KMeans
+  _target_: learnlab.lectures.solvers.kmeans.KMeans
   clusters: 10
   starts: 10
   iterations: 300

@@ -6,7 +6,7 @@ defaults:
   - override /loss: null
   - _self_
 model:
-  _target_: learnlab.solvers.monomials.Monomials
+  _target_: learnlab.lectures.solvers.monomials.Monomials
   degree: 2  # 2^(depth - 1) covers the square networks of that depth
 regularizer:
   l2:

@@ -5,7 +5,7 @@ defaults:
   - override /loss: null
   - _self_
 model:
-  _target_: learnlab.solvers.naive_bayes.NaiveBayes
+  _target_: learnlab.lectures.solvers.naive_bayes.NaiveBayes
   kind: auto  # bernoulli for images and for inputs of 0 and 1, else gaussian; or multinomial
   smoothing: 1.0
   threshold: 0.5  # above which a raw input is present

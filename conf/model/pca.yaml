@@ -5,7 +5,7 @@ defaults:
   - override /loss: null
   - _self_
 model:
-  _target_: learnlab.solvers.pca.Pca
+  _target_: learnlab.lectures.solvers.pca.Pca
   components: 2
 train:
   steps: 1

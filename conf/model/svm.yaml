@@ -6,7 +6,7 @@ defaults:
   - override /loss: null
   - _self_
 model:
-  _target_: learnlab.solvers.svm.Svm
+  _target_: learnlab.lectures.solvers.svm.Svm
   tolerance: 1.0e-3  # on the relative duality gap
   iterations: 5000
 regularizer:

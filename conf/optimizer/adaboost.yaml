@@ -1,7 +1,7 @@
 # @package _global_
 # AdaBoost over networks trained by SGD, for two classes.
 optimizer:
-  _target_: learnlab.optimizers.boosting.adaboost.AdaBoost
+  _target_: learnlab.lectures.boosting.adaboost.AdaBoost
   lr: 0.03  # the learning rate
   beta: 0.9
   clip: 1.0  # gradient clipping: the maximum global norm

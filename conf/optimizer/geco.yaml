@@ -1,7 +1,7 @@
 # @package _global_
 # Greedy training of model=polynomial: the affine part, then one unit per step.
 optimizer:
-  _target_: learnlab.optimizers.geco.method.Geco
+  _target_: learnlab.lectures.geco.method.Geco
   refit: coefficients  # or span: a whole quadratic form on the units' span, at depth 2
   restarts: auto  # of the search for a cubic unit, at depth 3: 5
   sweeps: auto  # of alternating maximization in each restart: 10

@@ -1,7 +1,7 @@
 # @package _global_
 # SelfieBoost: rounds that drive one network's training error down, with a bound on it.
 optimizer:
-  _target_: learnlab.optimizers.boosting.selfieboost.SelfieBoost
+  _target_: learnlab.lectures.boosting.selfieboost.SelfieBoost
   lr: 0.01  # the learning rate
   beta: 0.9
   clip: 1.0  # gradient clipping: the maximum global norm

@@ -26,8 +26,8 @@ from learnlab.attacks.threat import Steps, Threat, is_boxed
 from learnlab.data.dataset import Split
 from learnlab.engine.device import computing_in, is_cpu
 from learnlab.interfaces import Unused
-from learnlab.problems.predictor import Predictor
 from learnlab.settings import Seed
+from learnlab.workloads.predictor import Predictor
 
 T = TypeVar("T")
 

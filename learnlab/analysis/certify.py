@@ -23,10 +23,10 @@ from learnlab.analysis.subject import SplitName, Subject
 from learnlab.data.normalization import raw_inputs
 from learnlab.errors import Refusal
 from learnlab.losses import correct, predicted
-from learnlab.problems.blocks import BLOCK
-from learnlab.problems.predictor import Predictor
 from learnlab.regularizers.noise import Noise
 from learnlab.settings import Count, PositiveOrAuto, Seed
+from learnlab.workloads.blocks import BLOCK
+from learnlab.workloads.predictor import Predictor
 
 USUAL_SIGMA = 0.25
 

@@ -12,7 +12,7 @@ from learnlab.attacks.search import Aim, is_flat
 from learnlab.attacks.threat import is_boxed, steepest
 from learnlab.data.dataset import Split
 from learnlab.interfaces import Batch
-from learnlab.problems.predictor import Predictor
+from learnlab.workloads.predictor import Predictor
 
 
 class Fgsm(Attack):

@@ -23,9 +23,9 @@ from learnlab.analysis.subject import Subject
 from learnlab.engine.step import TrainState
 from learnlab.interfaces import Batch, Params
 from learnlab.optimizers.finite_sum.base import sampling_factor
-from learnlab.problems.blocks import BLOCK
-from learnlab.problems.needs import SEPARATE_EXAMPLES, TRAINED_MODEL
-from learnlab.problems.predictor import Predictor
+from learnlab.workloads.blocks import BLOCK
+from learnlab.workloads.needs import SEPARATE_EXAMPLES, TRAINED_MODEL
+from learnlab.workloads.predictor import Predictor
 
 BLOCK_VALUES = 2**22  # gradient entries held at once, unless one gradient is larger
 

@@ -24,13 +24,13 @@ from learnlab.analysis.subject import SplitName, Subject
 from learnlab.attacks.threat import Norm, steepest
 from learnlab.errors import Refusal
 from learnlab.interfaces import Batch, Probe, Regularizer, Unused
-from learnlab.problems.predictor import Predictor
 from learnlab.regularizers.augment import Augment
 from learnlab.regularizers.cutout import Cutout
 from learnlab.regularizers.dropout import Dropout
 from learnlab.regularizers.mixup import Mixup
 from learnlab.regularizers.noise import Noise
 from learnlab.settings import Count, PositiveOrAuto, Seed
+from learnlab.workloads.predictor import Predictor
 
 HALVINGS = 4  # of the strength, for the picture
 # Each transformation's usual strength, and the number that it must stay below.

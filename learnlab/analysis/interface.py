@@ -8,8 +8,8 @@ import pydantic
 
 from learnlab.analysis.pictures import Picture
 from learnlab.analysis.subject import Subject
-from learnlab.contracts.needs import ONE_TARGET, REAL_INPUTS
 from learnlab.interfaces import Declaring, Need
+from learnlab.interfaces.needs import ONE_TARGET, REAL_INPUTS
 
 Probability = Annotated[float, pydantic.Field(gt=0, lt=1)]
 Draws = Annotated[int, pydantic.Field(gt=0, le=10**8)]  # for each example

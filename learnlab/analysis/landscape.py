@@ -31,8 +31,8 @@ from learnlab.errors import Refusal
 from learnlab.interfaces import Batch, Params
 from learnlab.models.cnn import Cnn
 from learnlab.models.mlp import Mlp
-from learnlab.problems.needs import TRAINED_MODEL
 from learnlab.settings import Count, Positive, Seed
+from learnlab.workloads.needs import TRAINED_MODEL
 
 
 class Landscape(Analysis):

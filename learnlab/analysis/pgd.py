@@ -24,9 +24,9 @@ from learnlab.data.dataset import Split
 from learnlab.engine.device import computing_in, is_cpu
 from learnlab.engine.profile import profile
 from learnlab.interfaces import Unused
-from learnlab.problems.predictor import Predictor
-from learnlab.problems.risk import EmpiricalRisk
 from learnlab.settings import PositiveOrAuto, Seed
+from learnlab.workloads.predictor import Predictor
+from learnlab.workloads.risk import risk_of
 
 BLOCK = 256  # examples attacked at once
 BLOCKS_IN_FLIGHT = 2  # one alone leaves cores idle between its matrix multiplications
@@ -151,7 +151,7 @@ class Pgd(Attack):
 def is_slow_in_loops(subject: Subject) -> bool:
     """On the CPU, XLA runs a convolution's gradient several times slower inside a loop than outside."""
     trial = subject.job.trial
-    return is_cpu() and isinstance(trial.problem, EmpiricalRisk) and profile(trial.signature).slow_in_loops
+    return is_cpu() and bool(risk_of(trial.problem)) and profile(trial.signature).slow_in_loops
 
 
 def _overlapped(work: Callable[[np.ndarray], Search], parts: list[np.ndarray]) -> Iterator[Search]:

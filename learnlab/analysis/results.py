@@ -11,12 +11,12 @@ import numpy as np
 import pandas as pd
 import yaml
 
+from learnlab._system.files import CONF, require_writable, write_json, write_table, write_text
 from learnlab.analysis.interface import Analysis, Findings
 from learnlab.analysis.subject import Subject
 from learnlab.config.user_code import code_checksums
 from learnlab.engine.device import compilation_cache, computing_in
 from learnlab.errors import Refusal
-from learnlab.files import CONF, require_writable, write_json, write_table, write_text
 from learnlab.interfaces import Context
 from learnlab.runs.outputs import data_paths, require_outside
 
@@ -47,22 +47,22 @@ def examine(subject: Subject, analysis: Analysis, output: Path | None) -> tuple[
             f"analysis={analysis.name} is for {' or '.join(analysis.tasks)} tasks, and this run's is "
             f"{subject.schema.task}. `learnlab list` shows the other analyses."
         )
-    request = _request(analysis, subject.run.path) | {"step": subject.step}
+    spec = _spec(analysis, subject.run.path) | {"step": subject.step}
     require_writable(output or subject.run.path / "eval", "output")
     if output:
         require_outside(output, data_paths(subject.run.path))
-        _require_room(output, request, [])
+        _require_room(output, spec, [])
     problem = subject.problem if analysis.reads_data else None
     analysis.check_needs(f"analysis={analysis.name}", Context(subject.schema, problem))
     with compilation_cache(), computing_in(subject.predictor.precision):
         findings = analysis(subject)
     if output:
         written = ["samples.txt"] if "texts" in findings.summary else []
-        _require_room(output, request, written + [f"{name}.png" for name in findings.pictures])
+        _require_room(output, spec, written + [f"{name}.png" for name in findings.pictures])
         output.mkdir(parents=True, exist_ok=True)
-    path = output or _claim(subject.run.path / "eval", request)
+    path = output or _claim(subject.run.path / "eval", spec)
     warnings = list(dict.fromkeys([*subject.warnings, *_unused(subject, analysis), *findings.warnings]))
-    summary = request | _plain(findings.summary) | {"warnings": warnings}
+    summary = spec | _plain(findings.summary) | {"warnings": warnings}
     write_json(path / "summary.json", summary)
     write_table(path / "examples.csv", findings.examples)
     if "texts" in summary:
@@ -72,21 +72,21 @@ def examine(subject: Subject, analysis: Analysis, output: Path | None) -> tuple[
 
 def reserve(analysis: Analysis, folder: Path, output: Path | None) -> Path:
     """Make the folder for an analysis of all the runs in `folder`. Its summary.json says what was asked."""
-    request = _request(analysis, folder)
+    spec = _spec(analysis, folder)
     require_writable(output or folder / "eval", "output")
     if output:
-        _require_room(output, request, ["runs.csv", "means.csv"])
+        _require_room(output, spec, ["runs.csv", "means.csv"])
         output.mkdir(parents=True, exist_ok=True)
-    path = output or _claim(folder / "eval", request)
-    write_json(path / "summary.json", request)
+    path = output or _claim(folder / "eval", spec)
+    write_json(path / "summary.json", spec)
     return path
 
 
-def _request(analysis: Analysis, run: Path) -> dict[str, Any]:
+def _spec(analysis: Analysis, run: Path) -> dict[str, Any]:
     settings = dataclasses.asdict(analysis)
-    request = {"format": FORMAT, "analysis": analysis.name, "settings": settings, "run": str(run)}
+    spec = {"format": FORMAT, "analysis": analysis.name, "settings": settings, "run": str(run)}
     code = code_checksums({"_target_": f"{type(analysis).__module__}.{type(analysis).__name__}"})
-    return _plain(request | ({"code": code} if code else {}))
+    return _plain(spec | ({"code": code} if code else {}))
 
 
 def _unused(subject: Subject, analysis: Analysis) -> list[str]:
@@ -101,31 +101,31 @@ def _unused(subject: Subject, analysis: Analysis) -> list[str]:
     ]
 
 
-def _holds(folder: Path, request: dict[str, Any]) -> bool:
-    """Whether the folder has an earlier result of this very request."""
+def _holds(folder: Path, spec: dict[str, Any]) -> bool:
+    """Whether the folder has an earlier result of this very spec."""
     try:
         stored = json.loads((folder / "summary.json").read_text(encoding="utf-8"))
     except (OSError, ValueError):
         return False
-    return isinstance(stored, dict) and all(stored.get(key) == value for key, value in request.items())
+    return isinstance(stored, dict) and all(stored.get(key) == value for key, value in spec.items())
 
 
-def _claim(root: Path, request: dict[str, Any]) -> Path:
-    """The first of NAME, NAME-2, ... that is new or holds this request. Creating it is what reserves it."""
+def _claim(root: Path, spec: dict[str, Any]) -> Path:
+    """The first of NAME, NAME-2, ... that is new or holds this spec. Creating it is what reserves it."""
     for number in itertools.count(1):
-        folder = root / (request["analysis"] + (f"-{number}" if number > 1 else ""))
+        folder = root / (spec["analysis"] + (f"-{number}" if number > 1 else ""))
         try:
             folder.mkdir(parents=True)
         except FileExistsError:
-            if not _holds(folder, request):
+            if not _holds(folder, spec):
                 continue
         break
     return folder
 
 
-def _require_room(folder: Path, request: dict[str, Any], others: list[str]) -> None:
+def _require_room(folder: Path, spec: dict[str, Any], others: list[str]) -> None:
     for name in ("summary.json", "examples.csv", *others):
-        if (folder / name).exists() and not _holds(folder, request):
+        if (folder / name).exists() and not _holds(folder, spec):
             raise Refusal(
                 f"output={folder} already holds a {name} that is not from this run with these settings. "
                 "Choose another folder, or leave output unset."

@@ -15,8 +15,8 @@ from learnlab.data.dataset import Split
 from learnlab.data.normalization import raw_inputs
 from learnlab.errors import Refusal
 from learnlab.losses import correct, margins
-from learnlab.problems.blocks import BLOCK
 from learnlab.settings import Count, NonNegative
+from learnlab.workloads.blocks import BLOCK
 
 SHEET_EXAMPLES = 10
 MOST_VANISHED = 0.02  # the share of the examples that may count as robust though their gradient vanished

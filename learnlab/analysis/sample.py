@@ -12,12 +12,12 @@ from jax import Array
 from learnlab.analysis.interface import Analysis, Findings
 from learnlab.analysis.streaming import bound
 from learnlab.analysis.subject import Subject
-from learnlab.contracts.needs import TEXT
 from learnlab.data.tokens.tokenizers import Tokenizer
 from learnlab.errors import Refusal
 from learnlab.interfaces import Need, Unused
-from learnlab.problems.predictor import Predictor
+from learnlab.interfaces.needs import TEXT
 from learnlab.settings import Count, NonNegative, Seed
+from learnlab.workloads.predictor import Predictor
 
 
 class Sample(Analysis):

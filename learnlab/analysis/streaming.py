@@ -9,7 +9,7 @@ import numpy as np
 from learnlab.data.dataset import Split
 from learnlab.data.normalization import raw_inputs
 from learnlab.interfaces import Batch
-from learnlab.problems.blocks import BLOCK, BLOCK_VALUES, host_blocks
+from learnlab.workloads.blocks import BLOCK, BLOCK_VALUES, host_blocks
 
 
 def bound(function: Callable[..., Any], tree: Any) -> Callable[..., Any]:

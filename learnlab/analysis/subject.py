@@ -7,9 +7,9 @@ from typing import Any, Literal, cast
 import numpy as np
 import pandas as pd
 
+from learnlab._system.memory import require_host_memory
 from learnlab.analysis.streaming import bound, each
 from learnlab.config.trust import require_trust
-from learnlab.contracts.declarations import require
 from learnlab.data.dataset import Split, Splits
 from learnlab.data.records import Records
 from learnlab.data.sparse import SparseMatrix
@@ -18,15 +18,14 @@ from learnlab.engine.profile import profile
 from learnlab.engine.step import TrainState, restored_state
 from learnlab.errors import Refusal
 from learnlab.interfaces import Context, State, storage_dtype
-from learnlab.memory import require_host_memory
-from learnlab.problems.examples import OnExamples
-from learnlab.problems.needs import TRAINED_MODEL
-from learnlab.problems.posterior import PosteriorRisk
-from learnlab.problems.predictor import sparse_scores
-from learnlab.problems.risk import EmpiricalRisk
+from learnlab.interfaces.declarations import require
 from learnlab.runs.folder import RunFolder
 from learnlab.runs.run import Run
 from learnlab.training.jobs import Job, make_jobs, reload_data
+from learnlab.workloads.examples import OnExamples
+from learnlab.workloads.needs import TRAINED_MODEL
+from learnlab.workloads.predictor import sparse_scores
+from learnlab.workloads.risk import EmpiricalRisk
 
 SplitName = Literal["train", "val", "test"]
 SORTED = 2.0  # a Kolmogorov-Smirnov statistic that under 1 in 1,000 shuffled splits exceed
@@ -34,10 +33,10 @@ SORTED = 2.0  # a Kolmogorov-Smirnov statistic that under 1 in 1,000 shuffled sp
 
 class Subject:
     def __init__(self, run: Run, trust: bool) -> None:
-        self._request = RunFolder(run.path).request()
-        require_trust(self._request.config, run.path, trust, self._request.config_dir)
+        self._spec = RunFolder(run.path).spec()
+        require_trust(self._spec.config, run.path, trust, self._spec.config_dir)
         # The optimizer's code matters only to its state, so a run can be analysed while that is edited.
-        run.require_same_code(*self._request.config.keys() - {"optimizer", "schedule", "monitor"})
+        run.require_same_code(*self._spec.config.keys() - {"optimizer", "schedule", "monitor"})
         self.run = run
         self.predictor = run.predictor
         self.schema = self.predictor.schema
@@ -50,7 +49,7 @@ class Subject:
 
     @functools.cached_property
     def job(self) -> Job:
-        (job,) = make_jobs([self._request], reload_data)
+        (job,) = make_jobs([self._spec], reload_data)
         stored = self.run.record["environment"]
         if job.data_checksum != stored["data_checksum"]:
             raise Refusal(
@@ -70,9 +69,7 @@ class Subject:
     def risk(self, analysis: str) -> EmpiricalRisk:
         """The problem, for an analysis that moves or differentiates the parameters."""
         require([TRAINED_MODEL], f"analysis={analysis}", Context(self.schema, self.problem))
-        if isinstance(self.problem, PosteriorRisk):
-            return self.problem.of_one_network()
-        return cast(EmpiricalRisk, self.problem)
+        return cast(EmpiricalRisk, self.problem).of_one_network()
 
     def train_state(self) -> TrainState:
         """That of the model which the run kept."""

@@ -1,43 +1,38 @@
 """Runs the contract suite on the options that some overrides choose."""
 
+import itertools
 from collections.abc import Iterator
 
-from omegaconf import OmegaConf
-
-from learnlab.config.arguments import Loader, compose
-from learnlab.config.composition import choice, plain
-from learnlab.config.defaults import resolve_defaults
-from learnlab.config.overrides import group_of
-from learnlab.config.plain import Config, Request, leaves
+from learnlab._system.files import absolute, is_file_target
+from learnlab.config.arguments import Arguments
+from learnlab.config.composition import Specs
+from learnlab.config.plain import leaves
 from learnlab.errors import Refusal
-from learnlab.files import absolute, is_file_target
 from learnlab.studies import plain_loop
 from learnlab.studies.contract import Finding, check
 from learnlab.training.jobs import make_jobs
 
 
-def findings(loader: Loader, overrides: list[str]) -> Iterator[Finding]:
-    """Run the suite on a small problem: the chosen options' `check` lists amend it, and then `overrides`."""
-    chosen = compose(loader, "train", overrides)
-    listed = [v for key, v in leaves(OmegaConf.to_container(chosen)) if key.endswith(".check")]
-    overrides = [override for needed in listed for override in needed] + overrides
-    chosen = compose(loader, "train", overrides)
+def findings(arguments: Arguments) -> Iterator[Finding]:
+    """Run the suite on a small problem: the chosen options' `check` lists amend it, then the overrides."""
+    specs, overrides = Specs(arguments, in_comparison=True), arguments.overrides
+    listed = [own for key, own in leaves(specs.defaults(overrides)) if key.endswith(".check")]
+    arguments = arguments._replace(overrides=[*itertools.chain(*listed), *overrides])
+    chosen, overrides = specs.composed(arguments.overrides), arguments.overrides
     small = ["train.precision=float64", "train.deterministic=true"]
-    small += ["dataset.limit=256"] if "limit" in chosen.dataset else []
-    if chosen.get("optimizer"):
-        small += ["train.steps=40", *(["train.batch_size=32"] if chosen.train.batch_size != "full" else [])]
-    if choice(chosen, "model") == "mlp":
+    small += ["dataset.limit=256"] if "limit" in chosen.config["dataset"] else []
+    if chosen.value("optimizer"):
+        is_batched = chosen.value("train.batch_size") != "full"
+        small += ["train.steps=40", *(["train.batch_size=32"] if is_batched else [])]
+    if chosen.value("model._target_") == "mlp":
         small += ["model.hidden=[16]"]
-
-    def composed(words: list[str]) -> Config:
-        return resolve_defaults(plain(compose(loader, "train", words)), overrides, in_comparison=True)
-
-    config, beside = composed(small + overrides), None
-    if is_file_target((config.get("optimizer") or {}).get("_target_", "")):
+    spec, beside = specs.composed(small + overrides), None
+    if is_file_target(spec.value("optimizer._target_") or ""):
         try:
-            make_jobs([Request(absolute("."), config, overrides)])
+            make_jobs([spec])
         except Refusal:  # some of PyTorch's optimizers take float32 alone
-            config = composed([*small, "train.precision=float32", *overrides])
-        own = [word for word in overrides if group_of(word) in ("optimizer", "seed")]
-        beside = composed([*plain_loop.OVERRIDES, f"train.precision={config['train']['precision']}", *own])
-    return check(Request(absolute("."), config, overrides), beside)
+            spec = specs.composed([*small, "train.precision=float32", *overrides])
+        own = arguments.without(*arguments.groups - {"optimizer", "seed"})
+        precision = f"train.precision={spec.value('train.precision')}"
+        beside = specs.composed([*plain_loop.OVERRIDES, precision, *own]).config
+    return check(spec._replace(path=absolute("."), overrides=overrides), beside)

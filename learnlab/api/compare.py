@@ -3,38 +3,47 @@
 import contextlib
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
 import pandas as pd
 from omegaconf import DictConfig
 
+from learnlab._system.files import absolute
 from learnlab.api.runner import Runner, arguments_from, library_call
 from learnlab.config.arguments import Arguments, arguments_of, explained
-from learnlab.config.composition import choice, plain, requests_gpu
+from learnlab.config.composition import Specs, choice, is_typed, plain, requests_gpu
 from learnlab.config.job_settings import job_environment, run_as_job
-from learnlab.config.overrides import group_of, typed_keys
+from learnlab.config.methods import MethodComposer
 from learnlab.config.plain import MAX_TRIALS, foreign_targets
+from learnlab.config.plans import (
+    KEYS,
+    Keys,
+    MethodDefinition,
+    WorkloadDefinition,
+    baselines_of,
+    common_overrides,
+    methods_of,
+    read_keys,
+    workloads_of,
+)
 from learnlab.config.user_code import allow_imports_from
-from learnlab.errors import Refusal
-from learnlab.files import absolute
+from learnlab.errors import Refusal, warn_of
+from learnlab.report.terminal.verdicts import announcement, print_comparison
 from learnlab.runs.folder import locked, require_free
 from learnlab.runs.sweep import Sweeps
 from learnlab.settings import construct
 from learnlab.studies.comparison import Comparison
 from learnlab.studies.composer import WorkloadComposer
-from learnlab.studies.definitions import KEYS, Keys, baselines_of, methods_of, read_keys, workloads_of
 from learnlab.studies.folder import ComparisonFolder
 from learnlab.studies.growth import fitted_to
-from learnlab.studies.halving import rungs
 from learnlab.studies.load import finished_tables
-from learnlab.studies.plan import Plan, Settings
-from learnlab.studies.reuse import find_stored
-from learnlab.studies.stored import stored_protocol
-from learnlab.terminal.verdicts import announcement, print_comparison
+from learnlab.studies.plan import Plan, Settings, label_refusals
+from learnlab.studies.store.files import stored_protocol
+from learnlab.studies.store.store import find_stored
+from learnlab.studies.tuning.tuner import stages
 from learnlab.training.execution import Work, waiting
-from learnlab.training.unused import warn_of
 
 BUDGET = 32  # candidates in a search, by default
 
@@ -93,7 +102,7 @@ def _folder_of_same_command(
     config: DictConfig, folder: ComparisonFolder, plan: Plan
 ) -> ComparisonFolder | None:
     """The latest under outputs/, if the command names no folder and compares code of the user's."""
-    root, is_named = absolute("outputs"), "hydra.run.dir" in typed_keys(config.hydra.overrides.hydra)
+    root, is_named = absolute("outputs"), is_typed(config, "hydra.run.dir")
     if (
         is_named
         or folder.path.parent.parent != root
@@ -134,7 +143,7 @@ def train_missing(comparison: Comparison, runner: Runner, opening: str) -> Any:
 
     with locked(folder.path), runner.resumable(folder.path, [method.config for method in plan.methods]):
         folder.write_plan(plan)
-        if (stored := comparison.reuse.results) and stored.path != folder.stored:
+        if (stored := comparison.store.published) and stored.path != folder.stored:
             stored.copy_to(folder.stored)
         say(opening)
         tables = comparison.run(train)
@@ -147,17 +156,16 @@ def composed_plan(
 ) -> Plan:
     """`given` has the command's own keys, and `suite` names the option that may have stored results."""
     stored, arguments = folder.plan() if folder.exists() else None, arguments_of(config)
-    typed = set(map(group_of, arguments.overrides))
-    keys, from_file = read_keys(given, typed)
+    keys, from_file = read_keys(given, arguments.groups)
     if stored and stored.config_dir and not arguments.user_conf:
         arguments = _with_remembered_options(arguments, stored.config_dir, folder.path, keys.trust)
     for group in ("optimizer", "regularizer"):
-        if getattr(keys, f"{group}s") and group in typed_keys(arguments.overrides):
+        if getattr(keys, f"{group}s") and group in arguments.keys:
             raise Refusal(f"Give {group}s=[...] or {group}=NAME, not both.")
     methods, workloads = methods_of(keys, from_file), workloads_of(keys, arguments)
     own = methods.keys() - baselines_of(keys).keys()
-    if suite and len(own) == 1 and keys.reference is None and "reference" not in typed:
-        keys = replace(keys, reference=own.pop())
+    if keys.reference == "auto":
+        keys = replace(keys, reference=own.pop() if suite and len(own) == 1 else None)
     if keys.retrain and not suite:
         warn_of("retrain", "there is no suite")
     others = [absolute(name) for name in ([keys.reuse] if isinstance(keys.reuse, str) else keys.reuse or ())]
@@ -168,7 +176,7 @@ def composed_plan(
     settings = _settings(
         keys, stored.settings if stored else None, stored_protocol(results) if results else None
     )
-    tuned = sum(rung.candidates for rung in rungs(settings))
+    tuned = sum(stage.candidates for stage in stages(settings))
     each = 1 + settings.searches * tuned * settings.tuning_seeds + settings.seeds
     if each * len(methods) * len(workloads) > MAX_TRIALS:
         cheaper = ", or tune only once with tuning=once" if settings.tuning == "each" else ""
@@ -176,21 +184,39 @@ def composed_plan(
             f"The comparison has more than {MAX_TRIALS:,} trials, which is the limit. Lower budget or "
             f"seeds{cheaper}."
         )
-    schedule = config.hydra.runtime.choices["schedule"]
+    specs, composed = Specs(arguments, True, requests_gpu(config)), []
+    for name, definition in workloads.items():
+        with label_refusals(None, name):
+            composer = MethodComposer(specs, str(choice(config, "schedule")), definition)
+            planner = WorkloadComposer(composer, keys.grad_evals, settings)
+        composed.append(planner.workload(name, definition, methods))
+        with label_refusals(None, name):
+            composer.refuse_unknown_keys(name, common_overrides(arguments))
     return Plan(
         overrides=arguments.overrides,
         config_dir=arguments.config_dir,
         settings=settings,
-        workloads=[
-            WorkloadComposer(arguments, schedule, name, definition, keys, requests_gpu(config)).workload(
-                methods, settings
-            )
-            for name, definition in workloads.items()
-        ],
+        workloads=composed,
         suite=suite,
         retrain=keys.retrain,
         reuse=list(map(str, others)),
+        definition=_as_suite(keys, settings, methods, workloads),
     )
+
+
+def _as_suite(
+    keys: Keys,
+    settings: Settings,
+    methods: dict[str, MethodDefinition],
+    workloads: dict[str, WorkloadDefinition],
+) -> dict[str, Any]:
+    protocol = ("seeds", "budget", "tuner", "tuning", "tuning_seeds", "halving")
+    return {key: getattr(settings, key) for key in protocol} | {
+        "seed": settings.first_seed,
+        "grad_evals": keys.grad_evals,
+        "workloads": {name: asdict(own) for name, own in workloads.items()},
+        "methods": {name: [*own.overrides, *own.amendments] for name, own in methods.items()},
+    }
 
 
 def _settings(keys: Keys, earlier: Settings | None, of_suite: Settings | None) -> Settings:

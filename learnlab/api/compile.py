@@ -4,28 +4,20 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from omegaconf import DictConfig
-
-from learnlab import hardware
-from learnlab.config.arguments import Arguments
-from learnlab.config.composition import plain, run_request
-from learnlab.config.overrides import group_of, key_of
-from learnlab.config.plain import Request
+from learnlab._system import hardware
+from learnlab._system.files import write_json, write_text
+from learnlab.config.spec import RunSpec
 from learnlab.data.dataset import Data, Dataset
 from learnlab.engine.compile import program
 from learnlab.engine.kernels import summarize
 from learnlab.engine.scheduler import GroupPlan, plan
-from learnlab.files import write_json, write_text
-from learnlab.interfaces import Optimizer
-from learnlab.settings import construct, locate
-from learnlab.studies.scaling.ladder import Ladder, mup_keys
 from learnlab.training.jobs import Job, load_data, make_jobs
-from learnlab.training.throughput import model_size, step_flops
+from learnlab.training.throughput import step_flops
 
 _FILES = {"train": "train_step", "train_occasional": "occasional_step", "observe": "monitors"}
 
 
-def compile_requests(requests: Sequence[Request], output: Path) -> Iterator[tuple[Path, dict[str, Any]]]:
+def compile_specs(specs: Sequence[RunSpec], output: Path) -> Iterator[tuple[Path, dict[str, Any]]]:
     """Inside `hardware.compiling_for`: yield the folder and the compile.json of each distinct program.
 
     One program is written to `output`, and several to numbered folders in it.
@@ -37,32 +29,13 @@ def compile_requests(requests: Sequence[Request], output: Path) -> Iterator[tupl
             loaded[dataset, stream] = load_data(dataset.for_compiling(), stream)
         return loaded[dataset, stream]
 
-    jobs = make_jobs(requests, load, warn=True)
+    jobs = make_jobs(specs, load, warn=True)
     distinct: dict[Any, GroupPlan] = {}
     for group in plan([job.trial for job in jobs]):
         distinct.setdefault((jobs[group.members[0]].trial.signature, group.width, group.placement), group)
     for number, group in enumerate(distinct.values()):
         folder = output / str(number) if len(distinct) > 1 else output
         yield folder, _compiled(jobs[group.members[0]], group, folder)
-
-
-def rung_requests(config: DictConfig, arguments: Arguments) -> list[Request]:
-    """A run on each rung of the config's ladder, with the command's other overrides, as `scale` makes it."""
-    requests: list[Request] = []
-    ladder = construct(Ladder, plain(config, only=["ladder"])["ladder"], "ladder")
-    for overrides in ladder.workloads().values():
-        words = [*overrides, *(word for word in arguments.overrides if group_of(word) != "ladder")]
-        option = plain(arguments.compose("train", [word for word in words if key_of(word) == "optimizer"]))
-        if locate(Optimizer, option["optimizer"], "optimizer").scheduled or "optimizer" not in map(
-            key_of, words
-        ):
-            words = ["schedule=cosine", *words]
-        else:
-            words = [word for word in words if group_of(word) != "schedule"]
-        request = run_request(arguments.compose("train", words))
-        request.config["train"] |= mup_keys((requests or [request])[0].config, request.config, words)
-        requests.append(request)
-    return requests
 
 
 def _compiled(job: Job, group: GroupPlan, folder: Path) -> dict[str, Any]:
@@ -75,13 +48,13 @@ def _compiled(job: Job, group: GroupPlan, folder: Path) -> dict[str, Any]:
     evaluation_bytes = made.peak_bytes(*made.compiled.keys() - {"train", "train_occasional"})
     flops = step_flops(trial)
     record = {
-        "overrides": job.request.overrides,
+        "overrides": job.spec.overrides,
         "device": described.gpu.kind,
         "devices": group.placement.devices,
         "shard": group.placement.shard,
         "trials": group.width,
         "precision": trial.problem.precision,
-        "parameters": model_size(trial),
+        "parameters": trial.problem.parameters,
         "flops": flops and flops * group.width,
         "bytes": made.step_bytes,
         "evaluation_bytes": evaluation_bytes,

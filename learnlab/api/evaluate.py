@@ -8,24 +8,24 @@ from typing import Any
 
 import pandas as pd
 
+from learnlab._system.files import absolute, write_table
 from learnlab.analysis.interface import Analysis
 from learnlab.analysis.results import Evaluation, examine, reserve
 from learnlab.analysis.subject import Subject
 from learnlab.api.runner import arguments_from, library_call
 from learnlab.config.arguments import explained
-from learnlab.config.composition import plain
-from learnlab.config.overrides import typed_keys
+from learnlab.config.composition import is_typed, plain
 from learnlab.config.user_code import code_checksums
 from learnlab.errors import Refusal
-from learnlab.files import absolute, write_table
+from learnlab.options import with_option_names
 from learnlab.report.findings import draw
+from learnlab.report.terminal.analyses import print_evaluation, print_evaluations
 from learnlab.runs.folder import RunFolder
 from learnlab.runs.run import Run, load_run
 from learnlab.settings import Component, build, construct
 from learnlab.studies.folder import ComparisonFolder
 from learnlab.studies.load import runs_in
 from learnlab.studies.statistics import means_by_method
-from learnlab.terminal.analyses import print_evaluation, print_evaluations
 
 log = logging.getLogger(__name__)
 
@@ -66,10 +66,10 @@ def evaluate(
         True
     """
     arguments = arguments_from(overrides)
-    if "run" in typed_keys(arguments.overrides):
-        raise Refusal("Give the run as the first argument, not as run=DIR among the overrides.")
     with explained("eval", arguments):
         config = arguments.compose_command("eval")
+        if is_typed(config, "run"):
+            raise Refusal("Give the run as the first argument, not as run=DIR among the overrides.")
         config.run = ""  # paths are set below, where nothing reads them as interpolations
         settings = plain(config) | {"run": os.fspath(run.path if isinstance(run, Run) else run)}
     settings |= ({"output": os.fspath(output)} if output else {}) | ({"trust": trust} if trust else {})
@@ -78,7 +78,7 @@ def evaluate(
 
 def evaluate_folder(config: dict[str, Any], quiet: bool) -> Evaluation | pd.DataFrame:
     settings = construct(_Settings, config, "")
-    code_checksums(config)  # notes the version of a user's analysis, before it is imported
+    code_checksums(with_option_names(config))  # notes the version of a user's analysis, before it is imported
     analysis = build(Analysis, settings.analysis, "analysis")
     folder, output = absolute(settings.run), absolute(settings.output) if settings.output else None
     if (runs := runs_in(folder)) is None:

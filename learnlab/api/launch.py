@@ -11,18 +11,18 @@ from typing import Any
 
 from omegaconf import DictConfig
 
+from learnlab._system.files import read_json, write_json
 from learnlab.config.arguments import arguments_of
+from learnlab.config.components import parse
 from learnlab.config.composition import requests_gpu
 from learnlab.config.launchers import launch_jobs
-from learnlab.config.plain import Request
-from learnlab.config.setup import parse
+from learnlab.config.spec import RunSpec
 from learnlab.config.user_code import allow_imports_from
 from learnlab.engine import device
 from learnlab.engine.multihost import unused_gpu
 from learnlab.engine.scheduler import groups
 from learnlab.errors import Interrupted, Refusal
-from learnlab.files import read_json, write_json
-from learnlab.terminal.progress import ProgressDisplay
+from learnlab.report.terminal.progress import ProgressDisplay
 from learnlab.training.execution import Work, execute, prepare, waiting
 from learnlab.training.jobs import Job
 from learnlab.training.live_logs import Logging
@@ -59,14 +59,14 @@ def _batches(work: Work) -> list[list[int]]:
     """Each holds trials that share a program. They are cut up again where they run, to suit that device."""
     left, batches = waiting(work), []
     for group in groups([work.jobs[number].trial for number in left]):
-        most = parse(work.jobs[left[group[0]]].request.config).train.per_job
+        most = parse(work.jobs[left[group[0]]].spec.config).train.per_job
         batches += [[left[n] for n in group[start : start + most]] for start in range(0, len(group), most)]
     return batches
 
 
-def _order(job: Job, replaces: Request) -> dict[str, Any]:
-    request = job.request._asdict() | {"path": str(job.request.path)}
-    return {"request": request, "replaces": replaces.config, "checksums": job.checksums}
+def _order(job: Job, replaces: RunSpec) -> dict[str, Any]:
+    spec = job.spec._asdict() | {"path": str(job.spec.path)}
+    return {"spec": spec, "replaces": replaces.config, "checksums": job.checksums}
 
 
 def _job(
@@ -78,11 +78,11 @@ def _job(
     if fault := unused_gpu(needs_gpu):
         raise Refusal(fault)
     orders = read_json(folder / f"{config.job}.json")
-    requests = [Request(**order["request"] | {"path": Path(order["request"]["path"])}) for order in orders]
-    for place in (config_dir, *(request.config_dir for request in requests)):
+    specs = [RunSpec(**order["spec"] | {"path": Path(order["spec"]["path"])}) for order in orders]
+    for place in (config_dir, *(spec.config_dir for spec in specs)):
         allow_imports_from(place)
-    held = [r._replace(config=order["replaces"]) for r, order in zip(requests, orders, strict=True)]
-    work = prepare(requests, held, warn=False)
+    held = [r._replace(config=order["replaces"]) for r, order in zip(specs, orders, strict=True)]
+    work = prepare(specs, held, warn=False)
     if any(not job.has_inputs(order["checksums"]) for job, order in zip(work.jobs, orders, strict=True)):
         raise Refusal("The data or your code has changed since this job was sent. Put it back, and resume.")
     while True:

@@ -3,16 +3,17 @@
 import dataclasses
 import os
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
+from learnlab._system.files import absolute
 from learnlab.api import scale
 from learnlab.api.compare import complete
 from learnlab.api.runner import Runner, library_call
-from learnlab.config.setup import Tokens
+from learnlab.config.components import Tokens
 from learnlab.config.trust import require_trust
 from learnlab.errors import Refusal
-from learnlab.files import absolute
 from learnlab.runs.folder import RunFolder
 from learnlab.runs.run import Run, open_folder
 from learnlab.runs.sweep import SweepFolder
@@ -20,7 +21,7 @@ from learnlab.settings import Component, Count, construct
 from learnlab.studies.comparison import Comparison
 from learnlab.studies.folder import ComparisonFolder
 from learnlab.studies.load import load, study_folder
-from learnlab.studies.scaling.folder import LadderPlan, ScalingFolder
+from learnlab.studies.scaling.folder import ScalingFolder
 from learnlab.studies.scaling.study import Scaling
 from learnlab.training.continuation import branch, remaining_work
 
@@ -82,13 +83,11 @@ def continue_folder(
     if comparison := study_folder(path):
         if length.given:
             raise Refusal("A comparison cannot be extended: its methods were tuned for its length.")
-        plan = comparison.plan()
-        for method in plan.methods:
-            require_trust(method.config, path, trust, plan.config_dir)
-        if isinstance(comparison, ScalingFolder) and isinstance(plan, LadderPlan):
-            scale.complete(Scaling(plan, comparison), runner)
+        study = stored_study(comparison, trust)
+        if isinstance(study, Scaling):
+            scale.complete(study, runner)
         else:
-            complete(Comparison(plan, comparison), runner)
+            complete(study, runner)
         return comparison
     folder = open_folder(path)
     work, listed = remaining_work(folder, length.given, trust)
@@ -98,3 +97,10 @@ def continue_folder(
     else:
         runner.sweep(work, folder, listed, typed)
     return folder
+
+
+def stored_study(folder: ComparisonFolder, trust: bool) -> Comparison:
+    plan: Any = folder.plan()
+    for method in plan.methods:
+        require_trust(method.config, folder.path, trust, plan.config_dir)
+    return Scaling(plan, folder) if isinstance(folder, ScalingFolder) else Comparison(plan, folder)

@@ -9,24 +9,23 @@ from pathlib import Path
 
 from omegaconf import DictConfig
 
-from learnlab.cache.limit import trimming_the_cache
+from learnlab._system.cache.limit import trimming_the_cache
+from learnlab._system.stopping import before_exit
 from learnlab.config.arguments import Arguments, arguments_of, parse_arguments
-from learnlab.config.composition import choice, restoring_hydra_config
+from learnlab.config.composition import choice, is_typed, launcher_overrides, restoring_hydra_config
 from learnlab.config.job_settings import LOCAL_LAUNCHERS
-from learnlab.config.overrides import key_of, typed_keys
-from learnlab.config.plain import Config, Request, foreign_targets
+from learnlab.config.plain import Config, foreign_targets
+from learnlab.config.spec import RunSpec
 from learnlab.config.trust import importing_user_code
 from learnlab.engine.multihost import unused_gpu
-from learnlab.errors import Damage, Refusal
+from learnlab.errors import Damage, Refusal, warn_of
 from learnlab.report.curves_process import drawing_curves
+from learnlab.report.terminal import results
+from learnlab.report.terminal.progress import ProgressDisplay
 from learnlab.runs.folder import RunFolder, locked
 from learnlab.runs.sweep import SweepFolder, Sweeps
-from learnlab.stopping import before_exit
-from learnlab.terminal import results
-from learnlab.terminal.progress import ProgressDisplay
 from learnlab.training.execution import Around, Work, execute, mend, waiting
 from learnlab.training.live_logs import Logging
-from learnlab.training.unused import warn_of
 
 log = logging.getLogger(__name__)
 
@@ -49,7 +48,7 @@ class Runner:
         """Take the command's `config`, which names any config folder, and a launcher to use unless `here`."""
         self.quiet, self._config, self._logging = quiet, config, Logging()
         self._launches = not here and config and choice(config, "hydra/launcher") not in LOCAL_LAUNCHERS
-        if config and not self._launches and "train.per_job" in typed_keys(arguments_of(config).overrides):
+        if config and not self._launches and is_typed(config, "train.per_job"):
             warn_of("train.per_job", "the trials are not sent in jobs")
 
     def train(
@@ -65,7 +64,7 @@ class Runner:
             if self._config and self._launches:
                 from learnlab.api.launch import launch
 
-                sent = [work.jobs[number].request for number in waiting(work)]
+                sent = [work.jobs[number].spec for number in waiting(work)]
                 launch(self._config, work, path, self.quiet)
                 with around(sent):  # they ran elsewhere, so this can only follow them
                     return None
@@ -77,10 +76,10 @@ class Runner:
 
     def run(self, work: Work, length: Sequence[str] = ()) -> RunFolder:
         """Train one run, draw its curves and print its results. `length` has any overrides that extend it."""
-        request = work.jobs[0].request
-        folder = RunFolder(request.path)
+        spec = work.jobs[0].spec
+        folder = RunFolder(spec.path)
         with (
-            self.resumable(folder.path, [request.config], length),
+            self.resumable(folder.path, [spec.config], length),
             drawing_curves(folder.path, work.jobs[0].trial.budget.steps),
         ):
             self.train(work, folder.path)
@@ -93,7 +92,7 @@ class Runner:
         self,
         work: Work,
         folder: SweepFolder,
-        listed: Sequence[Request] | None = None,
+        listed: Sequence[RunSpec] | None = None,
         length: Sequence[str] = (),
         around: Around = contextlib.nullcontext,
     ) -> None:
@@ -101,7 +100,7 @@ class Runner:
 
         `listed` is what sweep.json is to hold, where a trial that was extended alone makes that differ.
         """
-        trials = listed or [job.request for job in work.jobs]
+        trials = listed or [job.spec for job in work.jobs]
         with self.resumable(folder.path, [trial.config for trial in trials], length):
             self.train(work, folder.path, [(folder, trials)], around)
             self.close_sweep(folder)
@@ -137,7 +136,7 @@ class Runner:
     def _resume_command(self, path: Path, configs: Sequence[Config], length: Sequence[str]) -> str:
         words = ["learnlab", "resume", f"run={path}", *length]
         if self._config and self._launches:
-            words += [w for w in self._config.hydra.overrides.hydra if "launcher" in key_of(w)]
+            words += launcher_overrides(self._config)
         if any(map(foreign_targets, configs)):
             user_conf = self._config and arguments_of(self._config).user_conf
             words += ["trust=true", *(["--config-dir", str(user_conf)] if user_conf else [])]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from learnlab.files import absolute
+from learnlab._system.files import absolute
 from learnlab.report.listing import listing
 
 

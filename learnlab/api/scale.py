@@ -6,20 +6,19 @@ from typing import Any, cast
 import pandas as pd
 from omegaconf import DictConfig
 
+from learnlab._system.files import absolute
 from learnlab.api.compare import composed_plan, in_its_folder, train_missing
 from learnlab.api.runner import Runner, arguments_from, library_call
 from learnlab.config.arguments import arguments_of, explained
 from learnlab.config.composition import choice, plain
 from learnlab.config.job_settings import job_environment, run_as_job
-from learnlab.config.overrides import group_of
+from learnlab.config.ladders import ladder_of
+from learnlab.config.plans import KEYS, read_keys
 from learnlab.errors import Refusal
-from learnlab.files import absolute
-from learnlab.settings import construct
-from learnlab.studies.definitions import KEYS, read_keys
+from learnlab.report.terminal.scaling import announcement, print_scaling
 from learnlab.studies.scaling.folder import LadderPlan, ScalingFolder
-from learnlab.studies.scaling.ladder import Ladder, as_rungs
+from learnlab.studies.scaling.ladder import as_rungs
 from learnlab.studies.scaling.study import Scaling
-from learnlab.terminal.scaling import announcement, print_scaling
 
 _OF_COMPARISONS = ("grad_evals", "seconds", "halving", "target")
 
@@ -54,21 +53,26 @@ def run_scaling(config: DictConfig, quiet: bool = False) -> pd.DataFrame:
 
 def planned(config: DictConfig) -> Scaling:
     folder = ScalingFolder(absolute(config.hydra.run.dir))
-    ladder = construct(Ladder, plain(config, only=["ladder"])["ladder"], "ladder")
+    ladder = ladder_of(config)
     rungs, given = ladder.workloads(), plain(config, only=[key for key in KEYS if key in config])
     suite = {key: value for key in ("seeds", "budget") if (value := getattr(ladder, key))}
     given |= {"suite": suite | {"workloads": rungs}, "metric": "loss"}
-    keys = read_keys(given, set(map(group_of, arguments_of(config).overrides)))[0]
+    keys = read_keys(given, arguments_of(config).groups)[0]
     if keys.workloads != rungs or keys.metric != "loss" or any(getattr(keys, key) for key in _OF_COMPARISONS):
         raise Refusal(
             f"A plan for `learnlab scale` takes no workloads, metric, {', '.join(_OF_COMPARISONS)}."
         )
-    if keys.reference is None:
+    if keys.reference in (None, "auto"):
         raise Refusal("Speed-ups are over a reference. Give one of the methods, as in reference=adamw.")
     usual = {"adamw": ["optimizer=adamw"]} if keys.reference == "adamw" else {}
     given["suite"]["methods"] = usual | (ladder.methods or {})
     plan = composed_plan(config, folder, given, choice(config, "ladder"))
-    fields: dict[str, Any] = vars(plan) | {"workloads": as_rungs(plan.workloads)}
+    made = cast(dict[str, Any], plan.definition)
+    definition = {key: made[key] for key in ("seeds", "budget", "methods")} | {
+        "lengths": list(ladder.lengths)
+    }
+    definition["rungs"] = {name: rung["overrides"] for name, rung in made["workloads"].items()}
+    fields: dict[str, Any] = vars(plan) | {"workloads": as_rungs(plan.workloads), "definition": definition}
     return in_its_folder(
         config, folder, LadderPlan(**fields, lengths=sorted({1.0, *ladder.lengths})), Scaling
     )

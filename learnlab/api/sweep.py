@@ -7,15 +7,14 @@ from typing import Any
 
 from omegaconf import DictConfig
 
+from learnlab._system.files import absolute
 from learnlab.api.runner import Runner
 from learnlab.config.arguments import arguments_of
-from learnlab.config.composition import grid, sweep_requests
+from learnlab.config.composition import grid, sweep_specs, sweeps
 from learnlab.config.job_settings import Caller, JobCallbacks, completed, has_callbacks
-from learnlab.config.overrides import parsed
-from learnlab.config.plain import Request
-from learnlab.files import absolute
+from learnlab.config.spec import RunSpec
 from learnlab.runs.folder import RunFolder
-from learnlab.runs.sweep import SweepFolder, ranking_metric
+from learnlab.runs.sweep import SweepFolder
 from learnlab.training.execution import Around, prepare
 
 TIE_BREAK = 1e-9  # the most weight that the validation loss has beside an accuracy
@@ -28,9 +27,9 @@ def sweep_grid(
     loader, params = arguments_of(config).loader(), config.hydra.sweeper.params or {}
     jobs = grid(loader, [*(f"{key!s}={values}" for key, values in params.items()), *overrides])
     folder = SweepFolder(absolute(config.hydra.sweep.dir))
-    requests = sweep_requests(loader, config, jobs, 0)
-    folder.check(requests)
-    Runner(quiet, config).sweep(prepare(requests), folder, around=_callbacks(hydra, config, requests, 0))
+    specs = sweep_specs(loader, config, jobs, 0)
+    folder.check(specs)
+    Runner(quiet, config).sweep(prepare(specs), folder, around=_callbacks(hydra, config, specs, 0))
     return folder
 
 
@@ -42,26 +41,26 @@ def launch_batch(
 ) -> list[Any]:
     """Train one batch of another sweeper's trials."""
     folder = SweepFolder(absolute(config.hydra.sweep.dir))
-    requests = sweep_requests(arguments_of(config).loader(), config, jobs, first)
+    specs = sweep_specs(arguments_of(config).loader(), config, jobs, first)
     if not first:
-        folder.check(requests)
-    earlier = folder.requests()[:first] if first else []
+        folder.check(specs)
+    earlier = folder.specs()[:first] if first else []
     runner = Runner(config=config)
-    with runner.resumable(folder.path, [request.config for request in requests]):
+    with runner.resumable(folder.path, [spec.config for spec in specs]):
         runner.train(
-            prepare(requests),
+            prepare(specs),
             folder.path,
-            [(folder, [*earlier, *requests])],
-            _callbacks(hydra, config, requests, first),
+            [(folder, [*earlier, *specs])],
+            _callbacks(hydra, config, specs, first),
         )
-    return [completed(request, score(RunFolder(request.path), config)) for request in requests]
+    return [completed(spec, score(RunFolder(spec.path), config)) for spec in specs]
 
 
-def _callbacks(hydra: Caller | None, config: DictConfig, requests: Sequence[Request], first: int) -> Around:
+def _callbacks(hydra: Caller | None, config: DictConfig, specs: Sequence[RunSpec], first: int) -> Around:
     """They need a composed config for each trial, which is slow, so only callbacks of the user's get one."""
     if hydra is None or not has_callbacks(config):
         return contextlib.nullcontext
-    numbers = {request.path: number for number, request in enumerate(requests, first)}
+    numbers = {spec.path: number for number, spec in enumerate(specs, first)}
     return JobCallbacks(*hydra, config, numbers, lambda path: score(RunFolder(path), config)).around
 
 
@@ -71,7 +70,7 @@ def close_other_sweep(config: DictConfig) -> None:
         return
     folder = SweepFolder(absolute(config.hydra.sweep.dir))
     if not folder.exists():
-        folder.write([RunFolder(path.parent).request() for path in sorted(folder.path.rglob("run.json"))])
+        folder.write([RunFolder(path.parent).spec() for path in sorted(folder.path.rglob("run.json"))])
     Runner().close_sweep(folder)
 
 
@@ -83,19 +82,14 @@ def score(folder: RunFolder, command: DictConfig) -> float:
     """
     record, maximizes = folder.record(), _maximizes(command.hydra.sweeper)
     metrics = record["metrics"] if record["status"] == "finished" else {}
-    is_per_byte = "val_perplexity" in metrics and _sweeps_tokenizers(command)
-    name = "val_bits_per_byte" if is_per_byte else ranking_metric(metrics)
+    is_per_byte = "val_perplexity" in metrics and sweeps(command, "dataset.tokenizer")
+    name = "val_bits_per_byte" if is_per_byte else record["ranked_by"]
     if (value := metrics.get(name)) is None:
         return -math.inf if maximizes else math.inf
-    if name != "val_accuracy":
+    if name not in record["maximized"]:
         return -value if maximizes else value
-    value -= TIE_BREAK * math.atan(metrics["val_loss"] if metrics["val_loss"] is not None else math.inf)
+    value -= TIE_BREAK * math.atan(math.inf if (loss := metrics.get("val_loss")) is None else loss)
     return value if maximizes else 1 - value
-
-
-def _sweeps_tokenizers(command: DictConfig) -> bool:
-    swept = [own.key_or_group for own in map(parsed, command.hydra.overrides.task) if own.is_sweep_override()]
-    return "dataset.tokenizer" in (*swept, *(command.hydra.sweeper.get("params") or ()))
 
 
 def _maximizes(sweeper: DictConfig) -> bool:

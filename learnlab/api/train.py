@@ -7,7 +7,7 @@ from omegaconf import DictConfig
 
 from learnlab.api.runner import Runner, arguments_from, library_call
 from learnlab.config.arguments import explained
-from learnlab.config.composition import choice, is_multirun, run_request, task_overrides
+from learnlab.config.composition import choice, is_multirun, run_spec, task_overrides
 from learnlab.config.job_settings import job_environment, run_as_job
 from learnlab.errors import Refusal
 from learnlab.runs.folder import RunFolder
@@ -52,6 +52,6 @@ def train(overrides: Sequence[str] = (), *, quiet: bool = False) -> "Run | pd.Da
 
 def train_run(config: DictConfig, quiet: bool = False) -> RunFolder:
     """Check a composed config, and then train it."""
-    work = prepare([run_request(config)])
+    work = prepare([run_spec(config)])
     run_as_job(config, lambda: Runner(quiet, config, here=True).run(work))
-    return RunFolder(work.jobs[0].request.path)
+    return RunFolder(work.jobs[0].spec.path)

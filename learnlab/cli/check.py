@@ -6,12 +6,11 @@ from omegaconf import DictConfig
 
 from learnlab.api.check import findings
 from learnlab.config.arguments import arguments_of
-from learnlab.config.composition import task_overrides
 
 
 def task(config: DictConfig) -> None:
     passed = True
-    for finding in findings(arguments_of(config).loader(), task_overrides(config.hydra)):
+    for finding in findings(arguments_of(config)):
         print(f"{'ok    ' if finding.passed else 'FAILED'}  {finding.clause}: {finding.detail}", flush=True)
         passed &= finding.passed
     if not passed:

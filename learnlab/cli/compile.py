@@ -8,10 +8,10 @@ from typing import Annotated, Any
 import pydantic
 from omegaconf import DictConfig
 
+from learnlab._system.files import absolute
 from learnlab.config.arguments import arguments_of
-from learnlab.config.composition import grid, is_multirun, plain, run_request, sweep_requests, task_overrides
+from learnlab.config.composition import grid, is_multirun, plain, run_spec, sweep_specs, task_overrides
 from learnlab.errors import Refusal, suggest
-from learnlab.files import absolute
 
 _OWN_KEYS = ("device", "devices", "output", "ladder")
 
@@ -22,8 +22,9 @@ def task(config: DictConfig) -> None:
     import jax
 
     jax.config.update("jax_platforms", "cpu")  # an optimizer's file may have imported it already
-    from learnlab import hardware
-    from learnlab.api.compile import compile_requests, rung_requests
+    from learnlab._system import hardware
+    from learnlab.api.compile import compile_specs
+    from learnlab.config.ladders import rung_specs
     from learnlab.settings import Component, construct
 
     class Settings(Component):
@@ -39,14 +40,14 @@ def task(config: DictConfig) -> None:
     job = arguments._replace(overrides=overrides, multirun=is_multirun(config))
     with hardware.compiling_for(hardware.GPUS[own.device.lower()], own.devices):
         if config.get("ladder"):
-            requests = rung_requests(config, job)
+            specs = rung_specs(config, job)
         elif is_multirun(config):
             swept = grid(arguments.loader(), overrides)
-            requests = sweep_requests(arguments.loader(), job.compose_command("train"), swept, 0)
+            specs = sweep_specs(arguments.loader(), job.compose_command("train"), swept, 0)
         else:
-            requests = [run_request(job.compose_command("train"))]
-        for folder, record in compile_requests(requests, output):
-            _print(record, folder, is_sweep=is_multirun(config) and len(requests) > 1)
+            specs = [run_spec(job.compose_command("train"))]
+        for folder, record in compile_specs(specs, output):
+            _print(record, folder, is_sweep=is_multirun(config) and len(specs) > 1)
 
 
 def _print(record: dict[str, Any], folder: Path, is_sweep: bool) -> None:

@@ -9,8 +9,8 @@ import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
+from learnlab._system.stopping import SIGNALS, exit_at_signals
 from learnlab.errors import Interrupted, Refusal, suggest
-from learnlab.stopping import SIGNALS, exit_at_signals
 
 if TYPE_CHECKING:
     from learnlab.config.arguments import Arguments
@@ -22,6 +22,7 @@ COMMANDS = {
     "predict": "Apply a trained model: run=DIR input=FILE output=FILE.csv",
     "compare": "Tune methods equally, and test their differences: optimizers=[A,B], suite=NAME, plan=FILE",
     "scale": "Measure speed-ups over AdamW as the model grows: optimizers=[A] ladder=quick",
+    "export": "Publish a finished study as a suite with stored results: run=DIR output=DIR name=NAME",
     "report": "Draw a run, a sweep, a comparison or all outputs as one page: run=DIR",
     "runs": "List the runs under a folder, and what differs among them: [DIR] [KEY=VALUE ...]",
     "compile": "Compile a job for a GPU that need not be there, and say whether it fits: device=h100",
@@ -103,7 +104,7 @@ def _run(command: str, words: list[str]) -> None:
     """Compose the command's config, and run its task. Hydra's own loop serves sweeps and --help."""
     from hydra.core.hydra_config import HydraConfig
 
-    from learnlab.cache.limit import trimming_the_cache
+    from learnlab._system.cache.limit import trimming_the_cache
     from learnlab.cli.process import set_environment
     from learnlab.config.arguments import explained, parse_arguments
     from learnlab.config.composition import is_multirun
@@ -127,10 +128,10 @@ def _run(command: str, words: list[str]) -> None:
 def _run_hydra(command: str, arguments: "Arguments") -> None:
     import hydra
 
+    from learnlab._system.files import CONF
     from learnlab.cli.process import exit_on_refusal
     from learnlab.config.arguments import explained
     from learnlab.config.hydra_private import without_mode
-    from learnlab.files import CONF
 
     def task(config: Any) -> float:
         # Refused here, before Hydra adds a line of its own to the message.

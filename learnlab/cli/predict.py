@@ -5,10 +5,10 @@ import dataclasses
 import pandas as pd
 from omegaconf import DictConfig
 
+from learnlab._system.files import absolute, write_table
 from learnlab.config.composition import plain
 from learnlab.data.reader import Reading
 from learnlab.errors import Refusal
-from learnlab.files import absolute, write_table
 from learnlab.runs.outputs import data_paths, require_no_input
 from learnlab.runs.run import load_run
 from learnlab.settings import Component, construct

@@ -5,9 +5,9 @@ from typing import Annotated
 import pydantic
 from omegaconf import DictConfig
 
+from learnlab._system.files import absolute
 from learnlab.config.composition import plain
 from learnlab.errors import Refusal
-from learnlab.files import absolute
 from learnlab.report.builder import MAX_DETAIL, write_report
 from learnlab.settings import Component, construct
 

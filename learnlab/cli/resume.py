@@ -4,11 +4,11 @@ from typing import Any
 
 from omegaconf import DictConfig
 
+from learnlab._system.files import absolute
 from learnlab.api.resume import Length, continue_folder
 from learnlab.api.runner import Runner
 from learnlab.cli import compare, scale, train
 from learnlab.config.composition import plain
-from learnlab.files import absolute
 from learnlab.settings import Component, construct
 from learnlab.studies.folder import ComparisonFolder
 from learnlab.studies.load import finished_tables

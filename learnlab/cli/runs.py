@@ -7,9 +7,9 @@ from typing import Any
 
 import pandas as pd
 
-from learnlab.config.overrides import spelled
+from learnlab._system.files import absolute
+from learnlab.config.plain import spelled
 from learnlab.errors import Refusal
-from learnlab.files import absolute
 
 HELP = """\
 Usage: learnlab runs [DIR] [FILTER ...] [sort=KEY]
@@ -27,7 +27,7 @@ def run(words: list[str]) -> None:
     if {"-h", "--help"} & set(words):
         return print(HELP)
     from learnlab.report.listing import listing
-    from learnlab.terminal.results import print_table
+    from learnlab.report.terminal.results import print_table
 
     folders, filters, sort = [], [], None
     for word in words:

@@ -6,14 +6,12 @@ from typing import NoReturn
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
+from learnlab._system.files import absolute
 from learnlab.api.runner import Runner
 from learnlab.api.sweep import close_other_sweep, score
 from learnlab.api.train import train_run
 from learnlab.config.arguments import arguments_of
-from learnlab.config.composition import hydra_config, plain, task_overrides
-from learnlab.config.defaults import resolve_defaults
-from learnlab.config.plain import Request
-from learnlab.files import absolute
+from learnlab.config.composition import Specs, hydra_config, task_overrides
 from learnlab.runs.folder import RunFolder
 from learnlab.runs.sweep import SweepFolder
 from learnlab.training.execution import prepare, require_one_version
@@ -28,13 +26,13 @@ def task(config: DictConfig) -> None:
 def trial_task(config: DictConfig) -> float:
     """Train a trial that another sweeper and launcher have started, and return its score."""
     hydra, command = HydraConfig.get(), hydra_config()
-    path, overrides = absolute(hydra.runtime.output_dir), task_overrides(hydra)
-    request = Request(
-        path, resolve_defaults(plain(config), overrides), overrides, arguments_of(command).config_dir
+    path = absolute(hydra.runtime.output_dir)
+    spec = Specs(arguments_of(command)).of(
+        DictConfig({**config, "hydra": hydra}), task_overrides(hydra), path
     )
-    work, runner = prepare([request]), Runner(config=command, here=True)
+    work, runner = prepare([spec]), Runner(config=command, here=True)
     require_one_version(work.jobs[0], absolute(hydra.sweep.dir))
-    with runner.resumable(path, [request.config]):
+    with runner.resumable(path, [spec.config]):
         runner.train(work, path)
     return score(RunFolder(path), command)
 
@@ -50,7 +48,7 @@ def conclude(folder: RunFolder | SweepFolder) -> None:
         if folder.summary().table["status"].isin(_FAILURES).all():
             _fail("every trial diverged or collapsed, so there is no best one.")
     elif (record := folder.record())["status"] in _FAILURES:
-        cause = record.get("cause", "")  # earlier releases recorded none
+        cause = record["cause"]
         when = "" if "failure" in record else f" by step {record['step']}"
         _fail(f"the run {record['status']}{when}. {cause}".rstrip())
 

@@ -15,12 +15,21 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
+from learnlab._system.files import CONF
 from learnlab.config.file_options import register_files
 from learnlab.config.hydra_private import ConfigLoaderImpl, create_config_search_path, get_args_parser
-from learnlab.config.overrides import key_of, mended, parsed, parses, unreadable, with_added_keys
+from learnlab.config.overrides import (
+    group_of,
+    key_of,
+    mended,
+    parsed,
+    parses,
+    typed_keys,
+    unreadable,
+    with_added_keys,
+)
 from learnlab.config.user_code import allow_imports_from
 from learnlab.errors import Refusal, suggest, unknown_key
-from learnlab.files import CONF
 
 Loader = ConfigLoader  # for the layers that do not import Hydra
 
@@ -37,6 +46,20 @@ class Arguments(NamedTuple):
     def config_dir(self) -> str | None:
         """The user's config folder, as a run's folder remembers it."""
         return str(self.user_conf) if self.user_conf else None
+
+    @property
+    def keys(self) -> set[str]:
+        """Those that its overrides set, and the groups that they choose from."""
+        return typed_keys(self.overrides)
+
+    @property
+    def groups(self) -> set[str]:
+        """The first parts of its `keys`."""
+        return set(map(group_of, self.overrides))
+
+    def without(self, *groups: str) -> list[str]:
+        """Its overrides, but for those of these groups or keys."""
+        return [word for word in self.overrides if group_of(word) not in groups]
 
     def for_hydra(self) -> list[str]:
         # Hydra lets --config-dir lose to a built-in option of the same name, so the two change places.

@@ -1,25 +1,27 @@
-"""From Hydra's configs and sweep overrides to plain requests."""
+"""From Hydra's configs and sweep overrides to plain specs."""
 
 import contextlib
+import functools
 import glob
 import itertools
 import math
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any, cast
 
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import OverrideType
 from hydra.types import RunMode
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import MISSING, DictConfig, OmegaConf
 
-from learnlab.config.arguments import Loader, arguments_of
-from learnlab.config.defaults import resolve_defaults
+from learnlab._system.files import absolute
+from learnlab.config.arguments import Arguments, Loader, arguments_of, compose, explained
 from learnlab.config.hydra_private import get_overrides_dirname
-from learnlab.config.overrides import parsed, split
-from learnlab.config.plain import MAX_TRIALS, Request
+from learnlab.config.overrides import key_of, parsed, parses, split
+from learnlab.config.plain import MAX_TRIALS, Config, leaves
+from learnlab.config.spec import RunSpec
 from learnlab.errors import Refusal
-from learnlab.files import absolute
 
 _PATHS = (
     *(
@@ -93,12 +95,67 @@ def task_overrides(hydra: Any) -> list[str]:
     return cast(list[str], OmegaConf.to_container(hydra.overrides.task))
 
 
-def run_request(config: DictConfig) -> Request:
+def _is_choice(loader: Loader, override: str) -> bool:
+    """Whether it chooses from a group, where others set a value."""
+    if not parses(override):
+        return False
+    read = parsed(override)
+    is_group = read.key_or_group.partition("/")[0] in _groups(loader) and "." not in read.key_or_group
+    return read.package is not None or (is_group and not isinstance(read.value(), dict))
+
+
+@functools.lru_cache(maxsize=4)
+def _groups(loader: Loader) -> set[str]:
+    return set(loader.list_groups(""))
+
+
+class Specs:
+    """Makes specs of the configs that one command composes."""
+
+    def __init__(
+        self, arguments: Arguments, in_comparison: bool = False, is_sent_to_gpu: bool = False
+    ) -> None:
+        self._arguments, self._loader = arguments, arguments.loader()
+        self._context = in_comparison, is_sent_to_gpu
+        self._compose_once = functools.cache(self._compose)  # composing takes a tenth of a second
+
+    def of(self, config: DictConfig, overrides: Sequence[str], path: Path = Path()) -> RunSpec:
+        """`config` was composed from `overrides`."""
+        # It imports JAX, which must wait until hydra.job.env_set has been applied.
+        from learnlab.config.defaults import resolve_defaults
+
+        changed = []
+        if not all(_is_choice(self._loader, word) for word in overrides):
+            defaults = dict(leaves(self.defaults(overrides, config.hydra.job.config_name)))
+            changed = [key for key, own in leaves(_written(config)) if own != defaults.get(key, MISSING)]
+        resolved = resolve_defaults(plain(config), changed, config.hydra.runtime.choices, *self._context)
+        return RunSpec(path, resolved, list(overrides), self._arguments.config_dir, changed)
+
+    def composed(self, overrides: Sequence[str]) -> RunSpec:
+        """The spec of `learnlab train` with these overrides."""
+        with explained("train", self._arguments._replace(overrides=list(overrides), config_name=None)):
+            return self.of(self._compose_once("train", *overrides), overrides)
+
+    def defaults(self, overrides: Sequence[str], name: str = "train") -> Config:
+        """The config that their choices of options give, before any value is set."""
+        choices = [word for word in overrides if _is_choice(self._loader, word)]
+        with explained("train", self._arguments._replace(overrides=choices, config_name=None)):
+            return _written(self._compose_once(name, *choices))
+
+    def _compose(self, name: str, *overrides: str) -> DictConfig:
+        return compose(self._loader, name, overrides)
+
+
+def _written(config: DictConfig) -> Config:
+    """The task's own keys, with their values as they are written."""
+    own = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
+    return cast(Config, OmegaConf.to_container(own))
+
+
+def run_spec(config: DictConfig) -> RunSpec:
     HydraConfig.instance().set_config(config)  # for ${hydra:...} in the user's values
-    path = absolute(config.hydra.run.dir)
-    overrides = task_overrides(config.hydra)
-    return Request(
-        path, resolve_defaults(plain(config), overrides), overrides, arguments_of(config).config_dir
+    return Specs(arguments_of(config)).of(
+        config, task_overrides(config.hydra), absolute(config.hydra.run.dir)
     )
 
 
@@ -127,20 +184,18 @@ def grid(loader: Loader, arguments: Sequence[str]) -> list[list[str]]:
     return [list(job) for job in itertools.product(*axes.values())]
 
 
-def sweep_requests(
+def sweep_specs(
     loader: Loader, master: DictConfig, jobs: Sequence[Sequence[str]], first: int
-) -> list[Request]:
+) -> list[RunSpec]:
     """Composing takes a tenth of a second, so do it once for each choice of options, and patch the values."""
-    groups = {group.partition("@")[0] for group in master.hydra.runtime.choices} | set(loader.list_groups(""))
 
     def is_value(text: str) -> bool:
-        override = parsed(text)
-        is_plain = override.type != OverrideType.DEL and override.package is None
-        return is_plain and override.key_or_group not in groups and not isinstance(override.value(), dict)
+        is_plain = parsed(text).type != OverrideType.DEL and not isinstance(parsed(text).value(), dict)
+        return is_plain and not _is_choice(loader, text)
 
-    root, config_dir = absolute(master.hydra.sweep.dir), arguments_of(master).config_dir
+    root, made = absolute(master.hydra.sweep.dir), Specs(arguments_of(master), False, requests_gpu(master))
     composed: dict[tuple[str, ...], tuple[DictConfig, bool]] = {}
-    requests = []
+    specs = []
     for number, job in enumerate(jobs, first):
         values = [parsed(text) for text in job if is_value(text)]
         # A deletion or a merged dictionary may undo a value that stands before it: no patching then.
@@ -148,11 +203,7 @@ def sweep_requests(
         shape = tuple(split(text)[0] if is_value(text) and not ordered else text for text in job)
         if shape not in composed:
             config = loader.load_sweep_config(master, list(job))
-            composed[shape] = (
-                config,
-                "${hydra:"
-                in OmegaConf.to_yaml(OmegaConf.masked_copy(config, [str(k) for k in config if k != "hydra"])),
-            )
+            composed[shape] = config, "${hydra:" in str(_written(config))
         config, reads_hydra = composed[shape]
         OmegaConf.set_readonly(config.hydra, False)  # HydraConfig.set_config locks it
         for override in [] if ordered else values:
@@ -164,7 +215,20 @@ def sweep_requests(
         )
         if reads_hydra or any("${hydra:" in text for text in job):
             HydraConfig.instance().set_config(config)
-        path = absolute(root / str(config.hydra.sweep.subdir))
-        resolved = resolve_defaults(plain(config), job, is_sent_to_gpu=requests_gpu(master))
-        requests.append(Request(path, resolved, list(job), config_dir))
-    return requests
+        specs.append(made.of(config, job, absolute(root / str(config.hydra.sweep.subdir))))
+    return specs
+
+
+def sweeps(config: DictConfig, key: str) -> bool:
+    """Whether a command gives this key several values."""
+    swept = [own.key_or_group for own in map(parsed, config.hydra.overrides.task) if own.is_sweep_override()]
+    return key in (*swept, *(config.hydra.sweeper.get("params") or ()))
+
+
+def launcher_overrides(config: DictConfig) -> list[str]:
+    return [word for word in config.hydra.overrides.hydra if "launcher" in split(word)[0]]
+
+
+def is_typed(config: DictConfig, key: str) -> bool:
+    """Whether the command line has this key of its own, or of Hydra's."""
+    return key in map(key_of, (*config.hydra.overrides.task, *config.hydra.overrides.hydra))

@@ -1,116 +1,140 @@
-"""Resolves the defaults of a run on a user's file that depend on what else its command chose.
+"""Settles what one option of a command implies for another's keys, and each `auto` that depends on that.
 
-The stored config holds the result, so that a run is known by its config alone.
+The stored config holds the result, so that a run is known by its config alone. No rule asks what was typed,
+only what differs from its default, so typing a default changes nothing.
 """
 
 import contextlib
-import copy
-import functools
 import zipfile
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping
 
 import yaml
 
-from learnlab.config.overrides import typed_keys
-from learnlab.config.plain import CONFIG_FORMAT, LENGTH_KEYS, Config, YamlLoader
+from learnlab._system import hardware
+from learnlab._system.files import CONF
+from learnlab.config.plain import CONFIG_FORMAT, Config, foreign_targets
+from learnlab.config.user_code import code_checksums
+from learnlab.data.dataset import Dataset
+from learnlab.data.tokens.windows import Windows
 from learnlab.errors import Refusal
-from learnlab.files import CONF
+from learnlab.interfaces import Optimizer
+from learnlab.models import pretrained
+from learnlab.optimizers.first_order.by_name import factories, usual_rate
+from learnlab.options import YamlLoader, options, with_option_names
+from learnlab.settings import Component, keys_of, locate
 
-RESOLVED_KEYS = (
-    "model.linear_start",
-    "train.limit_lr",
-)  # their `auto` becomes true, which no file in conf/ has
-
-_MLP = "learnlab.models.mlp.Mlp"
-_CSV = "learnlab.data.files.tabular.Csv"
-_NPZ = "learnlab.data.files.npz.Npz"
-_ACC_SGD = "learnlab.optimizers.accelerated.acc_sgd.AccSgd"
-_CHOICES = {"model", "optimizer", "regularizer", "loss", "experiment"}
-_OF_STORED_RUNS = {"dataset.rules", "train.roles"}  # see learnlab.runs.migrate
-_INSTEAD_OF_AUTO = {"epochs": 30, "keep": "last"}  # under `train`
+# Their `auto` becomes a value that no option has.
+RESOLVED_KEYS = ("model.linear_start", "train.limit_lr", "train.parameterization")
+_OF_STORED_RUNS = {"dataset.rules", "train.roles"}  # see learnlab.runs.migrations
 
 
 def resolve_defaults(
-    config: Config, overrides: Sequence[str], in_comparison: bool = False, is_sent_to_gpu: bool = False
+    config: Config,
+    changed: Collection[str],
+    choices: Mapping[str, str | None],
+    in_comparison: bool = False,
+    is_sent_to_gpu: bool = False,
 ) -> Config:
     """Return the config that is trained and stored.
 
-    In a comparison every method gets the plain model and 30 epochs, and is scored at the end.
-    `is_sent_to_gpu` says that a launcher will run it on a GPU, whatever this machine has.
+    `changed` has the keys that differ from their defaults, under the `choices` of each group's option. In a
+    comparison every method gets the plain model and 30 epochs, and is scored at the end. `is_sent_to_gpu`
+    says that a launcher will run it on a GPU, whatever this machine has.
     """
-    # It imports JAX, which must wait until hydra.job.env_set has been applied.
-    from learnlab.config.presets import automatic_precision, drop_preset_leftovers, resolve_options
-
-    config, typed = {key: copy.copy(node) for key, node in config.items()}, typed_keys(overrides)
-    for key in typed & _OF_STORED_RUNS:
+    for key in _OF_STORED_RUNS.intersection(changed):
         raise Refusal(f"{key} belongs to runs that an earlier release stored. Leave it out.")
-    config["format"] = CONFIG_FORMAT
-    resolve_options(config, overrides)
+    config = with_option_names(config) | {"format": CONFIG_FORMAT}
+    _resolve_parts(config, changed)
     if not in_comparison:  # a comparison does the same with overrides, which its commands show
-        drop_preset_leftovers(config, overrides)
-    model, train = _node(config, "model"), _node(config, "train")
+        _drop_preset_leftovers(config, changed, choices)
+    dataset, model, optimizer, train = (
+        _node(config, key) for key in ("dataset", "model", "optimizer", "train")
+    )
     if train.get("precision") == "auto":
-        train["precision"] = automatic_precision(config, is_sent_to_gpu)
-    if "train.tokens" in typed and "train.steps" not in typed and train.get("tokens"):
+        is_language_model = _is_a(config, "dataset", Windows) or model.get("_target_") == "llama"
+        has_bfloat16 = is_language_model and (is_sent_to_gpu or hardware.has_bfloat16())
+        train["precision"] = "bfloat16" if has_bfloat16 else "float32"
+    if "train.tokens" in changed and "train.steps" not in changed and train.get("tokens"):
         train["steps"] = None  # a preset's
-    if _holds_a_sparse_matrix(config) and "dataset.normalize" not in typed:
-        config["dataset"]["normalize"] = "none"  # as for a LIBSVM file: centring would touch every feature
-    if _node(config, "dataset").get("positive") is not None and (f1 := _node(_node(config, "monitor"), "f1")):
-        config["monitor"]["f1"] = f1 | {"of": "positive"}
-    if in_comparison:
-        _drop_auto(train, {"train.epochs", "train.keep"} - typed)
+    if dataset.get("_target_") == "npz" and dataset.get("normalize") == "auto":
+        # As for a LIBSVM file: centring a sparse matrix would touch every feature.
+        dataset["normalize"] = "none" if _holds_a_sparse_matrix(str(dataset["path"])) else "standard"
+    if dataset.get("positive") is not None and (f1 := _node(_node(config, "monitor"), "f1")):
+        f1["of"] = "positive"
     # Unless it is on, the key goes: a user's model may have taken mlp.yaml's keys without knowing this one.
     if model.get("linear_start") == "auto":
         del model["linear_start"]
-        if not in_comparison and _is_first_command(config, typed):
-            model["linear_start"] = True
-    has_length = bool(typed.intersection(LENGTH_KEYS))
-    if has_length and not model.get("linear_start"):
-        _drop_auto(train, {"train.keep"} - typed)
+        parts = [_node(config, group).get("_target_") for group in ("dataset", "model", "optimizer", "loss")]
+        is_usual = parts == ["csv", "mlp", "acc_sgd", "auto"] and not config.get("regularizer")
+        model |= (
+            {"linear_start": True} if is_usual and not in_comparison and not choices.get("experiment") else {}
+        )
+    has_length = any(f"train.{key}" in changed for key in ("epochs", "steps", "tokens"))
+    if train.get("keep") == "auto" and (in_comparison or (has_length and not model.get("linear_start"))):
+        train["keep"] = "last"
+    if train.get("epochs") == "auto" and in_comparison:
+        train["epochs"] = 30
+    if train.get("parameterization") == "auto":  # a ladder makes it mup
+        train["parameterization"] = "standard"
     if train.get("limit_lr") == "auto":
-        rate = _class(config, "optimizer"), str(_node(config, "optimizer").get("lr"))
-        is_standard = train.get("parameterization") != "mup"
-        train["limit_lr"] = is_standard and "optimizer.lr" not in typed and rate in _default_rates()
+        usual = options("optimizer").get(choices.get("optimizer") or "", {})
+        is_usual = "lr" in usual and optimizer.get("lr") == usual["lr"] and not foreign_targets(optimizer)
+        train["limit_lr"] = is_usual and train.get("parameterization") != "mup"
     return config
 
 
-def _holds_a_sparse_matrix(config: Config) -> bool:
-    if _class(config, "dataset") != _NPZ:
-        return False
-    with (
-        contextlib.suppress(OSError, ValueError, zipfile.BadZipFile),
-        zipfile.ZipFile(str(config["dataset"]["path"])) as file,
-    ):
+def _resolve_parts(config: Config, changed: Collection[str]) -> None:
+    """Fill in the keys that pretrained weights, a user's class or an optax method determine."""
+    dataset, model, optimizer = (_node(config, group) for group in ("dataset", "model", "optimizer"))
+    if model.get("_target_") in ("transformer", "llama") and isinstance(model.get("pretrained"), str):
+        settings = pretrained.settings_for(model["pretrained"], model["_target_"])
+        model |= {name: own for name, own in settings.items() if f"model.{name}" not in changed}
+    code_checksums({"dataset": dataset, "optimizer": optimizer})  # notes their versions, before any import
+    if foreign_targets(dataset) and _is_a(config, "dataset", Dataset):
+        dataset |= {"infer_next_token": True, "find_copies": True} | dataset
+    if foreign_targets(
+        optimizer
+    ):  # it may build on a built-in's YAML, whose options it need not have while off
+        _drop_unknown(
+            config, "optimizer", [k for k, own in optimizer.items() if own is False or own is None], changed
+        )
+    if optimizer.get("_target_") == "optax" and optimizer.get("lr") == "auto":
+        optimizer |= {"lr": usual_rate(name)} if (name := str(optimizer.get("name"))) in factories() else {}
+
+
+def _drop_preset_leftovers(
+    config: Config, changed: Collection[str], choices: Mapping[str, str | None]
+) -> None:
+    """A built-in preset sets keys for its own optimizer and schedule, which the user's choices may lack."""
+    if not (path := CONF / f"experiment/{choices.get('experiment')}.yaml").is_file():
+        return
+    preset = yaml.load(path.read_text(encoding="utf-8"), YamlLoader)
+    for group in preset.keys() & {"optimizer", "schedule"}:
+        _drop_unknown(config, group, preset[group], changed)
+    is_presets = {"override /schedule": choices.get("schedule")} in preset.get("defaults", ())
+    is_presets &= not any(key.startswith("schedule.") for key in changed)
+    has_optimizer = _is_a(config, "optimizer", Optimizer)
+    if is_presets and has_optimizer and not locate(Optimizer, config["optimizer"], "optimizer").scheduled:
+        config["schedule"] = {"_target_": "constant"}
+
+
+def _drop_unknown(config: Config, group: str, names: Collection[str], changed: Collection[str]) -> None:
+    """Drop those of these keys that the group's class lacks, unless they were set."""
+    if _is_a(config, group, Component):
+        for name in set(names) - keys_of(locate(Component, config[group], group)):
+            if f"{group}.{name}" not in changed:
+                config[group].pop(name, None)
+
+
+def _holds_a_sparse_matrix(path: str) -> bool:
+    with contextlib.suppress(OSError, ValueError, zipfile.BadZipFile), zipfile.ZipFile(path) as file:
         return {"format.npy", "shape.npy", "data.npy"} <= set(file.namelist())
     return False
-
-
-def _is_first_command(config: Config, typed: set[str]) -> bool:
-    """Whether it trains on a table with every part left to its default."""
-    classes = [_class(config, group) for group in ("dataset", "model", "optimizer")]
-    has_defaults = classes == [_CSV, _MLP, _ACC_SGD] and not config.get("regularizer")
-    return has_defaults and not typed & _CHOICES
-
-
-def _drop_auto(train: Config, keys: Collection[str]) -> None:
-    for name in (key.removeprefix("train.") for key in keys):
-        if train.get(name) == "auto":
-            train[name] = _INSTEAD_OF_AUTO[name]
 
 
 def _node(config: Config, group: str) -> Config:
     return node if isinstance(node := config.get(group), dict) else {}
 
 
-def _class(config: Config, group: str) -> str:
-    return str(_node(config, group).get("_target_"))
-
-
-@functools.cache
-def _default_rates() -> set[tuple[str, str]]:
-    """Each built-in optimizer's class, with the `lr` in its YAML file."""
-    options = (
-        yaml.load(path.read_text(encoding="utf-8"), YamlLoader) for path in CONF.glob("optimizer/*.yaml")
-    )
-    nodes = (option.get("optimizer", option) for option in options)
-    return {(node["_target_"], str(node["lr"])) for node in nodes if "lr" in node}
+def _is_a(config: Config, group: str, kind: type) -> bool:
+    return "_target_" in _node(config, group) and issubclass(locate(Component, config[group], group), kind)

@@ -6,8 +6,8 @@ from pathlib import PurePosixPath
 
 from hydra.core.config_store import ConfigStore
 
+from learnlab._system.files import absolute
 from learnlab.config.overrides import parsed, parses, split
-from learnlab.files import absolute
 
 _FILE = re.compile(r"(.+\.py)(?::(\w+))?", re.DOTALL)
 

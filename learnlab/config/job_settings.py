@@ -15,7 +15,7 @@ from omegaconf.errors import OmegaConfBaseException
 from learnlab.config.arguments import arguments_of
 from learnlab.config.composition import choice, restoring_hydra_config
 from learnlab.config.hydra_private import Callbacks
-from learnlab.config.plain import Request
+from learnlab.config.spec import RunSpec
 from learnlab.errors import Refusal
 
 LOCAL_LAUNCHERS = ("batch", "basic")
@@ -76,11 +76,11 @@ def has_callbacks(config: DictConfig) -> bool:
     return bool(set(config.hydra.callbacks) - {"learnlab"})
 
 
-def completed(request: Request, score: float) -> JobReturn:
+def completed(spec: RunSpec, score: float) -> JobReturn:
     """What a launcher tells a sweeper of one trial."""
     return JobReturn(
-        overrides=request.overrides,
-        working_dir=str(request.path),
+        overrides=spec.overrides,
+        working_dir=str(spec.path),
         status=JobStatus.COMPLETED,
         _return_value=score,
     )
@@ -101,12 +101,12 @@ class JobCallbacks:
         self._numbers, self._score, self._calling = numbers, score, threading.Lock()
 
     @contextlib.contextmanager
-    def around(self, requests: Sequence[Request]) -> Iterator[None]:
+    def around(self, specs: Sequence[RunSpec]) -> Iterator[None]:
         """Enclose the training of these runs."""
         callbacks, configs, failure = self._context.callbacks, [], None
         with self._calling:
-            for request in requests:
-                configs.append(config := self._job_config(request))
+            for spec in specs:
+                configs.append(config := self._job_config(spec))
                 with _as_hydras_config(config):
                     callbacks.on_job_start(config=config, task_function=self._task)
         try:
@@ -116,26 +116,26 @@ class JobCallbacks:
             raise
         finally:
             with self._calling:
-                for request, config in zip(requests, configs, strict=True):
+                for spec, config in zip(specs, configs, strict=True):
                     with _as_hydras_config(config):
-                        callbacks.on_job_end(config=config, job_return=self._result(request, config, failure))
+                        callbacks.on_job_end(config=config, job_return=self._result(spec, config, failure))
 
-    def _job_config(self, request: Request) -> DictConfig:
-        config = self._context.config_loader.load_sweep_config(self._config, request.overrides)
+    def _job_config(self, spec: RunSpec) -> DictConfig:
+        config = self._context.config_loader.load_sweep_config(self._config, list(spec.overrides))
         with flag_override(config.hydra, ["readonly", "struct"], False):
-            config.hydra.job.num = number = self._numbers[request.path]
-            config.hydra.job.id, config.hydra.runtime.output_dir = str(number), str(request.path)
+            config.hydra.job.num = number = self._numbers[spec.path]
+            config.hydra.job.id, config.hydra.runtime.output_dir = str(number), str(spec.path)
         return config
 
-    def _result(self, request: Request, config: DictConfig, failure: Exception | None) -> JobReturn:
+    def _result(self, spec: RunSpec, config: DictConfig, failure: Exception | None) -> JobReturn:
         return JobReturn(
-            overrides=request.overrides,
+            overrides=spec.overrides,
             cfg=OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"]),
             hydra_cfg=OmegaConf.masked_copy(config, "hydra"),
             working_dir=str(Path.cwd()),
             task_name=config.hydra.job.name,
             status=JobStatus.FAILED if failure else JobStatus.COMPLETED,
-            _return_value=failure or self._score(request.path),
+            _return_value=failure or self._score(spec.path),
         )
 
 

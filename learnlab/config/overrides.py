@@ -1,18 +1,15 @@
 """Reads and writes overrides, such as `optimizer.lr=0.1`, in Hydra's grammar."""
 
 import functools
-import json
 import os
-import re
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override, Quote, QuotedString
 from hydra.errors import HydraException
 
+from learnlab._system.files import without_interpolation
 from learnlab.errors import Refusal
-from learnlab.files import without_interpolation
 
 # Their values are the user's own columns and classes, in any script.
 _NAMING_KEYS = {
@@ -72,16 +69,6 @@ def parses(override: str) -> bool:
     except HydraException:
         return False
     return True
-
-
-def spelled(value: Any) -> str:
-    """A value in Hydra's grammar."""
-    if isinstance(value, list):
-        return f"[{','.join(map(spelled, value))}]"
-    if not isinstance(value, str):
-        return json.dumps(value)
-    is_bare = re.fullmatch(r"(?!(null|true|false|inf|nan)$)[a-z_/][\w/.-]*", value, re.ASCII | re.IGNORECASE)
-    return value if is_bare else QuotedString(value, Quote.double).with_quotes()
 
 
 def mended(override: str) -> str:

@@ -1,37 +1,26 @@
 """A resolved config as plain dictionaries, and whether two of them describe the same run."""
 
-import copy
 import json
+import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import yaml
+from hydra.core.override_parser.types import Quote, QuotedString
 
-from learnlab.files import is_file_target, without_interpolation
+from learnlab._system.files import is_file_target, without_interpolation
 
 Config = dict[str, Any]
-YamlLoader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 YamlDumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
 
 LENGTH_KEYS = ("train.epochs", "train.steps", "train.tokens")
 MAX_TRIALS = 20_000
 CONFIG_FORMAT = 4  # a resolved config has it as its key `format`
 
-_COMPONENT_PACKAGES = "data loggers losses models monitors optimizers problems regularizers schedules solvers"
-
 # These decide where and when the work is done, and change a result by rounding at most.
 _LOGISTICS = {"train.checkpoint_every", "train.width", "train.shard", "train.per_job", "train.deterministic"}
 _LOGISTICS |= {"train.debug", "dataset.source", "dataset.max_gb", "dataset.max_index"}
-
-
-class Request(NamedTuple):
-    """A run that has been asked for."""
-
-    path: Path
-    config: Config
-    overrides: list[str]
-    config_dir: str | None = None  # the user's folder of options and code
 
 
 def leaves(node: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -44,10 +33,8 @@ def leaves(node: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
 
 
 def foreign_targets(config: Config) -> list[str]:
-    """The classes that a config names outside learnlab's component packages."""
-    own = tuple(f"learnlab.{package}." for package in _COMPONENT_PACKAGES.split())
-    targets = [str(value) for key, value in leaves(config) if key.endswith("_target_")]
-    return [target for target in targets if is_file_target(target) or not target.startswith(own)]
+    """The files and classes that a config names, which are not learnlab's options."""
+    return [str(value) for key, value in leaves(config) if key.endswith("_target_") and "." in str(value)]
 
 
 def length_of(config: Config) -> str:
@@ -108,12 +95,21 @@ def literal(node: Any) -> Any:
 
 
 def with_values(config: Config, values: Mapping[str, Any]) -> Config:
-    """A copy, with values for some dotted keys."""
-    config = copy.deepcopy(config)
+    """With values for some dotted keys. It shares the groups that these leave as they are."""
+    config = dict(config)
     for key, value in values.items():
-        *groups, name = key.split(".")
-        node = config
-        for group in groups:
-            node = node.setdefault(group, {})
-        node[name] = value
+        name, _, rest = key.partition(".")
+        config[name] = with_values(config.get(name) or {}, {rest: value}) if rest else value
     return config
+
+
+def spelled(value: Any) -> str:
+    """A value in Hydra's grammar."""
+    if isinstance(value, list):
+        return f"[{','.join(map(spelled, value))}]"
+    if isinstance(value, dict):
+        return f"{{{','.join(f'{key}:{spelled(own)}' for key, own in value.items())}}}"
+    if not isinstance(value, str):
+        return json.dumps(value)
+    is_bare = re.fullmatch(r"(?!(null|true|false|inf|nan)$)[a-z_/][\w/.-]*", value, re.ASCII | re.IGNORECASE)
+    return value if is_bare else QuotedString(value, Quote.double).with_quotes()

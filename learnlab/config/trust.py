@@ -5,10 +5,10 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+from learnlab._system.files import is_file_target
 from learnlab.config.plain import Config, foreign_targets
 from learnlab.config.user_code import added_paths, allow_imports_from, forget_edited_modules
 from learnlab.errors import Refusal
-from learnlab.files import is_file_target
 
 
 def require_trust(config: Config, folder: Path, trust: bool, config_dir: str | None = None) -> None:

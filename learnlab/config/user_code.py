@@ -4,20 +4,18 @@ The checksums must describe the code that really runs. So a module that was edit
 it is imported again by the next command, and an edit during a command is refused.
 """
 
-import hashlib
 import importlib
-import inspect
 import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import psutil
 
+from learnlab._system.files import is_file_target, split_file_target
 from learnlab.config import opened_files
 from learnlab.config.plain import Config, foreign_targets
 from learnlab.config.sources import Source, reached_sources, read_source, source_path
 from learnlab.errors import Refusal
-from learnlab.files import is_file_target, split_file_target
 
 OPENED_BY = ", opened by "  # in the name of a data file among code checksums
 
@@ -47,11 +45,7 @@ def with_opened_files(checksums: Mapping[str, str]) -> dict[str, str]:
 
 def changed_code(stored: Mapping[str, str], config: Config) -> str | None:
     """Name the files that `config` reaches and that differ from the `stored` checksums. None if none does."""
-    if first_format := [target for target in foreign_targets(config) if target in stored]:
-        code_checksums(config)  # which drops any module that is out of date
-        changed = [_file_name(target) for target in first_format if stored[target] != _text_checksum(target)]
-    else:
-        changed = [name for name, checksum in code_checksums(config).items() if stored.get(name) != checksum]
+    changed = [name for name, checksum in code_checksums(config).items() if stored.get(name) != checksum]
     folders = {source.name: source.path.parent for source in _sources(config)}
     for (name, _, opener), checksum in ((key.rpartition(OPENED_BY), own) for key, own in stored.items()):
         if name and opener in folders and opened_files.checksum(folders[opener] / name) != checksum:
@@ -181,20 +175,6 @@ def _live_version(target: str) -> tuple[str, set[str]]:
                 cache.cache_clear()
         _compiled_live[target] = _live[target][0]
     return _live[target]
-
-
-def _text_checksum(target: str) -> str:
-    """What version 0.1 recorded for a class: the SHA-256 of its own module's text."""
-    try:
-        text = inspect.getsource(importlib.import_module(target.rpartition(".")[0]))
-    except (ImportError, OSError, TypeError):
-        return "no source file"
-    return hashlib.sha256(text.encode()).hexdigest()
-
-
-def _file_name(target: str) -> str:
-    path = source_path(target.rpartition(".")[0])
-    return path.name if path else target
 
 
 def _package(module: str) -> str:

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from learnlab.cache import entries
-from learnlab.cache.limit import limit_bytes, trim
+from learnlab._system.cache import entries
+from learnlab._system.cache.limit import limit_bytes, trim
+from learnlab._system.files import cache_folder
 from learnlab.data.dataset import Split, Stored
-from learnlab.files import cache_folder
 
 log = logging.getLogger(__name__)
 

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from learnlab.files import cache_folder
+from learnlab._system.files import cache_folder
 
 _SYSTEM_NAMES = ("__MACOSX", "Thumbs.db", "desktop.ini")
 # One of these is in a run's, a sweep's, a comparison's or a report's folder from the moment that it is made.

@@ -10,8 +10,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, Literal
 
+from learnlab._system.memory import require_host_memory
 from learnlab.errors import Refusal
-from learnlab.memory import require_host_memory
 from learnlab.settings import Auto, Component, Count, Positive
 
 Separator = Literal["auto", "comma", "semicolon", "tab", "pipe", "space"]

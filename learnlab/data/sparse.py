@@ -14,9 +14,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from learnlab._system.memory import require_host_memory
 from learnlab.data.records import Records
 from learnlab.errors import Refusal
-from learnlab.memory import require_host_memory
 from learnlab.settings import Auto
 
 Sparsity = bool | Auto  # dataset.sparse

@@ -5,9 +5,9 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from learnlab.contracts.types import NO_CLASS, has_target
 from learnlab.data.records import Records
 from learnlab.errors import Refusal, suggest
+from learnlab.interfaces.types import NO_CLASS, has_target
 
 Task = Literal["binary", "multiclass", "regression"]
 

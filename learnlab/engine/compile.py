@@ -14,8 +14,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from learnlab import hardware, memory
-from learnlab.contracts.optimizer import HostOptimizer
+from learnlab._system import hardware, memory
 from learnlab.engine import device
 from learnlab.engine.host import hosted_step
 from learnlab.engine.monitors import MonitorFunctions
@@ -23,7 +22,8 @@ from learnlab.engine.profile import profile
 from learnlab.engine.sharding import ONE_DEVICE, Placement, place
 from learnlab.engine.step import Carry, StepFunctions, Tally, TrainState
 from learnlab.engine.trial import Signature
-from learnlab.interfaces import Labelled, Optimizer
+from learnlab.interfaces import Optimizer
+from learnlab.interfaces.optimizer import HostOptimizer
 
 CHUNK_SECONDS = 0.25  # how long progress, checkpoints and signals may wait
 KEPT_PROGRAMS = 32
@@ -115,11 +115,11 @@ class Program:
             if parts.watch and parts.watch.filling("measure"):
                 own = watching.sample_shape(parts.watch), costs.arguments[-1]
                 add(watching.observe, self.state, *_shapes(own, placement.by_trial, width), to_host=True)
-            if parts.watch and parts.watch.filling("score") and isinstance(parts.problem, Labelled):
+            if parts.watch and parts.watch.filling("score"):
                 if signature.example:
                     add(watching.block_scores, model, block, to_host=True)
                 else:
-                    for split in sorted(parts.problem.sizes.keys() - {"train"}):
+                    for split in sorted(set(parts.problem.splits) - {"train"}):
                         add(getattr(watching, f"{split}_scores"), self.state, to_host=True)
         self.compiled = {name: future.result() for name, future in pending.items()}
         memory.require_memory(self.step_bytes, "A training step needs", STEP_REMEDY)

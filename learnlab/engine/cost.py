@@ -13,8 +13,8 @@ import jax.numpy as jnp
 from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Var, jaxpr_as_fun, jaxprs_in_params
 from jax.interpreters.partial_eval import dce_jaxpr
 
-from learnlab.contracts.passes import PASSES_PER_GRADIENT, mark
 from learnlab.interfaces import Scalar
+from learnlab.interfaces.passes import PASSES_PER_GRADIENT, mark
 
 T = TypeVar("T")
 Counted = tuple[list[Any], Scalar]  # some results, and the forward passes of one example that they cost

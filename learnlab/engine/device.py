@@ -12,10 +12,10 @@ from typing import Any
 import jax
 from jax.experimental.compilation_cache.compilation_cache import reset_cache
 
-from learnlab import hardware
-from learnlab.cache import entries
+from learnlab._system import hardware
+from learnlab._system.cache import entries
+from learnlab._system.files import cache_folder
 from learnlab.errors import Refusal
-from learnlab.files import cache_folder
 from learnlab.interfaces import Precision
 
 _for_good = contextlib.ExitStack()

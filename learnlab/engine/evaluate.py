@@ -15,6 +15,7 @@ from learnlab.engine.sharding import Named, Placement, on_host, place
 from learnlab.engine.step import TrainState
 from learnlab.engine.trial import Trial
 from learnlab.interfaces import Metrics, Problem, Ratio
+from learnlab.interfaces.metric import LOSS
 
 FIRST_COLUMNS = ("train_loss", "val_loss", "val_accuracy", "objective", "gap")
 _LOSSES = ("train_loss", "val_loss", "test_loss", "objective", "gap")
@@ -151,7 +152,7 @@ class Best(NamedTuple):
     """Every array has a leading trial axis."""
 
     state: Named
-    loss: np.ndarray
+    loss: np.ndarray  # the watched metric, negated if higher is better
     step: np.ndarray
     start: np.ndarray  # the training loss before any step
 
@@ -162,16 +163,24 @@ class Best(NamedTuple):
 
 def improved(
     best: Best | None,
-    trial: Trial,
+    trials: Sequence[Trial],
     metrics: Sequence[dict[str, float]],
     step: int,
     state: Callable[[], Named],
 ) -> Best:
     """After an evaluation. Of equal losses the earlier stays, and `state` is called only if it is needed."""
-    losses, fits = (np.array([found[name] for found in metrics]) for name in ("val_loss", "train_loss"))
+    trial, rows = (
+        trials[0],
+        [reported(own, found) | found for own, found in zip(trials, metrics, strict=True)],
+    )
+    losses = -trial.watched.sign * np.array([row[trial.watched.column()] for row in rows])
+    losses, fits = (
+        np.where(np.isnan(losses), np.inf, losses),
+        np.array([row.get("train_loss", 0) for row in rows]),
+    )
     if best is None:
         return Best(state(), losses, np.full(len(losses), step), fits)
-    if trial.guards_start:
+    if trial.guards_start and trial.watched == LOSS:
         losses += trial.problem.validation_margin(np.maximum(best.start - fits, 0), losses)
     if not (gains := losses < best.loss).any():
         return best

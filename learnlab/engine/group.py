@@ -11,7 +11,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from learnlab.contracts.optimizer import HostOptimizer
 from learnlab.engine import device, multihost
 from learnlab.engine.compile import CHUNK_SECONDS, chunk_length, program
 from learnlab.engine.evaluate import (
@@ -31,7 +30,7 @@ from learnlab.engine.monitors import MonitorRunner
 from learnlab.engine.sharding import ONE_DEVICE, Named, Placement, named, on_host, place
 from learnlab.engine.step import HOST_PREFIX, StepFunctions, Tally, restored_state, state_arrays
 from learnlab.engine.trial import Trial
-from learnlab.interfaces import Streamed
+from learnlab.interfaces.optimizer import HostOptimizer
 
 # Threads that want the same program wait for one compilation. Those that want others seldom wait.
 _compiling = [threading.Lock() for _ in range(64)]
@@ -53,7 +52,7 @@ class TrialGroup:
         self.trials, self._arrays, self._placement = trials, list(arrays), placement
         self._lead = lead = trials[0]
         self._period = lead.period
-        feed = StreamLoader(trials, lead.problem, placement) if isinstance(lead.problem, Streamed) else None
+        feed = StreamLoader(trials, streamed, placement) if (streamed := lead.problem.streamed) else None
         self._batches = feed or BatchSampler(trials)
         self._accounts = Accounts(len(trials), lead.problem)
         self._affordable = 1  # the steps that fit in a chunk's time
@@ -174,16 +173,16 @@ class TrialGroup:
         self._tell("evaluate")
         with self._timing("eval"):
             found = self._evaluator.measure(self._state)
-            if self._lead.keeps_best:
-                metrics = [measured for measured, _ in found]
-                self._kept = improved(
-                    self._best, self._lead, metrics, self.step, lambda: state_arrays(self._state)
-                )
-                if self.step % self._lead.eval_every == 0:
-                    self._best = self._kept
+        metrics = [measured for measured, _ in found]
         if self._monitors:
             with self._timing("monitor"):
-                _add([metrics for metrics, _ in found], self._monitors.measure(self._state, self._steps()))
+                _add(metrics, self._monitors.measure(self._state, self._steps()))
+        if self._lead.keeps_best:
+            with self._timing("eval"):
+                state = functools.partial(state_arrays, self._state)
+                self._kept = improved(self._best, self.trials, metrics, self.step, state)
+            if self.step % self._lead.eval_every == 0:
+                self._best = self._kept
         return [
             measurement(trial, self.position(slot), *found[slot]) for slot, trial in enumerate(self.trials)
         ]

@@ -5,12 +5,12 @@ from collections.abc import Callable, Sequence
 import jax
 import numpy as np
 
-from learnlab.contracts.optimizer import HostOptimizer, HostSteps
 from learnlab.engine import device
 from learnlab.engine.sharding import ONE_DEVICE, Placement
 from learnlab.engine.step import Carry, Tally, TrainState
 from learnlab.engine.trial import Trial
 from learnlab.interfaces import State
+from learnlab.interfaces.optimizer import HostOptimizer, HostSteps
 
 
 def host_steps(trials: Sequence[Trial], placement: Placement) -> HostSteps | None:

@@ -49,7 +49,7 @@ class BatchSampler:
         rng = np.random.RandomState([seed, Stream.BATCHES, epoch])
         optimizer, problem = self._optimizers[seed], self._lead.problem
         size, batch_size = problem.size or 0, self._lead.budget.batch_size or 0
-        is_huge = isinstance(problem, Streamed) and problem.is_unbounded and size > MOST_SHUFFLED
+        is_huge = problem.streamed and problem.streamed.is_unbounded and size > MOST_SHUFFLED
         if is_huge and not optimizer.fills("draw"):
             return LazyShuffle(rng, size, batch_size)
         return optimizer.draw(rng, size, batch_size)

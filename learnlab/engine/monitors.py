@@ -9,7 +9,6 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from learnlab.contracts.problem import spread
 from learnlab.engine.evaluate import by_trial
 from learnlab.engine.loader import StreamLoader
 from learnlab.engine.sharding import Placement, on_host, place
@@ -26,10 +25,9 @@ from learnlab.engine.step import (
 from learnlab.engine.trial import Signature, Trial, Watch
 from learnlab.errors import Refusal
 from learnlab.interfaces import Fetched, Labelled, Metrics, Params, Stream, Streamed, View
+from learnlab.interfaces.workload import spread
 
 _OWN_COLUMNS = {"step", "epoch", "grad_evals", "seconds", "step_size", "tokens", "objective", "gap"}
-
-
 _OWN_COLUMNS |= {f"{split}_{kind}" for split in ("train", "val", "test") for kind in ("loss", "accuracy")}
 
 
@@ -122,8 +120,8 @@ class MonitorRunner:
 
     def score(self, state: TrainState, split: str) -> list[dict[str, float]]:
         """Each trial's metrics of its predictions on a split."""
-        problem = self._problem
-        if not (self._watch.filling("score") and isinstance(problem, Labelled) and split in problem.sizes):
+        problem = self._problem.labelled
+        if not (self._watch.filling("score") and problem and split in problem.sizes):
             return [{} for _ in self._trials]
         y, scores = problem.split_targets(split), self._scores(state, split)
         found: list[dict[str, float]] = []
@@ -148,8 +146,8 @@ class MonitorRunner:
     def _read_sample(self) -> Any:
         rows = np.array(spread(self._problem.size or 0, self._watch.sample), np.int32)
         sample: Any = rows
-        if isinstance(self._problem, Streamed):
-            sample = Fetched(*self._problem.read("train", rows), rows)
+        if streamed := self._problem.streamed:
+            sample = Fetched(*streamed.read("train", rows), rows)
         shapes = MonitorFunctions(self._trials[0].signature).sample_shape(self._watch)
         return jax.tree.map(
             lambda one, like: np.stack([one.astype(like.dtype)] * len(self._trials)), sample, shapes

@@ -16,7 +16,7 @@ import jax
 import numpy as np
 from jax.experimental import multihost_utils
 
-from learnlab import hardware
+from learnlab._system import hardware
 from learnlab.engine import device
 from learnlab.errors import Refusal
 

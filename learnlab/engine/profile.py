@@ -8,11 +8,11 @@ import jax
 import numpy as np
 from jax.extend.core import Var, jaxprs_in_params
 
-from learnlab.contracts.gradients import SHAPING
 from learnlab.engine.cost import fixed_cost
 from learnlab.engine.device import computing_in
 from learnlab.engine.step import Carry, StepFunctions, tick_at
 from learnlab.engine.trial import Signature
+from learnlab.interfaces.gradients import SHAPING
 
 _REARRANGING = ("reshape", "transpose", "squeeze", "broadcast_in_dim", "convert_element_type")
 _QUICK_ORDER = jax.lax.conv_dimension_numbers((1,) * 4, (1,) * 4, ("NHWC", "HWIO", "NHWC"))

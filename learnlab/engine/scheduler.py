@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import jax
 
-from learnlab import memory
+from learnlab._system import memory
 from learnlab.engine import device, multihost
 from learnlab.engine.compile import STEP_REMEDY, program
 from learnlab.engine.profile import evaluation_bytes, profile
@@ -42,6 +42,7 @@ def groups(trials: Sequence[Trial]) -> list[list[int]]:
             trial.width,
             trial.shard,
             trial.keeps_best,
+            trial.metric,
             trial.guards_start,
             trial.stable_until,
             trial.debugs,

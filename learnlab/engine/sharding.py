@@ -9,10 +9,10 @@ import numpy as np
 from jax.experimental import multihost_utils
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
-from learnlab import hardware
-from learnlab.contracts.mesh import BATCH_AXIS
+from learnlab._system import hardware
 from learnlab.engine import multihost
 from learnlab.errors import Refusal
+from learnlab.interfaces.mesh import BATCH_AXIS
 
 Shard = Literal["none", "trials", "batch", "fsdp"]
 

@@ -96,7 +96,7 @@ class StepFunctions(NamedTuple):
         parts = self.parts(arrays, traced, state)
         problem, optimizer = parts.problem, parts.optimizer
         tick = tick_at(parts, first + i)._replace(is_ordinary=self.is_ordinary)
-        batch = problem.batch(jax.tree.map(lambda chunk: chunk[i], rows))
+        batch = problem.step_batch(jax.tree.map(lambda chunk: chunk[i], rows), tick.key)
         (stepped, info), cost = counted(lambda: optimizer.scaled_step(problem, state.optimizer, batch, tick))
         gradients, examples = _charged(cost, info.gradients, self.signature.batch_size or problem.size)
         model = state.model and problem.next_state(optimizer.params(state.optimizer), batch, tick.key)

@@ -1,6 +1,7 @@
 """One trial, and its division into what is compiled in and what is passed in."""
 
 import functools
+import itertools
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
@@ -10,16 +11,18 @@ import numpy as np
 
 from learnlab.engine import device
 from learnlab.engine.sharding import Shard
+from learnlab.errors import Refusal, suggest
 from learnlab.interfaces import (
     Budget,
     Fetched,
+    Metric,
     Monitor,
     Optimizer,
-    Problem,
     Schedule,
-    Streamed,
+    Workload,
     storage_dtype,
 )
+from learnlab.interfaces.metric import LOSS
 
 CHUNK_ROWS = 2**16  # example numbers sent to the device with one chunk
 CHUNK_BYTES = 2**22  # the same for streamed examples, unless one batch is more
@@ -40,7 +43,7 @@ class Watch(NamedTuple):
 
 
 class Parts(NamedTuple):
-    problem: Problem
+    problem: Workload
     optimizer: Optimizer
     schedule: Schedule
     seed: Any
@@ -82,16 +85,41 @@ class Trial:
     checkpoint_every: int | None  # None leaves it to the clock
     width: int | Literal["auto"]
     shard: Shard | Literal["auto"] = "none"
-    keeps_best: bool = False  # whether the model is the one with the least validation loss, or the last
+    metric: str = "auto"  # train.metric
+    keeps_best: bool = False  # whether the model is the one with the best `watched` score, or the last
     guards_start: bool = False  # whether the validation loss must improve by two standard errors
-    patience: int | None = None  # evaluations without a lower validation loss, after which it ends
+    patience: int | None = None  # evaluations without a better `watched` score, after which it ends
     loss_scale: float = 1.0  # by which losses are multiplied as they are reported
     deterministic: bool = False  # train.deterministic
     debugs: bool = False  # train.debug
 
     @property
-    def problem(self) -> Problem:
+    def problem(self) -> Workload:
         return self.parts.problem
+
+    @functools.cached_property
+    def metrics(self) -> dict[str, Metric]:
+        """Those that the workload and the monitors declare, by name."""
+        monitored = (one.metrics for one in (self.parts.watch.monitors if self.parts.watch else ()))
+        return {one.name: one for one in itertools.chain(self.problem.logged_metrics(), *monitored)}
+
+    def metric_named(self, name: str, key: str) -> Metric:
+        """Refuse, as the value of this config key, a name that the trial does not log."""
+        if name not in self.metrics or (self.metrics[name].per_split and "val" not in self.problem.splits):
+            advice = (
+                "" if "val" in self.problem.splits else " Most need validation data: see dataset.validation."
+            )
+            raise Refusal(f"{key}={name} is not a metric of this run. {suggest(name, self.metrics)}{advice}")
+        return self.metrics[name]
+
+    @property
+    def ranked_by(self) -> Metric:
+        return self.metrics.get(self.metric) or next(iter(self.metrics.values()))
+
+    @property
+    def watched(self) -> Metric:
+        """By which the best model is kept and patience is counted."""
+        return LOSS if self.metric == "auto" else self.metrics[self.metric]
 
     @property
     def period(self) -> int | None:
@@ -103,9 +131,14 @@ class Trial:
         return self.parts.schedule.stable_until()
 
     @property
+    def step_examples(self) -> int:
+        """The examples in a batch. A gradient that comes from no examples counts as one."""
+        return self.budget.batch_size or self.problem.size or 1
+
+    @property
     def step_tokens(self) -> int:
         """The tokens in a language model's batch. Otherwise 0."""
-        return (self.problem.example_tokens or 0) * (self.budget.batch_size or self.problem.size or 1)
+        return (self.problem.example_tokens or 0) * self.step_examples
 
     @functools.cached_property
     def traced(self) -> list[np.ndarray]:
@@ -151,10 +184,10 @@ class Trial:
 
     @functools.cached_property
     def _example(self) -> Fetched | None:
-        if not isinstance(self.problem, Streamed):
+        if not (streamed := self.problem.streamed):
             return None
         none = np.zeros(0, np.int32)
-        parts = (*self.problem.read("train", none), none)
+        parts = (*streamed.read("train", none), none)
         return Fetched(*(jax.ShapeDtypeStruct(part.shape[1:], self._dtype(part)) for part in parts))
 
     @functools.cached_property

@@ -4,7 +4,7 @@ import uuid
 from collections.abc import Mapping
 from typing import Any, Literal
 
-from learnlab.files import write_text
+from learnlab._system.files import write_text
 from learnlab.loggers.interface import LoggedRun, Logger, Row
 from learnlab.settings import Positive
 

@@ -15,7 +15,7 @@ from jax import Array
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
-from learnlab import hardware
+from learnlab._system import hardware
 
 Attend = Callable[[Array, Array, Array], Array]
 

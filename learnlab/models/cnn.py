@@ -7,9 +7,9 @@ import jax
 from flax import nnx
 from jax import Array
 
-from learnlab.contracts.needs import IMAGES
 from learnlab.errors import Refusal
 from learnlab.interfaces import Schema, Unused
+from learnlab.interfaces.needs import IMAGES
 from learnlab.models.convolution import convolution
 from learnlab.models.layers import ACTIVATIONS, Hidden, normal
 from learnlab.models.mlp import Mlp, MlpModule

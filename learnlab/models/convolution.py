@@ -14,7 +14,7 @@ import jax.numpy as jnp
 from flax import nnx
 from jax import Array
 
-from learnlab import hardware
+from learnlab._system import hardware
 
 BLOCK_VALUES = 2**18  # in the patches of one block of images
 

@@ -5,8 +5,8 @@ import math
 from flax import nnx
 from jax import Array
 
-from learnlab.contracts.needs import ONE_TARGET, REAL_INPUTS
 from learnlab.interfaces import Model, Schema
+from learnlab.interfaces.needs import ONE_TARGET, REAL_INPUTS
 from learnlab.models.layers import Hidden, first_layer, unrounded
 
 

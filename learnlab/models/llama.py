@@ -16,11 +16,11 @@ import pydantic
 from flax import nnx
 from jax import Array
 
-from learnlab import hardware
-from learnlab.contracts.model import Size
-from learnlab.contracts.needs import TEXT
+from learnlab._system import hardware
 from learnlab.errors import Refusal
 from learnlab.interfaces import Model, Params, Schema
+from learnlab.interfaces.model import Size
+from learnlab.interfaces.needs import TEXT
 from learnlab.models import pretrained
 from learnlab.models.attention import attention
 from learnlab.models.layers import Hidden, unchanged

@@ -13,9 +13,9 @@ import numpy as np
 from flax import nnx
 from jax import Array
 
-from learnlab.contracts.needs import ONE_TARGET, REAL_INPUTS
 from learnlab.errors import Refusal
 from learnlab.interfaces import Model, Need, Params, Schema, Unused
+from learnlab.interfaces.needs import ONE_TARGET, REAL_INPUTS
 from learnlab.models.layers import ACTIVATIONS, Activation, Hidden, first_layer, normal, unrounded
 from learnlab.models.linear_fit import linear_fit
 from learnlab.settings import Auto, Count, Positive

@@ -13,9 +13,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from learnlab.contracts.model import Growth
 from learnlab.errors import Refusal
 from learnlab.interfaces import Model, Params, Role, Schema
+from learnlab.interfaces.model import Growth
 from learnlab.models.structure import Structure
 
 BASE_WIDTH = 128  # without train.base_width

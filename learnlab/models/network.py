@@ -10,10 +10,10 @@ import optax
 from flax import traverse_util
 from jax import Array
 
-from learnlab.contracts.mesh import replicate
-from learnlab.contracts.passes import model_pass
 from learnlab.errors import Refusal
 from learnlab.interfaces import Context, Fitted, Model, ModelState, Params, Precision, Schema, storage_dtype
+from learnlab.interfaces.mesh import replicate
+from learnlab.interfaces.passes import model_pass
 from learnlab.models.layers import Hidden, unchanged
 from learnlab.models.structure import Mode, Structure
 from learnlab.settings import Component

@@ -14,11 +14,11 @@ from typing import Any
 
 import numpy as np
 
+from learnlab._system.files import read_json
+from learnlab._system.hub import extra, hub_file
+from learnlab._system.memory import require_host_memory
 from learnlab.errors import Refusal
-from learnlab.files import read_json
-from learnlab.hub import extra, hub_file
 from learnlab.interfaces import Params, Schema
-from learnlab.memory import require_host_memory
 from learnlab.models.transformer_layers import EPSILON
 
 KEY = "model.pretrained"

@@ -8,9 +8,9 @@ import pydantic
 from flax import nnx
 from jax import Array
 
-from learnlab.contracts.needs import IMAGES, ONE_TARGET, REAL_INPUTS
 from learnlab.errors import Refusal
 from learnlab.interfaces import Model, Schema
+from learnlab.interfaces.needs import IMAGES, ONE_TARGET, REAL_INPUTS
 from learnlab.models.convolution import convolution
 from learnlab.models.layers import Hidden, normal, unrounded
 from learnlab.settings import Count

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple, get_args
 import jax
 from flax import nnx
 
-from learnlab.contracts.roles import Role, RoleName
 from learnlab.errors import Refusal
+from learnlab.interfaces.roles import Role, RoleName
 
 Path = tuple[Any, ...]
 

@@ -12,9 +12,9 @@ from flax import nnx, traverse_util
 from jax import Array
 from jax.interpreters.partial_eval import dce_jaxpr
 
-from learnlab.contracts.roles import Role, Roles
 from learnlab.errors import Refusal
 from learnlab.interfaces import Model, ModelState, Params, Schema
+from learnlab.interfaces.roles import Role, Roles
 from learnlab.models.flops import matmul_flops
 from learnlab.models.layers import Hidden
 from learnlab.models.roles import layer_roles, parameter_path, uses_in_order

@@ -14,9 +14,9 @@ import numpy as np
 from flax import nnx
 from jax import Array
 
-from learnlab.contracts.model import Size
 from learnlab.errors import Refusal
 from learnlab.interfaces import Model, Params, Schema, Unused
+from learnlab.interfaces.model import Size
 from learnlab.models import pretrained
 from learnlab.models.layers import Hidden, unrounded
 from learnlab.models.transformer_layers import (

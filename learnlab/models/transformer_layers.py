@@ -10,9 +10,9 @@ import jax.numpy as jnp
 from flax import nnx
 from jax import Array
 
-from learnlab import hardware
-from learnlab.contracts.mesh import batch_devices
-from learnlab.contracts.model import Growth
+from learnlab._system import hardware
+from learnlab.interfaces.mesh import batch_devices
+from learnlab.interfaces.model import Growth
 from learnlab.models.attention import attention
 from learnlab.models.layers import Hidden
 

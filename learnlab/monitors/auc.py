@@ -6,12 +6,13 @@ With several classes it is the mean, over those in the split, for each one's pro
 import numpy as np
 import scipy
 
-from learnlab.contracts.needs import CLASSES, ONE_TARGET
-from learnlab.interfaces import Monitor
+from learnlab.interfaces import Metric, Monitor
+from learnlab.interfaces.needs import CLASSES, ONE_TARGET
 
 
 class Auc(Monitor):
     requires = (CLASSES, ONE_TARGET)
+    metrics = (Metric("auc", maximize=True, is_share=True),)
 
     def score(self, scores: np.ndarray, y: np.ndarray) -> dict[str, float]:
         if len(classes := np.unique(y)) < 2 or np.isnan(scores).any():

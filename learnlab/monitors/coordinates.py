@@ -13,8 +13,8 @@ from jax import Array
 
 from learnlab.errors import Refusal
 from learnlab.interfaces import Budget, Metrics, Monitor, Params, Problem, View
-from learnlab.problems.risk import EmpiricalRisk
 from learnlab.settings import Count
+from learnlab.workloads.risk import EmpiricalRisk, risk_of
 
 COLUMNS = ("first_layer_change", "last_layer_change", "logit_change")
 
@@ -27,9 +27,9 @@ class Coordinates(Monitor):
         return self.examples
 
     def prepare(self, problem: Problem, budget: Budget) -> Self:
-        if not isinstance(problem, EmpiricalRisk) or problem.sparse_batches:
+        if not (risk := risk_of(problem)) or risk.sparse_batches:
             raise Refusal("monitor=coordinates needs a network, on dense inputs.")
-        return replace(self, _reads_layers=problem.network.graph.shows_hidden_layers)
+        return replace(self, _reads_layers=risk.network.graph.shows_hidden_layers)
 
     def measure(self, view: View) -> Metrics:
         problem = cast(EmpiricalRisk, view.problem)

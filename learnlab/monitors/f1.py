@@ -9,10 +9,10 @@ from typing import Any, Literal, Self, cast
 
 import numpy as np
 
-from learnlab.contracts.needs import CLASSES, ONE_TARGET
-from learnlab.interfaces import Budget, Monitor, Problem
+from learnlab.interfaces import Budget, Metric, Monitor, Problem
+from learnlab.interfaces.needs import CLASSES, ONE_TARGET
 from learnlab.losses import predicted
-from learnlab.problems.examples import OnExamples
+from learnlab.workloads.examples import OnExamples
 
 _POSITIVE = {"1", "true", "t", "yes", "y", "positive", "pos", "+"}
 _NEGATIVE = {"0", "-1", "false", "f", "no", "n", "negative", "neg", "-"}
@@ -20,6 +20,7 @@ _NEGATIVE = {"0", "-1", "false", "f", "no", "n", "negative", "neg", "-"}
 
 class F1(Monitor):
     requires = (CLASSES, ONE_TARGET)
+    metrics = (Metric("f1", maximize=True, is_share=True),)
 
     of: Literal["auto", "positive"] = "auto"
     _number: int = 1  # of the class, among two

@@ -15,11 +15,12 @@ import pydantic
 from jax import Array
 
 from learnlab.errors import Refusal
-from learnlab.interfaces import Metrics, Monitor, Params, View
+from learnlab.interfaces import Metric, Metrics, Monitor, Params, View
 from learnlab.settings import Count
 
 
 class GradientNoise(Monitor):
+    metrics = (Metric("gradient_noise", per_split=False),)
     pieces: Annotated[int, pydantic.Field(ge=2, lt=2**31)]
     examples: Count | None
 

@@ -12,11 +12,12 @@ import optax
 import pydantic
 from jax import Array
 
-from learnlab.interfaces import Metrics, Monitor, Params, View
+from learnlab.interfaces import Metric, Metrics, Monitor, Params, View
 from learnlab.settings import Count
 
 
 class Sharpness(Monitor):
+    metrics = (Metric("sharpness", per_split=False),)
     iterations: Annotated[int, pydantic.Field(gt=0, le=1000)]
     examples: Count | None
 

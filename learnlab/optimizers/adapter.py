@@ -51,7 +51,7 @@ class AdapterState(NamedTuple):
     inner: optax.OptState
 
 
-class Adapter(AutoRate):
+class Adapter(AutoRate, inherits=True):
     """The transformation is built inside each step, so its real-valued hyperparameters are traced."""
 
     scheduled = True

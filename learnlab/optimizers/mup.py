@@ -19,13 +19,13 @@ import numpy as np
 import optax
 from jax import Array
 
-from learnlab.contracts.optimizer import HostOptimizer
 from learnlab.errors import Refusal
 from learnlab.interfaces import Budget, Facts, Info, Metrics, Optimizer, Params, Problem, Roles, State, Tick
+from learnlab.interfaces.optimizer import HostOptimizer
 from learnlab.models.mup import Grown
 from learnlab.optimizers.mup_rule import gain_growths
 from learnlab.optimizers.preconditioned.muon import Muon
-from learnlab.problems.risk import EmpiricalRisk
+from learnlab.workloads.risk import EmpiricalRisk
 
 
 @dataclasses.dataclass(frozen=True)
@@ -105,7 +105,7 @@ class _AtBaseSize(Problem):
         return weights(params)
 
 
-class UnderMup(Optimizer):
+class UnderMup(Optimizer, inherits=True):
     inner: Optimizer
     factors: Factors
 
@@ -155,6 +155,10 @@ class UnderMup(Optimizer):
 
     def max_lr(self, problem: Problem) -> float:
         return self.inner.max_lr(problem)
+
+    @property
+    def unwrapped(self) -> Optimizer:
+        return self.inner
 
     def unused_keys(self, *context: Any) -> dict[str, str]:
         return self.inner.unused_keys(*context)

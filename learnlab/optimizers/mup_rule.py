@@ -16,12 +16,12 @@ import numpy as np
 import optax
 from jax import Array
 
-from learnlab.interfaces import Facts, Metrics, Optimizer, Params, Problem, Role, Roles, Tick
+from learnlab.interfaces import Metrics, Optimizer, Params, Problem, Role, Roles, Tick
 from learnlab.models.mup import at_width, fans
 from learnlab.models.structure import Structure
 from learnlab.optimizers.adapter import Untraced
-from learnlab.problems.risk import EmpiricalRisk
 from learnlab.schedules import Constant
+from learnlab.workloads.risk import EmpiricalRisk
 
 STEPS, WIDER = 4, 4
 NARROWEST = 64  # at less, no power of the width dominates
@@ -38,7 +38,7 @@ def gain_growths(optimizer: Optimizer, problem: EmpiricalRisk) -> list[float]:
     growths = []
     for own in problem.widening.arrays:
         gain, base = (optimizer.update_gain(own.role, *sides) for sides in (own.fans, own.base_fans))
-        if gain and base and _keeps_its_rule(type(optimizer)):
+        if gain and base:
             growths.append(gain / base)
             continue
         grown = [ratio for ratio in (own.fan_in, own.fan_out) if ratio != 1]
@@ -46,12 +46,6 @@ def gain_growths(optimizer: Optimizer, problem: EmpiricalRisk) -> list[float]:
         power = measured_powers(optimizer, problem).get(kind, len(grown) / 2) if grown else 0
         growths.append(math.prod(grown) ** (power / max(1, len(grown))))
     return growths
-
-
-def _keeps_its_rule(cls: type) -> bool:
-    """A user's subclass of a built-in optimizer may step in any way, and does not inherit the rule."""
-    is_built_in = cls.__module__.startswith("learnlab.")
-    return is_built_in or not cls.update_gain.__module__.startswith("learnlab.")  # type: ignore[attr-defined]
 
 
 def measured_powers(optimizer: Optimizer, problem: EmpiricalRisk) -> dict[Kind, float]:
@@ -105,7 +99,7 @@ class _Synthetic(Problem):
 
 
 def _gains(optimizer: Optimizer, graph: Structure) -> list[float]:
-    problem = _Synthetic(data=None, regularizers=(), precision="float32", facts=Facts(), graph=graph)
+    problem = _Synthetic(graph=graph)
     shapes, structure = jax.tree.flatten(graph.params)
     roles, key = jax.tree.leaves(graph.roles), jax.random.key(0, impl="threefry2x32")
     arrays = list(enumerate(zip(roles, (leaf.shape for leaf in shapes), strict=True)))

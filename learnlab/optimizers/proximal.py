@@ -6,9 +6,9 @@ import optax
 from jax import Array
 
 from learnlab.interfaces import Metrics, Params, Scalar
-from learnlab.losses import Squared
-from learnlab.problems.blocks import over_blocks
-from learnlab.problems.risk import EmpiricalRisk
+from learnlab.losses import KNOWN_LOSSES
+from learnlab.workloads.blocks import over_blocks
+from learnlab.workloads.risk import EmpiricalRisk
 
 
 def shrunk(w: Params, by: Scalar) -> Params:
@@ -41,7 +41,7 @@ def l1_columns(problem: EmpiricalRisk, w: Params) -> Metrics:
     if not problem.has_l1:
         return {}
     found: Metrics = {"nonzeros": sum(jnp.count_nonzero(leaf) for leaf in jax.tree.leaves(w))}
-    is_known = problem.criterion.curvature and type(problem.criterion).__module__ == Squared.__module__
+    is_known = problem.criterion.curvature and type(problem.criterion) in KNOWN_LOSSES
     return found | ({"duality_gap": duality_gap(problem, w)} if problem.is_linear and is_known else {})
 
 

@@ -16,9 +16,9 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
-from learnlab.contracts.roles import matrix_mask, roles_from_shapes
 from learnlab.errors import Refusal
 from learnlab.interfaces import Optimizer, Params, Role, Roles, Scalar, Unused
+from learnlab.interfaces.roles import matrix_mask, roles_from_shapes
 from learnlab.optimizers.unused import unused_without
 
 UNUSED_SPARING = Unused(

@@ -11,10 +11,10 @@ from typing import Self
 import jax
 from jax import Array
 
-from learnlab import hardware
+from learnlab._system import hardware
 from learnlab.attacks.threat import Norm, Steps, Threat, is_boxed, require_raw_units, step_length
-from learnlab.contracts.needs import REAL_INPUTS
 from learnlab.interfaces import Batch, Probe, Regularizer, Schema
+from learnlab.interfaces.needs import REAL_INPUTS
 from learnlab.settings import NonNegative, PositiveOrAuto
 
 MOST_UNROLLED = 10  # steps; compiling takes longer with each

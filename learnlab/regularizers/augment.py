@@ -13,9 +13,9 @@ from jax import Array
 from jax.scipy.ndimage import map_coordinates
 
 from learnlab.attacks.threat import is_boxed
-from learnlab.contracts.needs import IMAGES, REAL_INPUTS
 from learnlab.errors import Refusal
 from learnlab.interfaces import Batch, Probe, Regularizer, Schema
+from learnlab.interfaces.needs import IMAGES, REAL_INPUTS
 from learnlab.settings import Fraction, NonNegative
 
 Share = Annotated[float, pydantic.Field(ge=0, le=1)]

@@ -18,8 +18,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from learnlab.contracts.needs import REAL_INPUTS
 from learnlab.interfaces import Batch, Probe, Regularizer, Schema
+from learnlab.interfaces.needs import REAL_INPUTS
 from learnlab.settings import Count, NonNegative
 
 

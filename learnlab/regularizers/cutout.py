@@ -7,8 +7,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from learnlab.contracts.needs import IMAGES, REAL_INPUTS
 from learnlab.interfaces import Batch, Probe, Regularizer
+from learnlab.interfaces.needs import IMAGES, REAL_INPUTS
 from learnlab.settings import Fraction
 
 

@@ -15,8 +15,8 @@ import jax
 from jax import Array
 
 from learnlab.attacks.threat import Norm, dual_norm, steepest
-from learnlab.contracts.needs import REAL_INPUTS
 from learnlab.interfaces import Batch, Probe, Regularizer, Unused
+from learnlab.interfaces.needs import REAL_INPUTS
 from learnlab.settings import NonNegative, Positive
 
 

@@ -7,8 +7,8 @@ subgradient, so parameters come close to zero and seldom equal it.
 import jax
 import jax.numpy as jnp
 
-from learnlab.contracts.needs import EXAMPLES
 from learnlab.interfaces import Params, Regularizer, Scalar
+from learnlab.interfaces.needs import EXAMPLES
 from learnlab.settings import NonNegative
 
 

@@ -10,9 +10,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from learnlab.contracts.needs import EXAMPLES
 from learnlab.errors import Refusal
 from learnlab.interfaces import Params, Regularizer, Scalar
+from learnlab.interfaces.needs import EXAMPLES
 from learnlab.settings import Positive
 
 

@@ -11,8 +11,8 @@ from typing import Self
 import jax
 import optax
 
-from learnlab.contracts.roles import matrix_mask, roles_from_shapes
 from learnlab.interfaces import Params, Regularizer, Roles, Scalar, Unused
+from learnlab.interfaces.roles import matrix_mask, roles_from_shapes
 from learnlab.settings import NonNegative
 
 

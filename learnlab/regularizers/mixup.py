@@ -9,9 +9,9 @@ loss on the blended value by a constant. Each example draws its own s.
 import jax
 from jax import Array
 
-from learnlab.contracts.needs import REAL_INPUTS
 from learnlab.errors import Refusal
 from learnlab.interfaces import Batch, Probe, Regularizer
+from learnlab.interfaces.needs import REAL_INPUTS
 from learnlab.settings import Positive
 
 

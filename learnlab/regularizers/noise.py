@@ -3,8 +3,8 @@
 import jax
 from jax import Array
 
-from learnlab.contracts.needs import REAL_INPUTS
 from learnlab.interfaces import Batch, Probe, Regularizer
+from learnlab.interfaces.needs import REAL_INPUTS
 from learnlab.settings import NonNegative
 
 

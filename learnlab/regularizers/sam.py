@@ -8,8 +8,8 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
-from learnlab.contracts.regularizer import LossGradient
 from learnlab.interfaces import Params, Regularizer
+from learnlab.interfaces.regularizer import LossGradient
 from learnlab.settings import NonNegative
 
 

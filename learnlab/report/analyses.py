@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 from PIL import Image
 
+from learnlab._system.files import read_table
+from learnlab.config.commands import eval_command
 from learnlab.errors import Damage
-from learnlab.files import read_table
-from learnlab.report.commands import eval_command
 from learnlab.report.tables import Table, cell, file_name, is_share
 from learnlab.runs.folder import read_versioned
 

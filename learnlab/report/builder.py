@@ -47,7 +47,7 @@ def write_report(
         sections.insert(0, overview(results, detail))
     write_page(root.name, sections, destination, panels)
     for trial in logged:
-        name = Path("tensorboard", trial.request.path.relative_to(root), events.FILE)
+        name = Path("tensorboard", trial.spec.path.relative_to(root), events.FILE)
         events.write_events(trial, destination.file(name.as_posix()))
     destination.close()
     unshown = [result.reason for result in results[detail:] if isinstance(result, Damaged)]

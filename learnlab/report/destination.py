@@ -3,8 +3,8 @@
 import contextlib
 from pathlib import Path
 
+from learnlab._system.files import read_json, require_writable, write_json
 from learnlab.errors import Refusal
-from learnlab.files import read_json, require_writable, write_json
 
 SIGNATURE = '<meta name="generator" content="learnlab">'
 

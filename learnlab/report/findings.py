@@ -9,8 +9,8 @@ from matplotlib.colors import LogNorm, PowerNorm
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
+from learnlab._system.files import replacing
 from learnlab.analysis.pictures import Bars, Counts, Picture, Plot, Sheet, Surface
-from learnlab.files import replacing
 from learnlab.report.fonts import wide_fonts
 from learnlab.report.style import COLOURS, literal, panels, wants_log_scale
 

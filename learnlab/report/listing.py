@@ -3,7 +3,6 @@
 import datetime
 import difflib
 import fnmatch
-import functools
 import operator
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -11,14 +10,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
-import yaml
 
-from learnlab.config.overrides import key_of, spelled, split
-from learnlab.config.plain import Config, YamlLoader, is_setting, leaves
+from learnlab._system.files import is_file_target
+from learnlab.config.plain import Config, is_setting, leaves, spelled
 from learnlab.errors import Refusal
-from learnlab.files import CONF, is_file_target
+from learnlab.options import import_path, options
 from learnlab.report.records import DAMAGE, KINDS, Found, StoredTrial, checked, find, read_trial
-from learnlab.runs.sweep import SweepFolder, ranking_metric
+from learnlab.runs.sweep import SweepFolder
 
 OWN_COLUMNS = ("folder", "kind", "started", "status", "step", "steps", "result")
 _GROUPS = ("dataset", "model", "optimizer", "schedule", "loss", "posterior")
@@ -69,8 +67,8 @@ def _entries(found: Found, root: Path) -> Iterator[Entry]:
         if found.kind == "run":
             yield _of_run(read_trial(found.path, found.name), "run")
         elif found.kind == "sweep":
-            for request in map(checked, SweepFolder(found.path).requests()):
-                yield _of_run(read_trial(request.path, "", request), "trial")
+            for spec in map(checked, SweepFolder(found.path).specs()):
+                yield _of_run(read_trial(spec.path, "", spec), "trial")
         elif found.path == root:
             for manifest in sorted(root.rglob("sweep.json")):
                 yield from _entries(Found(manifest.parent, "sweep", ""), root)
@@ -81,14 +79,14 @@ def _entries(found: Found, root: Path) -> Iterator[Entry]:
 
 
 def _of_run(trial: StoredTrial, kind: str) -> Entry:
-    request, outcome = trial.request, trial.outcome
+    spec, outcome = trial.spec, trial.outcome
     metrics = {name: value for name, value in outcome.metrics.items() if value is not None}
     result = ""
-    if name := ranking_metric(metrics.keys() - {"val_bits_per_byte"}):
+    if (name := outcome.ranked_by or "") in metrics:
         result = f"{name}={metrics[name]:{'.2%' if name.endswith('accuracy') else '.5g'}}"
-    facts = _facts(request.path, kind, trial.status, outcome.started)
-    typed = {key_of(word): split(word)[1] for word in request.overrides}
-    settings = _settings(request.config, typed)
+    facts = _facts(spec.path, kind, trial.status, outcome.started)
+    typed = spec.typed
+    settings = _settings(spec.config, typed)
     if code := outcome.environment.get("code_checksum"):
         settings["code"] = "+".join(checksum[:6] for checksum in code.values())
     settings |= {key: value for key, value in typed.items() if key == "experiment"}
@@ -117,37 +115,27 @@ def _facts(path: Path, kind: str, status: str, started: datetime.datetime | None
 
 def _settings(config: Config, typed: dict[str, str]) -> dict[str, Any]:
     values = {key: value for key, value in leaves(config) if is_setting(key) and "_target_" not in key}
-    options = {
+    chosen = {
         group: _option_name(group, config[group], typed.get(group)) for group in _GROUPS if config.get(group)
     }
-    options |= {group: "+".join(config.get(group) or ["none"]) for group in _COMBINED_GROUPS}
-    return options | {
+    chosen |= {group: "+".join(config.get(group) or ["none"]) for group in _COMBINED_GROUPS}
+    return chosen | {
         key: spelled(value) if isinstance(value, list) else value
         for key, value in values.items()
-        if key not in ("format", *options) and not key.startswith("logger.")
+        if key not in ("format", *chosen) and not key.startswith("logger.")
     }
 
 
 def _option_name(group: str, node: Config, typed: str | None) -> str:
     """Name the built-in option that has this class, or else the user's option, file or class."""
     target = str(node.get("_target_"))
-    options = {name: own for name, own in _options(group).items() if own.get("_target_") == target}
-    if options:
-        return max(options, key=lambda name: (name == typed, name == target.rpartition(".")[2].lower()))
+    if target in options(group):
+        return typed if typed and import_path(group, typed) == import_path(group, target) else target
     return (
         Path(target).name.partition(":")[0]
         if is_file_target(target)
         else typed or target.rpartition(".")[2].lower()
     )
-
-
-@functools.cache
-def _options(group: str) -> dict[str, Config]:
-    found: dict[str, Any] = {
-        path.stem: yaml.load(path.read_text(encoding="utf-8"), YamlLoader) or {}
-        for path in sorted((CONF / group).glob("*.yaml"))
-    }
-    return {name: option.get(group, option) for name, option in found.items()}
 
 
 def _differing(entries: Sequence[Entry]) -> tuple[list[str], list[str]]:

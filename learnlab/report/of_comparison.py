@@ -2,16 +2,16 @@
 
 import functools
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 import pandas as pd
 
+from learnlab.config.commands import command, train_command
 from learnlab.config.plain import leaves
 from learnlab.report import comparison_figures as figures
 from learnlab.report import remarks
 from learnlab.report.bands import band
-from learnlab.report.commands import command, train_command
 from learnlab.report.comparison_tables import (
     hyperparameters_table,
     overall_table,
@@ -22,20 +22,18 @@ from learnlab.report.of_stored import StoredBaseline
 from learnlab.report.of_sweep import MAX_KEYS, SweepResult
 from learnlab.report.precision import SCORE_PRECISION, Precision
 from learnlab.report.records import DAMAGE, Found, StoredTrial, explain, tally
-from learnlab.report.result import LISTED, Result
+from learnlab.report.result import Result
 from learnlab.report.section import UNTIMED, Chart, Section
 from learnlab.report.style import Palette
 from learnlab.report.tables import Table, file_name
 from learnlab.runs.sweep import SweepFolder
 from learnlab.studies.folder import ComparisonFolder, Tables, stored_methods
-from learnlab.studies.measure import MONITORED, Measure
-from learnlab.studies.plan import Workload
+from learnlab.studies.measure import Measure
+from learnlab.studies.plan import WorkloadPlan
 from learnlab.studies.profiles import ratios, step_costs
-from learnlab.studies.stored import StoredResults
+from learnlab.studies.search import listed
+from learnlab.studies.store.files import StoredResults
 
-# What tuning saw, for each choice of `metric` that differs from a sweep's own order.
-_SELECTING = {"loss": ("val_loss", "objective"), "objective": ("objective",), "gap": ("gap",)}
-_SELECTING |= {metric: (f"val_{metric}", "val_loss") for metric in MONITORED}
 _NO_SECONDS = (
     "Stored results have no seconds in their curves. To time the baselines here, compare with retrain=true."
 )
@@ -54,10 +52,8 @@ class ComparisonResult(Result):
         self._plan = plan = folder.plan()
         self.command = command("compare", plan.overrides, plan.config_dir)
         self._faults: list[str] = []
-        self._tuning = {
-            w.name: self._sweeps(w, folder.tuning, _SELECTING.get(w.metric, LISTED)) for w in plan.workloads
-        }
-        self._final = {w.name: self._sweeps(w, folder.final, LISTED) for w in plan.workloads}
+        self._tuning = {w.name: self._sweeps(w, folder.tuning) for w in plan.workloads}
+        self._final = {w.name: self._sweeps(w, folder.final) for w in plan.workloads}
         self.trials = [trial for workload in plan.workloads for trial in self._trials_of(workload)]
         self._tables: Tables | None = None
         self._verdicts: dict[str, Table] = {}
@@ -135,7 +131,7 @@ class ComparisonResult(Result):
             is_honest = cost != "seconds" or repeats["timed"].all()
             section.charts.append(chart if is_honest else chart._replace(caption=untimed, draw=None))
 
-    def _fill_workload(self, section: Section, workload: Workload) -> None:
+    def _fill_workload(self, section: Section, workload: WorkloadPlan) -> None:
         palette = section.palette
         if verdicts := self._verdicts.get(workload.name):
             self._add_verdicts(section, workload, verdicts)
@@ -147,7 +143,7 @@ class ComparisonResult(Result):
             _NO_SECONDS if self._stored[workload.name] else UNTIMED,
         )
         if verdicts:
-            self._add_tuning(section, workload, Measure.reported_as(verdicts.frame["metric"].iloc[0]))
+            self._add_tuning(section, workload, Measure.of_verdicts(verdicts.frame))
         for number, method in enumerate(workload.methods, 1):
             if sweep := self._tuning[workload.name].get(method.name):
                 name, title = f"tuning-{number}-{file_name(method.folder)}", f"Tuning of {method.name}"
@@ -157,7 +153,7 @@ class ComparisonResult(Result):
                         name, f"{title}.", Palette(palette[method.name]), method.space
                     )
 
-    def _add_verdicts(self, section: Section, workload: Workload, verdicts: Table) -> None:
+    def _add_verdicts(self, section: Section, workload: WorkloadPlan, verdicts: Table) -> None:
         rows, settings = verdicts.frame, self._plan.settings
         section.answers.append(remarks.on_rank(rows, settings))
         section.tables += [verdicts, hyperparameters_table(rows)]
@@ -175,7 +171,7 @@ class ComparisonResult(Result):
             draw = functools.partial(figures.draw_differences, rows=rows, base=base, palette=section.palette)
             section.charts.append(Chart("differences", remarks.on_intervals(settings), draw))
 
-    def _add_tuning(self, section: Section, workload: Workload, measure: Measure) -> None:
+    def _add_tuning(self, section: Section, workload: WorkloadPlan, measure: Measure) -> None:
         spaces = {method.name: method.dimensions for method in workload.methods}
         keys = list(dict.fromkeys(key for space in spaces.values() for key in space))
         rows = [
@@ -210,13 +206,13 @@ class ComparisonResult(Result):
                 Chart("budget", caption, functools.partial(figures.draw_budgets, budgets=own, **looks))
             )
 
-    def _verdicts_of(self, workload: Workload, tables: Tables) -> Table:
+    def _verdicts_of(self, workload: WorkloadPlan, tables: Tables) -> Table:
         table, timings = tables.comparison, tables.timings
         rows, final = table[table["workload"] == workload.name], self._confirming(workload)
         if sorted(rows["method"]) != sorted(method.name for method in workload.methods):
             raise ValueError("its methods are not those of comparison.json")
         commands = [
-            _command(final[name], settings) if name in final else ""
+            _command(final[name], workload.method(name).space, settings) if name in final else ""
             for name, settings in zip(rows["method"], rows["settings"], strict=True)
         ]
         costs = {} if timings is None else step_costs(timings[timings["workload"] == workload.name])
@@ -235,19 +231,19 @@ class ComparisonResult(Result):
         names = ", ".join(dict.fromkeys(name for own in self._stored.values() for name in own))
         self._provenance = f"Of {names}. {remarks.on_provenance(stored)}"
 
-    def _confirming(self, workload: Workload) -> dict[str, list[StoredTrial]]:
+    def _confirming(self, workload: WorkloadPlan) -> dict[str, list[StoredTrial]]:
         """Each method's confirming runs: the stored ones, and those trained here."""
         found = {name: list(stored.confirming) for name, stored in self._stored[workload.name].items()}
         for name, sweep in self._final[workload.name].items():
             found.setdefault(name, []).extend(sweep.trials)
         return found
 
-    def _trials_of(self, workload: Workload) -> list[StoredTrial]:
+    def _trials_of(self, workload: WorkloadPlan) -> list[StoredTrial]:
         sweeps = (*self._final[workload.name].values(), *self._tuning[workload.name].values())
         return [trial for sweep in sweeps for trial in sweep.trials]
 
     def _sweeps(
-        self, workload: Workload, folder_of: Callable[..., SweepFolder], names: tuple[str, ...]
+        self, workload: WorkloadPlan, folder_of: Callable[..., SweepFolder]
     ) -> dict[str, SweepResult]:
         """One stage's sweep of each method that has begun it."""
         sweeps = {}
@@ -256,7 +252,7 @@ class ComparisonResult(Result):
                 continue
             name = folder.path.relative_to(self.found.path).as_posix()
             try:
-                sweeps[method.name] = SweepResult(Found(folder.path, "sweep", name), names)
+                sweeps[method.name] = SweepResult(Found(folder.path, "sweep", name), workload.metric)
             except DAMAGE as error:
                 self._faults.append(explain(error, folder.path / "sweep.json"))
                 continue
@@ -265,14 +261,13 @@ class ComparisonResult(Result):
         return sweeps
 
 
-def _command(final: list[StoredTrial], settings: str) -> str:
+def _command(final: list[StoredTrial], keys: Collection[str], settings: str) -> str:
     """That of the confirming runs which have these settings."""
-    chosen = set(settings.split())
-    runs = [t.request for t in final if chosen <= set(" ".join(t.request.overrides).split())]
+    runs = [t.spec for t in final if listed({key: t.spec.value(key) for key in keys}) == settings]
     return train_command(runs) if runs else ""
 
 
 def _tuning_row(trial: StoredTrial, keys: list[str], measure: Measure) -> dict[str, Any]:
-    config = dict(leaves(trial.request.config))
+    config = dict(leaves(trial.spec.config))
     outcome = {"score": trial.outcome.metrics.get(measure.selecting), "diverged": trial.status == "diverged"}
     return {key: config.get(key) for key in keys} | outcome

@@ -5,9 +5,9 @@ from typing import Any
 
 import pandas as pd
 
+from learnlab.config.commands import train_command
 from learnlab.report.axes import AXES
 from learnlab.report.bands import band, thinned
-from learnlab.report.commands import train_command
 from learnlab.report.curves import draw_run
 from learnlab.report.labels import metric_label
 from learnlab.report.records import Found, read_trial
@@ -22,7 +22,7 @@ class RunResult(Result):
         super().__init__(found)
         self.trial = read_trial(found.path, found.name)
         self.trials = [self.trial]
-        self.command = train_command([self.trial.request]) if self.trial.request.config else ""
+        self.command = train_command([self.trial.spec]) if self.trial.spec.config else ""
 
     def scores(self) -> dict[str, Any]:
         return self.trial.outcome.metrics
@@ -35,7 +35,7 @@ class RunResult(Result):
             section.facts["training"] = f"{trial.seconds:.3g} s"
         section.notes += filter(None, (outcome.cause, outcome.warning))
         if outcome.metrics:
-            section.answers += filter(None, [on_metrics(outcome.metrics)])
+            section.answers += filter(None, [on_metrics(outcome.metrics, outcome.ranked_by)])
             frame = pd.DataFrame([outcome.metrics])
             section.tables.append(Table("metrics", "Final metrics", frame, page=_by_split(outcome.metrics)))
         if (history := trial.history()) is None:

@@ -3,11 +3,11 @@
 import functools
 from typing import Any
 
+from learnlab.config.commands import command
 from learnlab.monitors.coordinates import COLUMNS
 from learnlab.report import remarks
 from learnlab.report import scaling_figures as figures
 from learnlab.report import scaling_text as text
-from learnlab.report.commands import command
 from learnlab.report.records import DAMAGE, Found, explain
 from learnlab.report.result import Result
 from learnlab.report.section import Chart, Section

@@ -1,7 +1,6 @@
 """A suite's stored runs, in the forms that a comparison's report draws."""
 
 import dataclasses
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -10,8 +9,8 @@ from learnlab.config.plain import leaves
 from learnlab.report.records import Outcome, StoredTrial
 from learnlab.report.remarks import failure_word
 from learnlab.studies.measure import Measure
-from learnlab.studies.plan import Method, Plan, Workload
-from learnlab.studies.stored import StoredResults, StoredRun
+from learnlab.studies.plan import Method, Plan, WorkloadPlan
+from learnlab.studies.store.files import StoredResults, StoredRun
 
 
 @dataclasses.dataclass
@@ -27,15 +26,16 @@ class StoredBaseline:
     """The stored runs that a finished comparison took for one method on one workload."""
 
     def __init__(
-        self, stored: StoredResults, plan: Plan, workload: Workload, method: Method, repeats: pd.DataFrame
+        self, stored: StoredResults, plan: Plan, workload: WorkloadPlan, method: Method, repeats: pd.DataFrame
     ) -> None:
-        self._plan, self._method, self._runs = plan, method, stored.runs_of(workload.name, method.name)
+        self._plan, self._method = plan, method
+        self._runs = stored.runs_of(stored.baselines[workload.name, method.name])
         rows = repeats.dropna(subset="stored_run").to_dict("records")
         statuses = {row["stored_run"]: failure_word(row) or "finished" for row in rows}
         self.confirming = [
             self._trial(run, statuses[run.result.stored_run])
             for run in self._runs
-            if run.result.stored_run in statuses
+            if run.stage == "final" and run.result.stored_run in statuses
         ]
 
     def tuning_rows(self, measure: Measure) -> list[dict[str, Any]]:
@@ -54,8 +54,8 @@ class StoredBaseline:
         return rows
 
     def _trial(self, run: StoredRun, status: Any) -> StoredTrial:
-        request = self._method.request(Path(), run.values, self._plan.config_dir)
+        spec = self._method.spec(run.values)._replace(config_dir=self._plan.config_dir)
         outcome = Outcome(status=status)
         return _FolderlessTrial(
-            f"stored run {run.result.stored_run}", request, outcome, curve=run.result.history()
+            f"stored run {run.result.stored_run}", spec, outcome, curve=run.result.history()
         )

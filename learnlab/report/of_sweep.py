@@ -7,9 +7,9 @@ from typing import Any
 
 import pandas as pd
 
+from learnlab.config.commands import train_command
 from learnlab.errors import Refusal
 from learnlab.report.bands import band
-from learnlab.report.commands import train_command
 from learnlab.report.labels import metric_label
 from learnlab.report.records import Found, StoredTrial, checked, read_trial, tally
 from learnlab.report.remarks import on_metrics
@@ -19,7 +19,14 @@ from learnlab.report.section import Chart, Section
 from learnlab.report.sensitivity import draw_sensitivity, is_numeric, method_names
 from learnlab.report.style import COLOURS, DASHES, Look, Palette
 from learnlab.report.tables import Table, cell
-from learnlab.runs.sweep import Summary, SweepFolder, ranking_warnings, swept_settings, unless_missing
+from learnlab.runs.sweep import (
+    Ranking,
+    Summary,
+    SweepFolder,
+    ranking_warnings,
+    swept_settings,
+    unless_missing,
+)
 from learnlab.studies.search import LEARNING_RATE
 
 MAX_BANDS = len(COLOURS)
@@ -31,27 +38,35 @@ _TESTS = ("test_accuracy", "test_loss", "test_bits_per_byte")
 
 
 class SweepResult(Result):
-    def __init__(self, found: Found, names: tuple[str, ...] = LISTED + _TESTS) -> None:
-        """`names` are the metrics to read."""
+    def __init__(self, found: Found, metric: str | None = None) -> None:
+        """`metric` is that of a comparison that the sweep is part of, which shows no test metric of it."""
         super().__init__(found)
-        names = (*names, "val_perplexity")  # which marks a language model
-        requests = [checked(request) for request in SweepFolder(found.path).requests()]
-        if not requests:
+        specs = [checked(spec) for spec in SweepFolder(found.path).specs()]
+        if not specs:
             raise Refusal(f"{found.path / 'sweep.json'} lists no trials.")
-        self.trials = [read_trial(r.path, r.path.relative_to(found.path).as_posix(), r) for r in requests]
-        self.command = train_command(requests)
-        values = swept_settings(requests)
+        self.trials = [read_trial(r.path, r.path.relative_to(found.path).as_posix(), r) for r in specs]
+        self.command = train_command(specs)
+        values = swept_settings(specs)
         self.keys = [key for key in values[0] if key != "seed"]
         labels = [
             {"trial": int(trial.name) if trial.name.isdecimal() else trial.name, "status": trial.status} | own
             for trial, own in zip(self.trials, values, strict=True)
         ]
+        outcomes = [vars(trial.outcome) for trial in self.trials]
+        ranking = Ranking.of(outcomes)
+        for name in {metric, f"val_{metric}"} & {name for own in outcomes for name in own["metrics"]}:
+            ranking = Ranking(name, any(name in own["maximized"] for own in outcomes))
+        column = ranking.column or LISTED[0]
+        self._tests = [] if metric else [*_TESTS, f"test_{column.removeprefix('val_')}"]
+        names = list(
+            dict.fromkeys([*LISTED, column, *self._tests, "val_perplexity"])
+        )  # which marks a language model
         metrics = pd.DataFrame(
             [[trial.outcome.metrics.get(name) for name in names] for trial in self.trials],
             columns=names,
             dtype=float,
         ).dropna(axis="columns", how="all")
-        self.summary = Summary(pd.DataFrame(labels).join(metrics), list(values[0]))
+        self.summary = Summary(pd.DataFrame(labels).join(metrics), list(values[0]), ranking)
 
         # A setting is the trials that differ only in their seed. Its number is that of its first trial.
         firsts: dict[tuple[Any, ...], int] = {}
@@ -84,7 +99,7 @@ class SweepResult(Result):
                 else ""
             )
             means = f" These are means over {seeds} seeds." if seeds > 1 else ""
-            section.answers.append(f"{which}{on_metrics(self.scores())}{means}")
+            section.answers.append(f"{which}{on_metrics(self.scores(), criterion)}{means}")
         section.notes += ranking_warnings(self.summary)
         if not self.command:
             section.notes.append("The trials are not a grid, so each row has a command of its own.")
@@ -110,12 +125,12 @@ class SweepResult(Result):
         spreads = unless_missing(self._metrics, "std")
         winners = [] if self._winner is None else [self._winner]
         for name in self._means:
-            shown = winners if name in _TESTS else self._ranking
+            shown = winners if name in self._tests else self._ranking
             frame[name] = self._means.loc[shown, name]
             if name in (self.summary.criterion, "test_accuracy"):
                 frame[f"{name} sd"] = spreads.loc[shown, name]
         frame["command"] = [
-            train_command([trial.request for trial in self._seeds[setting]]) for setting in self._ranking
+            train_command([trial.spec for trial in self._seeds[setting]]) for setting in self._ranking
         ]
         return Table("settings", "Settings, best first: means over seeds", frame, page=self._labelled(frame))
 
@@ -172,10 +187,10 @@ class SweepResult(Result):
     def _trials_table(self) -> Table:
         frame = self.summary.table.copy()
         others = [setting != self._winner for setting in self._setting_of]
-        frame.loc[others, [name for name in _TESTS if name in frame]] = float("nan")
+        frame.loc[others, [name for name in frame if name in self._tests]] = float("nan")
         if any(trial.timed for trial in self.trials):
             frame["seconds"] = pd.Series([trial.seconds for trial in self.trials], dtype=float)
-        frame["command"] = [train_command([trial.request]) for trial in self.trials]
+        frame["command"] = [train_command([trial.spec]) for trial in self.trials]
         frame = frame.loc[self._ranked(frame)]
         return Table("trials", "Trials, best first", frame, page=self._labelled(frame))
 

@@ -36,7 +36,7 @@ def overview(results: Sequence[Result], detail: int) -> Section:
     settings = _comparable([result.trial for result in results if isinstance(result, RunResult)])
     if sum(map(len, settings)) > 1:
         shown = settings[:MAX_BANDS]
-        shared = set.intersection(*(set(trials[0].request.overrides) for trials in shown))
+        shared = set.intersection(*(set(trials[0].spec.typed.items()) for trials in shown))
         section.add_bands(
             [band(_label(trials[0], shared), trials) for trials in shown],
             f"Single runs on the newest one's data: the newest {len(shown)} of {len(settings):,} settings. "
@@ -51,7 +51,7 @@ def _comparable(runs: Sequence[StoredTrial]) -> list[list[StoredTrial]]:
     settings: dict[str, dict[str, StoredTrial]] = defaultdict(dict)
     for run in runs:
         if _data(run) == _data(runs[0]):
-            config = dict(leaves(run.request.config))
+            config = dict(leaves(run.spec.config))
             seed = str(config.pop("seed", None))
             code = run.outcome.environment.get("code_checksum")
             settings[json.dumps([config, code], sort_keys=True, default=str)].setdefault(seed, run)
@@ -59,9 +59,11 @@ def _comparable(runs: Sequence[StoredTrial]) -> list[list[StoredTrial]]:
 
 
 def _data(run: StoredTrial) -> tuple[object, object]:
-    return run.request.config.get("dataset"), run.outcome.environment.get("data_checksum")
+    return run.spec.config.get("dataset"), run.outcome.environment.get("data_checksum")
 
 
-def _label(run: StoredTrial, shared: set[str]) -> str:
-    own = [word for word in run.request.overrides if word not in shared and not word.startswith("seed=")]
+def _label(run: StoredTrial, shared: set[tuple[str, str]]) -> str:
+    own = [
+        f"{key}={text}" for key, text in run.spec.typed.items() if (key, text) not in shared and key != "seed"
+    ]
     return " ".join(own) or run.name

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import jinja2
 
+from learnlab._system.files import write_table, write_text
 from learnlab.errors import Refusal, suggest
-from learnlab.files import write_table, write_text
 from learnlab.report.axes import AXES
 from learnlab.report.curves import draw_bands
 from learnlab.report.destination import Destination

@@ -22,8 +22,8 @@ def plot_path(summary: Summary, folder: Path) -> None:
         return
     others = [other for other in summary.swept if other != key]
     rows = ranked[(ranked[others] == ranked[others].iloc[0]).all(axis=1)]
-    best = RunFolder(folder / str(ranked["trial"].iloc[0])).request().config
-    if not str((best.get("model") or {}).get("_target_")).endswith("linear.Linear") or len(rows) < 2:
+    best = RunFolder(folder / str(ranked["trial"].iloc[0])).spec().config
+    if (best.get("model") or {}).get("_target_") != "linear" or len(rows) < 2:
         return
     chosen, rows = rows[key].iloc[0], rows.sort_values(key)
     rows = rows.iloc[np.unique(np.linspace(0, len(rows) - 1, MOST_TRIALS).round().astype(int))]

@@ -11,7 +11,7 @@ from typing import Any, Literal, NamedTuple
 import pandas as pd
 import pydantic
 
-from learnlab.config.plain import Request
+from learnlab.config.spec import RunSpec
 from learnlab.errors import Refusal
 from learnlab.runs.folder import RunFolder
 from learnlab.runs.sweep import OTHER_LENGTH, SweepFolder, has_another_length
@@ -55,6 +55,8 @@ class Outcome(pydantic.BaseModel):
     step: int = 0
     steps: int = 0
     metrics: dict[str, float | None] = {}
+    ranked_by: str | None = None
+    maximized: list[str] = []
     seconds: dict[str, float] = {}
     group_size: int = 0
     on_host: bool = False
@@ -70,7 +72,7 @@ class StoredTrial:
     """A run, on its own or in a sweep."""
 
     name: str
-    request: Request
+    spec: RunSpec
     outcome: Outcome
     damage: str = ""  # names a file that could not be read, once that has been tried
 
@@ -95,7 +97,7 @@ class StoredTrial:
     def history(self) -> pd.DataFrame | None:
         """metrics.csv, indexed by step. If it is unreadable, `fault` says why from then on."""
         try:
-            history = RunFolder(self.request.path).history().astype(float)
+            history = RunFolder(self.spec.path).history().astype(float)
             if history.empty and self.status != "finished":
                 return None
             if missing := [name for name in _COLUMNS if name not in history]:
@@ -104,32 +106,32 @@ class StoredTrial:
             if history.empty or not steps.is_unique:
                 raise ValueError("it should have one row for each evaluated step")
         except DAMAGE as error:
-            self.damage = explain(error, self.request.path / "metrics.csv")
+            self.damage = explain(error, self.spec.path / "metrics.csv")
             return None
         return history.set_axis(steps.to_numpy())
 
 
-def read_trial(path: Path, name: str, planned: Request | None = None) -> StoredTrial:
+def read_trial(path: Path, name: str, planned: RunSpec | None = None) -> StoredTrial:
     """`planned` is what a sweep asked of the trial, which may not have begun."""
-    folder, request = RunFolder(path), planned or Request(path, {}, [])
+    folder, spec = RunFolder(path), planned or RunSpec(path, {}, [])
     if planned and not folder.exists():
-        return StoredTrial(name, request, Outcome(status="not started"))
+        return StoredTrial(name, spec, Outcome(status="not started"))
     try:
         record = folder.record()
-        request, outcome = planned or checked(folder.request()), Outcome.model_validate(record)
+        spec, outcome = planned or checked(folder.spec()), Outcome.model_validate(record)
         outcome = outcome.model_copy(update={"status": folder.status(record)})
         if planned and has_another_length(planned, record):
             outcome = outcome.model_copy(update={"status": OTHER_LENGTH, "metrics": {}})
     except DAMAGE as error:
-        return StoredTrial(name, request, Outcome(status="damaged"), explain(error, path / "run.json"))
-    return StoredTrial(name, request, outcome)
+        return StoredTrial(name, spec, Outcome(status="damaged"), explain(error, path / "run.json"))
+    return StoredTrial(name, spec, outcome)
 
 
-def checked(request: Request) -> Request:
-    is_text = isinstance(request.overrides, list) and all(isinstance(word, str) for word in request.overrides)
-    if not (is_text and isinstance(request.config, dict)):
-        raise Refusal(f"The stored config or overrides of {request.path} are damaged.")
-    return request
+def checked(spec: RunSpec) -> RunSpec:
+    is_text = isinstance(spec.overrides, list) and all(isinstance(word, str) for word in spec.overrides)
+    if not (is_text and isinstance(spec.config, dict)):
+        raise Refusal(f"The stored config or overrides of {spec.path} are damaged.")
+    return spec
 
 
 def explain(error: Exception, path: Path) -> str:

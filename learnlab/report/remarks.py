@@ -5,31 +5,25 @@ from typing import Any
 
 import pandas as pd
 
-from learnlab.config.overrides import typed_keys
 from learnlab.config.plain import leaves
 from learnlab.report.labels import metric_label
 from learnlab.report.precision import Precision
 from learnlab.report.tables import cell
-from learnlab.runs.sweep import ranking_metric
 from learnlab.studies.measure import Measure
-from learnlab.studies.plan import Method, Plan, Settings, Workload
+from learnlab.studies.plan import Method, Plan, Settings, WorkloadPlan
 from learnlab.studies.profiles import MAX_RATIO
 from learnlab.studies.search import LEARNING_RATE
 from learnlab.studies.statistics import MAX_REPEATS, POWER, REFERENCE_FAILED, TIE
-from learnlab.studies.stored import StoredResults
+from learnlab.studies.store.files import StoredResults
 
 COST_TOLERANCE = 0.1  # how far a method's cost may be from the allowance without a warning
 SECONDS_TOLERANCE = 0.25
-Row = dict[Any, Any]  # of comparison.csv or overall.csv. Format 1 lacks the later columns.
+Row = dict[Any, Any]  # of comparison.csv or overall.csv.
 
 
-def on_metrics(metrics: Row) -> str:
+def on_metrics(metrics: Row, name: str | None) -> str:
     """State the metric that ranks a run or a setting, on validation and on test data."""
-    if not (
-        name := ranking_metric(
-            {key for key, value in metrics.items() if pd.notna(value)} - {"val_bits_per_byte"}
-        )
-    ):
+    if name is None or pd.isna(metrics.get(name)):
         return ""
     names = [
         key for key in dict.fromkeys([name, name.replace("val_", "test_")]) if pd.notna(metrics.get(key))
@@ -131,7 +125,7 @@ def on_cost(rows: pd.DataFrame) -> str:
     if pd.isna(target):
         return "Every method diverged or collapsed, so there is no leader and no target."
     value = f"{target:.2%}" if metric.endswith("accuracy") else f"{target:.4g}"
-    name = metric_label(Measure.reported_as(metric).selecting)
+    name = metric_label(Measure.of_verdicts(rows).selecting)
     return f"Cost is the median of the gradient evaluations until the {name} reaches {value}."
 
 
@@ -165,8 +159,8 @@ def on_tuning_gain(row: Row, rows: pd.DataFrame, precision: Precision) -> str:
     return f"More tuning could gain {loser['method']} {gain}, which exceeds the difference. Raise budget."
 
 
-def warnings(row: Row, workload: Workload, settings: Settings) -> Iterator[str]:
-    method = next(method for method in workload.methods if method.name == row["method"])
+def warnings(row: Row, workload: WorkloadPlan, settings: Settings) -> Iterator[str]:
+    method = workload.method(row["method"])
     if row["diverged"]:
         yield (
             f"It diverged in {row['diverged']} of {settings.seeds} confirming runs, so it cannot lead. "
@@ -177,15 +171,13 @@ def warnings(row: Row, workload: Workload, settings: Settings) -> Iterator[str]:
             f"It collapsed in {row['collapsed']} of {settings.seeds} confirming runs, so it cannot lead. "
             "Each of those ended no better than the trivial predictor."
         )
-    if "widen" not in row and row["at_edge"]:
-        yield f"The chosen {_listing(row['at_edge'])} lies at the edge of the values tried."
-    for key, end in zip(row["at_edge"].split(), row.get("widen", "").split(), strict=False):
+    for key, end in zip(row["at_edge"].split(), row["widen"].split(), strict=False):
         yield (
             f"{key} chosen at the edge of the range, and scores still improve as it nears "
             f"{method.space[key][end]:g}. Widen the range: {'raise' if end == 'high' else 'lower'} "
             f"{_search_key(key)}.{end}."
         )
-    if keys := row.get("undersampled"):
+    if keys := row["undersampled"]:
         yield (
             f"For {_listing(keys)}, the best value was among the outermost tried, and "
             f"budget={settings.budget} is too small to say whether better lies beyond. Raise budget."
@@ -201,7 +193,7 @@ def warnings(row: Row, workload: Workload, settings: Settings) -> Iterator[str]:
 
 
 def _unlike_treatment(method: Method, methods: list[Method]) -> Iterator[str]:
-    config, typed = dict(leaves(method.config)), typed_keys(method.overrides)
+    config, typed = dict(leaves(method.config)), method.spec({}).typed
     for key in dict.fromkeys(key for other in methods for key in other.space):
         if (
             key.startswith("optimizer.")

@@ -5,8 +5,8 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from learnlab._system.files import is_file_target
 from learnlab.config.plain import foreign_targets
-from learnlab.files import is_file_target
 from learnlab.report.analyses import Analysed, analysis_folders, read_analysis
 from learnlab.report.axes import AXES
 from learnlab.report.bands import Band
@@ -80,10 +80,10 @@ class Section:
         self.damage += [trial.damage for trial in trials if trial.damage]
         if len(faults) > MAX_FAULTS:
             self.notes.append(f"{len(faults) - MAX_FAULTS:,} more trials failed or are damaged.")
-        if targets := sorted({name for trial in trials for name in foreign_targets(trial.request.config)}):
+        if targets := sorted({name for trial in trials for name in foreign_targets(trial.spec.config)}):
             remedy = " To reproduce it, add --config-dir with the folder of its YAML files."
             is_remembered = all(map(is_file_target, targets)) or any(
-                trial.request.config_dir for trial in trials
+                trial.spec.config_dir for trial in trials
             )
             self.notes.append(
                 f"This uses code outside learnlab: {', '.join(targets)}.{'' if is_remembered else remedy}"
@@ -91,7 +91,7 @@ class Section:
         for name in ("device", "git_commit"):
             if found := {str(value) for trial in trials if (value := trial.outcome.environment.get(name))}:
                 self.facts[name.replace("_", " ")] = ", ".join(sorted(found))
-        folders = [(trial, path) for trial in trials for path in analysis_folders(trial.request.path)]
+        folders = [(trial, path) for trial in trials for path in analysis_folders(trial.spec.path)]
         for trial, path in folders[:MAX_ANALYSES]:
             title = path.name if len(trials) == 1 else f"{path.name}, trial {trial.name}"
             try:

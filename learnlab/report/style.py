@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 
-from learnlab.files import replacing
+from learnlab._system.files import replacing
 from learnlab.report.fonts import wide_fonts
 
 # Okabe and Ito's colours, which readers with colour blindness can tell apart.

@@ -23,13 +23,13 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from learnlab._system.files import read_json, sync, write_json
 from learnlab.engine import multihost
 from learnlab.engine.evaluate import Position
 from learnlab.engine.group import TrialGroup
 from learnlab.engine.sharding import Named
 from learnlab.errors import Damage
-from learnlab.files import read_json, sync, write_json
-from learnlab.runs.migrate import migrate_state
+from learnlab.runs.migrations.checkpoints import migrate_state
 
 log = logging.getLogger(__name__)
 

@@ -13,19 +13,21 @@ from typing import TYPE_CHECKING, Any
 import filelock
 import yaml
 
-from learnlab.config.plain import LENGTH_KEYS, Config, Request, YamlDumper, YamlLoader, difference, leaves
+from learnlab._system.files import read_json, require_writable, sync, write_json, write_text
+from learnlab.config.plain import LENGTH_KEYS, Config, YamlDumper, difference, leaves
+from learnlab.config.spec import RunSpec
 from learnlab.errors import Damage, Refusal
-from learnlab.files import read_json, require_writable, sync, write_json, write_text
+from learnlab.options import YamlLoader
 from learnlab.runs import checkpoints
 from learnlab.runs.history import COMPLETED, History, append_rows
-from learnlab.runs.migrate import had_encoding, may_lack_divisor, migrate_config
+from learnlab.runs.migrations.configs import migrate_config
+from learnlab.runs.migrations.records import FORMAT, migrate_record
 
 if TYPE_CHECKING:  # a single run does without it
     import pandas as pd
 
 log = logging.getLogger(__name__)
 
-FORMAT = 2
 Record = dict[str, Any]
 
 _RECORDED = {"status": str, "step": int, "metrics": dict}  # what every reader of a record relies on
@@ -51,12 +53,12 @@ class RunFolder:
             return True
         return self.config_file.is_file() and is_table_of(self._history, "step,epoch,grad_evals,")
 
-    def request(self) -> Request:
+    def spec(self) -> RunSpec:
         """The stored config, as plain YAML: an interpolation in someone else's folder stays text."""
         record = self.sound_record() or {}
         copy = record.get("copies", {}).get(self._overrides.name)
         overrides = read_yaml(self._overrides, list) if copy is None else yaml.load(copy, YamlLoader)
-        return Request(self.path, self._checked_config(record), overrides, record.get("config_dir"))
+        return RunSpec(self.path, self._checked_config(record), overrides, record.get("config_dir"))
 
     def config(self) -> Config | None:
         """None if the run has not begun."""
@@ -72,7 +74,7 @@ class RunFolder:
                     raise Damage(f"{self._record} is damaged: it has no {key}.")
         except Damage as damage:
             raise Damage(f"{damage} `learnlab resume` makes it again.") from damage
-        return record
+        return migrate_record(record, lambda: self._checked_config(record), self._history)
 
     def sound_record(self) -> Record | None:
         """None if it is missing or damaged."""
@@ -99,11 +101,11 @@ class RunFolder:
             )
         return origin
 
-    def write_request(self, request: Request) -> dict[str, str]:
+    def write_spec(self, spec: RunSpec) -> dict[str, str]:
         """Returns each file's text by its name, for the record to keep."""
         self.config_file.parent.mkdir(exist_ok=True)
         copies = {}
-        for path, content in ((self._overrides, request.overrides), (self.config_file, request.config)):
+        for path, content in ((self._overrides, spec.overrides), (self.config_file, spec.config)):
             copies[path.name] = yaml.dump(content, Dumper=YamlDumper, sort_keys=False, allow_unicode=True)
             write_text(path, copies[path.name])
         return copies
@@ -119,13 +121,11 @@ class RunFolder:
         return "killed" if self.record()["status"] == "running" else self.record()["status"]
 
     def write_record(self, record: Record) -> None:
-        write_json(self._record, {"format": FORMAT} | record)
+        write_json(self._record, record | {"format": FORMAT})
 
     def encoding(self) -> dict[str, Any] | None:
         """How the user's raw inputs become the model's, where they are not plain arrays."""
-        has_one = self.record().get("has_encoding")
-        if has_one is None:
-            has_one = had_encoding(self.request().config)
+        has_one = self.record()["has_encoding"]
         try:
             return read_json(self._encoding) if has_one or self._encoding.exists() else None
         except Damage as damage:
@@ -142,7 +142,7 @@ class RunFolder:
         if not (record := self.sound_record()):
             return
         for path in (self.config_file, self._overrides):
-            copy = record.get("copies", {}).get(path.name)
+            copy = record["copies"].get(path.name)
             if copy and _is_lost(path, copy, can_be_edited=path == self.config_file):
                 log.warning("%s is missing or damaged. Writing it again from run.json.", path)
                 path.parent.mkdir(exist_ok=True)
@@ -151,7 +151,7 @@ class RunFolder:
         if record["status"] in (*COMPLETED, "diverged") and history.has_cut_line and not history.fault():
             log.warning("%s ends in something that is not a row. Removing that.", self._history)
             history.drop_cut_line()
-        if may_lack_divisor(record, self.request().config):
+        if record.pop("lacks_divisor", False):
             log.warning("Recording in %s whether the model's inputs are divided by 255.", self._record)
             schema = {"divisor": None} | described["schema"]
             self.write_record(record | {"problem": record["problem"] | {"schema": schema}})

@@ -6,8 +6,8 @@ import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from learnlab._system.files import write_text
 from learnlab.errors import Damage
-from learnlab.files import write_text
 
 if TYPE_CHECKING:  # a single run does without it
     import pandas as pd
@@ -83,8 +83,9 @@ class History:
     def _due_steps(self) -> list[float]:
         steps, status = [row["step"] for row in self._rows], self._record["status"]
         last = self._record["step"] if status in _ENDED else max(steps, default=-1)
-        # Earlier releases did not record the period.
-        period = self._record.get("eval_every") or max(1, steps[1] if len(steps) > 1 else last + 1)
+        period = self._record.get("eval_every") or max(
+            1, steps[1] if len(steps) > 1 else last + 1
+        )  # if no record
         # Of a last step that damage has made huge, a few multiples are enough to show the fault.
         due = [number * period for number in range(min(int(last // period), len(steps)) + 1)]
         is_evaluated = status != "interrupted" and due and due[-1] != last
@@ -101,7 +102,7 @@ class History:
 
 
 def append_rows(path: Path, rows: list[dict[str, float]]) -> None:
-    """A file that has begun keeps its columns, which may be fewer if an earlier release began it."""
+    """A file that has begun keeps its columns, whatever these rows have."""
     with path.open("a+", encoding="utf-8", newline="") as file:
         file.seek(0)
         header = next(csv.reader([file.readline().removeprefix("\ufeff")]), None)

@@ -22,12 +22,10 @@ _TABLES = {
 
 def data_paths(run: Path) -> list[Path]:
     """The files and folders that a run's dataset names, by any key; for a sweep's trial, every trial's."""
-    requests = [RunFolder(run).request()]
+    specs = [RunFolder(run).spec()]
     with contextlib.suppress(Damage):
-        requests += SweepFolder(run.parent).requests()
-    values = {
-        str(v) for r in requests for _, own in leaves(r.config.get("dataset") or {}) for v in _listed(own)
-    }
+        specs += SweepFolder(run.parent).specs()
+    values = {str(v) for r in specs for _, own in leaves(r.config.get("dataset") or {}) for v in _listed(own)}
     return [Path(value) for value in values if os.path.exists(value)]  # noqa: PTH110 - which never raises
 
 

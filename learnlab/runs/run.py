@@ -10,25 +10,25 @@ import pandas as pd
 from flax import traverse_util
 from omegaconf import DictConfig, OmegaConf
 
+from learnlab._system.files import absolute
 from learnlab.config.plain import literal
 from learnlab.config.trust import importing_user_code, require_trust
-from learnlab.config.user_code import changed_code, other_code
+from learnlab.config.user_code import other_code
 from learnlab.data.dataset import Encoding
 from learnlab.data.inputs import Inputs, new_inputs, restore_encoding
 from learnlab.data.normalization import raw_inputs
 from learnlab.data.sparse import SparseMatrix
 from learnlab.engine.device import computing_in
 from learnlab.errors import Damage, Refusal
-from learnlab.files import absolute
 from learnlab.interfaces import storage_dtype
-from learnlab.problems.blocks import block_rows, host_blocks
-from learnlab.problems.predictor import Predictor, sparse_scores
 from learnlab.runs import checkpoints
 from learnlab.runs.folder import RunFolder
 from learnlab.runs.history import COMPLETED
-from learnlab.runs.migrate import may_lack_divisor
+from learnlab.runs.migrations.records import changed_since
 from learnlab.runs.saved_model import restore_predictor, wraps_its_model
 from learnlab.runs.sweep import SweepFolder
+from learnlab.workloads.blocks import block_rows, host_blocks
+from learnlab.workloads.predictor import Predictor, sparse_scores
 
 
 class Run:
@@ -43,7 +43,7 @@ class Run:
         self.path = folder.path
         self.record = folder.record()
         self._history = folder.read_history()
-        self._config = folder.request().config
+        self._config = folder.spec().config
         self._folder = folder
         self._trust = trust
 
@@ -92,7 +92,7 @@ class Run:
     def require_same_code(self, *groups: str) -> None:
         """Refuse if the user's code that these config groups reach has changed since training."""
         config = {group: self._config.get(group) for group in groups}
-        if changed := changed_code(self.record["environment"]["code_checksum"], config):
+        if changed := changed_since(self.record["environment"]["code_checksum"], config):
             raise other_code(self.path, changed)
 
     def inputs(self, x: Any, **options: Any) -> Inputs:
@@ -108,7 +108,7 @@ class Run:
     def encoded(self, x: Any, **options: Any) -> Inputs:
         """Like `inputs`, but rows that are sparse stay so."""
         found = new_inputs(x, self.predictor.schema, self.encoding, **options)
-        if may_lack_divisor(self.record, self._config) and _may_be_undivided(found.x, self.predictor):
+        if self.record.get("lacks_divisor") and _may_be_undivided(found.x, self.predictor):
             raise Refusal(
                 f"{self.path} does not record whether its dataset was of uint8, which training divides by "
                 f"255. `learnlab resume run={self.path} trust=true` records that, and trains nothing."
@@ -200,6 +200,6 @@ def load_run(path: str, trust: bool) -> Run:
     folder = open_folder(absolute(path))
     if isinstance(folder, SweepFolder):
         raise Refusal(
-            f"{folder.path} is a sweep. Give one trial's folder, such as run={folder.requests()[0].path}"
+            f"{folder.path} is a sweep. Give one trial's folder, such as run={folder.specs()[0].path}"
         )
     return Run(folder, trust)

@@ -5,18 +5,18 @@ from dataclasses import replace
 import jax
 from flax import traverse_util
 
+from learnlab.config.components import build_optimizer, build_train
 from learnlab.config.plain import Config, foreign_targets
-from learnlab.config.setup import build_optimizer, build_train
 from learnlab.config.user_code import code_checksums
 from learnlab.data.normalization import Normalizer
 from learnlab.engine.device import computing_in
 from learnlab.engine.sharding import Named, rebuilt
 from learnlab.interfaces import Fitted, Model, Optimizer, Precision, Schema, storage_dtype
 from learnlab.models.network import FittedNetwork, make_network
-from learnlab.problems.predictor import Predictor
 from learnlab.runs.folder import Record
 from learnlab.settings import build, construct, locate
-from learnlab.solvers.solver import Solver
+from learnlab.workloads.predictor import Predictor
+from learnlab.workloads.solver import Solver
 
 
 def restore_predictor(config: Config, record: Record, arrays: Named, trust: bool) -> Predictor:

@@ -2,43 +2,56 @@
 
 import itertools
 import logging
-from collections import defaultdict
-from collections.abc import Container, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from learnlab.config.overrides import key_of, split
-from learnlab.config.plain import LENGTH_KEYS, Request, difference, identity, leaves, length_of
+from learnlab._system.files import write_json, write_table
+from learnlab.config.plain import LENGTH_KEYS, difference, identity, leaves, length_of
+from learnlab.config.spec import RunSpec
 from learnlab.errors import Damage, Refusal
-from learnlab.files import write_json, write_table
+from learnlab.interfaces.metric import BITS_PER_BYTE, LOSS
 from learnlab.runs.folder import FORMAT, Record, RunFolder, is_table_of, read_versioned, require_unused
 from learnlab.runs.history import COMPLETED
-from learnlab.runs.migrate import migrate_config
+from learnlab.runs.migrations.configs import migrate_config
 
 if TYPE_CHECKING:  # a single run does without it
     import pandas as pd
 
 log = logging.getLogger(__name__)
 
-OTHER_LENGTH = (
-    "other length"  # the status of a trial that finished, but not at the length that its sweep lists
-)
+OTHER_LENGTH = "other length"  # the status of a trial that finished, but not at its sweep's length
 
 
-def ranking_metric(metrics: Container[str]) -> str | None:
-    """The one to select by among these: never a test metric. A language model is not judged by accuracy."""
-    names = ["val_bits_per_byte", *(["val_loss"] if "val_perplexity" in metrics else [])]
-    return next((n for n in (*names, "val_accuracy", "val_loss", "gap", "objective") if n in metrics), None)
+class Ranking(NamedTuple):
+    """The column by which runs are selected, which is never a test metric."""
+
+    column: str | None = None
+    maximize: bool = False
+
+    @staticmethod
+    def of(records: Sequence[Record]) -> "Ranking":
+        """That of most of these runs. Texts are ranked by bits per byte, which holds across tokenizers."""
+        scored = [record for record in records if record["metrics"]]
+        column = max(
+            (own := [record["ranked_by"] for record in scored]), key=Counter(own).__getitem__, default=None
+        )
+        if column == LOSS.column() and any(BITS_PER_BYTE.column() in record["metrics"] for record in scored):
+            return Ranking(BITS_PER_BYTE.column())
+        return Ranking(column, any(column in record["maximized"] for record in scored))
 
 
 class Summary(NamedTuple):
     table: "pd.DataFrame"  # as in summary.csv
     swept: list[str]
+    ranking: Ranking
 
     @property
     def criterion(self) -> str | None:
         """The column that ranks the trials. None if no trial has metrics that can be compared."""
-        name = ranking_metric(self.table)
+        if (name := self.ranking.column) not in self.table:
+            return None
         if name == "val_bits_per_byte":  # under one tokenizer the more familiar loss gives the same order
             ratios = self.table[name] / self.table["val_loss"]
             lacking = ratios.isna() & self.table["val_loss"].gt(0)  # their tokenizers alter the text
@@ -47,7 +60,7 @@ class Summary(NamedTuple):
 
     @property
     def ascending(self) -> bool:
-        return self.criterion != "val_accuracy"
+        return not self.ranking.maximize
 
     def ranked(self) -> "pd.DataFrame":
         """The finished trials that have the criterion, best first; validation loss breaks ties."""
@@ -96,39 +109,37 @@ class SweepFolder:
         """Whether a sweep has begun here, even if it has lost sweep.json since."""
         return self._manifest.is_file() or is_table_of(self.path / "summary.csv", "trial,status")
 
-    def requests(self) -> list[Request]:
-        requests = []
+    def specs(self) -> list[RunSpec]:
+        specs = []
         for entry in read_versioned(self._manifest)["trials"]:
             name = Path(entry["folder"])
             if name.is_absolute() or ".." in name.parts:
                 raise Refusal(f"{self._manifest} names the folder {name}, which lies outside the sweep.")
             config = migrate_config(entry["config"])
-            requests.append(Request(self.path / name, config, entry["overrides"], entry.get("config_dir")))
-        return requests
+            specs.append(RunSpec(self.path / name, config, entry["overrides"], entry.get("config_dir")))
+        return specs
 
-    def check(self, requests: Sequence[Request]) -> None:
+    def check(self, specs: Sequence[RunSpec]) -> None:
         """Refuse unless the folder is new or holds these same trials."""
-        paths = {request.path for request in requests}
-        if len(paths) < len(requests) or not all(self.path in path.parents for path in paths):
+        paths = {spec.path for spec in specs}
+        if len(paths) < len(specs) or not all(self.path in path.parents for path in paths):
             raise Refusal("hydra.sweep.subdir must give each trial a folder of its own inside the sweep's.")
         if not self.exists():
             return require_unused(self.path)
-        held = self.requests()
-        changes = (difference(old.config, new.config) for old, new in zip(held, requests, strict=False))
+        held = self.specs()
+        changes = (difference(old.config, new.config) for old, new in zip(held, specs, strict=False))
         changed = next(filter(None, changes), None)
-        if changed or {request.path for request in held} != paths:
-            reason = (
-                changed or f"it has {len(held)} trials in folders of its own, and this has {len(requests)}"
-            )
+        if changed or {spec.path for spec in held} != paths:
+            reason = changed or f"it has {len(held)} trials in folders of its own, and this has {len(specs)}"
             raise Refusal(f"{self.path} holds another sweep: {reason}. Choose another folder.")
 
-    def place(self, wanted: Sequence[Request]) -> list[Request]:
+    def place(self, wanted: Sequence[RunSpec]) -> list[RunSpec]:
         """Give each trial the folder that already has its config, or else the next number. Writes nothing.
 
         Equal trials get the same folder. One that sweep.json no longer lists is found too.
         """
         try:
-            listed = {request.path: request.config for request in self.requests()} if self.exists() else {}
+            listed = {spec.path: spec.config for spec in self.specs()} if self.exists() else {}
         except Damage as damage:
             log.warning("%s Making it again from the trials' folders.", damage)
             listed = {}
@@ -137,13 +148,13 @@ class SweepFolder:
         folders = {identity(config): path for path, config in (unlisted | listed).items()}
         numbers = itertools.count(1 + max((int(path.name) for path in numbered), default=-1))
         placed = []
-        for request in wanted:
-            if (key := identity(request.config)) not in folders:
+        for spec in wanted:
+            if (key := identity(spec.config)) not in folders:
                 folders[key] = self.path / str(next(numbers))
-            placed.append(request._replace(path=folders[key]))
+            placed.append(spec._replace(path=folders[key]))
         return placed
 
-    def write(self, requests: Sequence[Request]) -> None:
+    def write(self, specs: Sequence[RunSpec]) -> None:
         trials = [
             {
                 "folder": self._name(r),
@@ -151,28 +162,29 @@ class SweepFolder:
                 "config": r.config,
                 "config_dir": r.config_dir,
             }
-            for r in requests
+            for r in specs
         ]
         write_json(self._manifest, {"format": FORMAT, "trials": trials})
 
     def summary(self) -> Summary:
         import pandas as pd
 
-        requests = self.requests()
-        settings = swept_settings(requests)
-        rows = []
-        for request, values in zip(requests, settings, strict=True):
-            folder = RunFolder(request.path)
+        specs = self.specs()
+        settings = swept_settings(specs)
+        rows, records = [], []
+        for spec, values in zip(specs, settings, strict=True):
+            folder = RunFolder(spec.path)
             record: Record = folder.record() if folder.exists() else {"status": "interrupted", "metrics": {}}
-            if has_another_length(request, record):
+            if has_another_length(spec, record):
                 record = {"status": OTHER_LENGTH, "metrics": {}}
-            name = self._name(request)
+            name = self._name(spec)
+            records.append(record)
             rows.append(
                 {"trial": int(name) if name.isdecimal() else name, "status": record["status"]}
                 | values
                 | record["metrics"]
             )
-        return Summary(pd.DataFrame(rows), list(settings[0]))
+        return Summary(pd.DataFrame(rows), list(settings[0]), Ranking.of(records))
 
     def write_summary(self) -> Summary:
         summary = self.summary()
@@ -183,18 +195,16 @@ class SweepFolder:
         """Every trial's metrics.csv in one long table, beside its name, status and swept settings."""
         import pandas as pd
 
-        table, swept = self.summary()
-        histories = pd.concat(
-            {i: RunFolder(request.path).history() for i, request in enumerate(self.requests())}
-        )
+        table, swept, _ = self.summary()
+        histories = pd.concat({i: RunFolder(spec.path).history() for i, spec in enumerate(self.specs())})
         labels = table[["trial", "status", *swept]]
         return labels.join(histories.droplevel(1), how="inner").reset_index(drop=True)
 
-    def _name(self, request: Request) -> str:
-        return request.path.relative_to(self.path).as_posix()
+    def _name(self, spec: RunSpec) -> str:
+        return spec.path.relative_to(self.path).as_posix()
 
 
-Sweeps = Sequence[tuple[SweepFolder, Sequence[Request]]]
+Sweeps = Sequence[tuple[SweepFolder, Sequence[RunSpec]]]
 
 
 def unless_missing(groups: Any, statistic: str) -> Any:
@@ -202,24 +212,22 @@ def unless_missing(groups: Any, statistic: str) -> Any:
     return groups.agg(statistic).where(groups.count().eq(groups.size(), axis=0))
 
 
-def has_another_length(listed: Request, record: Record) -> bool:
+def has_another_length(listed: RunSpec, record: Record) -> bool:
     """Whether a finished trial was extended alone, or has yet to begin an extension of its sweep."""
     if record["status"] not in COMPLETED or record.get("stopped_early"):
         return False
-    return (record.get("length") or length_of(RunFolder(listed.path).request().config)) != length_of(
-        listed.config
-    )
+    return record["length"] != length_of(listed.config)
 
 
-def swept_settings(requests: Sequence[Request]) -> list[dict[str, Any]]:
+def swept_settings(specs: Sequence[RunSpec]) -> list[dict[str, Any]]:
     """For each trial, the values of the keys whose overrides differ between trials."""
-    given = [{key_of(override): split(override)[1] for override in r.overrides} for r in requests]
+    given = [spec.typed for spec in specs]
     spellings = defaultdict(set)
     for key in dict.fromkeys(key for overrides in given for key in overrides):
         spellings[key] = {overrides.get(key) for overrides in given}
     settings = []
-    for request, overrides in zip(requests, given, strict=True):
-        config = dict(leaves(request.config))
+    for spec, overrides in zip(specs, given, strict=True):
+        config = dict(leaves(spec.config))
         # A group's choice, a list and null keep their spelling; other values keep their type.
         settings.append(
             {

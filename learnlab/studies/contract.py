@@ -8,15 +8,16 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from learnlab.config.plain import Config, Request
+from learnlab.config.plain import Config
+from learnlab.config.spec import RunSpec
 from learnlab.engine.compile import program
 from learnlab.engine.device import compilation_cache, computing_in
 from learnlab.engine.group import TrialGroup
 from learnlab.engine.step import StepFunctions
 from learnlab.engine.trial import Trial
-from learnlab.studies.effects import keys_without_effect
 from learnlab.studies.plain_loop import distance_from_plain_loop
 from learnlab.studies.search import search_space
+from learnlab.studies.tuning.effects import keys_without_effect
 from learnlab.training.jobs import make_jobs, reload_data
 
 TOLERANCE = (
@@ -34,12 +35,12 @@ class Broken(Exception):
     pass
 
 
-def check(request: Request, beside_plain_loop: Config | None = None) -> Iterator[Finding]:
+def check(spec: RunSpec, beside_plain_loop: Config | None = None) -> Iterator[Finding]:
     """One finding for each clause. If the state's shape is unsound, nothing else can be tried.
 
     `beside_plain_loop` is for an optimizer's file: see `studies.plain_loop`.
     """
-    suite = _Suite(request)
+    suite = _Suite(spec)
     clauses: dict[str, Callable[[], str]] = {
         "keeps its state's shape": suite.stable_state,
         "makes progress": suite.progress,
@@ -67,9 +68,9 @@ def check(request: Request, beside_plain_loop: Config | None = None) -> Iterator
 
 
 class _Suite:
-    def __init__(self, request: Request) -> None:
-        self.request = request
-        self.trial = make_jobs([request])[0].trial
+    def __init__(self, spec: RunSpec) -> None:
+        self.spec = spec
+        self.trial = make_jobs([spec])[0].trial
         self._alone: TrialGroup | None = None
 
     def stable_state(self) -> str:
@@ -104,7 +105,7 @@ class _Suite:
         stopped = _run(_group([self.trial]), self.trial.budget.steps // 3)
         state = {name: array[0] for name, array in stopped.snapshot()["state"].items()}
         # As a new process would: read the data again, and trace everything again.
-        expected, again = self.alone.snapshot(), make_jobs([self.request])[0]
+        expected, again = self.alone.snapshot(), make_jobs([self.spec])[0]
         if not all(map(np.array_equal, again.trial.arrays(), self.trial.arrays())):
             raise Broken("the dataset gives other examples each time it is read. Seed it from a setting.")
         program.cache_clear()
@@ -129,8 +130,8 @@ class _Suite:
         return f"within {TOLERANCE:g}"
 
     def reads_hyperparameters(self) -> str:
-        space = search_space({"optimizer": self.request.config["optimizer"]})
-        if keys := keys_without_effect(self.request.config, space, functools.cache(reload_data)):
+        space = search_space({"optimizer": self.spec.config["optimizer"]})
+        if keys := keys_without_effect(self.spec.config, space, functools.cache(reload_data)):
             raise Broken(f"{', '.join(keys)} has no effect here. If that is meant, give it None in SEARCH.")
         return ", ".join(space) or "it has none"
 

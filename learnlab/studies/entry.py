@@ -5,27 +5,24 @@ steps the method gets.
 """
 
 import itertools
-import json
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from learnlab.config.overrides import typed_keys
-from learnlab.config.plain import Request, identity
-from learnlab.config.setup import Load
+from learnlab.config.components import Load
+from learnlab.config.plain import identity
+from learnlab.config.spec import RunSpec
 from learnlab.engine.profile import gradient_cost
 from learnlab.engine.trial import Trial
 from learnlab.errors import Refusal
 from learnlab.runs.sweep import SweepFolder
 from learnlab.studies.folder import ComparisonFolder
-from learnlab.studies.halving import rungs
-from learnlab.studies.plan import Method, Plan, Workload
-from learnlab.studies.results import RunResult, result_in, step_seconds
-from learnlab.studies.reuse import Reusable
+from learnlab.studies.plan import Method, Plan, WorkloadPlan
 from learnlab.studies.search import Candidate, Range
-from learnlab.studies.stored import lookup_key, own_values
+from learnlab.studies.store.results import RunResult, step_seconds
+from learnlab.studies.store.store import Store
 from learnlab.training.jobs import Job, make_jobs
 
 CURVE_POINTS = 10  # the fewest evaluations in a confirming run, unless train.eval_every is set
@@ -34,31 +31,31 @@ _ALONE = {"train.width": 1}
 
 
 class Entry:
-    """Making one reads the data and checks the plan's candidates. `stored` runs need no training."""
+    """Making one reads the data and checks the plan's candidates."""
 
     def __init__(
         self,
         plan: Plan,
         folder: ComparisonFolder,
-        workload: Workload,
+        workload: WorkloadPlan,
         method: Method,
         load: Load,
-        stored: Reusable,
+        store: Store,
     ) -> None:
-        self.workload, self.method, self._stored = workload, method, stored.runs
-        self.stored_searches = stored.searches
+        self.workload, self.method, self._store = workload, method, store
+        self.held = store.held(workload, method)
         self.tuning, self.final = folder.tuning(workload, method), folder.final(workload, method)
         self.check = folder.check(workload, method)
         self._plan, self._folder, self._load = plan, folder, load
         first = list({repr(c): c for search in method.candidates for c in search}.values())
-        self.jobs = self._checked(first[:1] if stored.is_complete else first)
+        self.jobs = self._checked(first[:1] if self.held.is_complete else first)
         if plan.settings.seconds and self.jobs[0].trial.parts.optimizer.runs_on_host:
             raise Refusal("It steps on the host, so its seconds are no measure of it. Leave seconds out.")
         self._discrete = [
             key for key, span in method.dimensions.items() if not isinstance(span, Range) or span.whole
         ]
         self._trials: dict[str, Trial] = {}  # by the discrete settings, on which alone a step's cost depends
-        self._pilots: dict[str, tuple[Request, Trial]] = {}
+        self._pilots: dict[str, tuple[RunSpec, Trial]] = {}
         self._paces: dict[Path, float] = {}  # the steps that the allowance pays for, by pilot
         self.admit(first)
 
@@ -70,7 +67,7 @@ class Entry:
             return False
         return True
 
-    def admit(self, candidates: list[Candidate]) -> list[Request]:
+    def admit(self, candidates: list[Candidate]) -> list[RunSpec]:
         """Prepare to make runs of these candidates. Returns the pilots that they add."""
         known = len(self._pilots)
         for candidate in candidates:
@@ -81,36 +78,25 @@ class Entry:
                     and repr(piloted := self._piloted_as(candidate)) not in self._pilots
                 ):
                     self._pilots[repr(piloted)] = self._planned_pilot(piloted)
-        return self.pilot_requests()[known:]
+        return self.pilot_specs()[known:]
 
-    def is_stored(self, request: Request) -> bool:
-        return self._stored_result(request) is not None
+    def result(self, spec: RunSpec) -> RunResult:
+        result, trivial = self._store.result(spec), self.jobs[0].trivial()
+        if self._store.is_stored(spec) or trivial is None:
+            return result
+        return result._replace(useless=not trivial.is_beaten(result.metrics))
 
-    @property
-    def stored_steps(self) -> set[int]:
-        """The lengths of its stored runs."""
-        return {json.loads(key)["train.steps"] for key in self._stored}
-
-    def result(self, request: Request) -> RunResult:
-        if stored := self._stored_result(request):
-            return stored
-        result, trivial = result_in(request.path), self.jobs[0].trivial()
-        return result._replace(useless=trivial is not None and not trivial.is_beaten(result.metrics))
-
-    def pilot_requests(self) -> list[Request]:
-        return [request for request, _ in self._pilots.values()]
+    def pilot_specs(self) -> list[RunSpec]:
+        return [spec for spec, _ in self._pilots.values()]
 
     def sweep_of(self, divisor: int) -> SweepFolder:
         """Where the tuning runs go whose length is divided by this."""
         return self.tuning if divisor == 1 else self._folder.short_runs(self.workload, self.method, divisor)
 
-    def tuning_sweeps(self) -> list[SweepFolder]:
-        return [self.sweep_of(rung.divisor) for rung in rungs(self._plan.settings)]
-
-    def tuning_requests(self, searches: list[list[Candidate]], divisor: int = 1) -> list[Request]:
+    def tuning_specs(self, searches: list[list[Candidate]], divisor: int = 1) -> list[RunSpec]:
         """After the pilots: a run for each search, candidate and tuning seed, in that order."""
         wanted = [
-            self._request(candidate, seed, self._tuning_keys(candidate, divisor))
+            self._spec(candidate, seed, self._tuning_keys(candidate, divisor))
             for search, candidates in enumerate(searches)
             for candidate in candidates
             for seed in self._plan.settings.search_seeds(search)
@@ -132,7 +118,7 @@ class Entry:
             )
             _shortened(most, trial, divisor, self.method.name)
 
-    def confirming_requests(self, chosen: list[Candidate], *untimed: list[Candidate]) -> list[Request]:
+    def confirming_specs(self, chosen: list[Candidate], *untimed: list[Candidate]) -> list[RunSpec]:
         """A run for each repeat, of the candidate that its search chose; and then the same for `untimed`."""
         settings, train, wanted = self._plan.settings, self.method.config["train"], []
         # Alone on its device, a run has seconds of its own, and bits that no other trial's presence changes.
@@ -141,26 +127,27 @@ class Entry:
             candidate = choices[settings.search_of(repeat)]
             keys = {"train.eval_every": self._period(candidate, is_tuning=choices is not chosen)}
             seed = settings.confirming_seed(repeat)
-            wanted.append(self._request(candidate, seed, keys | (alone if choices is chosen else {})))
+            wanted.append(self._spec(candidate, seed, keys | (alone if choices is chosen else {})))
         return self._placed(wanted, self.final)
 
-    def check_requests(self, candidates: list[Candidate]) -> list[Request]:
+    def check_specs(self, candidates: list[Candidate]) -> list[RunSpec]:
         """A run for each search, in the sweep of the coordinate check."""
         wanted = [
-            self._request(
+            self._spec(
                 candidate, self._plan.settings.search_seeds(search)[0], self._tuning_keys(candidate, 1)
             )
             for search, candidate in enumerate(candidates)
         ]
         return self._placed(wanted, self.check)
 
-    def _stored_result(self, request: Request) -> RunResult | None:
-        return self._stored.get(lookup_key(own_values(self.method, request.config))) if self._stored else None
+    def _stored_path(self, spec: RunSpec) -> Path | None:
+        return self.held.paths.get(identity(spec.config)) if self.held.paths else None
 
-    def _placed(self, wanted: list[Request], sweep: SweepFolder) -> list[Request]:
+    def _placed(self, wanted: list[RunSpec], sweep: SweepFolder) -> list[RunSpec]:
         """A stored run gets no folder."""
-        placed = iter(sweep.place([request for request in wanted if not self.is_stored(request)]))
-        return [request if self.is_stored(request) else next(placed) for request in wanted]
+        paths = list(zip(wanted, map(self._stored_path, wanted), strict=True))
+        placed = iter(sweep.place([spec for spec, path in paths if not path]))
+        return [spec._replace(path=path) if path else next(placed) for spec, path in paths]
 
     def _tuning_keys(self, candidate: Candidate, divisor: int) -> dict[str, Any]:
         every = self._period(candidate, is_tuning=True)
@@ -179,24 +166,24 @@ class Entry:
     def _period(self, candidate: Candidate, is_tuning: bool) -> int:
         """The steps between evaluations. Tuning needs only the last, unless they decide something."""
         train, steps = self.method.config["train"], self._affordable_steps(candidate)
-        if is_tuning and train.get("keep", "last") == "last" and not train.get("patience"):
+        if is_tuning and train["keep"] == "last" and not train.get("patience"):
             return steps
         own = -(-steps // CURVE_POINTS)
         # A dataset's default is for a run of any length. Patience is counted in the evaluations of `train`.
-        is_given = train.get("patience") or "train.eval_every" in typed_keys(self.method.overrides)
+        is_given = train.get("patience") or "train.eval_every" in self.method.changed
         return (train["eval_every"] or own) if is_given else min(train["eval_every"] or own, own)
 
     def _checked(self, candidates: list[Candidate]) -> list[Job]:
         """A shared warm-up is left out, since it will be scaled to a length that is not known yet."""
         unscaled = {key: 0 for key in self.method.shares if key.endswith("warmup")}
-        return make_jobs([self._as_request(Path(), c | unscaled) for c in candidates], self._load)
+        return make_jobs([self._as_spec(c | unscaled) for c in candidates], self._load)
 
-    def _request(self, candidate: Candidate, seed: int, more: dict[str, Any]) -> Request:
+    def _spec(self, candidate: Candidate, seed: int, more: dict[str, Any]) -> RunSpec:
         values = {"train.steps": self._affordable_steps(candidate)} | more | candidate | {"seed": seed}
-        return self._as_request(Path(), values)
+        return self._as_spec(values)
 
-    def _as_request(self, path: Path, values: dict[str, Any]) -> Request:
-        return self.method.request(path, values, self._plan.config_dir)
+    def _as_spec(self, values: dict[str, Any]) -> RunSpec:
+        return self.method.spec(values)._replace(config_dir=self._plan.config_dir)
 
     def _discrete_part(self, candidate: Candidate) -> str:
         return repr([candidate[key] for key in self._discrete])
@@ -209,7 +196,7 @@ class Entry:
         keys = [key for key in self._discrete if are_all_measured or key.startswith("optimizer.")]
         return self.method.candidates[0][0] | {key: candidate[key] for key in keys}
 
-    def _planned_pilot(self, candidate: Candidate) -> tuple[Request, Trial]:
+    def _planned_pilot(self, candidate: Candidate) -> tuple[RunSpec, Trial]:
         trial, settings = self._checked([candidate])[0].trial, self._plan.settings
         period = trial.period or 1
         # No method spends less than one gradient of its batch on a step.
@@ -217,17 +204,19 @@ class Entry:
         steps = max(period, most - most % period)
         every = period * -(-steps // (period * CURVE_POINTS))
         values = {"train.steps": steps, "train.eval_every": every, "seed": settings.first_seed}
-        request = self._as_request(Path(), candidate | values | (_ALONE if settings.seconds else {}))
-        return request._replace(path=self._pilot_folder(request, self.pilot_requests())), trial
+        spec = self._as_spec(candidate | values | (_ALONE if settings.seconds else {}))
+        return spec._replace(
+            path=self._stored_path(spec) or self._pilot_folder(spec, self.pilot_specs())
+        ), trial
 
-    def _pilot_folder(self, request: Request, others: list[Request]) -> Path:
+    def _pilot_folder(self, spec: RunSpec, others: list[RunSpec]) -> Path:
         """The folder that has this pilot already, or the first that is free."""
         folders = (self._folder.pilot(self.workload, self.method, number) for number in itertools.count(1))
         return next(
             folder.path
             for folder in folders
             if all(folder.path != other.path for other in others)
-            and identity(folder.config() or request.config) == identity(request.config)
+            and identity(folder.config() or spec.config) == identity(spec.config)
         )
 
     def _affordable_steps(self, candidate: Candidate) -> int:
@@ -236,15 +225,15 @@ class Entry:
         trial, seconds = self._trials[self._discrete_part(candidate)], self._plan.settings.seconds
         if self.method.own_length:
             return trial.budget.steps
-        request, pilot = self._pilots[repr(self._piloted_as(candidate))]
-        if request.path not in self._paces:
-            history = self.result(request).history()
-            self._paces[request.path] = (
+        spec, pilot = self._pilots[repr(self._piloted_as(candidate))]
+        if spec.path not in self._paces:
+            history = self.result(spec).history()
+            self._paces[spec.path] = (
                 seconds / step_seconds(history)
                 if seconds
                 else _steps_within(self.workload.grad_evals, history)
             )
-        steps = int(self._paces[request.path] * _batch_cost(pilot) / _batch_cost(trial) + 1e-6)
+        steps = int(self._paces[spec.path] * _batch_cost(pilot) / _batch_cost(trial) + 1e-6)
         period = trial.period or 1
         if steps < period and seconds:
             raise Refusal(
@@ -278,4 +267,4 @@ def _shortened(steps: int, trial: Trial, divisor: int, method: str) -> int:
 
 def _batch_cost(trial: Trial) -> int:
     """The gradient evaluations in one gradient of a batch; at least, where that is decided at run time."""
-    return round((trial.budget.batch_size or trial.problem.size or 1) * (gradient_cost(trial.signature) or 1))
+    return round(trial.step_examples * (gradient_cost(trial.signature) or 1))

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from learnlab._system.files import read_table, write_json, write_table
 from learnlab.errors import Damage
-from learnlab.files import read_table, write_json, write_table
 from learnlab.runs.folder import RunFolder, is_table_of, read_versioned, require_unused
-from learnlab.runs.migrate import migrate_verdicts
+from learnlab.runs.migrations.studies import lacks_tables, migrate_verdicts
 from learnlab.runs.sweep import SweepFolder
-from learnlab.studies.plan import FORMAT, UNNAMED, Method, Plan, Workload, read_plan
+from learnlab.studies.plan import FORMAT, UNNAMED, Method, Plan, WorkloadPlan, read_plan
 
 _TEXT_COLUMNS = (
     "method",
@@ -30,7 +30,7 @@ _TEXT_COLUMNS = (
 )
 # The parts of a plan on which the tables depend.
 _DECIDING = ("settings", "workloads", "suite", "retrain", "lengths")
-_DESCRIBING = ("overrides", "config_dir", "reuse")
+_DESCRIBING = ("overrides", "config_dir", "reuse", "definition")
 
 
 class Tables(NamedTuple):
@@ -87,27 +87,27 @@ class ComparisonFolder:
             return
         write_json(self._plan, {"format": FORMAT} | dataclasses.asdict(plan))
 
-    def pilot(self, workload: Workload, method: Method, number: int = 1) -> RunFolder:
+    def pilot(self, workload: WorkloadPlan, method: Method, number: int = 1) -> RunFolder:
         """A method has several only if what a step costs depends on a setting that is searched."""
         return RunFolder(
             self._root(workload) / "pilot" / (method.folder + (f".{number}" if number > 1 else ""))
         )
 
-    def tuning(self, workload: Workload, method: Method) -> SweepFolder:
+    def tuning(self, workload: WorkloadPlan, method: Method) -> SweepFolder:
         return SweepFolder(self._root(workload) / "tuning" / method.folder)
 
-    def short_runs(self, workload: Workload, method: Method, divisor: int) -> SweepFolder:
+    def short_runs(self, workload: WorkloadPlan, method: Method, divisor: int) -> SweepFolder:
         """With halving: those of one length."""
         return SweepFolder(self._root(workload) / "halving" / str(divisor) / method.folder)
 
-    def final(self, workload: Workload, method: Method) -> SweepFolder:
+    def final(self, workload: WorkloadPlan, method: Method) -> SweepFolder:
         return SweepFolder(self._root(workload) / "final" / method.folder)
 
-    def check(self, workload: Workload, method: Method) -> SweepFolder:
+    def check(self, workload: WorkloadPlan, method: Method) -> SweepFolder:
         """On a ladder: the short runs of the coordinate check."""
         return SweepFolder(self._root(workload) / "check" / method.folder)
 
-    def first_origin(self, workload: Workload, method: Method) -> tuple[Path, list[Any]] | None:
+    def first_origin(self, workload: WorkloadPlan, method: Method) -> tuple[Path, list[Any]] | None:
         """The first of a method's runs that was trained here, and the checksums of its data and code."""
         sweeps = self.tuning(workload, method), self.final(workload, method)
         for run in (self.pilot(workload, method), *(RunFolder(sweep.path / "0") for sweep in sweeps)):
@@ -119,7 +119,7 @@ class ComparisonFolder:
         """None until the comparison is finished."""
         if not any(self._table(name).exists() for name in Tables._fields):
             return None
-        plan, is_new = self.plan(), read_versioned(self._plan, FORMAT)["format"] > 1
+        plan, is_new = self.plan(), not lacks_tables(read_versioned(self._plan, FORMAT))
         rows = {
             "comparison": len(plan.methods),
             "repeats": len(plan.methods) * plan.settings.seeds,
@@ -146,7 +146,7 @@ class ComparisonFolder:
             if table is not None:
                 write_table(self._table(name), table)
 
-    def _root(self, workload: Workload) -> Path:
+    def _root(self, workload: WorkloadPlan) -> Path:
         return self.path / "workloads" / workload.folder if workload.folder else self.path
 
     def _table(self, name: str) -> Path:

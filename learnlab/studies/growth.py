@@ -12,10 +12,11 @@ from pathlib import Path
 from typing import NoReturn
 
 from learnlab.config.plain import Config, difference
-from learnlab.config.user_code import changed_code
 from learnlab.errors import Refusal
+from learnlab.runs.migrations.records import changed_since
+from learnlab.runs.migrations.studies import why_cannot_grow
 from learnlab.studies.folder import ComparisonFolder
-from learnlab.studies.plan import UNNAMED, Extent, Method, Plan, Workload
+from learnlab.studies.plan import UNNAMED, Extent, Method, Plan, WorkloadPlan
 
 
 def fitted_to(folder: ComparisonFolder, plan: Plan) -> Plan:
@@ -27,10 +28,10 @@ def fitted_to(folder: ComparisonFolder, plan: Plan) -> Plan:
         folder.require_unused()
         return _with_folders(folder, plan, [])
     stored = _with_its_workload_named(folder.plan(), plan)
-    if stored.first_format == 1:
+    if reason := why_cannot_grow(stored.first_format):
         raise Refusal(
-            f"{folder.path} holds a comparison of format 1, which tuned fewer settings and cannot grow. "
-            "Finish it with `learnlab resume`, or choose another folder."
+            f"{folder.path} holds {reason} and cannot grow. Finish it with `learnlab resume`, or choose "
+            "another folder."
         )
     for key in ("tuning", "tuning_seeds", "first_seed", "halving", "tuner", "seconds"):
         _require_equal(folder.path, key.removeprefix("first_"), stored.settings, plan.settings, key)
@@ -90,7 +91,7 @@ def _require_no_less(path: Path, finished: Extent, extent: Extent) -> None:
         )
 
 
-def _require_same_methods(path: Path, old: Workload, new: Workload) -> None:
+def _require_same_methods(path: Path, old: WorkloadPlan, new: WorkloadPlan) -> None:
     where = "" if new.name == UNNAMED else f"on {new.name}, "
     for key in ("metric", "grad_evals"):
         _require_equal(path, where + key, old, new, key)
@@ -118,7 +119,7 @@ def _refuse(path: Path, reason: str) -> NoReturn:
     raise Refusal(f"{path} holds another comparison: {reason}. Choose another folder.")
 
 
-def _with_folders(folder: ComparisonFolder, plan: Plan, stored: list[Workload]) -> Plan:
+def _with_folders(folder: ComparisonFolder, plan: Plan, stored: list[WorkloadPlan]) -> Plan:
     of_workloads = {workload.name: workload.folder for workload in stored} or {UNNAMED: ""}
     for name in plan.extent.workloads:
         of_workloads.setdefault(name, _new_folder(name, of_workloads.values()))
@@ -130,7 +131,9 @@ def _with_folders(folder: ComparisonFolder, plan: Plan, stored: list[Workload]) 
     return replace(plan, workloads=workloads)
 
 
-def _with_method_folders(folder: ComparisonFolder, workload: Workload, known: list[Method]) -> Workload:
+def _with_method_folders(
+    folder: ComparisonFolder, workload: WorkloadPlan, known: list[Method]
+) -> WorkloadPlan:
     """Each method takes the folder of an equal one that is `known`, first by its own name; or a new one."""
     free, chosen = list(known), dict[str, str]()
     for must_share_name, method in itertools.product((True, False), workload.methods):
@@ -150,12 +153,12 @@ def _with_method_folders(folder: ComparisonFolder, workload: Workload, known: li
     )
 
 
-def _is_same(folder: ComparisonFolder, workload: Workload, old: Method, new: Method) -> bool:
+def _is_same(folder: ComparisonFolder, workload: WorkloadPlan, old: Method, new: Method) -> bool:
     """In its config and its code. The dataset's code is the workload's, and a change in it is refused."""
     if difference(old.config, new.config):
         return False
     origin, own = folder.first_origin(workload, old), new.config | {"dataset": None}
-    return origin is None or not changed_code(origin[1][1], own)
+    return origin is None or not changed_since(origin[1][1], own)
 
 
 def _new_folder(name: str, taken: Collection[str]) -> str:

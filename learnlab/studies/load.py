@@ -6,8 +6,8 @@ from typing import Any
 
 import pandas as pd
 
+from learnlab._system.files import absolute
 from learnlab.errors import Refusal
-from learnlab.files import absolute
 from learnlab.runs.folder import RunFolder
 from learnlab.runs.run import Run, open_folder
 from learnlab.runs.sweep import SweepFolder, swept_settings
@@ -56,14 +56,14 @@ def runs_in(path: Path) -> dict[Path, dict[str, Any]] | None:
         finished_tables(comparison)
         plan = comparison.plan()
         return {
-            request.path: {"workload": workload.name, "method": method.name, "seed": request.config["seed"]}
+            spec.path: {"workload": workload.name, "method": method.name, "seed": spec.config["seed"]}
             for workload, method in plan.entries()
             if (final := comparison.final(workload, method)).exists() or plan.suite is None
-            for request in final.requests()
+            for spec in final.specs()
         }
     if isinstance(sweep := open_folder(path), SweepFolder):
-        requests = sweep.requests()
-        return dict(zip((request.path for request in requests), swept_settings(requests), strict=True))
+        specs = sweep.specs()
+        return dict(zip((spec.path for spec in specs), swept_settings(specs), strict=True))
     return None
 
 

@@ -5,108 +5,95 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from learnlab.config.plain import difference
 from learnlab.data.targets import count_targets
 from learnlab.errors import Refusal
-from learnlab.problems.examples import OnExamples
+from learnlab.interfaces.metric import BITS_PER_BYTE, GAP, OBJECTIVE, Metric
 from learnlab.training.jobs import Job
-
-MONITORED = ("auc", "f1")  # the metrics that the monitor of the same name logs
-OF_CLASSES = ("accuracy", *MONITORED)  # these run from 0 to 1, and higher is better
-
-
-def is_of_classes(column: str) -> bool:
-    return column.rpartition("_")[2] in OF_CLASSES
+from learnlab.workloads.examples import examples_of
 
 
 class Measure(NamedTuple):
-    selecting: str  # the metric that tuning may see
+    """A metric, as a comparison applies it."""
+
+    selecting: str  # the column that tuning may see
     reporting: str
+    sign: int = -1  # 1 if higher is better
+    is_share: bool = False
     resolution: float = 0.0  # the least change that `reporting` can show: for an accuracy, one example
 
-    @property
-    def sign(self) -> int:
-        """1 if higher is better, else -1."""
-        return 1 if is_of_classes(self.selecting) else -1
-
     @staticmethod
-    def reported_as(reporting: str) -> "Measure":
-        return Measure(reporting.replace("test_", "val_"), reporting)
+    def of_verdicts(rows: pd.DataFrame) -> "Measure":
+        """From one workload's rows of comparison.csv."""
+        reporting, maximize = rows["metric"].iloc[0], rows["maximize"].iloc[0]
+        return Measure(reporting.replace("test_", "val_", 1), reporting, 1 if maximize else -1)
 
 
-def shared_measure(metric: str, jobs: Sequence[Job]) -> Measure:
+def shared_measure(name: str, jobs: Sequence[Job]) -> Measure:
     """`jobs` has every candidate of every method on one workload."""
-    problem = jobs[0].trial.problem
+    first, problem = jobs[0].trial, jobs[0].trial.problem
     if not all(_same_data(jobs[0], job) for job in jobs):
         raise Refusal(
             "The methods must all have the same data. Set dataset keys for all of them, or in a workload."
         )
     if any(job.data_checksum != jobs[0].data_checksum for job in jobs):  # one text, under several tokenizers
-        if metric not in ("auto", "bits_per_byte"):
+        if name not in ("auto", BITS_PER_BYTE.name):
             raise Refusal(
-                f"The methods' tokenizers differ, and metric={metric} is for each token. Use "
+                f"The methods' tokenizers differ, and metric={name} is for each token. Use "
                 "metric=bits_per_byte."
             )
-        metric = "bits_per_byte"
-    if metric == "bits_per_byte" and not all(_logs_bits_per_byte(job) for job in jobs):
+        name = BITS_PER_BYTE.name
+    if name == BITS_PER_BYTE.name and not all(name in job.trial.metrics for job in jobs):
         raise Refusal(
             "metric=bits_per_byte needs a text, tokenizers that give it back unaltered, and the "
             "cross-entropy loss. Choose another tokenizer or metric."
         )
-    if metric == "auto" and isinstance(problem, OnExamples):
-        metric = "accuracy" if problem.schema.classifies and not problem.schema.next_token else "loss"
-    elif metric == "auto":
-        metric = "objective"
-    if metric not in (*OF_CLASSES, "bits_per_byte"):
-        _require_one_loss(metric, jobs)
-    if metric in ("objective", "gap"):
-        _require_one_objective(metric, jobs)
-        return Measure(metric, metric)
-    for job in jobs:
-        other = job.trial.problem
-        if not isinstance(other, OnExamples) or (metric in OF_CLASSES and not other.schema.classifies):
-            raise Refusal(f"This problem has no {metric} for one of the methods. Choose another metric.")
-    assert isinstance(problem, OnExamples)
-    val, test = problem.data.val, problem.data.test
-    if val is None:
+    if problem.splits and "val" not in problem.splits and name not in (OBJECTIVE.name, GAP.name):
         raise Refusal(
             "Tuning needs validation data. Set dataset.validation above 0, or use metric=objective."
         )
-    split, y = ("val", val.y) if test is None else ("test", test.y)
-    for name, held in (("validation", val.y), (split, y)) if metric in MONITORED else ():
-        if len(np.unique(held)) < 2:
-            raise Refusal(f"metric={metric} needs two classes, and the {name} split has one. Make it larger.")
-    return Measure(f"val_{metric}", f"{split}_{metric}", _resolution(metric, y))
+    if name == "auto":
+        name = OBJECTIVE.name if first.ranked_by == GAP and first.metric == "auto" else first.ranked_by.name
+    if name in (OBJECTIVE.name, GAP.name):
+        _require_one_objective(name, jobs)
+    metric, *_ = [job.trial.metric_named(name, "metric") for job in jobs]
+    if metric.of_loss:
+        _require_one_loss(name, jobs)
+    split = "test" if "test" in problem.splits else "val"
+    is_of_labels = problem.labelled and metric.is_share and metric.per_split
+    resolution = _resolution(metric, problem.labelled, split) if is_of_labels else 0.0
+    return Measure(metric.column(), metric.column(split), metric.sign, metric.is_share, resolution)
 
 
-def _resolution(metric: str, y: Any) -> float:
+def _resolution(metric: Metric, examples: Any, split: str) -> float:
     """About what one example changes: for AUC one pair, and for F1 one of the rarest class."""
-    if metric not in MONITORED:
-        return 1 / count_targets(y) if metric == "accuracy" else 0.0
-    counts = np.unique(y, return_counts=True)[1]
+    if metric.name not in ("auc", "f1"):
+        return 1 / count_targets(examples.split_targets(split))
+    for own in ("val", split):
+        if len(counts := np.unique(examples.split_targets(own), return_counts=True)[1]) < 2:
+            name = "validation" if own == "val" else own
+            raise Refusal(
+                f"metric={metric.name} needs two classes, and the {name} split has one. Make it larger."
+            )
     pairs = counts.max() * counts.min()
-    return float(1 / pairs if metric == "auc" else 1 / (2 * counts.min() * (len(counts) - 1)))
+    return float(1 / pairs if metric.name == "auc" else 1 / (2 * counts.min() * (len(counts) - 1)))
 
 
 def _same_data(one: Job, other: Job) -> bool:
     """A dataset that is a whole objective has no checksum, and its keys define it."""
     if one.data_checksum is None:
-        return not difference(one.request.config["dataset"], other.request.config["dataset"])
+        return not difference(one.spec.config["dataset"], other.spec.config["dataset"])
     texts = [job.data.text.checksum for job in (one, other) if job.data and job.data.text]
     if len(texts) == 2 and one.encoding != other.encoding:
-        first, second = (job.request.config["dataset"] | {"tokenizer": None} for job in (one, other))
+        first, second = (job.spec.config["dataset"] | {"tokenizer": None} for job in (one, other))
         return texts[0] == texts[1] and not difference(first, second)
     return one.data_checksum == other.data_checksum
 
 
-def _logs_bits_per_byte(job: Job) -> bool:
-    return "train_bits_per_byte" in job.trial.problem.derived({"train_loss": 1.0})
-
-
 def _require_one_loss(metric: str, jobs: Sequence[Job]) -> None:
-    problems = [job.trial.problem for job in jobs]
-    losses = [(p.criterion, p.schema.task) for p in problems if isinstance(p, OnExamples)]
+    losses = [(own.criterion, own.schema.task) for job in jobs if (own := examples_of(job.trial.problem))]
     if others := [loss for loss in losses if loss != losses[0]]:
         first, second = (f"{loss!r} for {task}".replace("()", "") for loss, task in (losses[0], others[0]))
         raise Refusal(
@@ -125,7 +112,7 @@ def _require_one_objective(metric: str, jobs: Sequence[Job]) -> None:
             f"metric={metric} needs one objective, and the regularizers differ between trials. Use "
             "metric=loss."
         )
-    models = [job.request.config.get("model") or {} for job in jobs]
+    models = [job.spec.config.get("model") or {} for job in jobs]
     if regularizers and any(difference(models[0], model) for model in models):
         raise Refusal(
             f"metric={metric} needs one objective, and its penalty is on models that differ. Use metric=loss."

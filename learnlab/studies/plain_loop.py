@@ -16,14 +16,15 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from learnlab.config.plain import Config, Request, with_values
-from learnlab.contracts.roles import role_names
+from learnlab.config.plain import Config, with_values
+from learnlab.config.spec import RunSpec
 from learnlab.engine.device import computing_in
 from learnlab.engine.group import TrialGroup
 from learnlab.engine.loader import BatchSampler
 from learnlab.engine.step import key_of
 from learnlab.engine.trial import Trial
 from learnlab.interfaces import Params, Stream
+from learnlab.interfaces.roles import role_names
 from learnlab.optimizers.adapter import reseeded
 from learnlab.optimizers.iterates import evaluation_iterate
 from learnlab.training.jobs import make_jobs
@@ -43,7 +44,7 @@ def distance_from_plain_loop(config: Config) -> tuple[float, float]:
     Both are shares of the distance trained. `config` has an optimizer's file, and `OVERRIDES`.
     """
     config = with_values(config, {"optimizer.lr_scale": None, "train.steps": STEPS})
-    trial = make_jobs([Request(Path(), config, [])])[0].trial
+    trial = make_jobs([RunSpec(Path(), config, [])])[0].trial
     (group := TrialGroup([trial], trial.arrays())).start()
     while not group.finished:
         group.advance()

@@ -11,19 +11,16 @@ from typing import Annotated, Any, Literal
 
 import pydantic
 
-from learnlab.config.overrides import spelled, split
-from learnlab.config.plain import Request, with_values
+from learnlab.config.plans import UNNAMED
+from learnlab.config.spec import RunSpec
 from learnlab.errors import Refusal
-from learnlab.runs.migrate import migrate_plan
+from learnlab.runs.migrations.studies import migrate_plan
 from learnlab.settings import Component, Count, Positive, Seed, construct
 from learnlab.studies.search import Candidate, Space, dimension
 
-FORMAT = 4
-UNNAMED = "default"  # the one workload of a comparison that names none
+FORMAT = 5
 
-Metric = Literal["auto", "accuracy", "auc", "f1", "loss", "bits_per_byte", "objective", "gap"]
 Tuning = Literal["each", "once"]
-Tuner = Literal["adaptive", "random"]
 
 
 class Settings(Component):
@@ -36,11 +33,9 @@ class Settings(Component):
     first_seed: Seed
     level: Annotated[float, pydantic.Field(gt=0, lt=1)]
     reference: str | None
-    tuner: Tuner = "adaptive"
+    tuner: Literal["adaptive", "random"] = "adaptive"
     halving: bool = False
-    seconds: Positive | None = (
-        None  # of training in each run, where runs are equal in that and not in gradients
-    )
+    seconds: Positive | None = None  # of training in each run, if runs are equal in that and not in gradients
 
     @property
     def searches(self) -> int:
@@ -66,6 +61,7 @@ class Method(Component):
     folder: Annotated[str, pydantic.Field(pattern=r"^\w[\w+-]*$")]
     overrides: list[str]  # for `learnlab train`
     config: dict[str, Any]
+    changed: list[str]  # see RunSpec
     space: dict[str, dict[str, Any]]
     candidates: list[list[Candidate]]  # of each search. The adaptive tuner's are its first round.
     own_length: bool = False  # whether its config says how long it runs, and not the workload's allowance
@@ -75,28 +71,25 @@ class Method(Component):
     def dimensions(self) -> Space:
         return {key: dimension(node, key) for key, node in self.space.items()}
 
-    def request(self, path: Path, values: dict[str, Any], config_dir: str | None) -> Request:
+    def spec(self, values: dict[str, Any]) -> RunSpec:
         """A run of this method, with `values` for some dotted keys."""
         if steps := values.get("train.steps"):
             values = values | {key: float(f"{share * steps:.6g}") for key, share in self.shares.items()}
-        kept = [override for override in self.overrides if split(override)[0].removesuffix("=") not in values]
-        return Request(
-            path,
-            with_values(self.config, values),
-            kept + [f"{k}={spelled(v)}" for k, v in values.items()],
-            config_dir,
-        )
+        return RunSpec(Path(), self.config, self.overrides, changed=self.changed).derived(values)
 
 
-class Workload(Component):
+class WorkloadPlan(Component):
     name: str
     folder: Annotated[str, pydantic.Field(pattern=r"^(\w[\w+-]*)?$")]  # empty for the comparison's own
-    metric: Metric
+    metric: str
     target: float | None
     grad_evals: Count  # that each run may spend
     methods: list[Method]
     # Earlier versions, and methods that were dropped. Their runs are on the disk, and in no table.
     retired: list[Method] = dataclasses.field(default_factory=list)
+
+    def method(self, name: str) -> Method:
+        return next(method for method in self.methods if method.name == name)
 
 
 class Extent(Component):
@@ -112,14 +105,15 @@ class Plan(Component):
     overrides: list[str]  # the words after `learnlab compare`
     config_dir: str | None
     settings: Settings
-    workloads: list[Workload]
+    workloads: list[WorkloadPlan]
     first_format: int = FORMAT  # in which its folder was begun
     finished: Extent | None = None  # of the last plan that was finished in its folder, before this one
     suite: str | None = None
     retrain: bool = False  # whether the suite's stored results are left unused
     reuse: list[str] = dataclasses.field(default_factory=list)  # other folders that may have equal runs
+    definition: dict[str, Any] | None = None  # the YAML of a suite or a ladder that gives it; see `export`
 
-    def entries(self) -> Iterator[tuple[Workload, Method]]:
+    def entries(self) -> Iterator[tuple[WorkloadPlan, Method]]:
         return ((workload, method) for workload in self.workloads for method in workload.methods)
 
     @property
@@ -162,12 +156,12 @@ def read_plan(stored: dict[str, Any], where: str, kind: type[Plan] = Plan) -> Pl
     """From the content of comparison.json, of any format."""
     node = migrate_plan(stored, UNNAMED)
 
-    def workload(own: dict[str, Any]) -> Workload:
+    def workload(own: dict[str, Any]) -> WorkloadPlan:
         methods, retired = (
             [construct(Method, method, f"{where}: methods") for method in nodes]
             for nodes in (own["methods"], own.get("retired", ()))
         )
-        workload = construct(Workload, own, f"{where}: workloads")
+        workload = construct(WorkloadPlan, own, f"{where}: workloads")
         return dataclasses.replace(workload, methods=methods, retired=retired)
 
     node["settings"] = construct(Settings, node["settings"], f"{where}: settings")

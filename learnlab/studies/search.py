@@ -9,10 +9,10 @@ import numpy as np
 import pydantic
 import scipy
 
-from learnlab.config.plain import Config
-from learnlab.config.setup import Train
-from learnlab.contracts.roles import RoleName
+from learnlab.config.components import Train
+from learnlab.config.plain import Config, spelled
 from learnlab.errors import Refusal
+from learnlab.interfaces.roles import RoleName
 from learnlab.settings import Component, construct, locate, schemas
 
 EDGE = 0.05  # the share of a range, at either end, that counts as its edge
@@ -205,3 +205,7 @@ def _is_integer(settings: Config, name: str, prefix: str) -> bool:
         return type(settings[name]) is int and prefix != "optimizer.lr_scale."
     kinds = {option.get("type") for option in schema.get("anyOf", [schema])}
     return "integer" in kinds and "number" not in kinds
+
+
+def listed(values: Candidate) -> str:
+    return " ".join(f"{key}={spelled(value)}" for key, value in values.items())

@@ -8,20 +8,20 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from learnlab.config.overrides import spelled
-from learnlab.config.plain import Request, is_setting, leaves
+from learnlab._system.files import is_file_target
+from learnlab.config.plain import is_setting, leaves
+from learnlab.config.spec import RunSpec
 from learnlab.engine.group import TrialGroup
-from learnlab.files import is_file_target
 from learnlab.studies.folder import Tables
-from learnlab.studies.measure import Measure, is_of_classes
-from learnlab.studies.plan import Method, Plan, Settings, Workload
+from learnlab.studies.measure import Measure
+from learnlab.studies.plan import Method, Plan, Settings, WorkloadPlan
 from learnlab.studies.profiles import overall_table
-from learnlab.studies.results import RunResult, step_seconds
-from learnlab.studies.search import Candidate
+from learnlab.studies.search import listed
 from learnlab.studies.statistics import paired_table
-from learnlab.studies.tuning import Tuned
+from learnlab.studies.store.results import RunResult, step_seconds
+from learnlab.studies.tuning.tuner import Tuner
 from learnlab.training.jobs import make_jobs, reload_data
-from learnlab.training.trivial import Trivial
+from learnlab.workloads.trivial import Trivial
 
 # Another machine's rounding can move all of a method's scores one way. So beside stored results, a ratio is
 # taken to vary by this share at least.
@@ -33,17 +33,15 @@ _FIRST_COLUMNS = [
     *("at_edge", "workload"),
 ]
 
-StoredSeconds = Callable[[Workload, Method, str | None], float]  # see `Reuse.step_seconds`
+StoredSeconds = Callable[[WorkloadPlan, Method, str | None], float]  # see `Store.step_seconds`
 
 
 class Confirmed:
     """A confirming run. One that diverged scores what its untrained model does, on the same split."""
 
-    def __init__(
-        self, request: Request, result: RunResult, measure: Measure, trivial: Trivial | None
-    ) -> None:
+    def __init__(self, spec: RunSpec, result: RunResult, measure: Measure, trivial: Trivial | None) -> None:
         self.trivial = trivial
-        self.request, self.history, self._measure = request, result.history(), measure
+        self.spec, self.history, self._measure = spec, result.history(), measure
         self.ran_alone_on, self.stored_run, final = result.ran_alone_on, result.stored_run, result.metrics
         self.diverged = final.get(measure.selecting) is None or final.get(measure.reporting) is None
         self.collapsed = result.collapsed and not self.diverged
@@ -51,7 +49,7 @@ class Confirmed:
             final = self.history.iloc[0].to_dict()
         self.metrics = self.history.iloc[-1].to_dict() | final  # stored results have the others as curves
         if measure.reporting not in final:
-            trial = make_jobs([request], reload_data)[0].trial
+            trial = make_jobs([spec], reload_data)[0].trial
             untrained = TrialGroup([trial], trial.arrays())
             untrained.start()
             final |= untrained.test()[0]
@@ -68,9 +66,9 @@ class Confirmed:
 
 
 class Outcome(NamedTuple):
-    workload: Workload
+    workload: WorkloadPlan
     method: Method
-    tuned: Tuned
+    tuned: Tuner
     runs: list[Confirmed]  # of each repeat
 
     @property
@@ -158,10 +156,8 @@ def _verdicts(outcomes: list[Outcome], measure: Measure, settings: Settings, tar
     scores = pd.DataFrame({o.method.name: [run.score for run in o.runs] for o in outcomes})
     diverged = [outcome.method.name for outcome in outcomes if outcome.diverged]
     failures = pd.DataFrame({o.method.name: [run.failed for run in o.runs] for o in outcomes})
-    # tuning=once keeps the statistics of its first release, so that a stored table comes out as it was.
-    is_share, is_repeated = is_of_classes(measure.reporting), settings.tuning == "each"
-    by_ratio = is_repeated and not is_share and bool((scores > 0).all(axis=None))
-    resolution = measure.resolution if is_repeated else 0.0
+    is_share = measure.is_share
+    by_ratio = not is_share and bool((scores > 0).all(axis=None))
     has_stored = any(run.stored_run is not None for outcome in outcomes for run in outcome.runs)
     rounding = OTHER_MACHINE if has_stored else 0.0
     table = paired_table(
@@ -170,14 +166,14 @@ def _verdicts(outcomes: list[Outcome], measure: Measure, settings: Settings, tar
         settings.level,
         settings.reference,
         diverged,
-        resolution,
+        measure.resolution,
         by_ratio,
         rounding,
         failures,
     )
     if is_share or by_ratio:
         table[["ci_low", "ci_high"]] = table[["ci_low", "ci_high"]].clip(0, 1 if is_share else None)
-    if is_share and is_repeated:
+    if is_share:
         table[["difference_low", "difference_high"]] = table[["difference_low", "difference_high"]].clip(
             -1, 1
         )
@@ -192,6 +188,7 @@ def _details(outcome: Outcome, measure: Measure, settings: Settings, target: flo
     return {
         "method": outcome.method.name,
         "metric": measure.reporting,
+        "maximize": measure.sign > 0,
         "settings": listed(tuned.chosen[settings.search_of(typical[middle])]),
         "grad_evals": max(run.history["grad_evals"].iloc[-1] for run in runs),
         "target": target,
@@ -215,7 +212,7 @@ def _details(outcome: Outcome, measure: Measure, settings: Settings, target: flo
 def _fixed(outcome: Outcome, run: Confirmed) -> dict[str, Any]:
     """What was not tuned: the settings of the method's own parts, and any in which the methods differ.
 
-    A part itself is given by its class.
+    A part itself is given by its option, file or class.
     """
     steps = bool(outcome.method.config.get("optimizer"))
     parts = ("optimizer.", "schedule.", "regularizer.") if steps else ("model.", "regularizer.")
@@ -225,7 +222,7 @@ def _fixed(outcome: Outcome, run: Confirmed) -> dict[str, Any]:
     ]
     space, fixed = outcome.method.space, {}
     replaced = {f"{key.rpartition('.')[0]}.{span.get('replaces')}" for key, span in space.items()}
-    for key, value in leaves(run.request.config):
+    for key, value in leaves(run.spec.config):
         is_listed = key.startswith(parts) or any(other.get(key) != own.get(key) for other in alike)
         if not is_listed or value is None or key in {*space, *replaced} or not is_setting(key):
             continue
@@ -255,7 +252,7 @@ def _repeats(outcomes: list[Outcome], settings: Settings, target: float, root: P
             "seconds_to_target": run.cost(target, "seconds") if is_timed else math.nan,
             "timed": is_timed,
             "settings": listed(outcome.tuned.chosen[settings.search_of(repeat)]),
-            "run": run.request.path.relative_to(root).as_posix() if run.stored_run is None else "",
+            "run": run.spec.path.relative_to(root).as_posix() if run.stored_run is None else "",
             "stored_run": run.stored_run,
         }
         for outcome in outcomes
@@ -269,7 +266,3 @@ def _budgets(outcome: Outcome) -> list[dict[str, Any]]:
         names | {"budget": budget, "expected": scores.mean(), "low": scores.min(), "high": scores.max()}
         for budget, scores in enumerate(outcome.tuned.expected_scores().T, 1)
     ]
-
-
-def listed(values: Candidate) -> str:
-    return " ".join(f"{key}={spelled(value)}" for key, value in values.items())

@@ -7,22 +7,17 @@ short, or whose inputs say nothing of the target, has finished.
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import NamedTuple
 
 from learnlab.config.plain import foreign_targets, length_of
-from learnlab.data.sparse import SparseMatrix
-from learnlab.losses import Squared
-from learnlab.problems.examples import OnExamples
 from learnlab.training.failure import Failure
 from learnlab.training.jobs import Job
-from learnlab.training.trivial import Trivial, regression_errors
+from learnlab.workloads.symptoms import is_floor, large_data
+from learnlab.workloads.trivial import Trivial
 
 # A run has diverged, though finite, if it ends at this multiple of its start; or at the second, and is no
 # better than the trivial predictor. Growth ends no run early: accelerated methods come back from very far.
 GROWTH, USELESS_GROWTH = 10, 2
-LARGE, LARGE_INPUT = 1e3, 1e2  # targets and inputs beyond these defeat the usual learning rates
 
 RELAPSE = 0.05  # the share by which an earlier objective must be lower; less may be noise
 RARE_CLASSES = (
@@ -36,36 +31,28 @@ def has_grown(job: Job, objective: float, start: float, factor: float = GROWTH) 
 
     The second is the trivial predictor's, or else 1. It keeps noise about a good start from counting.
     """
-    if not job.request.config.get("optimizer") or objective <= factor * abs(start) or _is_floor(job, start):
+    if (
+        not job.spec.config.get("optimizer")
+        or objective <= factor * abs(start)
+        or is_floor(job.trial.problem, start)
+    ):
         return False
     trivial = job.trivial()
     return objective > factor * ((trivial and abs(trivial.metrics.get("train_loss", 0))) or 1)
-
-
-def _is_floor(job: Job, objective: float) -> bool:
-    """Whether it is a 0 that a classifier reaches by giving all classes one score, as under loss=max_margin.
-
-    A rise from there is no sign that training went wrong.
-    """
-    problem = job.trial.problem
-    if objective or not isinstance(problem, OnExamples) or not problem.schema.classifies:
-        return False
-    loss: Any = getattr(problem.criterion, "inner", problem.criterion)
-    return not loss(np.zeros((1, problem.schema.outputs), np.float32), np.ones(1, np.int32))[0]
 
 
 def likely_cause(job: Job, step: int, metrics: dict[str, float], failure: Failure | None = None) -> str:
     """`metrics` are those of the evaluation, at `step`, that found the divergence."""
     if failure is None:
         return _usual_cause(job, step, metrics)
-    if failure.was_growing or large_data(job) or not foreign_targets(job.request.config):
+    if failure.was_growing or _large_data(job) or not foreign_targets(job.spec.config):
         return f"{failure.describe()} {_usual_cause(job, step, metrics)}"
     advice = "The loss was not growing, so suspect your code: train.debug=true finds the line."
     return f"{failure.describe()} {advice}"
 
 
 def _usual_cause(job: Job, step: int, metrics: dict[str, float]) -> str:
-    config, large = job.request.config, large_data(job)
+    config, large = job.spec.config, _large_data(job)
     if step == 0:
         if math.isfinite(metrics.get("train_loss", math.nan)):
             return "The penalty is not finite before any step. Lower the regularizer's weight."
@@ -80,26 +67,8 @@ def _usual_cause(job: Job, step: int, metrics: dict[str, float]) -> str:
     return f"{large} Or try a smaller optimizer.lr." if large else "Try a smaller optimizer.lr."
 
 
-def large_data(job: Job) -> str:
-    """A sentence on the targets or inputs, if they reach the model too large."""
-    problem = job.trial.problem
-    if not isinstance(problem, OnExamples) or problem.schema.next_token:
-        return ""
-    x, y = problem.data.train
-    if problem.schema.task == "regression" and (most := float(np.nanmax(np.abs(y)))) > LARGE:
-        can_scale = job.request.config["dataset"].get("scale_target") in (False, "auto")
-        return (
-            f"The targets reach {most:.3g}: {'set dataset.scale_target=true' if can_scale else 'scale them'}."
-        )
-    x = x.values if isinstance(x, SparseMatrix) else x
-    if not isinstance(x, np.ndarray) or x.dtype.kind != "f":  # pixels, or streamed
-        return ""
-    most = float(max(x.max(), -x.min()))
-    if most > LARGE_INPUT and problem.data.normalizer.kind == "none":
-        return f"The inputs reach {most:.3g}: scale them, or set dataset.normalize=standard."
-    if most > math.sqrt(np.finfo(np.float32).max):
-        return f"The inputs reach {most:.3g}, which overflows: scale them in the file."
-    return ""
+def _large_data(job: Job) -> str:
+    return large_data(job.trial.problem, job.spec.value("dataset.scale_target") in (False, "auto"))
 
 
 class Assessment(NamedTuple):
@@ -116,10 +85,10 @@ def assess(
         return Assessment("finished")
     useless = f"The model is no better than always answering {trivial.answer}."
     fits, objective, least = trivial.is_beaten(metrics), metrics["objective"], min(objectives)
-    if not fits and job.request.config.get("optimizer"):
+    if not fits and job.spec.config.get("optimizer"):
         if has_grown(job, objective, objectives[0], USELESS_GROWTH):
             return Assessment("diverged")
-        if objective - least > RELAPSE * abs(objective) and not _is_floor(job, least):
+        if objective - least > RELAPSE * abs(objective) and not is_floor(job.trial.problem, least):
             rise = f"Its objective rose from {least:.4g} to {objective:.4g}."
             return Assessment("collapsed", f"{useless} {rise} {_collapse_remedy(job)}")
         if is_constant():
@@ -129,22 +98,11 @@ def assess(
     return Assessment("finished", warning=advice and f"{useless} {advice}")
 
 
-def errors_in_users_units(job: Job, metrics: dict[str, float]) -> dict[str, float]:
-    """RMSE and R² on each split, for regression under the squared loss."""
-    problem, errors = job.trial.problem, dict[str, float]()
-    if isinstance(problem, OnExamples) and problem.schema.task == "regression":
-        unit = (job.encoding or {}).get("target_scale", 1.0)
-        for name in problem.sizes if type(problem.criterion) is Squared else ():
-            square = 2 * metrics[f"{name}_loss"] / job.trial.loss_scale
-            errors |= regression_errors(name, square, float(problem.split_targets(name).var()), unit)
-    return errors
-
-
 def _collapse_remedy(job: Job) -> str:
-    config = job.request.config
+    config = job.spec.config
     remedies = ["a smaller optimizer.lr" if "lr" in config["optimizer"] else "other optimizer settings"]
     remedies += ["a weaker regularizer"] if config.get("regularizer") else []
-    return large_data(job) or f"Try {', or '.join(remedies)}."
+    return _large_data(job) or f"Try {', or '.join(remedies)}."
 
 
 def _advice(job: Job, trivial: Trivial, metrics: dict[str, float], fits_training: bool) -> str:
@@ -155,14 +113,14 @@ def _advice(job: Job, trivial: Trivial, metrics: dict[str, float], fits_training
             metrics, held_out, errors=0
         )
         return RARE_CLASSES if is_no_more_accurate else ""
-    if large := large_data(job):
+    if large := _large_data(job):
         return large
     if fits_training:
         return (
             "It fits only the training examples: the inputs may say too little of the target, or it needs "
             "more examples or a regularizer."
         )
-    config = job.request.config
+    config = job.spec.config
     length = length_of(config).partition("=")[0]
     remedies = (
         [f"more of {length}", "another optimizer.lr"] if "lr" in (config.get("optimizer") or {}) else []

@@ -9,9 +9,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, cast
 
-from learnlab.config.overrides import key_of
-from learnlab.config.plain import Request, difference, length_of
-from learnlab.config.setup import parse
+from learnlab.config.components import parse
+from learnlab.config.plain import difference, length_of
+from learnlab.config.spec import RunSpec
 from learnlab.config.trust import require_trust
 from learnlab.engine.trial import Trial
 from learnlab.errors import Refusal
@@ -26,17 +26,17 @@ log = logging.getLogger(__name__)
 
 def remaining_work(
     folder: RunFolder | SweepFolder, length: Mapping[str, int], trust: bool, is_branch: bool = False
-) -> tuple[Work, list[Request]]:
+) -> tuple[Work, list[RunSpec]]:
     """Return the work, and the trials as a sweep's folder is to list them.
 
     `length` has any of `epochs`, `steps` and `tokens` that are to be raised. A branch may be shorter.
     """
-    listed = [folder.request()] if isinstance(folder, RunFolder) else folder.requests()
-    held = [own.request() if (own := RunFolder(r.path)).config() else r for r in listed]
-    for request in (*listed, *held):
-        require_trust(request.config, folder.path, trust, request.config_dir)
-    for request in held:
-        _require_parsable(request)
+    listed = [folder.spec()] if isinstance(folder, RunFolder) else folder.specs()
+    held = [own.spec() if (own := RunFolder(r.path)).config() else r for r in listed]
+    for spec in (*listed, *held):
+        require_trust(spec.config, folder.path, trust, spec.config_dir)
+    for spec in held:
+        _require_parsable(spec)
     stored = _longer_of(listed, held)
     if not length:
         return prepare(stored, replaces=held, warn=False), listed
@@ -47,13 +47,13 @@ def remaining_work(
     for old, new in zip(before, work.jobs, strict=True):
         if new.trial.budget.steps < old.trial.budget.steps and not is_branch:
             raise Refusal(
-                f"{old.request.path} is set to {old.trial.budget.steps} steps, and resume cannot shorten it "
+                f"{old.spec.path} is set to {old.trial.budget.steps} steps, and resume cannot shorten it "
                 f"to {new.trial.budget.steps}. Raise train.epochs or train.steps."
             )
         if not _with_decay_of(old.trial, new.trial).same_path(new.trial):
             keys = [key for key, value in new.resolved().items() if old.resolved()[key] != value]
             raise Refusal(
-                f"{old.request.path} cannot be extended: its learning rate schedule depends on its length, "
+                f"{old.spec.path} cannot be extended: its learning rate schedule depends on its length, "
                 f"through {' and '.join(keys) or 'its optimizer'}=auto. Start a new run. One under "
                 "schedule=wsd can be extended."
             )
@@ -65,10 +65,10 @@ def branch(source: RunFolder, output: Path, length: Mapping[str, int], trust: bo
 
     With no `length`, the copy decays at once from the last checkpoint before the original's decay.
     """
-    request = source.request()
-    require_trust(request.config, source.path, trust, request.config_dir)
-    schedule: Any = make_jobs([request])[0].trial.parts.schedule
-    if schedule.stable_until() is None or request.config["schedule"]["steps"] != "auto":
+    spec = source.spec()
+    require_trust(spec.config, source.path, trust, spec.config_dir)
+    schedule: Any = make_jobs([spec])[0].trial.parts.schedule
+    if schedule.stable_until() is None or spec.config["schedule"]["steps"] != "auto":
         raise Refusal(f"{source.path} cannot be branched: that needs schedule=wsd, with schedule.steps=auto.")
     if not length:
         if not (saved := checkpoints.latest(source.path, schedule.stable_until())):
@@ -86,16 +86,12 @@ def branch(source: RunFolder, output: Path, length: Mapping[str, int], trust: bo
         raise
 
 
-def _with_fixed_warmup(job: Job) -> Request:
+def _with_fixed_warmup(job: Job) -> RunSpec:
     """A warm-up that was a share of a wsd run keeps the steps that it had."""
-    request, schedule = job.request, cast(Any, job.trial.parts.schedule)
+    spec, schedule = job.spec, cast(Any, job.trial.parts.schedule)
     if job.trial.stable_until is None or not getattr(schedule, "warmup_fraction", None):
-        return request
-    fixed = {"warmup": schedule.warmup, "warmup_fraction": None}
-    added = [f"schedule.warmup={schedule.warmup}", "schedule.warmup_fraction=null"]
-    kept = [word for word in request.overrides if key_of(word) not in map(key_of, added)]
-    config = request.config | {"schedule": request.config["schedule"] | fixed}
-    return request._replace(config=config, overrides=kept + added)
+        return spec
+    return spec.derived({"schedule.warmup": schedule.warmup, "schedule.warmup_fraction": None})
 
 
 def _with_decay_of(old: Trial, new: Trial) -> Trial:
@@ -105,11 +101,9 @@ def _with_decay_of(old: Trial, new: Trial) -> Trial:
     return replace(old, parts=old.parts._replace(schedule=new.parts.schedule))
 
 
-def _longer_of(listed: list[Request], held: list[Request]) -> list[Request]:
+def _longer_of(listed: list[RunSpec], held: list[RunSpec]) -> list[RunSpec]:
     """A trial may have been extended alone, or may not yet have begun an extension of its whole sweep."""
-    differing = [
-        number for number, request in enumerate(listed) if difference(request.config, held[number].config)
-    ]
+    differing = [number for number, spec in enumerate(listed) if difference(spec.config, held[number].config)]
     longer, load = list(held), functools.cache(reload_data)
     for number in differing:
         ours, theirs = (job.trial.budget.steps for job in make_jobs([listed[number], held[number]], load))
@@ -118,7 +112,7 @@ def _longer_of(listed: list[Request], held: list[Request]) -> list[Request]:
     return longer
 
 
-def _no_shorter(stored: Request, extended: Request) -> Request:
+def _no_shorter(stored: RunSpec, extended: RunSpec) -> RunSpec:
     """Whoever extends a run whose length was automatic may not know that it is longer already."""
     if length_of(stored.config) != "train.epochs=auto":
         return extended
@@ -128,21 +122,16 @@ def _no_shorter(stored: Request, extended: Request) -> Request:
     return stored if new < old else extended
 
 
-def _require_parsable(request: Request) -> None:
+def _require_parsable(spec: RunSpec) -> None:
     try:
-        parse(request.config)
+        parse(spec.config)
     except Refusal as refusal:
-        raise Refusal(f"In {RunFolder(request.path).config_file}: {refusal}") from refusal
+        raise Refusal(f"In {RunFolder(spec.path).config_file}: {refusal}") from refusal
 
 
-def _extended(request: Request, given: Mapping[str, int]) -> Request:
+def _extended(spec: RunSpec, given: Mapping[str, int]) -> RunSpec:
     """The keys that would win over the given ones are unset."""
     length: dict[str, int | None] = {"steps": None}
-    length |= {"tokens": None} if request.config["train"].get("tokens") else {}
+    length |= {"tokens": None} if spec.config["train"].get("tokens") else {}
     length |= given
-    kept = [
-        override for override in request.overrides if key_of(override).removeprefix("train.") not in length
-    ]
-    added = [f"train.{key}={'null' if value is None else value}" for key, value in length.items()]
-    config = request.config | {"train": request.config["train"] | length}
-    return request._replace(config=config, overrides=kept + added)
+    return spec.derived({f"train.{key}": value for key, value in length.items()})

@@ -11,7 +11,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from learnlab.config.plain import Config, Request, difference
+from learnlab.config.plain import Config, difference
+from learnlab.config.spec import RunSpec
 from learnlab.config.user_code import other_code
 from learnlab.engine import device, multihost
 from learnlab.engine.device import compilation_cache, is_cpu
@@ -30,7 +31,7 @@ from learnlab.training.recorder import Recorder
 log = logging.getLogger(__name__)
 
 # Encloses the training of some runs, whose folders exist by then.
-Around = Callable[[Sequence[Request]], contextlib.AbstractContextManager[Any]]
+Around = Callable[[Sequence[RunSpec]], contextlib.AbstractContextManager[Any]]
 
 
 class GroupFactory:
@@ -42,7 +43,7 @@ class GroupFactory:
     def make(self, jobs: Sequence[Job], width: int, placement: Placement) -> TrialGroup:
         """The first trial fills any slots that are left."""
         if placement != ONE_DEVICE and multihost.is_leader():
-            configs = [job.request.config for job in jobs]
+            configs = [job.spec.config for job in jobs]
             multihost.tell("make", configs, jobs[0].checksums, width, placement.shard)
             if failed := multihost.failing(False):
                 raise Refusal(f"Host {failed[0]} lacks this run's data or code. Its own output says what.")
@@ -63,26 +64,24 @@ class Work(NamedTuple):
 
     jobs: list[Job]
     plans: list[GroupPlan]
-    replaces: Sequence[Request]  # what each job's folder may already hold
+    replaces: Sequence[RunSpec]  # what each job's folder may already hold
 
 
-def prepare(
-    requests: Sequence[Request], replaces: Sequence[Request] | None = None, warn: bool = True
-) -> Work:
+def prepare(specs: Sequence[RunSpec], replaces: Sequence[RunSpec] | None = None, warn: bool = True) -> Work:
     """Check the configs, the data, the memory and the folders."""
-    return prepare_jobs(make_jobs(requests, warn=warn), replaces)
+    return prepare_jobs(make_jobs(specs, warn=warn), replaces)
 
 
 @compilation_cache()
-def prepare_jobs(jobs: list[Job], replaces: Sequence[Request] | None = None) -> Work:
+def prepare_jobs(jobs: list[Job], replaces: Sequence[RunSpec] | None = None) -> Work:
     """Check the memory and the folders."""
     device.require_matching_plugin()
-    work = Work(jobs, plan([job.trial for job in jobs]), replaces or [job.request for job in jobs])
+    work = Work(jobs, plan([job.trial for job in jobs]), replaces or [job.spec for job in jobs])
     # Planning traced the steps, and so ran any import inside a function. This refuses an edit made till now.
-    code_versions([job.request for job in jobs])
+    code_versions([job.spec for job in jobs])
     for job, held in zip(jobs, work.replaces, strict=True):
         _require_same_run(job, held.config)
-        require_free(job.request.path)
+        require_free(job.spec.path)
     return work
 
 
@@ -103,7 +102,7 @@ def execute(work: Work, progress: Progress, logs: Logging, around: Around = cont
             if isinstance(error, Refusal | OSError) or not isinstance(error, Exception):
                 signals.append(0)  # the other lanes save and stop
                 raise
-            paths = (str(work.jobs[number].request.path) for number in group_plan.members[:3])
+            paths = (str(work.jobs[number].spec.path) for number in group_plan.members[:3])
             log.error("%s failed: %r", ", ".join(paths), error)
             crashes.append(error)
 
@@ -123,7 +122,7 @@ def waiting(work: Work) -> list[int]:
 def mend(work: Work) -> None:
     """Make again, in every job's folder, the damaged files that need no training."""
     for job in work.jobs:
-        RunFolder(job.request.path).mend(job.trial.problem.describe(), job.encoding)
+        RunFolder(job.spec.path).mend(job.trial.problem.describe(), job.encoding)
 
 
 def require_one_version(job: Job, sweep: Path) -> None:
@@ -138,7 +137,7 @@ def require_one_version(job: Job, sweep: Path) -> None:
 
 def _require_same_run(job: Job, config: Config) -> None:
     """Refuse unless the job's folder is new, or holds `config` with this job's data and code."""
-    folder = RunFolder(job.request.path)
+    folder = RunFolder(job.spec.path)
     if (stored := folder.config()) is not None and (changed := difference(stored, config)):
         raise Refusal(
             f"{folder.path} holds another run: {changed}. Choose another folder, or continue that run with "
@@ -155,7 +154,7 @@ def _require_same_run(job: Job, config: Config) -> None:
 
 def _is_done(job: Job, thorough: bool) -> bool:
     """`thorough` reads the final checkpoint, which takes too long to do for each trial of a sweep."""
-    folder = RunFolder(job.request.path)
+    folder = RunFolder(job.spec.path)
     record = folder.sound_record()
     if not record or record["status"] not in (*COMPLETED, "diverged") or folder.read_history().fault():
         return False
@@ -167,7 +166,7 @@ def _is_done(job: Job, thorough: bool) -> bool:
 
 def _starting_point(job: Job) -> checkpoints.Checkpoint | None:
     """The newest checkpoint before which metrics.csv has every row. Says what is made again."""
-    folder = RunFolder(job.request.path)
+    folder = RunFolder(job.spec.path)
     _drop_other_decay(job, folder)
     history = folder.read_history()
     found = checkpoints.latest(
@@ -207,7 +206,7 @@ def _train_group(
     with contextlib.ExitStack() as locks:
         by_step: dict[int, dict[int, checkpoints.Checkpoint | None]] = defaultdict(dict)
         for slot, (job, number) in enumerate(zip(jobs, group_plan.members, strict=True)):
-            locks.enter_context(locked(job.request.path))
+            locks.enter_context(locked(job.spec.path))
             _require_same_run(job, work.replaces[number].config)
             if not _is_done(job, len(work.jobs) == 1):
                 saved = _starting_point(job)
@@ -231,6 +230,6 @@ def _train_group(
             recorders = {
                 slot: Recorder(jobs[slot], step, sharers * factory.at_once, devices, logs) for slot in found
             }
-            with around([jobs[slot].request for slot in found]):
+            with around([jobs[slot].spec for slot in found]):
                 remake = functools.partial(factory.make, jobs, group_plan.width, group_plan.placement)
                 Loop(group, recorders, progress, remake).run(signals)

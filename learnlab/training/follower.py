@@ -3,7 +3,7 @@
 import functools
 from pathlib import Path
 
-from learnlab.config.plain import Request
+from learnlab.config.spec import RunSpec
 from learnlab.engine import multihost
 from learnlab.engine.sharding import Placement
 from learnlab.errors import Refusal
@@ -22,7 +22,7 @@ def follow() -> None:
             continue
         configs, checksums, width, shard = details
         try:
-            jobs = make_jobs([Request(Path(), config, []) for config in configs], load)
+            jobs = make_jobs([RunSpec(Path(), config, []) for config in configs], load)
             if not jobs[0].has_inputs(checksums):
                 raise Refusal("This host's data or code differs from host 0's. Give each host the same.")
         except Refusal as error:

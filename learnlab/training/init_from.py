@@ -9,13 +9,13 @@ import jax
 import numpy as np
 from flax import traverse_util
 
+from learnlab._system.files import read_json
 from learnlab.data.dataset import Data
 from learnlab.engine.sharding import Named
 from learnlab.errors import Damage, Refusal
-from learnlab.files import read_json
-from learnlab.interfaces import Problem
-from learnlab.problems.risk import EmpiricalRisk
+from learnlab.interfaces import Workload
 from learnlab.runs import checkpoints
+from learnlab.workloads.risk import EmpiricalRisk, risk_of
 
 _MEANING = ("task", "shape", "classes", "vocabulary")  # of a schema: what the first and last layers stand for
 _UNITS = (
@@ -27,9 +27,9 @@ _UNITS = (
 )  # of an encoding: what each input stands for
 
 
-def started_from(name: str, problem: Problem, data: Data | None) -> tuple[Problem, str]:
+def started_from(name: str, workload: Workload, data: Data | None) -> tuple[Workload, str]:
     """The problem, and a checksum of the weights that it now starts from."""
-    if data is None or not isinstance(problem, EmpiricalRisk):
+    if data is None or not (problem := risk_of(workload)):
         raise Refusal("train.init_from needs a model that an optimizer trains. Leave it unset.")
     try:
         arrays, checksum = data.remembered(("init_from", name), lambda: _read(Path(name), problem, data))

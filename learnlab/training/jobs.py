@@ -10,29 +10,28 @@ from typing import Any, NamedTuple
 
 import jax
 
-from learnlab.config.plain import Request, foreign_targets
-from learnlab.config.setup import Load, Setup, Solved, Train, parse
-from learnlab.config.user_code import changed_code, code_checksums, with_opened_files
-from learnlab.contracts.roles import role_names
+from learnlab._system.memory import require_memory
+from learnlab.config.components import Load, Setup, parse
+from learnlab.config.plain import foreign_targets
+from learnlab.config.spec import RunSpec
+from learnlab.config.user_code import code_checksums, with_opened_files
 from learnlab.data.dataset import Data, Dataset
 from learnlab.data.records import refuse_whole_split
 from learnlab.engine.device import compilation_cache, computing_in, is_cpu
 from learnlab.engine.profile import profile
 from learnlab.engine.trial import Parts, Trial, Watch
 from learnlab.errors import Refusal
-from learnlab.interfaces import Budget, Context, Labelled, Monitor, Optimizer, Problem
+from learnlab.interfaces import Budget, Context, Monitor, Optimizer, Workload
+from learnlab.interfaces.roles import role_names
 from learnlab.loggers.interface import Logger
-from learnlab.memory import require_memory
-from learnlab.optimizers.for_posterior import ForPosterior
 from learnlab.optimizers.mup import UnderMup
-from learnlab.problems.blocks import BLOCK, block_rows
-from learnlab.problems.curvature import batch_curvature
-from learnlab.problems.examples import OnExamples
-from learnlab.problems.posterior import PosteriorRisk
-from learnlab.problems.risk import EmpiricalRisk, is_validated_network
+from learnlab.runs.migrations.records import changed_since
 from learnlab.training.init_from import started_from
-from learnlab.training.trivial import Trivial, trivial_predictor
 from learnlab.training.unused import warn_of_unused_settings
+from learnlab.workloads.blocks import BLOCK, block_rows
+from learnlab.workloads.curvature import batch_curvature
+from learnlab.workloads.risk import EmpiricalRisk, is_validated_network, risk_of
+from learnlab.workloads.trivial import Trivial, trivial_predictor
 
 PROBE_COPIES = 6  # of the parameters, in a power iteration
 SAMPLE_BLOCKS = 2  # in the sample of a run in batches, unless a monitor asks for another size
@@ -41,19 +40,19 @@ INIT_FROM = "train.init_from"  # the name of the starting weights among a job's 
 
 
 def watch_of(
-    monitors: Sequence[Monitor], problem: Problem, budget: Budget, period: int | None
+    monitors: Sequence[Monitor], problem: Workload, budget: Budget, period: int | None
 ) -> Watch | None:
     if not monitors:
         return None
-    schema = problem.schema if isinstance(problem, OnExamples) else None
+    schema = problem.schema
     for monitor in monitors:
         name = f"monitor={monitor.option_name()}"
         monitor.check_needs(name, Context(schema, problem, budget))
-        if monitor.fills("score") and not (isinstance(problem, OnExamples) and len(problem.sizes) > 1):
+        if monitor.fills("score") and not (problem.labelled and len(problem.splits) > 1):
             raise Refusal(f"{name} scores predictions on validation or test examples, and this run has none.")
         if monitor.fills("score") and schema and schema.next_token:
             raise Refusal(f"{name} takes all of a split's logits at once, and a text has too many.")
-        if monitor.fills("measure") and schema and not isinstance(problem, EmpiricalRisk):
+        if monitor.fills("measure") and problem.is_solved:
             raise Refusal(f"{name} looks into training, and this model's solver fits in one step.")
     monitors = tuple(monitor.prepare(problem, budget) for monitor in monitors)
     block, size = block_rows(schema) if schema else BLOCK, problem.size or 1
@@ -64,7 +63,7 @@ def watch_of(
 
 
 class Job(NamedTuple):
-    request: Request
+    spec: RunSpec
     trial: Trial
     code_checksums: dict[str, str]  # of the user's code, and of the weights in train.init_from
     load_seconds: float
@@ -95,13 +94,12 @@ class Job(NamedTuple):
         """Name the files, or the starting weights, that differ from a run's `stored` code checksums."""
         if stored.get(INIT_FROM) != self.code_checksums.get(INIT_FROM):
             return "the starting weights in train.init_from"
-        return None if stored == self.code_checksums else changed_code(stored, self.request.config)
+        return None if stored == self.code_checksums else changed_since(stored, self.spec.config)
 
     def resolved(self) -> dict[str, Any]:
         """The value of each `auto` of the optimizer and the schedule, and any limited learning rate."""
-        optimizer = self.trial.parts.optimizer
-        optimizer = optimizer.inner if isinstance(optimizer, ForPosterior | UnderMup) else optimizer
-        config, rate = self.request.config, getattr(optimizer, "lr", None)
+        optimizer = self.trial.parts.optimizer.unwrapped
+        config, rate = self.spec.config, getattr(optimizer, "lr", None)
         is_limited = config["train"].get("limit_lr") and rate != (config.get("optimizer") or {}).get("lr")
         parts = {"optimizer": optimizer, "schedule": self.trial.parts.schedule}
         return (
@@ -109,9 +107,7 @@ class Job(NamedTuple):
                 f"{group}.{field.name}": getattr(part, field.name)
                 for group, part in parts.items()
                 for field in dataclasses.fields(part)
-                if (self.request.config.get(group) or {}).get(field.name)
-                == "auto"
-                != getattr(part, field.name)
+                if (self.spec.config.get(group) or {}).get(field.name) == "auto" != getattr(part, field.name)
             }
             | ({"optimizer.lr": rate} if is_limited else {})
             | self.resolved_by_monitors()
@@ -138,35 +134,33 @@ def reload_data(dataset: Dataset, stream: bool) -> Data:
 
 
 @compilation_cache()
-def make_jobs(requests: Sequence[Request], load: Load | None = None, warn: bool = False) -> list[Job]:
-    """`warn` names the settings that have no effect. It is for requests that the user has just made."""
-    versions = code_versions(requests)  # before `parse` imports that code
-    setups = [parse(request.config) for request in requests]  # all of them, before the slower loading
+def make_jobs(specs: Sequence[RunSpec], load: Load | None = None, warn: bool = False) -> list[Job]:
+    """`warn` names the settings that have no effect. It is for specs that the user has just made."""
+    versions = code_versions(specs)  # before `parse` imports that code
+    setups = [parse(spec.config) for spec in specs]  # all of them, before the slower loading
     load = load or functools.cache(load_data)
     jobs = []
-    for request, setup, code in zip(requests, setups, versions, strict=True):
+    for spec, setup, code in zip(specs, setups, versions, strict=True):
         began = time.perf_counter()
         problem, data = setup.objective.problem(setup.regularizers, setup.train, load)
         if setup.train.init_from is not None:
             problem, code[INIT_FROM] = started_from(setup.train.init_from, problem, data)
         trial = _trial(setup, problem, data)
-        jobs.append(Job(request, trial, code, time.perf_counter() - began, data, setup.loggers))
+        jobs.append(Job(spec, trial, code, time.perf_counter() - began, data, setup.loggers))
     if warn:
-        warn_of_unused_settings(
-            [(j.request.config, j.request.overrides, s, j.trial) for j, s in zip(jobs, setups, strict=True)]
-        )
+        warn_of_unused_settings([(j.spec, s, j.trial) for j, s in zip(jobs, setups, strict=True)])
     return jobs
 
 
-def code_versions(requests: Sequence[Request]) -> list[dict[str, str]]:
-    """Each request's code checksums, read once for all that name the same classes."""
-    targets = [tuple(foreign_targets(request.config)) for request in requests]
-    distinct = dict(zip(targets, requests, strict=True))
-    checksums = {own: code_checksums(request.config) for own, request in distinct.items()}
+def code_versions(specs: Sequence[RunSpec]) -> list[dict[str, str]]:
+    """Each spec's code checksums, read once for all that name the same classes."""
+    targets = [tuple(foreign_targets(spec.config)) for spec in specs]
+    distinct = dict(zip(targets, specs, strict=True))
+    checksums = {own: code_checksums(spec.config) for own, spec in distinct.items()}
     return [dict(checksums[own]) for own in targets]
 
 
-def _trial(setup: Setup, problem: Problem, data: Data | None) -> Trial:
+def _trial(setup: Setup, problem: Workload, data: Data | None) -> Trial:
     train, schema = setup.train, data.schema if data else None
     budget = train.budget(problem)
     problem = _configured(problem, setup, budget)
@@ -175,16 +169,13 @@ def _trial(setup: Setup, problem: Problem, data: Data | None) -> Trial:
     _require_scalable(setup.optimizer, name, problem)
     schedule = setup.schedule.prepare(problem, budget)
     optimizer = setup.optimizer.prepare(problem, budget, schedule)
-    if isinstance(problem, PosteriorRisk):
-        if any(monitor.fills("measure") for monitor in setup.monitors):
-            raise Refusal("With posterior=gaussian, only monitors of predictions apply, such as auc and f1.")
-        if optimizer.runs_on_host:
-            raise Refusal(f"posterior=gaussian takes no optimizer that steps on the host, as {name} does.")
-        optimizer = ForPosterior.of(optimizer, problem, budget)
-    if train.limit_lr is True and data and isinstance(problem, EmpiricalRisk) and not train.stream:
-        optimizer = optimizer.stable_at(lambda: _curvature(problem, data, budget.batch_size))
-    if isinstance(problem, EmpiricalRisk) and problem.widening:
-        optimizer = UnderMup.of(optimizer, name, problem, budget)
+    risk = risk_of(problem)
+    if setup.posterior:
+        optimizer = setup.posterior.optimizer(optimizer, problem, budget, setup.monitors)
+    if train.limit_lr is True and data and risk and not train.stream:
+        optimizer = optimizer.stable_at(lambda: _curvature(risk, data, budget.batch_size))
+    if risk and risk.widening:
+        optimizer = UnderMup.of(optimizer, name, risk, budget)
     if train.stream and (budget.batch_size is None or optimizer.period(budget)):
         refuse_whole_split()
     if train.average and not optimizer.fixed_units:
@@ -193,10 +184,10 @@ def _trial(setup: Setup, problem: Problem, data: Data | None) -> Trial:
         )
     if optimizer.runs_on_host and (train.average or train.shard in ("batch", "fsdp")):
         raise Refusal(f"{name} steps on the host, on one device. Leave train.average and train.shard unset.")
-    if train.patience and not (data and data.splits.val):
-        raise Refusal("train.patience needs validation examples: see dataset.validation.")
-    average = math.log(train.average) if train.average and not isinstance(setup.objective, Solved) else None
+    average = math.log(train.average) if train.average and not problem.is_solved else None
     watch = watch_of(setup.monitors, problem, budget, optimizer.period(budget))
+    is_trained = not problem.is_solved
+    # keep=auto is for a network. A convex problem is trained to its optimum, which a penalty defines.
     trial = Trial(
         parts=Parts(problem, optimizer, schedule, setup.seed, average, watch),
         budget=budget,
@@ -204,16 +195,21 @@ def _trial(setup: Setup, problem: Problem, data: Data | None) -> Trial:
         checkpoint_every=None if train.checkpoint_every == "auto" else train.checkpoint_every,
         width=train.width,
         shard=train.shard,
-        keeps_best=_keeps_best(train, problem, data),
-        guards_start=train.keep == "auto"
-        and isinstance(problem, EmpiricalRisk)
-        and problem.start is not None
-        and train.init_from is None,
+        metric=train.metric,
+        keeps_best=is_validated_network(problem)
+        if train.keep == "auto"
+        else train.keep == "best" and is_trained,
+        guards_start=train.keep == "auto" and bool(risk and risk.start is not None and not train.init_from),
         patience=train.patience,
         deterministic=train.deterministic,
         debugs=train.debug,
         loss_scale=data.loss_scale if data else 1.0,
     )
+    if train.metric != "auto":
+        trial.metric_named(train.metric, "train.metric")
+    elif (train.patience or train.keep == "best") and "val" not in problem.splits:
+        key = "train.patience" if train.patience else "train.keep=best"
+        raise Refusal(f"{key} needs validation examples: see dataset.validation.")
     if problem.shapes_gradient and not profile(trial.signature).shapes_gradient:
         raise Refusal(
             f"train.clip, train.accumulate and regularizer=sam act where a step takes the gradient of the "
@@ -222,7 +218,7 @@ def _trial(setup: Setup, problem: Problem, data: Data | None) -> Trial:
     return trial
 
 
-def _require_scalable(optimizer: Optimizer, name: str, problem: Problem) -> None:
+def _require_scalable(optimizer: Optimizer, name: str, problem: Workload) -> None:
     """Refuse `optimizer.lr_scale` where the updates cannot be multiplied, or a role has no parameter."""
     if not optimizer.role_factors:
         return
@@ -230,8 +226,6 @@ def _require_scalable(optimizer: Optimizer, name: str, problem: Problem) -> None
     is_exact = getattr(optimizer, "lyapunov", False) or (optimizer.proximal and problem.has_l1)
     if optimizer.scaled_by == "nobody" or not hasattr(optimizer, "lr") or has_own_rows or is_exact:
         raise Refusal(f"Multiplying its updates would break {name} here. Leave optimizer.lr_scale unset.")
-    if isinstance(problem, PosteriorRisk):
-        raise Refusal("posterior=gaussian takes no optimizer.lr_scale.")
     present = set(jax.tree.leaves(role_names(problem.roles())))
     for role in sorted(optimizer.role_factors.keys() - present):
         raise Refusal(
@@ -240,18 +234,20 @@ def _require_scalable(optimizer: Optimizer, name: str, problem: Problem) -> None
         )
 
 
-def _configured(problem: Problem, setup: Setup, budget: Budget) -> Problem:
+def _configured(problem: Workload, setup: Setup, budget: Budget) -> Workload:
     """With the keys of `train` that say how gradients and metrics are taken."""
     train, examples = setup.train, budget.batch_size or problem.size or 1
-    if isinstance(problem, Labelled):
+    if labelled := problem.labelled:
         # A micro-batch fits in memory with its gradient, so an accelerator evaluates no fewer at a time.
         micro_batch = 1 if is_cpu() else (budget.batch_size or 1) // (train.accumulate or 1)
-        problem = dataclasses.replace(problem, eval_examples=train.eval_examples, eval_batch_size=micro_batch)
+        problem = dataclasses.replace(
+            labelled, eval_examples=train.eval_examples, eval_batch_size=micro_batch
+        )
         if problem.facts.optimum is not None and len(problem.measured_rows("train")) < problem.sizes["train"]:
             raise Refusal(
                 "`gap` needs all examples. Leave train.eval_examples unset, or set train.optimum=false."
             )
-    if isinstance(setup.objective, Solved):
+    if problem.is_solved:
         return problem
     if (train.accumulate or 1) > examples:
         raise Refusal(
@@ -275,12 +271,3 @@ def _curvature(problem: EmpiricalRisk, data: Data, batch_size: int | None) -> fl
     key = "curvature", problem.network.model, problem.criterion, batch_size, problem.precision
     with computing_in(problem.precision):
         return data.remembered(key, lambda: batch_curvature(problem, batch_size)) + float(problem.l2)
-
-
-def _keeps_best(train: Train, problem: Problem, data: Data | None) -> bool:
-    """`auto` does for a network. A convex problem is trained to its optimum, which a penalty defines."""
-    if train.keep == "best" and (data is None or data.splits.val is None):
-        raise Refusal("train.keep=best needs validation examples: see dataset.validation.")
-    if train.keep == "auto":
-        return is_validated_network(problem)
-    return train.keep == "best" and isinstance(problem, EmpiricalRisk)

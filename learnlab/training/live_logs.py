@@ -41,11 +41,11 @@ class LiveLogs:
     """One run's open logs."""
 
     def __init__(self, job: Job, shared: Logging) -> None:
-        self._shared, self._path = shared, job.request.path
+        self._shared, self._path = shared, job.spec.path
         self._logs: dict[Logger, Log] = {}
         if not job.loggers:
             return
-        settings = {key: value for key, value in leaves(job.request.config) if is_setting(key)}
+        settings = {key: value for key, value in leaves(job.spec.config) if is_setting(key)}
         group = shared.root if shared.root in self._path.parents else None
         for logger in (logger for logger in job.loggers if logger not in shared.unavailable):
             with shared.guarded(logger, self._path):

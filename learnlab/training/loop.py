@@ -16,10 +16,10 @@ from typing import Any, Protocol
 import jax
 import numpy as np
 
+from learnlab._system.stopping import SIGNALS
 from learnlab.engine.group import TrialGroup
 from learnlab.engine.sharding import Named
 from learnlab.runs import checkpoints
-from learnlab.stopping import SIGNALS
 from learnlab.training.failure import Failure, Replay
 from learnlab.training.recorder import Recorder
 

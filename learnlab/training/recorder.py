@@ -17,17 +17,19 @@ from learnlab.engine import multihost
 from learnlab.engine.device import computing_in
 from learnlab.engine.evaluate import Measurement, Position
 from learnlab.engine.sharding import Named, rebuilt
-from learnlab.problems.constant import is_constant
-from learnlab.problems.risk import EmpiricalRisk
 from learnlab.runs.checkpoints import Owner
 from learnlab.runs.folder import RunFolder
 from learnlab.runs.saved_model import blank_network
-from learnlab.training.assessment import assess, errors_in_users_units, has_grown, likely_cause
+from learnlab.training.assessment import assess, has_grown, likely_cause
 from learnlab.training.failure import Failure
 from learnlab.training.jobs import Job
 from learnlab.training.live_logs import LiveLogs, Logging
 from learnlab.training.throughput import throughput
+from learnlab.workloads.risk import risk_of
+from learnlab.workloads.symptoms import is_constant
+from learnlab.workloads.trivial import errors_in_users_units
 
+_SPLITS = ("train", "val", "test")
 _PACKAGES = ("learnlab", "jax", "jaxlib", "optax", "flax", "orbax-checkpoint", "numpy", "hydra-core")
 
 
@@ -35,20 +37,20 @@ class Recorder:
     def __init__(self, job: Job, step: int, group_size: int, devices: int, logging: Logging) -> None:
         """Open the folder at `step`. `group_size` trials share its device, or `devices` share its steps."""
         self.job, self._devices = job, devices
-        self.folder = RunFolder(job.request.path)
+        self.folder = RunFolder(job.spec.path)
         now = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
         self._started = (self.folder.sound_record() or {}).get("started", now)
         # The seconds so far stay in the total, and with them any doubt about whose they are.
         self._group_size = max(group_size, self.folder.origin().get("group_size", 1) if step else 1)
         self._rows: list[dict[str, float]] = []
         self.metrics: dict[str, float] = {}
-        self._copies = self.folder.write_request(job.request)
+        self._copies = self.folder.write_spec(job.spec)
         self.set_status("running", Position(step, 0, 0.0, {}))
         if job.encoding:
             self.folder.write_encoding(job.encoding)
         earlier = self.folder.read_history().rewind(step, job.trial.eval_every)
         self._objectives = {row["step"]: row["objective"] for row in earlier}
-        self._least, self._waited = math.inf, 0  # the validation loss, and the evaluations since it fell
+        self._least, self._waited = math.inf, 0  # for train.patience: the best score, and its age
         self._logs = LiveLogs(job, logging)
         for row in earlier:
             self._note_validation(row)
@@ -71,7 +73,8 @@ class Recorder:
         return self._waited >= (self.job.trial.patience or math.inf)
 
     def _note_validation(self, row: dict[str, float]) -> None:
-        loss = row.get("val_loss", math.inf)
+        watched = self.job.trial.watched
+        loss = -watched.sign * row.get(watched.column(), math.nan)
         self._least, self._waited = (loss, 0) if loss < self._least else (self._least, self._waited + 1)
 
     def flush(self) -> None:
@@ -98,7 +101,9 @@ class Recorder:
             return self.set_diverged(position)
         trivial = job.trivial()
         extra: dict[str, Any] = {
-            "metrics": _as_json(self.metrics | errors_in_users_units(job, self.metrics)),
+            "metrics": _as_json(
+                self.metrics | errors_in_users_units(job.trial.problem, job.data, self.metrics)
+            ),
             "trivial": _as_json(trivial.metrics if trivial else {}),
         }
         extra |= {"cause": cause} if cause else {"warning": warning}
@@ -118,8 +123,14 @@ class Recorder:
             "step": position.step,
             "steps": job.trial.budget.steps,
             "eval_every": job.trial.eval_every,
-            "length": length_of(job.request.config),
+            "length": length_of(job.spec.config),
             "metrics": {},
+            "ranked_by": job.trial.ranked_by.column(),
+            "maximized": [
+                own.column(s) for own in job.trial.metrics.values() if own.maximize for s in _SPLITS
+            ],
+            "trivial": {},
+            "cause": "",
             "seconds": {"load": job.load_seconds} | position.seconds,
             "group_size": self._group_size,
             "on_host": job.trial.parts.optimizer.runs_on_host,
@@ -128,7 +139,7 @@ class Recorder:
             "resolved": job.resolved(),
             "problem": job.trial.problem.describe() | {"facts": facts},
             "environment": environment() | checksums,
-            "config_dir": job.request.config_dir,
+            "config_dir": job.spec.config_dir,
             "has_encoding": job.encoding is not None,
             "copies": self._copies,
         }
@@ -139,8 +150,7 @@ class Recorder:
 
 def _has_died(job: Job, model: Callable[[], Named]) -> bool:
     """A linear model cannot die, and zero weights may be its optimum."""
-    problem = job.trial.problem
-    if not isinstance(problem, EmpiricalRisk) or problem.is_linear:
+    if not (problem := risk_of(job.trial.problem)) or problem.is_linear:
         return False
     with computing_in(problem.precision):
         fitted = blank_network(problem.network.model, problem.schema, problem.precision).arrays()

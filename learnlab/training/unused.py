@@ -1,26 +1,23 @@
 """Warns of settings that the user chose and that the rest of the config leaves with nothing to do."""
 
 import functools
-import logging
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
 import yaml
 
+from learnlab._system.files import CONF
+from learnlab.config.components import Setup
 from learnlab.config.defaults import RESOLVED_KEYS
-from learnlab.config.overrides import typed_keys
-from learnlab.config.plain import Config, YamlLoader, foreign_targets, leaves
-from learnlab.config.setup import Given, Setup, Solved
+from learnlab.config.plain import Config, foreign_targets, leaves
+from learnlab.config.spec import RunSpec
 from learnlab.engine import device, multihost
 from learnlab.engine.trial import Trial
-from learnlab.errors import Refusal
-from learnlab.files import CONF
+from learnlab.errors import Refusal, warn_of
 from learnlab.interfaces import Unused
-from learnlab.problems.examples import OnExamples
-from learnlab.problems.risk import EmpiricalRisk, is_validated_network
-
-log = logging.getLogger(__name__)
+from learnlab.options import YamlLoader
+from learnlab.workloads.risk import is_validated_network, risk_of
 
 # The settings that belong to no one component. Each condition is of the setup, the problem, and whether the
 # trial is alone.
@@ -59,17 +56,17 @@ OF_THE_RUN = (
             *("train.clip", "train.accumulate", "train.micro_batch_size", "train.average", "train.patience"),
         ),
         "this model's solver fits in one step",
-        lambda setup, *_: isinstance(setup.objective, Solved),
+        lambda setup, problem, _: problem.is_solved,
     ),
     Unused(
         ("train.optimum",),
         "no reference optimum is solved for beside this model's own fit",
-        lambda setup, *_: isinstance(setup.objective, Solved) and setup.train.optimum is True,
+        lambda setup, problem, _: problem.is_solved and setup.train.optimum is True,
     ),
     Unused(
         ("train.optimum",),
         "this dataset gives its own optimum, if it has one",
-        lambda setup, *_: isinstance(setup.objective, Given) and setup.train.optimum != "auto",
+        lambda setup, problem, _: not problem.schema and setup.train.optimum != "auto",
     ),
     Unused(
         ("train.keep",),
@@ -81,7 +78,7 @@ OF_THE_RUN = (
         "it applies to SGD, momentum and the accelerated methods, on examples that are not streamed",
         lambda setup, problem, _: (
             setup.train.stream
-            or not isinstance(problem, EmpiricalRisk)
+            or not risk_of(problem)
             or not getattr(setup.optimizer, "follows_gradient", False)
         ),
     ),
@@ -95,33 +92,30 @@ OF_THE_RUN = (
     Unused(
         ("train.running_statistics",),
         "the model has no batch norm",
-        lambda setup, problem, _: not (isinstance(problem, EmpiricalRisk) and problem.network.has_statistics),
+        lambda setup, problem, _: not ((risk := risk_of(problem)) and risk.network.has_statistics),
     ),
     Unused(
         ("dataset.positive", "dataset.scale_target", "dataset.random_labels"),
         "this model ignores the labels",
-        lambda setup, problem, _: (
-            isinstance(problem, OnExamples) and problem.schema.task in ("clustering", "projection")
-        ),
+        lambda setup, problem, _: problem.schema and problem.schema.task in ("clustering", "projection"),
     ),
     Unused(
         ("dataset.normalize",),
         "this model reads raw inputs, or they are token ids",
         lambda setup, problem, _: (
-            isinstance(problem, OnExamples)
-            and setup.dataset.normalize not in (problem.data.normalizer.kind, "auto")
+            problem.schema and setup.objective.dataset.normalize not in (problem.data.normalizer.kind, "auto")
         ),
     ),
 )
 
 
-def warn_of_unused_settings(trials: Sequence[tuple[Config, Sequence[str], Setup, Trial]]) -> None:
-    """Each trial comes with its config and overrides. A sweep gets each warning once."""
+def warn_of_unused_settings(trials: Sequence[tuple[RunSpec, Setup, Trial]]) -> None:
+    """A sweep gets each warning once."""
     found: dict[tuple[str, str], None] = {}
-    for config, overrides, setup, trial in trials:
-        _require_hidden_layers(trial, config)
+    for spec, setup, trial in trials:
+        _require_hidden_layers(trial, spec.config)
         unused = _unused(setup, trial, alone=len(trials) == 1)
-        chosen = typed_keys(overrides) | _set_in_own_yaml(config)
+        chosen = {*spec.changed, *_set_in_own_yaml(spec.config)}
         found |= {(key, unused[key]): None for key in unused if key in chosen}
     for key, why in found:
         warn_of(key, why)
@@ -129,8 +123,7 @@ def warn_of_unused_settings(trials: Sequence[tuple[Config, Sequence[str], Setup,
 
 def _require_hidden_layers(trial: Trial, config: Config) -> None:
     """Refuse a regularizer of activations where the model passes none to `hidden`."""
-    problem = trial.problem
-    if not isinstance(problem, EmpiricalRisk) or problem.network.has_hidden_layer:
+    if not (problem := risk_of(trial.problem)) or problem.network.has_hidden_layer:
         return
     is_users = foreign_targets({group: config.get(group) for group in ("model", "regularizer")})
     for one in problem.regularizers if is_users else ():
@@ -139,10 +132,6 @@ def _require_hidden_layers(trial: Trial, config: Config) -> None:
                 f"regularizer={one.option_name()} acts on hidden activations, and the model shows it none. "
                 "Give its __call__ a second argument, `hidden`, and pass each hidden layer's output to it."
             )
-
-
-def warn_of(key: str, why: str) -> None:
-    log.warning("learnlab: warning: %s has no effect: %s.", key, why)
 
 
 def _set_in_own_yaml(config: Config) -> set[str]:
@@ -171,6 +160,12 @@ def _unused(setup: Setup, trial: Trial, alone: bool) -> dict[str, str]:
         key: one.reason for one in OF_THE_RUN if one.when(setup, trial.problem, alone) for key in one.keys
     }
     monitors = trial.parts.watch.monitors if trial.parts.watch else ()
-    for part in (setup.dataset, trial.parts.optimizer, trial.parts.schedule, *trial.problem.parts, *monitors):
+    for part in (
+        setup.objective.dataset,
+        trial.parts.optimizer,
+        trial.parts.schedule,
+        *trial.problem.parts,
+        *monitors,
+    ):
         found |= part.unused_keys(trial.problem, trial.budget)
     return found

@@ -11,7 +11,7 @@ from hydra.types import RunMode
 from workload import BATCH, Workload
 
 from learnlab.config.arguments import parse_arguments
-from learnlab.config.composition import run_request
+from learnlab.config.composition import run_spec
 from learnlab.data.normalization import raw_inputs
 from learnlab.engine.loader import BatchSampler
 from learnlab.engine.step import StepFunctions
@@ -23,7 +23,7 @@ def export(work: Workload, overrides: list[str]) -> None:
     configs = [
         loader.load_configuration("train", [*overrides, f"seed={seed}"], RunMode.RUN) for seed in seeds
     ]
-    for seed, job in zip(seeds, make_jobs([run_request(config) for config in configs]), strict=True):
+    for seed, job in zip(seeds, make_jobs([run_spec(config) for config in configs]), strict=True):
         trial, steps = job.trial, job.trial.budget.steps
         state = StepFunctions(trial.signature).start(trial.arrays(), trial.traced).optimizer
         leaves = jax.tree.leaves(trial.parts.optimizer.params(state))  # each layer's bias comes first

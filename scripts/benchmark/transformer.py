@@ -34,15 +34,15 @@ def write_work(folder: Path, overrides: list[str]) -> None:
     import jax
 
     from learnlab.config.arguments import parse_arguments
-    from learnlab.config.composition import run_request
+    from learnlab.config.composition import run_spec
     from learnlab.engine.loader import BatchSampler
     from learnlab.engine.sharding import named
     from learnlab.training.jobs import make_jobs
 
     np.save(folder / "tokens.npy", (np.random.RandomState(0).zipf(1.2, 2**23) % 50257).astype(np.uint16))
-    request = run_request(parse_arguments([]).compose("train", overrides))
-    (folder / "config.json").write_text(json.dumps(request.config))
-    trial = make_jobs([request])[0].trial
+    spec = run_spec(parse_arguments([]).compose("train", overrides))
+    (folder / "config.json").write_text(json.dumps(spec.config))
+    trial = make_jobs([spec])[0].trial
     problem, steps = trial.problem, trial.budget.steps
     rows, measured = BatchSampler([trial]).rows(0, steps, steps)[0], list(problem.measured_rows("train"))
     (x, y), val = problem.data.train, problem.data.val

@@ -27,11 +27,9 @@ from learnlab.api.compare import planned
 from learnlab.config.arguments import parse_arguments
 from learnlab.engine.device import compilation_cache
 from learnlab.engine.group import TrialGroup
-from learnlab.studies.adaptive_tuning import AdaptiveTuning
-from learnlab.studies.random_tuning import RandomTuning
-from learnlab.studies.results import RunResult
 from learnlab.studies.search import Candidate
-from learnlab.studies.tuning import stages
+from learnlab.studies.store.results import RunResult
+from learnlab.studies.tuning.tuner import Tuner, stages
 from learnlab.training.jobs import make_jobs, reload_data
 
 _TEXT = (
@@ -75,9 +73,9 @@ class Pair:
     def losses(self, candidate: Candidate, seed: int) -> tuple[float | None, float]:
         """After training, or None if that diverged; and before it."""
         if (key := json.dumps([candidate, seed], sort_keys=True)) not in self._known:
-            steps = self._entry.pilot_requests()[0].config["train"]["steps"]
+            steps = self._entry.pilot_specs()[0].config["train"]["steps"]
             values = candidate | {"seed": seed, "train.steps": steps, "train.eval_every": steps}
-            trial = make_jobs([self._entry.method.request(Path(), values, None)], self._load)[0].trial
+            trial = make_jobs([self._entry.method.spec(Path(), values, None)], self._load)[0].trial
             with compilation_cache():
                 group = TrialGroup([trial], trial.arrays())
             group.start()
@@ -102,7 +100,7 @@ class Pair:
         if tuner == "tpe":
             return [(self._by_tpe(settings, search), np.nan) for search in range(SEARCHES)]
         arguments = entry.method, settings, self._measure
-        tuned = RandomTuning(*arguments) if tuner == "random" else AdaptiveTuning(*arguments, entry.accepts)
+        tuned = Tuner(*arguments, entry.accepts)
         for stage in stages(settings):
             searches = tuned.propose(stage.candidates)
             seeds = [settings.search_seeds(search)[0] for search in range(SEARCHES)]

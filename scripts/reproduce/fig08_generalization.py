@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from scipy.spatial.distance import cdist
 
 import learnlab
-from learnlab.analysis.inequalities import hoeffding, rademacher_terms
+from learnlab.lectures.bounds.inequalities import hoeffding, rademacher_terms
 from learnlab.report.style import COLOURS
 
 DELTA, DIMS, COUNTS, POINTS = 0.05, (1, 2, 5, 10, 20), (100, 400, 1600, 6400), 10_000
@@ -85,7 +85,7 @@ def _linear_bound(lab: Lab, rows: int, dim: int, seed: int) -> dict[str, float]:
 
 
 def _unit_ball(rng: np.random.Generator, count: int, dim: int) -> dict[str, float]:
-    from learnlab.analysis.random_signs import linear_complexity  # here, since it imports JAX
+    from learnlab.lectures.bounds.random_signs import linear_complexity  # here, since it imports JAX
 
     x, signs = rng.standard_normal((count, dim)), rng.choice([-1.0, 1.0], (200, count))
     unit = x / np.linalg.norm(x, axis=1, keepdims=True)

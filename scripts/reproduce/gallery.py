@@ -7,7 +7,7 @@ from pathlib import Path
 
 from harness import GAIN, SLACK, Finding, Verdict, stored_tables
 
-from learnlab.files import read_json, write_text
+from learnlab._system.files import read_json, write_text
 
 HERE = Path(__file__).resolve().parent
 DOCS = HERE.parents[1] / "docs/reference"

@@ -18,8 +18,8 @@ from matplotlib.axes import Axes
 from PIL import Image
 
 import learnlab
+from learnlab._system.files import read_json, write_json, write_table
 from learnlab.cli.process import fuse_small_loops
-from learnlab.files import read_json, write_json, write_table
 from learnlab.report.style import paper_panels
 
 Tables = dict[str, pd.DataFrame]

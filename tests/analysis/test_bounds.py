@@ -7,9 +7,11 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from learnlab.analysis.bound import Bound
-from learnlab.analysis.capacity import _layers, family
-from learnlab.analysis.inequalities import (
+from learnlab.analysis.subject import Subject
+from learnlab.interfaces import Fitted
+from learnlab.lectures.bounds.bound import Bound
+from learnlab.lectures.bounds.capacity import _layers, family
+from learnlab.lectures.bounds.inequalities import (
     Capacity,
     hoeffding,
     margin_bounds,
@@ -17,9 +19,7 @@ from learnlab.analysis.inequalities import (
     rademacher_terms,
     share,
 )
-from learnlab.analysis.random_signs import linear_complexity
-from learnlab.analysis.subject import Subject
-from learnlab.interfaces import Fitted
+from learnlab.lectures.bounds.random_signs import linear_complexity
 
 BOUND = Bound(delta=0.05, sign_examples=100, sign_steps=50, seed=0)
 

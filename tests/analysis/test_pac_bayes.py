@@ -6,10 +6,10 @@ from scipy import stats
 from support import assert_identical, flat, options, trial_of
 
 import learnlab
-from learnlab.analysis.inequalities import bernstein_upper, kl_upper, pac_bayes
 from learnlab.analysis.subject import Subject
 from learnlab.errors import Refusal
-from learnlab.problems import posterior
+from learnlab.lectures.bounds import posterior
+from learnlab.lectures.bounds.inequalities import bernstein_upper, kl_upper, pac_bayes
 
 LINE = "posterior=gaussian dataset=halfspaces dataset.count=1 dataset.dim=4 dataset.rows=400"
 LINE += " dataset.validation=0"

@@ -12,11 +12,11 @@ from sklearn.datasets import load_digits
 from support import SMALL, at_full_speed, command, process
 
 import learnlab
+from learnlab._system.files import CONF, write_table
 from learnlab.config.arguments import parse_arguments
-from learnlab.config.composition import grid, plain, sweep_requests, task_overrides
+from learnlab.config.components import parse
+from learnlab.config.composition import Specs, grid, plain, sweep_specs, task_overrides
 from learnlab.config.defaults import resolve_defaults
-from learnlab.config.setup import parse
-from learnlab.files import CONF, write_table
 
 
 @pytest.mark.long
@@ -79,12 +79,10 @@ def test_patched_configs_equal_those_that_hydra_composes():
     loader = arguments.loader()
     master = loader.load_configuration("train", arguments.overrides, RunMode.MULTIRUN)
     jobs = grid(loader, task_overrides(master.hydra))
-    requests = sweep_requests(loader, master, jobs, 0)
+    requests = sweep_specs(loader, master, jobs, 0)
     assert len(requests) == 8
     for number, (job, request) in enumerate(zip(jobs, requests, strict=True)):
-        assert request.config == resolve_defaults(
-            plain(loader.load_sweep_config(master, [*job, f"seed={number}"])), job
-        )
+        assert request.config == Specs(arguments).composed([*job, f"seed={number}"]).config
         assert f"optimizer.b1={request.config['optimizer']['b1']}" in request.path.name
 
 
@@ -123,7 +121,7 @@ def test_every_preset_is_a_valid_config(name):
     config = parse_arguments([]).loader().load_configuration("train", [f"experiment={name}"], RunMode.RUN)
     if OmegaConf.is_missing(config.dataset, "path"):
         config.dataset.path = "."
-    assert parse(resolve_defaults(plain(config), [])).dataset is not None
+    assert parse(resolve_defaults(plain(config), [], {})).objective.dataset is not None
 
 
 def test_python_leaves_a_callers_hydra_alone(train):

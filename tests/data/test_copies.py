@@ -12,7 +12,7 @@ from support import TINY_MODEL, TUTORIAL
 
 import learnlab
 from learnlab.config.arguments import parse_arguments
-from learnlab.config.composition import run_request
+from learnlab.config.composition import run_spec
 from learnlab.data.dataset import Dataset, Split, Stored
 from learnlab.data.files import image_folder
 from learnlab.data.files.image_folder import ImageFolder
@@ -89,7 +89,7 @@ def test_copies_in_a_dataset_of_ones_own_stay_in_one_split(has_positions):
 def test_a_command_looks_for_copies_in_a_dataset_of_ones_own():
     arguments = parse_arguments(["dataset=repeats", "--config-dir", str(TUTORIAL)])
     config = arguments.loader().load_configuration("train", arguments.overrides, RunMode.RUN)
-    assert run_request(config).config["dataset"]["find_copies"] is True
+    assert run_spec(config).config["dataset"]["find_copies"] is True
 
 
 @pytest.mark.parametrize("form", ["documents", "files"])

@@ -8,15 +8,15 @@ import numpy as np
 import pytest
 from support import write_tokenizer
 
-from learnlab import memory
-from learnlab.contracts.types import NO_CLASS
+from learnlab._system import memory
+from learnlab._system.files import cache_folder
 from learnlab.data.builtin import shakespeare
 from learnlab.data.records import Records
 from learnlab.data.tokens import documents, store
 from learnlab.data.tokens.corpus import Corpus
 from learnlab.data.tokens.tokenizers import Tokenizer
 from learnlab.errors import Refusal
-from learnlab.files import cache_folder
+from learnlab.interfaces.types import NO_CLASS
 
 TEXT = "".join(f"Café {word} n°{number}, 🙂\n" for number, word in enumerate(["to be", "or not"] * 30))
 

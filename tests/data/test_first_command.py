@@ -15,9 +15,9 @@ from sklearn.preprocessing import scale
 from support import assert_identical, command, flat, trial_of
 
 import learnlab
-from learnlab.analysis.capacity import _layers
 from learnlab.errors import Refusal
-from learnlab.problems.curvature import batch_curvature
+from learnlab.lectures.bounds.capacity import _layers
+from learnlab.workloads.curvature import batch_curvature
 
 RNG = np.random.RandomState(0)
 X, NOISE = RNG.normal(size=(200, 3)), RNG.normal(size=200)

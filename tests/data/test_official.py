@@ -16,7 +16,7 @@ import pytest
 from requests.adapters import Retry
 from support import contents
 
-from learnlab.cache import entries
+from learnlab._system.cache import entries
 from learnlab.data.builtin import download
 from learnlab.data.builtin.cifar import Cifar10, Cifar100
 from learnlab.data.builtin.mnist import FashionMnist, Mnist

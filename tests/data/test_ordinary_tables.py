@@ -12,12 +12,12 @@ from support import command
 
 import learnlab
 from learnlab import Refusal
+from learnlab._system.files import write_table
 from learnlab.data.files.libsvm import Libsvm
 from learnlab.data.files.npz import Npz
 from learnlab.data.files.tabular import Csv
 from learnlab.data.files.text import Text
 from learnlab.data.sparse import SparseMatrix
-from learnlab.files import write_table
 
 N = 300
 A, B = np.random.RandomState(0).normal(size=(2, N)).round(2)
@@ -190,7 +190,7 @@ def test_only_formulas_are_escaped():
 
 def test_a_very_wide_file_is_refused_before_the_curvature_probe(monkeypatch):
     Path("t.svm").write_text("1 1:1 2:0.5\n-1 2:1\n" * 20 + "1 3000000:1\n")
-    monkeypatch.setattr("learnlab.memory.host_memory_bytes", lambda: 4 * 10**9)
+    monkeypatch.setattr("learnlab._system.memory.host_memory_bytes", lambda: 4 * 10**9)
     result = command("train dataset=libsvm dataset.path=t.svm")
     assert result.returncode == 2 and "finding its curvature needs" in result.stderr
 

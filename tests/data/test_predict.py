@@ -9,8 +9,8 @@ from omegaconf import OmegaConf
 from PIL import Image
 
 import learnlab
+from learnlab._system.files import CONF
 from learnlab.cli import predict
-from learnlab.files import CONF
 
 LINEAR = "model=linear optimizer=adam optimizer.lr=0.1 train.epochs=60 train.eval_every=60"
 

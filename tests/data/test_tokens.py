@@ -17,7 +17,7 @@ import pytest
 from support import LEARNLAB, TINY_MODEL, assert_identical, command, trial_of
 
 import learnlab
-from learnlab import hardware
+from learnlab._system import hardware
 from learnlab.data.builtin import fineweb, novels
 from learnlab.engine import loader
 from learnlab.errors import Refusal

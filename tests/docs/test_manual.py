@@ -22,6 +22,12 @@ LONG = re.compile(
     r"mnist|imagenet|slurm|SMSSpam|a9a|photos|minute|shakespeare|novels|suite=|fineweb|learnlab compile"
     r"|ladder="
 )
+# The README's are run all the same, with these overrides.
+SHRUNK = {
+    "dataset=mnist": ["dataset.limit=512"],
+    "suite=quick": ["workloads=[quick_regression]", "seeds=2"],
+    "ladder=quick": ["~ladder.rungs.w64", "~ladder.rungs.w96", "seeds=2"],
+}
 
 
 def blocks(page, language):
@@ -111,7 +117,10 @@ def test_commands(page, monkeypatch):
         words = [word.replace("DIR", str(newest)) for word in shlex.split(line, comments=True)[1:]]
         # What follows a long command may depend on its folder.
         skipping = bool(LONG.search(line)) or (skipping and "run=" in line)
-        if skipping:
+        if skipping and page.name == "README.md":
+            run(words + [more for word in words for more in SHRUNK.get(word, ())])
+            skipping = False
+        elif skipping:
             swept = [word for word in words if word != "-m" and not re.search(r"=[^[]*[,(]", word)]
             run([*swept, "--cfg", "job"])
         else:

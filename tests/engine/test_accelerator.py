@@ -11,7 +11,7 @@ from omegaconf import OmegaConf
 from support import SMALL, assert_identical, flat, trial_of
 
 import learnlab
-from learnlab import memory
+from learnlab._system import memory
 from learnlab.api import launch
 from learnlab.config.composition import requests_gpu
 from learnlab.engine import compile as chunks

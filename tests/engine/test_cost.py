@@ -7,8 +7,8 @@ import jax.numpy as jnp
 import pytest
 from support import SMALL
 
-from learnlab.contracts.passes import model_pass
 from learnlab.engine.cost import counted
+from learnlab.interfaces.passes import model_pass
 from learnlab.models.flops import matmul_flops
 
 

@@ -17,8 +17,8 @@ from learnlab.interfaces import Budget, Info, Optimizer
 from learnlab.losses import Automatic
 from learnlab.models import convolution
 from learnlab.models.linear import Linear
-from learnlab.problems.risk import empirical_risk
 from learnlab.schedules import Constant
+from learnlab.workloads.risk import empirical_risk
 
 
 class Seen(NamedTuple):

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from support import SMALL, assert_identical, flat
 
-from learnlab import memory
+from learnlab._system import memory
 from learnlab.engine import device
 from learnlab.engine.compile import program
 from learnlab.errors import Refusal

@@ -13,7 +13,7 @@ from safetensors.numpy import save_file
 from scipy import special
 from support import OWN, flat, trial_of, write_tokenizer, write_words
 
-from learnlab import hardware
+from learnlab._system import hardware
 from learnlab.engine.device import computing_in
 from learnlab.engine.loader import BatchSampler
 from learnlab.engine.profile import _equations

@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 
 from learnlab.interfaces import Schema
+from learnlab.lectures.geco.polynomial import Polynomial
 from learnlab.models.network import make_network
-from learnlab.models.polynomial import Polynomial
 
 SCHEMA = Schema(task="multiclass", shape=(2, 2, 1), classes=(0, 1, 2), pixel_max=255)
 

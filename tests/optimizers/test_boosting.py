@@ -6,7 +6,7 @@ from support import flat, trial_of
 
 import learnlab
 from learnlab.errors import Refusal
-from learnlab.optimizers.boosting.selfieboost import judge, rival_margins
+from learnlab.lectures.boosting.selfieboost import judge, rival_margins
 from learnlab.runs import checkpoints
 
 SMALL = "model.hidden=[16] dataset.limit=400 train.precision=float64 optimizer.round_steps=20"

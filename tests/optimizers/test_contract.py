@@ -10,6 +10,6 @@ from learnlab.config.arguments import parse_arguments
 @pytest.mark.parametrize("name", options("optimizer"))
 @pytest.mark.long
 def test_contract(name):
-    found = list(findings(parse_arguments([]).loader(), [f"optimizer={name}"]))
+    found = list(findings(parse_arguments([f"optimizer={name}"])))
     assert [finding for finding in found if not finding.passed] == []
     assert len(found) == 4

@@ -7,7 +7,7 @@ from sklearn.linear_model import LogisticRegression
 
 import learnlab
 from learnlab.data.synthetic.teacher import Teacher
-from learnlab.optimizers.geco import atoms
+from learnlab.lectures.geco import atoms
 
 PRESET = "experiment=geco_teacher"
 EXACT = f"{PRESET} train.precision=float64"

@@ -7,7 +7,7 @@ from support import SMALL, flat
 
 import learnlab
 from learnlab.config.arguments import parse_arguments
-from learnlab.config.composition import run_request
+from learnlab.config.composition import run_spec
 from learnlab.optimizers.first_order.by_name import factories
 from learnlab.training.execution import prepare
 
@@ -112,7 +112,7 @@ def test_automatic_warmup(train):
 
 def test_every_optax_optimizer_traces_in_the_runner():
     overrides = f"{SMALL} optimizer=optax optimizer.name=sgd".split()
-    request = run_request(parse_arguments([]).loader().load_configuration("train", overrides, RunMode.RUN))
+    request = run_spec(parse_arguments([]).loader().load_configuration("train", overrides, RunMode.RUN))
     assert {"adam", "lion", "lbfgs", "prodigy", "dog", "polyak_sgd", "sophia"} <= set(factories())
     for name in factories():
         config = request.config | {"optimizer": request.config["optimizer"] | {"name": name}}

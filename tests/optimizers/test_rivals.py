@@ -8,11 +8,11 @@ from flax import nnx
 from support import SMALL, TUTORIAL, flat, trial_of, write_words
 
 import learnlab
-from learnlab import hardware
+from learnlab._system import hardware
 from learnlab.errors import Refusal
 from learnlab.interfaces import Budget, Facts, Problem, Role, Tick
 from learnlab.optimizers.preconditioned import newton_schulz, soap
-from learnlab.runs.migrate import migrate_config
+from learnlab.runs.migrations.configs import migrate_config
 from learnlab.schedules import Constant
 
 STEPS = 12

@@ -8,7 +8,7 @@ from scipy.stats import chisquare
 from support import flat, trial_of
 
 import learnlab
-from learnlab import memory
+from learnlab._system import memory
 from learnlab.data.dataset import Dataset, Split, Stored
 from learnlab.errors import Refusal
 from learnlab.interfaces import Budget, Tick
@@ -21,9 +21,9 @@ from learnlab.optimizers.finite_sum.saga import Saga
 from learnlab.optimizers.finite_sum.sdca import Sdca
 from learnlab.optimizers.finite_sum.svrg import Svrg
 from learnlab.optimizers.first_order.sgd import Sgd
-from learnlab.problems.risk import empirical_risk
 from learnlab.regularizers.l2 import L2
 from learnlab.schedules import Constant
+from learnlab.workloads.risk import empirical_risk
 
 GOLDEN = np.array([[1.0, 0], [0, 1], [1, 1]]), np.array([1.0, -1, 2])
 ORDER = [[0], [2], [1], [2], [0], [1]]

@@ -14,7 +14,6 @@ from learnlab.errors import Refusal
 from learnlab.interfaces import Batch, Probe, Schema
 from learnlab.losses import CrossEntropy, Logistic, Squared
 from learnlab.models.linear import Linear
-from learnlab.problems.risk import empirical_risk
 from learnlab.regularizers.adversarial import Adversarial
 from learnlab.regularizers.augment import Augment
 from learnlab.regularizers.bishop import Bishop
@@ -24,6 +23,7 @@ from learnlab.regularizers.input_gradient import InputGradient
 from learnlab.regularizers.mixup import Mixup
 from learnlab.regularizers.noise import Noise
 from learnlab.regularizers.total_variation import TotalVariation
+from learnlab.workloads.risk import empirical_risk
 
 W, X = np.array([1, -2, 0.5]), np.array([[0.2, 0.1, 0.4]])
 TABLE = Schema(task="binary", shape=(3,), classes=(-1, 1), pixel_max=None)

@@ -6,14 +6,14 @@ from html.parser import HTMLParser
 
 import pytest
 
-from learnlab.config.plain import Request
+from learnlab.config.spec import RunSpec
 from learnlab.report.builder import write_report
 from learnlab.runs.folder import RunFolder
 from learnlab.runs.sweep import SweepFolder
 
 
-def _request(path, values):
-    return Request(path, dict(values), [f"{key}={value}" for key, value in values.items()])
+def _spec(path, values):
+    return RunSpec(path, dict(values), [f"{key}={value}" for key, value in values.items()])
 
 
 @pytest.fixture
@@ -22,7 +22,7 @@ def write_run():
         """Its objective falls to `score` in a straight line. A step is 10 gradients and half a second."""
         path.mkdir(parents=True)
         folder = RunFolder(path)
-        folder.write_request(_request(path, {"seed": 0} | dict(values)))
+        folder.write_spec(_spec(path, {"seed": 0} | dict(values)))
         folder.append(
             [
                 {"step": t, "grad_evals": 10 * t, "seconds": t / 2, "objective": score + steps - t}
@@ -42,7 +42,7 @@ def write_sweep(write_run):
     def write(path, axes, outcome=lambda **values: {}):
         """`outcome` gives a trial's arguments for `write_run`, or None if it never began."""
         grid = [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
-        requests = [_request(path / str(i), {"seed": 0} | values) for i, values in enumerate(grid)]
+        requests = [_spec(path / str(i), {"seed": 0} | values) for i, values in enumerate(grid)]
         path.mkdir(parents=True)
         SweepFolder(path).write(requests)
         for request, values in zip(requests, grid, strict=True):

@@ -4,8 +4,8 @@ import types
 
 import pytest
 
-from learnlab.solvers import iterations
-from learnlab.terminal import progress
+from learnlab.report.terminal import progress
+from learnlab.workloads import iterations
 
 
 @pytest.fixture

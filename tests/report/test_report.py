@@ -12,11 +12,11 @@ from matplotlib.figure import Figure
 from support import SMALL, TINY_MODEL, assert_identical, command, contents, read_events, write_words
 
 import learnlab
-from learnlab.config.plain import Request
+from learnlab.config.commands import eval_command, train_command
+from learnlab.config.spec import RunSpec
 from learnlab.errors import Refusal
 from learnlab.report import events, page, tables
 from learnlab.report.bands import MAX_POINTS, band
-from learnlab.report.commands import eval_command, train_command
 from learnlab.report.comparison_figures import trend
 from learnlab.report.of_sweep import SweepResult
 from learnlab.report.precision import Precision
@@ -202,7 +202,7 @@ def test_event_files_hold_the_histories(tmp_path, write_sweep, report):
 
 
 def test_only_a_whole_grid_has_one_command(tmp_path):
-    grid = [Request(tmp_path, {}, ["~x", f"a={a}", f"b={b}"]) for a in ("[1,2]", "[3]") for b in (1, 2)]
+    grid = [RunSpec(tmp_path, {}, ["~x", f"a={a}", f"b={b}"]) for a in ("[1,2]", "[3]") for b in (1, 2)]
     assert shlex.split(train_command(grid))[2:] == ["-m", "~x", "a=[1,2],[3]", "b=1,2"]
     assert train_command(grid[:3]) == ""
 

@@ -11,9 +11,9 @@ from omegaconf import OmegaConf
 from support import assert_identical, contents, flat
 
 import learnlab
+from learnlab._system.files import CONF
 from learnlab.cli import predict, report
 from learnlab.errors import Refusal
-from learnlab.files import CONF
 from learnlab.report import builder, curves, sweep_curves
 
 pytestmark = pytest.mark.long

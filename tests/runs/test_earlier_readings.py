@@ -11,8 +11,8 @@ from safetensors.numpy import save_file
 from support import TINY_MODEL, write_tokenizer, write_words
 
 from learnlab.config.arguments import parse_arguments
-from learnlab.config.composition import run_request
-from learnlab.runs.migrate import migrate_config
+from learnlab.config.composition import run_spec
+from learnlab.runs.migrations.configs import migrate_config
 from learnlab.training.jobs import make_jobs
 
 CORPUS = f"dataset=corpus {TINY_MODEL} dataset.path="
@@ -43,7 +43,7 @@ def write_files():
 
 def request_of(line):
     arguments = parse_arguments(line.split())
-    return run_request(arguments.loader().load_configuration("train", arguments.overrides, RunMode.RUN))
+    return run_spec(arguments.loader().load_configuration("train", arguments.overrides, RunMode.RUN))
 
 
 def stored_job(request):

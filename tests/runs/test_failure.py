@@ -14,7 +14,7 @@ from sklearn.metrics import log_loss, mean_squared_error
 from support import SMALL, TINY_MODEL, command, trial_of, write_words
 
 import learnlab
-from learnlab.files import CONF
+from learnlab._system.files import CONF
 
 TEXT = f"dataset=corpus dataset.path=words.txt {TINY_MODEL} train.steps=60"
 

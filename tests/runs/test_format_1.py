@@ -14,10 +14,10 @@ from sklearn.datasets import load_digits
 from support import flat
 
 import learnlab
+from learnlab._system.files import CONF
 from learnlab.cli import predict, report
 from learnlab.errors import Refusal
-from learnlab.files import CONF
-from learnlab.runs.migrate import migrate_config
+from learnlab.runs.migrations.configs import migrate_config
 
 STORED = Path(__file__).parent / "format_1"
 DIGITS = load_digits().data[:20]
@@ -89,7 +89,7 @@ def test_code_that_someone_elses_folder_names_is_never_imported(stored, tmp_path
 
     def task(command, **keys):
         name = command.__name__.rpartition(".")[2]
-        defaults = OmegaConf.load(learnlab.files.CONF / f"{name}.yaml")
+        defaults = OmegaConf.load(learnlab._system.files.CONF / f"{name}.yaml")
         del defaults["defaults"], defaults["hydra"]
         command.task(OmegaConf.merge(defaults, {"run": str(stored / "run")} | keys))
 

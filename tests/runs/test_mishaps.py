@@ -17,11 +17,11 @@ from omegaconf import OmegaConf
 from support import LEARNLAB, assert_identical, command, contents, process
 
 import learnlab
+from learnlab._system.files import CONF
 from learnlab.cli import predict
 from learnlab.config.arguments import parse_arguments
 from learnlab.engine.group import TrialGroup
 from learnlab.errors import Interrupted, Refusal
-from learnlab.files import CONF
 from learnlab.runs import checkpoints
 from learnlab.training import execution
 

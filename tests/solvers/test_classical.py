@@ -17,10 +17,10 @@ import learnlab
 from learnlab.data.builtin.digits import Digits
 from learnlab.data.dataset import Dataset, Split, Stored
 from learnlab.errors import Refusal
+from learnlab.lectures.solvers.monomials import Monomials
+from learnlab.lectures.solvers.naive_bayes import NaiveBayes
+from learnlab.lectures.solvers.svm import Svm
 from learnlab.regularizers.l2 import L2
-from learnlab.solvers.monomials import Monomials
-from learnlab.solvers.naive_bayes import NaiveBayes
-from learnlab.solvers.svm import Svm
 
 N = 600  # more than one block
 DIGITS = f"dataset.normalize=none dataset.limit={N}"

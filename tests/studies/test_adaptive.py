@@ -11,8 +11,8 @@ import learnlab
 from learnlab.api.compare import planned
 from learnlab.config.arguments import parse_arguments
 from learnlab.errors import Refusal
-from learnlab.studies.bayesian import Observed, Search, first_round
 from learnlab.studies.search import ENDS, Choices, Range, candidates
+from learnlab.studies.tuning.bayesian import Observed, Search, first_round
 
 LR, BETA, DECAY = "optimizer.lr", "optimizer.beta", "optimizer.weight_decay"
 QUADRATIC = "dataset=quadratic dataset.noise=0.1 train.steps=50 seeds=2"

@@ -45,8 +45,8 @@ def test_the_tutorials_method_passes():
     ],
 )
 def test_says_what_broke(old, new, clause, detail):
-    loader = parse_arguments(["--config-dir", str(altered(old, new))]).loader()
-    first = next(finding for finding in findings(loader, ["optimizer=sarah"]) if not finding.passed)
+    arguments = parse_arguments(["optimizer=sarah", "--config-dir", str(altered(old, new))])
+    first = next(finding for finding in findings(arguments) if not finding.passed)
     assert clause in first.clause
     assert detail in first.detail
 

@@ -6,8 +6,8 @@ from support import command
 
 import learnlab
 from learnlab.errors import Refusal
-from learnlab.studies.halving import rungs
 from learnlab.studies.plan import Settings
+from learnlab.studies.tuning.tuner import stages
 
 LINE = "optimizers=[sgd,acc_sgd] dataset=quadratic dataset.noise=0.1 train.steps=160 seeds=2 halving=true"
 
@@ -16,9 +16,9 @@ LINE = "optimizers=[sgd,acc_sgd] dataset=quadratic dataset.noise=0.1 train.steps
     ("budget", "expected"),
     [(1, [(1, 1)]), (2, [(2, 1)]), (5, [(5, 4), (2, 1)]), (16, [(16, 16), (4, 4), (2, 1)])],
 )
-def test_rungs(budget, expected):
+def test_stages(budget, expected):
     keys = {"tuning": "each", "tuning_seeds": 1, "seeds": 2, "first_seed": 0, "level": 0.9, "reference": None}
-    assert rungs(Settings(budget=budget, halving=True, **keys)) == expected
+    assert stages(Settings(budget=budget, halving=True, **keys)) == expected
 
 
 @pytest.mark.long

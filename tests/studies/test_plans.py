@@ -12,10 +12,10 @@ import yaml
 from support import LEARNLAB, contents, options
 
 import learnlab
+from learnlab._system.files import CONF
 from learnlab.api.compare import planned
 from learnlab.config.arguments import parse_arguments
 from learnlab.errors import Refusal
-from learnlab.files import CONF
 from learnlab.report import remarks
 from learnlab.report.builder import write_report
 from learnlab.report.style import COLOURS

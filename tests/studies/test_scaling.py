@@ -1,9 +1,7 @@
 """`learnlab scale`, on ladders of small MLPs and on the stored results of ladder=quick."""
 
 import json
-import runpy
 import shutil
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -123,13 +121,12 @@ def test_a_batch_ladder_gives_each_method_a_critical_batch_size():
 
 
 @pytest.mark.long
-def test_stored_results_give_the_same_table_and_train_nothing(monkeypatch):
+def test_stored_results_give_the_same_table_and_train_nothing():
     methods = {"adamw": ["optimizer=adamw"], "sgd": ["optimizer=sgd"]}
     write_ladder(methods=methods, seeds=2, budget=12, lengths=[0.5])
-    words = ["toy", "--ladder", "--config-dir=conf", "--folder=trained"]
-    monkeypatch.setattr(sys, "argv", ["store", *words])
-    runpy.run_path(str(ROOT / "scripts/store_baselines.py"), run_name="__main__")
-    table = learnlab.scale(["--config-dir", "conf", "ladder=toy", "hydra.run.dir=s"], quiet=True)
+    learnlab.scale(["--config-dir", "conf", "ladder=toy", "hydra.run.dir=trained"], quiet=True)
+    learnlab.export("trained", "published", name="copy")
+    table = learnlab.scale(["--config-dir", "published", "ladder=copy", "hydra.run.dir=s"], quiet=True)
     columns = ["method", "rung", "loss", "speedup", "settings", "verdict", "logit_change"]
     pd.testing.assert_frame_equal(table[columns], learnlab.load("trained")[columns], rtol=1e-3)
     assert not records("s") and table["wall_speedup"].notna().all()
@@ -205,5 +202,5 @@ def test_stored_results_notice_a_changed_rule_for_mup(mnist, monkeypatch):
     arguments = parse_arguments(["ladder=quick"])
     study = scale.planned(arguments.compose("scale", arguments.overrides))
     assert any(
-        "muon on w32" in line and "rule for muP has changed" in line for line in study.reuse.explanations()
+        "muon on w32" in line and "rule for muP has changed" in line for line in study.store.explanations()
     )

@@ -1,5 +1,6 @@
 import itertools
 from collections import Counter
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -9,14 +10,15 @@ import yaml
 from scipy import stats
 from support import options
 
-from learnlab.files import CONF
+from learnlab._system.files import CONF
 from learnlab.studies.measure import Measure
 from learnlab.studies.plan import Settings
 from learnlab.studies.profiles import overall_table, ratios
-from learnlab.studies.random_tuning import RandomTuning, expected_best
-from learnlab.studies.results import RunResult
 from learnlab.studies.search import Range, at_edge, candidates, search_space
 from learnlab.studies.statistics import TIE, Estimate, paired_table
+from learnlab.studies.store.results import RunResult
+from learnlab.studies.tuning.diagnostics import expected_best
+from learnlab.studies.tuning.tuner import Tuner
 
 
 def test_intervals_agree_with_scipy():
@@ -147,7 +149,7 @@ def tuned(best_lr, budget, seeds, rng):
     losses = [np.log10(c["lr"] / best_lr) ** 2 + rng.normal(0, 0.02) for search in drawn for c in search]
     runs = [RunResult({"gap": loss}, pd.DataFrame) for loss in losses]
     method = SimpleNamespace(dimensions=space, candidates=drawn)
-    found = RandomTuning(method, settings_of(budget, seeds), Measure("gap", "gap"))
+    found = Tuner(method, replace(settings_of(budget, seeds), tuner="random"), Measure("gap", "gap"))
     found.add(drawn, runs, divisor=1)
     return found
 

@@ -2,12 +2,9 @@
 
 import json
 import os
-import runpy
 import shutil
 import subprocess
-import sys
 from pathlib import Path
-from unittest import mock
 
 import numpy as np
 import optax
@@ -17,18 +14,17 @@ import yaml
 from support import LEARNLAB, command, process
 
 import learnlab
+from learnlab._system.files import CONF
 from learnlab.api.compare import planned
 from learnlab.config.arguments import parse_arguments
 from learnlab.data.builtin.digits import Digits
 from learnlab.data.synthetic.teacher import Teacher
 from learnlab.engine.compile import program
 from learnlab.errors import Refusal
-from learnlab.files import CONF
 from learnlab.studies.statistics import TIE
-from learnlab.studies.stored import StoredResults
+from learnlab.studies.store.files import StoredResults
 
-SCRIPT = Path(__file__).parents[2] / "scripts/store_baselines.py"
-REMAKE = "Make the stored results again: python scripts/store_baselines.py quick"
+REMAKE = "Make the stored results again, as docs/reference/suites.md says"
 SMALL = ["train.steps=20", "train.batch_size=16", "dataset.limit=64"]
 TINY = {
     "methods": {
@@ -44,12 +40,6 @@ TINY = {
 }
 
 
-def store(conf, folder):
-    words = ["store", "tiny", "--config-dir", str(conf), "--folder", str(folder)]
-    with mock.patch.multiple(sys, argv=words, path=list(sys.path)):
-        runpy.run_path(str(SCRIPT), run_name="__main__")
-
-
 @pytest.fixture(scope="module")
 def made(tmp_path_factory):
     """A config folder with a small suite and its stored results, beside the comparison that made them."""
@@ -58,7 +48,9 @@ def made(tmp_path_factory):
         (root / "conf" / group).mkdir(parents=True)
     (root / "conf/suite/tiny.yaml").write_text(yaml.dump(TINY, sort_keys=False))
     shutil.copy(CONF / "optimizer/adamw.yaml", root / "conf/optimizer/mine.yaml")
-    store(root / "conf", root / "trained")
+    words = ["suite=tiny", "--config-dir", str(root / "conf"), f"hydra.run.dir={root / 'trained'}"]
+    learnlab.compare(words, quiet=True)
+    learnlab.export(root / "trained", root / "conf")
     return root
 
 
@@ -104,7 +96,7 @@ def needs(*datasets):
 )
 def test_the_quick_suites_results_still_hold(workloads):
     comparison = checked(f"suite=quick workloads=[{workloads}]")
-    assert comparison.reuse.explanations() == [], REMAKE
+    assert comparison.store.explanations() == [], REMAKE
     assert comparison.trials == 0 and len(comparison.plan.extent.methods) >= 8
 
 
@@ -161,7 +153,7 @@ def test_a_change_of_config_or_protocol_is_named(tiny):
     }
     for change, reason in changes.items():
         comparison = checked(f"{tiny} {change}")
-        assert comparison.trials > 0 and reason in comparison.reuse.explanations()[0], change
+        assert comparison.trials > 0 and reason in comparison.store.explanations()[0], change
     assert checked(f"{tiny} target=0.5 level=0.9 reference=sgd").trials == 0
 
 
@@ -171,20 +163,20 @@ def test_a_change_of_code_or_data_is_named(tiny, made):
         scale_by_adam = optax.scale_by_adam
         patch.setattr(optax, "scale_by_adam", lambda b1, *args: scale_by_adam(b1 / 2, *args))
         program.cache_clear()
-        assert checked(tiny).reuse.explanations() == [
+        assert checked(tiny).store.explanations() == [
             "The runs of adamw are trained here, since the stored results do not hold: the method gives "
             "other "
             "scores on a toy problem, so its code or a library has changed."
         ]
-        with pytest.raises(SystemExit, match=r"adamw on digits .* are out of date"):
-            store(Path("conf").absolute(), made / "trained")
+        with pytest.raises(Refusal, match=r"For adamw on digits: .* and now reaches"):
+            learnlab.export(made / "trained", "conf")
     program.cache_clear()
     with pytest.MonkeyPatch.context() as patch:
         digits, labels = Digits.read(None), Teacher.labels
         reversed_rows = digits._replace(train=digits.train._make(part[::-1] for part in digits.train))
         patch.setattr(Digits, "read", lambda self: reversed_rows)
         patch.setattr(Teacher, "labels", lambda self, values: (1.01 * labels(self, values)[0], "regression"))
-        first, second = checked(tiny).reuse.explanations()
+        first, second = checked(tiny).store.explanations()
         assert "on digits" in first and "the data differs" in first
         assert "on teacher" in second and "a few steps of SGD on the workload give other scores" in second
 
@@ -233,17 +225,22 @@ def test_a_report_draws_the_stored_baselines(tiny):
 
 
 @pytest.mark.long
-def test_the_script_goes_on_after_a_stop(tiny, made):
-    shutil.rmtree("conf/suite/tiny")
-    words = [sys.executable, SCRIPT, "tiny", "--config-dir", "conf", "--folder", "work"]
-    with subprocess.Popen(words, stderr=subprocess.PIPE, text=True) as script:
-        next(line for line in script.stderr if line.startswith("Tuning"))
-        script.kill()
-    assert not Path("conf/suite/tiny").exists()
-    assert "Pilots: 0 of 4" in subprocess.run(words, capture_output=True, text=True, check=True).stderr
-    for name in ("runs.csv", "curves.csv"):
-        tables = (pd.read_csv(conf / "suite/tiny" / name) for conf in (Path("conf"), made / "conf"))
-        pd.testing.assert_frame_equal(*tables, rtol=1e-4)
+def test_any_comparison_is_exported_as_a_suite(tiny):
+    line = (
+        "compare optimizers=[sgd,adam] dataset=quadratic train.epochs=30 budget=9 seeds=2 hydra.run.dir=made"
+    )
+    assert command(f"{line} +methods.adam.optimizer.b1=0.5").returncode == 0
+    assert "Give the suite a name" in command("export run=made output=conf").stderr
+    assert "defines another suite" in command("export run=made output=conf name=tiny").stderr
+    for _ in range(2):  # its own file may be replaced
+        assert command("export run=made output=conf name=mine").returncode == 0
+    table = learnlab.compare(["suite=mine", "--config-dir", "conf", "hydra.run.dir=ranked"], quiet=True)
+    columns = ["method", "mean", "settings", "fixed", "tuning_gain"]
+    pd.testing.assert_frame_equal(table[columns], learnlab.load("made")[columns], rtol=1e-4)
+    assert trained_in("ranked") == set()
+    shutil.rmtree("made/final/sgd/0")
+    assert "is not finished" in command("export run=made output=conf name=other").stderr
+    assert not Path("conf/suite/other").exists()
 
 
 @pytest.mark.slow
@@ -254,9 +251,11 @@ def test_retrained_baselines_lie_within_the_stored_spread(workload):
     stored, plan = StoredResults(CONF / "suite/quick"), checked(f"suite=quick workloads=[{workload}]").plan
     metric = "gap" if plan.workloads[0].metric == "gap" else "test_loss"
     for method in plan.methods:
-        runs = [run for run in stored.runs_of(workload, method.name) if run.stage == "final"]
+        runs = [
+            run for run in stored.runs_of(stored.baselines[workload, method.name]) if run.stage == "final"
+        ]
         finished = [run for run in runs if metric in run.result.metrics]
-        words = method.request(Path(), finished[0].values, None).overrides
+        words = method.spec(finished[0].values).overrides
         result = process(
             ["train", *words, f"hydra.run.dir={method.name}"], env=os.environ | {"XLA_FLAGS": ""}
         )

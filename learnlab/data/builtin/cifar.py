@@ -12,12 +12,12 @@ from typing import ClassVar
 
 import numpy as np
 
+from learnlab._system.files import data_folder
 from learnlab.data.builtin.download import file_checksum
 from learnlab.data.builtin.official import OfficialDataset
 from learnlab.data.cache import cached
 from learnlab.data.dataset import Split, Stored
 from learnlab.errors import Refusal
-from learnlab.files import data_folder
 
 _PIXELS = 3 * 32 * 32
 

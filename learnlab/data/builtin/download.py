@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from filelock import FileLock
 
-from learnlab.cache import entries
+from learnlab._system.cache import entries
 from learnlab.errors import Refusal
 
 if TYPE_CHECKING:

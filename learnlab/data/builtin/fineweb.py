@@ -13,12 +13,12 @@ from typing import Annotated, Any, ClassVar, Self
 import numpy as np
 import pydantic
 
+from learnlab._system.files import cache_folder, data_folder
 from learnlab.data.builtin.download import download
 from learnlab.data.builtin.official import refuse_download
 from learnlab.data.tokens.pretokenized import Pretokenized
 from learnlab.data.tokens.shards import LLMC_HEADER_BYTES, Shard, TokenFiles, open_shard
 from learnlab.errors import Refusal
-from learnlab.files import cache_folder, data_folder
 
 NAME = "fineweb"
 SHARD_TOKENS = 10**8  # in each but the last

@@ -9,13 +9,13 @@ from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 from typing import Any, ClassVar
 
-from learnlab.cache import entries
+from learnlab._system.cache import entries
+from learnlab._system.files import cache_folder, data_folder
 from learnlab.data.builtin.download import download
 from learnlab.data.builtin.official import refuse_download
 from learnlab.data.tokens.documents import Text
 from learnlab.data.tokens.texts import TokenizedText
 from learnlab.errors import Refusal
-from learnlab.files import cache_folder, data_folder
 
 NAME = "english_novels"
 URL = (

@@ -8,12 +8,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, ClassVar, NoReturn
 
+from learnlab._system.files import cache_folder, data_folder
 from learnlab.data.builtin.download import download, file_checksum, reason_of
 from learnlab.data.builtin.tfds import import_tfds, offline
 from learnlab.data.cache import cached
 from learnlab.data.dataset import Dataset, Stored
 from learnlab.errors import Refusal
-from learnlab.files import cache_folder, data_folder
 
 
 class OfficialFiles(Dataset):

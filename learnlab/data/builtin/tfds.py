@@ -13,13 +13,13 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from learnlab._system.memory import host_memory_bytes
 from learnlab.data.cache import cached
 from learnlab.data.dataset import Dataset, Split, Stored
 from learnlab.data.files.image_folder import height_and_width
 from learnlab.data.files.images import pixels
 from learnlab.data.records import Records, digest
 from learnlab.errors import Refusal, suggest
-from learnlab.memory import host_memory_bytes
 from learnlab.settings import Count
 
 

@@ -7,9 +7,9 @@ from typing import Annotated, Literal
 import numpy as np
 import pydantic
 
+from learnlab._system.memory import require_host_memory
 from learnlab.data.dataset import Dataset, Split, Stored
 from learnlab.errors import Refusal
-from learnlab.memory import require_host_memory
 from learnlab.settings import Count, Seed
 
 MAX_VALUES = 2**28  # in the inputs, or in the rule

@@ -4,13 +4,13 @@ import logging
 import re
 from pathlib import Path
 
+from learnlab._system.files import absolute
 from learnlab.data.folders import user_files
 from learnlab.data.reader import Names, format_suffix, listed
 from learnlab.data.tokens.documents import JSON_SUFFIXES, Text
 from learnlab.data.tokens.split_names import named_splits
 from learnlab.data.tokens.texts import TokenizedText
 from learnlab.errors import Refusal
-from learnlab.files import absolute
 from learnlab.interfaces import Unused
 
 log = logging.getLogger(__name__)

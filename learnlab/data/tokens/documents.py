@@ -15,10 +15,10 @@ from collections.abc import Collection, Container, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from learnlab._system.memory import require_host_memory
 from learnlab.data.reader import LONGEST_LINE, OPENERS, PARSING_COST, Names, as_tuple, format_suffix, listed
 from learnlab.data.tokens.conversations import FIELDS, Conversation
 from learnlab.errors import Refusal
-from learnlab.memory import require_host_memory
 
 CHUNK = 2**20  # characters
 JSON_SUFFIXES = (".jsonl", ".ndjson", ".jsonlines", ".json")

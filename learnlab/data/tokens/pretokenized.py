@@ -13,6 +13,7 @@ from typing import Annotated, Any, Literal
 import numpy as np
 import pydantic
 
+from learnlab._system.files import absolute
 from learnlab.data.cache import scanned
 from learnlab.data.copies import report_left_out, report_overlap
 from learnlab.data.dataset import Data
@@ -25,7 +26,6 @@ from learnlab.data.tokens.split_names import named_splits
 from learnlab.data.tokens.store import cut_points
 from learnlab.data.tokens.windows import Windows
 from learnlab.errors import Refusal
-from learnlab.files import absolute
 from learnlab.interfaces import Unused
 from learnlab.settings import Auto
 

@@ -19,14 +19,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from learnlab.cache import entries
+from learnlab._system.cache import entries
+from learnlab._system.files import cache_folder
 from learnlab.data.cache import mark
 from learnlab.data.reader import listed
 from learnlab.data.tokens.conversations import Conversation
 from learnlab.data.tokens.documents import CHUNK, Text
 from learnlab.data.tokens.tokenizers import Tokenizer, require_little_lost
 from learnlab.errors import Refusal
-from learnlab.files import cache_folder
 
 log = logging.getLogger(__name__)
 

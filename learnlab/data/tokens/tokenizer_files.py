@@ -8,9 +8,9 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
+from learnlab._system.files import read_json
+from learnlab._system.hub import extra, hub_file, optional_file
 from learnlab.errors import Refusal
-from learnlab.files import read_json
-from learnlab.hub import extra, hub_file, optional_file
 
 KEY = "dataset.tokenizer"
 NAMES = ("tokenizer.json", "tokenizer.model", "spiece.model")

@@ -10,12 +10,12 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
+from learnlab._system.hub import extra
 from learnlab.data.dataset import Encoding
 from learnlab.data.reader import Reading, shown
 from learnlab.data.tokens.conversations import Conversation
 from learnlab.data.tokens.tokenizer_files import KEY, SentencePiece
 from learnlab.errors import Refusal
-from learnlab.hub import extra
 
 MOST_LOST = 0.05  # of a split's characters
 MOST_ALTERED = 0.001  # of a split's bytes. Beyond it there are no bits per byte.

@@ -9,8 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from learnlab.contracts.types import NO_CLASS
 from learnlab.data.records import Records
+from learnlab.interfaces.types import NO_CLASS
 
 
 def _static() -> Any:

@@ -9,12 +9,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from learnlab._system.memory import require_host_memory
 from learnlab.data.dataset import STATISTICS_EXAMPLES, Dataset, Split, Splits, Stored, StreamedSplits
 from learnlab.data.normalization import Normalizer
 from learnlab.data.tokens.views import TokenSplit
 from learnlab.errors import Refusal
 from learnlab.interfaces import Schema
-from learnlab.memory import require_host_memory
 from learnlab.settings import Count
 
 MAX_WINDOWS = 2**31 - 1

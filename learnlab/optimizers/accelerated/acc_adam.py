@@ -15,7 +15,7 @@ from learnlab.optimizers.accelerated.acc_sgd import AccSgd
 from learnlab.settings import Fraction, Positive
 
 
-class AccAdam(AccSgd):
+class AccAdam(AccSgd, inherits=True):
     follows_gradient = False
     # No keys of this form.
     c: ClassVar[None] = None  # type: ignore[misc]

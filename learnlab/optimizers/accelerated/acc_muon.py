@@ -15,8 +15,8 @@ import jax.numpy as jnp
 import optax
 import pydantic
 
-from learnlab.contracts.optimizer import entrywise_gain
 from learnlab.interfaces import Budget, Params, Precision, Problem, Role, Roles, Schedule
+from learnlab.interfaces.optimizer import entrywise_gain
 from learnlab.optimizers.accelerated.acc_adam import AccAdam
 from learnlab.optimizers.preconditioned.muon import scaled_for_shape, shape_factor
 from learnlab.optimizers.preconditioned.newton_schulz import orthogonalized_hidden, table

@@ -29,7 +29,7 @@ from learnlab.settings import NonNegative, Positive
 from learnlab.theory import lyapunov
 
 
-class AccSgd(Accelerated):
+class AccSgd(Accelerated, inherits=True):
     warmup_setting = "warmup"
     unused_settings = (
         Unused(("optimizer.c",), "optimizer.plateau replaces it", lambda self, *_: self.plateau is not None),

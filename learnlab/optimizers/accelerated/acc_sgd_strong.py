@@ -30,7 +30,7 @@ from learnlab.theory import lyapunov, rates
 FOREVER = 2.0**31  # more steps than a run can have
 
 
-class AccSgdStrong(Accelerated):
+class AccSgdStrong(Accelerated, inherits=True):
     mu: PositiveOrAuto
     warmup: NonNegativeOrAuto
 

@@ -8,8 +8,8 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
-from learnlab.contracts.optimizer import entrywise_gain
 from learnlab.interfaces import Budget, Info, Metrics, Params, Problem, Roles, Scalar, Schedule, Tick
+from learnlab.interfaces.optimizer import entrywise_gain
 from learnlab.optimizers import guarantees
 from learnlab.optimizers.auto_rate import AutoRate
 
@@ -27,7 +27,7 @@ class AcceleratedState(NamedTuple):
         return self.x
 
 
-class Accelerated(AutoRate):
+class Accelerated(AutoRate, inherits=True):
     """y = x + w (v - x);  g = gradient at y;  x' = y - h sqrt(lr) g.
 
     A subclass gives the step h, the weight w and the update of v. The runner and the optax

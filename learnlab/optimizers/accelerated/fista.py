@@ -17,8 +17,8 @@ from jax import Array
 from learnlab.interfaces import Batch, Info, Metrics, Params, Tick
 from learnlab.optimizers.auto_rate import AutoRate
 from learnlab.optimizers.proximal import after_l1, l1_columns
-from learnlab.problems.needs import FIXED_LOSSES, FULL_BATCH, ONLY_L1_AND_L2
-from learnlab.problems.risk import EmpiricalRisk
+from learnlab.workloads.needs import FIXED_LOSSES, FULL_BATCH, ONLY_L1_AND_L2
+from learnlab.workloads.risk import EmpiricalRisk
 
 
 class FistaState(NamedTuple):
@@ -27,7 +27,7 @@ class FistaState(NamedTuple):
     t: Array
 
 
-class Fista(AutoRate):
+class Fista(AutoRate, inherits=True):
     scaled_by = "nobody"
     requires = (FIXED_LOSSES, ONLY_L1_AND_L2, FULL_BATCH)
     proximal = True

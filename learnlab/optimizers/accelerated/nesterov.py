@@ -24,7 +24,7 @@ class NesterovState(NamedTuple):
     y: Params
 
 
-class Nesterov(AutoRate):
+class Nesterov(AutoRate, inherits=True):
     scaled_by = "method"
     projects = True
     mu: PositiveOrAuto | None

@@ -12,9 +12,9 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from learnlab.contracts.roles import roles_from_shapes
 from learnlab.errors import Refusal
 from learnlab.interfaces import Params, Roles, Scalar
+from learnlab.interfaces.roles import roles_from_shapes
 from learnlab.optimizers.accelerated.acc_adam import AccAdam
 from learnlab.optimizers.accelerated.acc_muon import AccMuon
 from learnlab.optimizers.accelerated.acc_sgd import AccSgd

@@ -35,10 +35,10 @@ from learnlab.interfaces import (
     known,
 )
 from learnlab.optimizers.proximal import l1_columns
-from learnlab.problems.design import design_of
-from learnlab.problems.needs import FINITE_SUM, ONLY_L1_AND_L2, ONLY_L2
-from learnlab.problems.risk import EmpiricalRisk
 from learnlab.settings import PositiveOrAuto
+from learnlab.workloads.design import design_of
+from learnlab.workloads.needs import FINITE_SUM, ONLY_L1_AND_L2, ONLY_L2
+from learnlab.workloads.risk import EmpiricalRisk
 
 Sampling = Literal["shuffle", "independent"]
 WeightedSampling = Literal["shuffle", "independent", "importance"]
@@ -69,7 +69,7 @@ class Constants(NamedTuple):
     batches: float  # n / b; with importance, one over the least probability
 
 
-class VarianceReduced(Optimizer[EmpiricalRisk]):
+class VarianceReduced(Optimizer[EmpiricalRisk], inherits=True):
     """A subclass is written against a `Ridge`, so that Catalyst can run it with one of its own."""
 
     requires: ClassVar[tuple[Need, ...]] = FINITE_SUM

@@ -19,16 +19,16 @@ import numpy as np
 import optax
 from jax import Array
 
-from learnlab.contracts.optimizer import HostSteps
 from learnlab.interfaces import Batch, Budget, Info, Optimizer, Params, Scalar, Schedule, State, Tick
+from learnlab.interfaces.optimizer import HostSteps
 from learnlab.optimizers.finite_sum.base import UNUSED_SAMPLING, Ridge, Sampling, constants
 from learnlab.optimizers.finite_sum.sag import Sag
 from learnlab.optimizers.finite_sum.saga import Saga
 from learnlab.optimizers.finite_sum.sdca import Sdca
 from learnlab.optimizers.finite_sum.svrg import Svrg
-from learnlab.problems.needs import FINITE_SUM, POSITIVE_L2
-from learnlab.problems.risk import EmpiricalRisk
 from learnlab.settings import NonNegativeOrAuto, PositiveOrAuto, construct
+from learnlab.workloads.needs import FINITE_SUM, POSITIVE_L2
+from learnlab.workloads.risk import EmpiricalRisk
 
 # Each inner method, and the multiple of the usual kappa that it gets. A table of past gradients lags behind
 # the extrapolated point, and SAG and SAGA oscillate unless the rounds are made easier.
@@ -46,7 +46,7 @@ class CatalystState(NamedTuple):
     y: Params
 
 
-class Catalyst(Optimizer[EmpiricalRisk]):
+class Catalyst(Optimizer[EmpiricalRisk], inherits=True):
     requires = (*FINITE_SUM, POSITIVE_L2)
     unused_settings = (UNUSED_SAMPLING,)
 

@@ -12,7 +12,7 @@ from learnlab.interfaces import Budget, Scalar, Schedule, State
 from learnlab.optimizers.finite_sum.base import Constants
 from learnlab.optimizers.finite_sum.saga import LazySaga, Saga
 from learnlab.optimizers.sparse.lazy import can_be_lazy
-from learnlab.problems.risk import EmpiricalRisk
+from learnlab.workloads.risk import EmpiricalRisk
 
 
 class Sag(Saga):

@@ -17,7 +17,7 @@ from learnlab.optimizers.finite_sum.tables import GradientTable, Tabled
 from learnlab.optimizers.proximal import after_l1
 from learnlab.optimizers.sparse.lazy import Drifting, can_be_lazy
 from learnlab.optimizers.sparse.rows import Rows
-from learnlab.problems.risk import EmpiricalRisk
+from learnlab.workloads.risk import EmpiricalRisk
 
 
 class SagaState(NamedTuple):
@@ -26,7 +26,7 @@ class SagaState(NamedTuple):
     average: Params  # mean(T)
 
 
-class Saga(Tabled):
+class Saga(Tabled, inherits=True):
     proximal = True
 
     def prepare(self, problem: EmpiricalRisk, budget: Budget, schedule: Schedule) -> Self:
@@ -66,7 +66,7 @@ class LazySagaState(NamedTuple):
     table: GradientTable
 
 
-class LazySaga(Saga):
+class LazySaga(Saga, inherits=True):
     """The same steps on a sparse linear model, each at the cost of its rows' entries."""
 
     def init(self, problem: EmpiricalRisk, params: Params, key: Array) -> LazySagaState:

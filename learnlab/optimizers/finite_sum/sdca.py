@@ -17,17 +17,17 @@ import numpy as np
 import optax
 from jax import Array
 
-from learnlab.contracts.optimizer import HostSteps
 from learnlab.data.sparse import SEGMENT
 from learnlab.errors import Refusal
 from learnlab.interfaces import Batch, Budget, Info, Params, Scalar, storage_dtype
+from learnlab.interfaces.optimizer import HostSteps
 from learnlab.losses import Logistic, Squared
 from learnlab.optimizers.finite_sum.base import Constants, Ridge
 from learnlab.optimizers.finite_sum.tables import GradientTable, Tabled
 from learnlab.optimizers.proximal import shrunk
 from learnlab.optimizers.sparse.rows import Rows, has_sparse_steps
-from learnlab.problems.needs import POSITIVE_L2
-from learnlab.problems.risk import EmpiricalRisk
+from learnlab.workloads.needs import POSITIVE_L2
+from learnlab.workloads.risk import EmpiricalRisk
 
 
 class SdcaState(NamedTuple):
@@ -36,7 +36,7 @@ class SdcaState(NamedTuple):
     threshold: Array | None = None  # l1 / lam
 
 
-class Sdca(Tabled):
+class Sdca(Tabled, inherits=True):
     scaled_by = "nobody"
     requires = (POSITIVE_L2,)
     proximal = True

@@ -12,13 +12,13 @@ import jax
 import optax
 from jax import Array
 
-from learnlab.contracts.passes import discounted
 from learnlab.interfaces import Batch, Budget, Info, Params, Scalar, Schedule, Tick
+from learnlab.interfaces.passes import discounted
 from learnlab.optimizers.finite_sum.base import Constants, Ridge, VarianceReduced, summed_loss
 from learnlab.optimizers.proximal import after_l1, mean_loss_and_gradient
 from learnlab.optimizers.sparse.lazy import Drifting, can_be_lazy
 from learnlab.optimizers.sparse.rows import Rows
-from learnlab.problems.risk import EmpiricalRisk
+from learnlab.workloads.risk import EmpiricalRisk
 
 
 class SvrgState(NamedTuple):
@@ -27,7 +27,7 @@ class SvrgState(NamedTuple):
     average: Params  # the mean loss's gradient at the snapshot
 
 
-class Svrg(VarianceReduced):
+class Svrg(VarianceReduced, inherits=True):
     proximal = True
 
     def prepare(self, problem: EmpiricalRisk, budget: Budget, schedule: Schedule) -> Self:
@@ -67,7 +67,7 @@ class LazySvrgState(NamedTuple):
     snapshot: Params
 
 
-class LazySvrg(Svrg):
+class LazySvrg(Svrg, inherits=True):
     """The same steps on a sparse linear model, each at the cost of its rows' entries."""
 
     def init(self, problem: EmpiricalRisk, params: Params, key: Array) -> LazySvrgState:

@@ -14,11 +14,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from learnlab._system.memory import require_memory
 from learnlab.interfaces import Batch, Budget, Params, storage_dtype
-from learnlab.memory import require_memory
 from learnlab.models.linear import Linear
 from learnlab.optimizers.finite_sum.base import VarianceReduced, summed_loss
-from learnlab.problems.risk import EmpiricalRisk
+from learnlab.workloads.risk import EmpiricalRisk
 
 Entries = Any  # a pytree of arrays with one row for each term
 
@@ -58,7 +58,7 @@ class Visit(NamedTuple):
     store: Callable[[Entries], GradientTable]
 
 
-class Tabled(VarianceReduced):
+class Tabled(VarianceReduced, inherits=True):
     _blocks: bool = False
 
     def configured(self, problem: EmpiricalRisk, budget: Budget, lam: float) -> Self:

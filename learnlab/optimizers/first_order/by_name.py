@@ -63,7 +63,7 @@ def usual_rate(name: str) -> float:
     return _USUAL_RATES.get(name, own if isinstance(own, float) else _ADAMS_RATE)
 
 
-class ByName(Adapter):
+class ByName(Adapter, inherits=True):
     name: str
     args: dict[str, Any]
     spare_vectors: bool = False

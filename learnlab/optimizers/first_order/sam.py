@@ -11,7 +11,7 @@ from learnlab.regularizers import sam
 from learnlab.settings import NonNegative
 
 
-class Sam(Momentum):
+class Sam(Momentum, inherits=True):
     rho: NonNegative
 
     def prepare(self, problem: Problem, budget: Budget, schedule: Schedule) -> Self:

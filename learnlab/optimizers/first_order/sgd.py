@@ -9,8 +9,8 @@ from typing import Any
 import jax.numpy as jnp
 import optax
 
-from learnlab.contracts.optimizer import entrywise_gain
 from learnlab.interfaces import Budget, Metrics, Problem, Scalar, Schedule
+from learnlab.interfaces.optimizer import entrywise_gain
 from learnlab.optimizers import guarantees
 from learnlab.optimizers.adapter import Adapter, AdapterState, state_field
 from learnlab.optimizers.sparse.lazy import can_be_lazy
@@ -54,7 +54,7 @@ class Sgd(Adapter):
         return optax.sgd(lr)
 
 
-class _Watched(Sgd):
+class _Watched(Sgd, inherits=True):
     """Logs the squared distance under the 1/k schedule with this `mu`, or the gap under constant steps."""
 
     mu: float | None

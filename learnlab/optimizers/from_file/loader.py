@@ -10,8 +10,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from learnlab._system.files import split_file_target
 from learnlab.errors import Refusal, described, suggest
-from learnlab.files import split_file_target
 from learnlab.interfaces import Optimizer
 from learnlab.optimizers.from_file.arguments import LEARNING_RATES, Signature, annotation_of, search_space
 from learnlab.optimizers.from_file.optax_function import OptaxFunction

@@ -18,9 +18,9 @@ import optax
 from jax import Array
 from jax.interpreters.partial_eval import dce_jaxpr
 
-from learnlab.contracts.roles import role_names
 from learnlab.errors import Refusal, described
 from learnlab.interfaces import Budget, Params, Problem, Scalar, Schedule
+from learnlab.interfaces.roles import role_names
 from learnlab.optimizers.adapter import Adapter, Untraced, reseeded, untraced
 from learnlab.optimizers.from_file.arguments import Signature, with_run_values
 from learnlab.optimizers.iterates import HoldsIterate, SlowWeights, states_of, with_slow_weights
@@ -44,7 +44,7 @@ _EXTRAS = (("value", "grad", "value_fn"), ("value", "obj_fn"), ("obj_fn",), ("gr
 _manners: dict[Any, _Manner] = {}
 
 
-class OptaxFunction(Adapter):
+class OptaxFunction(Adapter, inherits=True):
     source: ClassVar[Callable[..., Any]]
     signature: ClassVar[Signature]
 

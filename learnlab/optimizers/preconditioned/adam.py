@@ -4,8 +4,8 @@ from typing import ClassVar, Self
 
 import optax
 
-from learnlab.contracts.optimizer import entrywise_gain
 from learnlab.interfaces import Budget, Problem, Scalar, Schedule, Unused
+from learnlab.interfaces.optimizer import entrywise_gain
 from learnlab.optimizers.adapter import Adapter
 from learnlab.optimizers.weight_decay import (
     UNUSED_CAUTION,
@@ -29,7 +29,7 @@ class Adam(Adapter):
         return optax.adam(lr, self.b1, self.b2, self.eps)
 
 
-class DecayingAdam(Adam):
+class DecayingAdam(Adam, inherits=True):
     """The keys of AdamW, for the methods that build on it."""
 
     unused_settings: ClassVar[tuple[Unused, ...]] = (UNUSED_SPARING,)
@@ -38,7 +38,7 @@ class DecayingAdam(Adam):
     spare_vectors: bool = False
 
 
-class AdamW(DecayingAdam):
+class AdamW(DecayingAdam, inherits=True):
     unused_settings: ClassVar[tuple[Unused, ...]] = (UNUSED_CAUTION, UNUSED_HYPERBALL)
 
     cautious_decay: bool = False

@@ -20,7 +20,7 @@ from learnlab.settings import NonNegative, PositiveOrAuto
 Decay = Annotated[float, pydantic.Field(gt=0, lt=1)]
 
 
-class Ademamix(DecayingAdam):
+class Ademamix(DecayingAdam, inherits=True):
     b1: Decay
     b3: Decay
     slow_weight: NonNegative

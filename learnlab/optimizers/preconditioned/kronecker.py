@@ -14,8 +14,8 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
-from learnlab.contracts.mesh import map_over_devices
 from learnlab.interfaces import Budget, Info, Optimizer, Params, Problem, Role, Schedule, Tick, Unused
+from learnlab.interfaces.mesh import map_over_devices
 from learnlab.optimizers.weight_decay import (
     UNUSED_CAUTION,
     UNUSED_HYPERBALL,
@@ -49,7 +49,7 @@ class KroneckerState(NamedTuple):
     moments: Any  # like `params`, with Moments for each array
 
 
-class Kronecker(Optimizer):
+class Kronecker(Optimizer, inherits=True):
     scheduled = True
     scaled_by = "method"
     unused_settings: ClassVar[tuple[Unused, ...]] = (

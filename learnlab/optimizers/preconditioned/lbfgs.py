@@ -15,11 +15,11 @@ from jax import Array
 from learnlab.errors import Refusal
 from learnlab.interfaces import Budget, Context, Info, Optimizer, Params, Problem, Schedule, Tick
 from learnlab.optimizers.adapter import AdapterState, state_field
-from learnlab.problems.needs import FIXED_LOSSES, FULL_BATCH
 from learnlab.settings import Count
+from learnlab.workloads.needs import FIXED_LOSSES, FULL_BATCH
 
 
-class Lbfgs(Optimizer):
+class Lbfgs(Optimizer, inherits=True):
     requires = (FULL_BATCH,)
 
     memory: Count

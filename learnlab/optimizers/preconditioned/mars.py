@@ -25,7 +25,7 @@ from learnlab.settings import NonNegative
 VECTOR_BETAS = 0.9, 0.95
 
 
-class Mars(AdamW):
+class Mars(AdamW, inherits=True):
     unused_settings = (unused_without(("embedding", "hidden", "head"), "b1", "b2", "gamma"),)
 
     gamma: NonNegative

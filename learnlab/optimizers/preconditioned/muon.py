@@ -20,8 +20,8 @@ import optax
 import pydantic
 from jax import Array
 
-from learnlab.contracts.optimizer import entrywise_gain
 from learnlab.interfaces import Budget, Params, Precision, Problem, Role, Scalar, Schedule, Unused
+from learnlab.interfaces.optimizer import entrywise_gain
 from learnlab.optimizers.adapter import Adapter
 from learnlab.optimizers.preconditioned.newton_schulz import Coefficients, orthogonalized, table
 from learnlab.optimizers.weight_decay import UNUSED_HYPERBALL, Decay, require_one_rate_on_spheres

@@ -13,8 +13,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from learnlab.contracts.mesh import map_over_devices
 from learnlab.interfaces import Params, Precision, Role, Roles
+from learnlab.interfaces.mesh import map_over_devices
 
 EPSILON = 1e-8  # added to the norm
 MOST_UNROLLED = 16  # iterations

@@ -21,7 +21,7 @@ from learnlab.settings import Fraction
 EPSILON = 1e-10
 
 
-class Normuon(Muon):
+class Normuon(Muon, inherits=True):
     unused_settings = (
         Unused(
             ("optimizer.b2",),

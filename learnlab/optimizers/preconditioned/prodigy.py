@@ -16,7 +16,7 @@ from learnlab.optimizers.weight_decay import decay_mask
 from learnlab.settings import Positive
 
 
-class Prodigy(DecayingAdam):
+class Prodigy(DecayingAdam, inherits=True):
     d0: Positive
     bias_correction: bool = False
     safeguard_warmup: bool = False

@@ -12,7 +12,7 @@ from learnlab.optimizers.weight_decay import decay_mask
 from learnlab.settings import NonNegative
 
 
-class ScheduleFree(DecayingAdam):
+class ScheduleFree(DecayingAdam, inherits=True):
     scheduled = False
     warmup_setting = "warmup"
     unused_settings = (

@@ -19,8 +19,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from learnlab.contracts.optimizer import entrywise_gain
 from learnlab.interfaces import Role, Tick, Unused
+from learnlab.interfaces.optimizer import entrywise_gain
 from learnlab.optimizers.preconditioned.kronecker import (
     Kronecker,
     Moments,

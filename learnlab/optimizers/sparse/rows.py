@@ -7,10 +7,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from learnlab import hardware
-from learnlab.contracts.passes import model_pass
+from learnlab._system import hardware
 from learnlab.interfaces import Batch, Problem
-from learnlab.problems.risk import EmpiricalRisk
+from learnlab.interfaces.passes import model_pass
+from learnlab.workloads.risk import EmpiricalRisk, risk_of
 
 Layer = dict[str, Array]  # `kernel` has a row for each feature, and `bias`, if there is one, is such a row
 
@@ -19,8 +19,9 @@ _IN_BOUNDS: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indice
 
 def has_sparse_steps(problem: Problem) -> bool:
     """Standardized inputs are not sparse, and clipping needs a whole gradient."""
-    is_sparse = isinstance(problem, EmpiricalRisk) and problem.is_sparse_linear
-    return is_sparse and problem.data.normalizer.kind != "standard" and not problem.shapes_gradient
+    if not (risk := risk_of(problem)) or not risk.is_sparse_linear:
+        return False
+    return risk.data.normalizer.kind != "standard" and not risk.shapes_gradient
 
 
 class Rows:
@@ -82,8 +83,7 @@ class Rows:
 
 
 # A CPU compiles a small loop as one kernel, which for one example is some ten times as fast. It does not if
-# the
-# loop has a gather or a scatter, so there the rows of an array are read and written in turn.
+# the loop has a gather or a scatter, so there the rows of an array are read and written in turn.
 def _is_in_turn(rows: Array) -> bool:
     return len(rows) == 1 and hardware.platform() == "cpu"
 

@@ -13,7 +13,7 @@ from learnlab.interfaces import Batch, Info, Params, Tick
 from learnlab.optimizers.auto_rate import AutoRate
 from learnlab.optimizers.sparse.lazy import later, since, stamped, table_of
 from learnlab.optimizers.sparse.rows import Layer, Rows
-from learnlab.problems.risk import EmpiricalRisk
+from learnlab.workloads.risk import EmpiricalRisk
 
 
 class LazySgdState(NamedTuple):
@@ -24,7 +24,7 @@ class LazySgdState(NamedTuple):
         return rows[..., :-2] * jnp.exp(since(self.clock, rows))
 
 
-class LazySgd(AutoRate):
+class LazySgd(AutoRate, inherits=True):
     scheduled = True
     follows_gradient = True
 

@@ -1,65 +1,30 @@
-"""What a ladder's YAML says, the runs that it stands for, and what it takes to be one."""
+"""The runs of a ladder's rungs, and what it takes to be a ladder."""
 
 import itertools
 from dataclasses import replace
-from typing import Annotated, Any
 
-import pydantic
-
-from learnlab.config.overrides import typed_keys
-from learnlab.config.plain import Config
+from learnlab.config.ladders import mup_values
 from learnlab.engine.trial import Trial
 from learnlab.errors import Refusal
-from learnlab.interfaces import Model
-from learnlab.problems.risk import EmpiricalRisk
-from learnlab.settings import Component, Count, Positive, build
-from learnlab.studies.definitions import checked_overrides
 from learnlab.studies.entry import Entry
-from learnlab.studies.plan import Method, Workload, label_refusals
-from learnlab.training.throughput import model_size
+from learnlab.studies.plan import Method, WorkloadPlan, label_refusals
+from learnlab.workloads.risk import risk_of
 
 AXES = ("parameters", "batch_size", "tokens")  # a ladder's axis is the first of these that changes
 
 
-class Ladder(Component):
-    rungs: dict[Any, Any]
-    overrides: Any = None
-    lengths: Annotated[tuple[Positive, ...], pydantic.Field(max_length=12)] = (0.25, 0.5, 1.0, 2.0, 4.0)
-    methods: dict[Any, Any] | None = None  # baselines, whose results may be stored
-    seeds: Count | None = None
-    budget: Count | None = None
-
-    def workloads(self) -> dict[Any, list[str]]:
-        """Each rung's overrides, after the ladder's."""
-        if len(self.rungs) < 2 or not set(self.lengths) - {1}:
-            raise Refusal("A ladder needs two or more rungs, and among its lengths one other than 1.")
-        shared = checked_overrides(self.overrides or [], "ladder.overrides")
-        return {
-            name: shared + checked_overrides(own, f"ladder.rungs.{name}") for name, own in self.rungs.items()
-        }
-
-
-def mup_keys(first: Config, config: Config, overrides: list[str]) -> Config:
-    """The keys of `train` that put a rung's run under muP, from the `first` rung's model. Typed ones stay."""
-    size, typed = build(Model, first["model"], "model").mup_size(), typed_keys(overrides)
-    if not size.width or ("train.parameterization" in typed and config["train"]["parameterization"] != "mup"):
-        return {}
-    keys = {"parameterization": "mup"} | {f"base_{name}": own for name, own in size._asdict().items()}
-    return {name: value for name, value in keys.items() if value and f"train.{name}" not in typed}
-
-
-def as_rungs(workloads: list[Workload]) -> list[Workload]:
+def as_rungs(workloads: list[WorkloadPlan]) -> list[WorkloadPlan]:
     """Give every method the rung's own length, and muP."""
 
-    def on_rung(workload: Workload, method: Method, first: Method) -> Method:
+    def on_rung(workload: WorkloadPlan, method: Method, first: Method) -> Method:
         with label_refusals(method.name, workload.name):
             if method.own_length or not method.config.get("model"):
                 raise Refusal("A method must train a network, and leave the run's length to the rung.")
-            keys = mup_keys(first.config, method.config, method.overrides)
+            spec = method.spec(mup_values(first.config, method.config, method.changed))
         return replace(
             method,
-            overrides=[*method.overrides, *(f"train.{name}={value}" for name, value in keys.items())],
-            config=method.config | {"train": method.config["train"] | keys},
+            overrides=list(spec.overrides),
+            config=spec.config,
             candidates=method.candidates if method is first else [method.candidates[0][:1]],
             own_length=True,
         )
@@ -74,13 +39,12 @@ def as_rungs(workloads: list[Workload]) -> list[Workload]:
 
 def sizes(trial: Trial) -> dict[str, int]:
     """Where examples are not text, each counts as one token."""
-    batch_size = trial.budget.batch_size or trial.problem.size or 1
-    tokens = trial.budget.steps * (trial.step_tokens or batch_size)
-    return {"parameters": model_size(trial) or 0, "batch_size": batch_size, "tokens": tokens}
+    tokens = trial.budget.steps * (trial.step_tokens or trial.step_examples)
+    return {"parameters": trial.problem.parameters or 0, "batch_size": trial.step_examples, "tokens": tokens}
 
 
 def width_of(trial: Trial) -> int | None:
-    return trial.problem.network.model.mup_size().width if isinstance(trial.problem, EmpiricalRisk) else None
+    return risk.network.model.mup_size().width if (risk := risk_of(trial.problem)) else None
 
 
 def axis_of(entries: list[Entry], axis: str | None = None) -> str:

@@ -8,8 +8,7 @@ import itertools
 from collections import defaultdict
 from typing import Any, NamedTuple, cast
 
-from learnlab.config.plain import Request
-from learnlab.monitors.coordinates import Coordinates
+from learnlab.config.spec import RunSpec
 from learnlab.studies.comparison import Comparison, Runner
 from learnlab.studies.entry import Entry
 from learnlab.studies.plan import UNNAMED, label_refusals
@@ -19,14 +18,14 @@ from learnlab.studies.scaling.tables import Climbed, scaling_tables
 from learnlab.studies.scaling.transfer import Transfer, with_learning_rates
 from learnlab.studies.search import Candidate
 from learnlab.studies.tables import Confirmed
-from learnlab.studies.tuning import Tuned
+from learnlab.studies.tuning.tuner import Tuner
 from learnlab.training.throughput import step_flops
 
 # A coordinate check takes tiny steps, since large changes saturate whatever the parameterization. It takes
 # enough of them to outlast a preconditioner's start.
 CHECK_STEPS, CHECK_RATE = 100, 1 / 256
 USUAL_TESTS = 3.5  # learning rates tried in a transfer: three, and sometimes a move
-_MONITOR = {"monitor.coordinates._target_": f"{Coordinates.__module__}.Coordinates"}
+_MONITOR = {"monitor.coordinates._target_": "coordinates"}
 
 
 class Cost(NamedTuple):
@@ -60,7 +59,7 @@ class Scaling(Comparison):
         searched = settings.searches * settings.tuning_seeds
         for entry in self.entries:
             for length, steps in self._steps(entry).items():
-                if entry in self._to_train or steps not in entry.stored_steps:
+                if entry in self._to_train or steps not in entry.held.steps:
                     is_tuned = length == 1 and entry in self.rungs[0]
                     count = searched * (USUAL_TESTS + (settings.budget if is_tuned else 0)) + settings.seeds
                     runs, flops = runs + count, flops + count * steps * (step_flops(entry.jobs[0].trial) or 0)
@@ -84,7 +83,7 @@ class Scaling(Comparison):
             for entry, lengths in transfers.items():
                 for length, own in lengths.items():
                     powers.update({(entry.method.name, length, n): one.best for n, one in enumerate(own)})
-        return scaling_tables(self.plan, self.axis, self.climbed, self.folder.path, self.reuse.step_seconds)
+        return scaling_tables(self.plan, self.axis, self.climbed, self.folder.path, self.store.step_seconds)
 
     def _steps(self, entry: Entry) -> dict[float, int]:
         """Of each length at which this method runs, the rung's own first. A critical batch size needs all."""
@@ -95,23 +94,23 @@ class Scaling(Comparison):
         }
 
     def _climb(
-        self, runner: Runner, transfers: dict[Entry, dict[float, list[Transfer]]], tuned: dict[Entry, Tuned]
+        self, runner: Runner, transfers: dict[Entry, dict[float, list[Transfer]]], tuned: dict[Entry, Tuner]
     ) -> None:
         """Train one rung."""
         rung = f"Rung {next(iter(transfers)).workload.name}"
-        checks = {entry: self._check_requests(entry, own.chosen) for entry, own in tuned.items()}
-        self._stage(runner, f"{rung}, coordinate check", checks, lambda entry: entry.check)
+        checks = {entry: self._check_specs(entry, own.chosen) for entry, own in tuned.items()}
+        self._stage(runner, f"{rung}, coordinate check", "check", checks, lambda entry: entry.check)
         for number in itertools.count(1):
             if not self._test_learning_rates(runner, f"{rung}, learning rates, round {number}", transfers):
                 break
         final = {
-            entry: entry.confirming_requests(*([one.chosen() for one in own] for own in lengths.values()))
+            entry: entry.confirming_specs(*([one.chosen() for one in own] for own in lengths.values()))
             for entry, lengths in transfers.items()
         }
-        self._stage(runner, f"{rung}, confirming", final, lambda entry: entry.final)
-        for entry, requests in final.items():
+        self._stage(runner, f"{rung}, confirming", "final", final, lambda entry: entry.final)
+        for entry, specs in final.items():
             measure, trivial = self.measures[entry.workload.name], entry.jobs[0].trivial()
-            runs = (Confirmed(request, entry.result(request), measure, trivial) for request in requests)
+            runs = (Confirmed(spec, entry.result(spec), measure, trivial) for spec in specs)
             by_length = {n: list(itertools.islice(runs, self.plan.settings.seeds)) for n in transfers[entry]}
             self.climbed.append(
                 Climbed(entry, measure, tuned[entry], transfers[entry], by_length, checks[entry])
@@ -129,19 +128,19 @@ class Scaling(Comparison):
             for entry, lengths in transfers.items()
         }
         wanted = {
-            entry: entry.tuning_requests([[one.candidate(power) for one, power in own] for own in searches])
+            entry: entry.tuning_specs([[one.candidate(power) for one, power in own] for own in searches])
             for entry, searches in tests.items()
         }
-        self._stage(runner, title, wanted, lambda entry: entry.tuning)
+        self._stage(runner, title, "transfer", wanted, lambda entry: entry.tuning)
         for entry, searches in tests.items():
             results, metric = map(entry.result, wanted[entry]), self.measures[entry.workload.name].selecting
             for one, power in itertools.chain(*searches):
                 one.add(power, list(itertools.islice(results, self.plan.settings.tuning_seeds)), metric)
         return any(wanted.values())
 
-    def _check_requests(self, entry: Entry, chosen: list[Candidate]) -> list[Request]:
+    def _check_specs(self, entry: Entry, chosen: list[Candidate]) -> list[RunSpec]:
         if not self._checks_coordinates:
             return []
         keys = cast(Candidate, _MONITOR) | {"monitor.coordinates.examples": 16, "train.steps": CHECK_STEPS}
         own = [{key: value for key, value in one.items() if key in entry.method.space} for one in chosen]
-        return entry.check_requests([with_learning_rates(one, CHECK_RATE) | keys for one in own])
+        return entry.check_specs([with_learning_rates(one, CHECK_RATE) | keys for one in own])

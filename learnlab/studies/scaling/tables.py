@@ -7,22 +7,22 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from learnlab.config.plain import Request
+from learnlab.config.spec import RunSpec
 from learnlab.engine.trial import Trial
 from learnlab.monitors.coordinates import COLUMNS
 from learnlab.studies.entry import Entry
 from learnlab.studies.measure import Measure
 from learnlab.studies.plan import Settings
-from learnlab.studies.results import step_seconds
 from learnlab.studies.scaling import estimates
 from learnlab.studies.scaling.estimates import Interval, Reached
 from learnlab.studies.scaling.folder import LadderPlan, ScalingTables
 from learnlab.studies.scaling.ladder import sizes, width_of
 from learnlab.studies.scaling.transfer import DIVERGED, FACTOR, Transfer
+from learnlab.studies.search import listed
 from learnlab.studies.statistics import REFERENCE_FAILED, TIE
-from learnlab.studies.tables import Confirmed, Outcome, StoredSeconds, listed, mark_collapsed, timings
-from learnlab.studies.tuning import Tuned
-from learnlab.training.throughput import example_flops
+from learnlab.studies.store.results import step_seconds
+from learnlab.studies.tables import Confirmed, Outcome, StoredSeconds, mark_collapsed, timings
+from learnlab.studies.tuning.tuner import Tuner
 
 MAX_FORECAST = 10  # times the largest rung
 MAX_SLOPE = 1 / 3  # a coordinate check fails if an activation's change goes as a greater power of the width
@@ -34,10 +34,10 @@ class Climbed(NamedTuple):
 
     entry: Entry
     measure: Measure
-    tuned: Tuned  # on the first rung
+    tuned: Tuner  # on the first rung
     transfers: dict[float, list[Transfer]]  # of each search
     runs: dict[float, list[Confirmed]]  # of each repeat
-    checks: list[Request]
+    checks: list[RunSpec]
 
     @property
     def losses(self) -> np.ndarray:
@@ -70,7 +70,7 @@ def _loss(run: Confirmed) -> float:
 
 
 def _steps(run: Confirmed) -> int:
-    return run.request.config["train"]["steps"]
+    return run.spec.config["train"]["steps"]
 
 
 def scaling_tables(
@@ -156,12 +156,14 @@ def _row(own: Climbed, reached: list[Reached], settings: Settings) -> dict[str, 
 
 def _flops(trial: Trial, runs: list[Confirmed]) -> float:
     """Of a run, by the gradient evaluations that it was charged."""
-    return float(max(run.history["grad_evals"].iloc[-1] for run in runs)) * (example_flops(trial) or math.nan)
+    return float(max(run.history["grad_evals"].iloc[-1] for run in runs)) * (
+        trial.problem.example_flops or math.nan
+    )
 
 
 def _changes(own: Climbed) -> dict[str, float]:
     """The coordinate check's, as geometric means over the searches. Infinite if a run of it diverged."""
-    finals = [own.entry.result(request).metrics for request in own.checks]
+    finals = [own.entry.result(spec).metrics for spec in own.checks]
     changes = dict.fromkeys(COLUMNS, math.nan)
     if finals and not all(final.get(COLUMNS[-1]) is not None for final in finals):
         return dict.fromkeys(COLUMNS, math.inf)
@@ -223,13 +225,13 @@ def _repeats(own: Climbed, root: Path) -> list[dict[str, Any]]:
             "rung": own.entry.workload.name,
             "length": length,
             "repeat": repeat,
-            "seed": run.request.config["seed"],
+            "seed": run.spec.config["seed"],
             "tokens": _steps(run) * per_step,
             "loss": run.score,
             "validation": run.validation,
             "diverged": run.diverged,
             "collapsed": run.collapsed,
-            "run": run.request.path.relative_to(root).as_posix() if run.stored_run is None else "",
+            "run": run.spec.path.relative_to(root).as_posix() if run.stored_run is None else "",
             "stored_run": run.stored_run,
         }
         for length, runs in sorted(own.runs.items())

@@ -8,8 +8,8 @@ neighbour is better.
 import math
 
 from learnlab.studies.entry import Entry
-from learnlab.studies.results import RunResult
 from learnlab.studies.search import LEARNING_RATE, Candidate, Range
+from learnlab.studies.store.results import RunResult
 
 FACTOR = 2  # between neighbouring learning rates
 MAX_MOVES = 12  # on one rung

@@ -17,8 +17,8 @@ import torch
 from jax import Array
 from torch import Tensor
 
-from learnlab.contracts.optimizer import CompiledStep, HostOptimizer
 from learnlab.interfaces import Params, Role, Roles
+from learnlab.interfaces.optimizer import CompiledStep, HostOptimizer
 from learnlab.optimizers.from_file.pytorch import state as checkpoint
 from learnlab.optimizers.from_file.pytorch.loop import Manner
 from learnlab.optimizers.from_file.pytorch.recipe import Recipe, code_of

@@ -15,9 +15,9 @@ import optax
 import torch
 from jax import Array
 
-from learnlab.contracts.optimizer import HostOptimizer
 from learnlab.errors import Refusal
 from learnlab.interfaces import Budget, Info, Optimizer, Params, Problem, Schedule, Tick, Unused
+from learnlab.interfaces.optimizer import HostOptimizer
 from learnlab.optimizers.from_file.arguments import USUAL_RATE, Signature, with_run_values
 from learnlab.optimizers.from_file.pytorch import rehearsal
 from learnlab.optimizers.from_file.pytorch.bridge import Bridge, Layout, TorchState
@@ -29,7 +29,7 @@ from learnlab.settings import Auto, Positive
 _rehearsed: dict[Any, tuple[Manner, bool]] = {}
 
 
-class TorchOptimizer(Optimizer):
+class TorchOptimizer(Optimizer, inherits=True):
     source: ClassVar[Callable[..., Any]]
     signature: ClassVar[Signature]
 

@@ -1,0 +1,1 @@
+"""Files, memory, signals, caches and devices: what any program needs of its machine."""

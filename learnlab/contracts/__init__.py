@@ -1,1 +1,0 @@
-"""What each kind of component must do. Import these from `learnlab.interfaces`."""

@@ -1,0 +1,48 @@
+"""Gradient accumulation and global-norm clipping."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array
+
+from learnlab.interfaces.mesh import shard_examples
+from learnlab.interfaces.types import Params, Scalar
+
+SHAPING = "shaped_gradient"  # the scope in which a traced step has what `Problem.gradient` changes
+
+
+def accumulate(function: Callable[[Any, Array], Any], batch: Any, key: Array, micro_batches: int) -> Any:
+    """Compute `function(batch, key)`, a mean over examples, one micro-batch at a time.
+
+    The last micro-batch may be smaller than the others. Each has a key of its own, and is divided among the
+    devices.
+    """
+    leaves = jax.tree.leaves(batch)
+    if micro_batches == 1 or not leaves:
+        return function(batch, key)
+    count = len(leaves[0])
+    size = -(-count // micro_batches)
+    whole, left = divmod(count, size)
+    stacked = jax.tree.map(lambda leaf: leaf[: whole * size].reshape(whole, size, *leaf.shape[1:]), batch)
+    stacked = shard_examples(stacked, axis=1)
+
+    def weighted(micro_batch: Any, first: Any, length: int) -> Any:
+        value = function(shard_examples(micro_batch), jax.random.fold_in(key, first))
+        return optax.tree.scale(length / count, value)
+
+    def term(number: Any) -> Any:
+        return weighted(jax.tree.map(lambda leaf: jnp.asarray(leaf)[number], stacked), number * size, size)
+
+    if left:
+        total = weighted(jax.tree.map(lambda leaf: leaf[whole * size :], batch), whole * size, left)
+    else:
+        total = optax.tree.zeros_like(jax.eval_shape(lambda: term(0)))
+    return jax.lax.fori_loop(0, whole, lambda number, total: optax.tree.add(total, term(number)), total)
+
+
+def clip_by_global_norm(gradient: Params, max_norm: Scalar, norm: Array) -> Params:
+    """Scale a gradient of this `norm` down, if need be, to `max_norm`."""
+    return optax.tree.scale(max_norm / jnp.maximum(norm, max_norm), gradient)

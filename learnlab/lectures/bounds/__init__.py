@@ -1,0 +1,1 @@
+"""Generalization bounds: Rademacher complexity, margins and PAC-Bayes."""

@@ -1,0 +1,56 @@
+"""What a scaling study prints: its cost before it starts, and its answer at the end."""
+
+import textwrap
+from pathlib import Path
+
+import jax
+
+from learnlab._system import hardware
+from learnlab.engine import device
+from learnlab.report import remarks, scaling_text
+from learnlab.report.terminal.results import print_table
+from learnlab.studies.plan import Plan
+from learnlab.studies.scaling.folder import ScalingTables
+from learnlab.studies.scaling.study import Cost, Scaling
+
+# For the estimate of the time.
+CORE_FLOPS, UNKNOWN_PEAK, UTILIZATION = 2e10, 1e14, 0.3
+RUN_SECONDS, COMPILE_SECONDS = 0.3, 8.0
+
+
+def announcement(study: Scaling) -> str:
+    plan, cost = study.plan, study.cost()
+    lines = [
+        f"{len(plan.extent.methods)} methods on {len(plan.workloads)} rungs, {plan.settings.seeds} repeats. "
+        f"In all, about {cost.runs:,} runs and {cost.flops:.2g} FLOPs to train: roughly {_duration(cost)} on "
+        "this machine, or more for an optimizer with costly steps."
+    ]
+    if study.stored_entries and study.store.published:
+        names = ", ".join(dict.fromkeys(entry.method.name for entry in study.stored_entries))
+        lines.append(f"Stored results stand in for {names}. {remarks.on_provenance(study.store.published)}")
+    return "\n".join([*lines, *study.changes, *study.store.explanations()])
+
+
+def _duration(cost: Cost) -> str:
+    peak = hardware.peak_flops(jax.devices()[0].device_kind) or UNKNOWN_PEAK
+    rate = CORE_FLOPS * device.cores() if device.is_cpu() else UTILIZATION * peak * jax.device_count()
+    minutes = (cost.flops / rate + RUN_SECONDS * cost.runs + COMPILE_SECONDS * cost.programs) / 60
+    return f"{max(1, minutes):.0f} min" if minutes < 120 else f"{minutes / 60:,.0f} hours"
+
+
+def print_scaling(tables: ScalingTables, plan: Plan, path: Path) -> None:
+    shown = scaling_text.cells(tables)
+    print_table(list(shown.columns), shown.to_numpy().tolist())
+    paragraphs = (
+        [scaling_text.on_method(plan), *remarks.on_versions(plan)],
+        list(scaling_text.backtests(tables)),
+        [f"Warning: {text}" for text in scaling_text.warnings(tables, plan)],
+        list(scaling_text.answers(tables, plan)),
+    )
+    for lines in filter(None, paragraphs):
+        print(
+            "",
+            *(textwrap.fill(line, 110, subsequent_indent="  ", break_on_hyphens=False) for line in lines),
+            sep="\n",
+        )
+    print(f"\nScaling folder: {path}")

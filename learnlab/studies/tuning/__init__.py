@@ -1,0 +1,1 @@
+"""Hyperparameter search: the tuner, its search spaces and its surrogate model."""

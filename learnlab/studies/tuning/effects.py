@@ -1,0 +1,77 @@
+"""Finds the hyperparameters of a user's optimizer that have no effect, and so must not be tuned.
+
+Two runs that differ in one hyperparameter take steps side by side. Most part within a few steps of a toy
+problem. One has no effect only if they are still equal, to the last bit, at the end of a real run.
+"""
+
+import itertools
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from learnlab.config.components import Load
+from learnlab.config.plain import Config, with_values
+from learnlab.config.spec import RunSpec
+from learnlab.engine.device import compilation_cache
+from learnlab.engine.group import TrialGroup
+from learnlab.errors import Refusal
+from learnlab.studies.search import Candidate, Choices, Space
+from learnlab.studies.store.probes import on_toy_problem
+from learnlab.training.jobs import make_jobs
+
+TOY_STEPS = 24
+MOST_CHOICES = 16  # combinations that are tried
+
+
+def keys_without_effect(config: Config, space: Space, load: Load) -> list[str]:
+    """Those of the optimizer's tuned keys that change nothing, under any of the choices in the space."""
+    own = {
+        key: span for key, span in space.items() if key.startswith("optimizer.") and ".lr_scale." not in key
+    }
+    constant = {"_target_": "constant"}
+    toy = with_values(
+        on_toy_problem(config), {"train.steps": TOY_STEPS, "schedule": constant, "monitor": None}
+    )
+    return [
+        key
+        for key in own
+        if all(_are_equal(problem, pair, load) for problem in (toy, config) for pair in _pairs(own, key))
+    ]
+
+
+def _pairs(space: Space, key: str) -> Iterator[list[Candidate]]:
+    """Settings that differ only in `key`, with each other range at its middle."""
+    span = space[key]
+    values = span.choices if isinstance(span, Choices) else [span.value(share) for share in (0.25, 0, 0.999)]
+    others = {
+        name: own.choices if isinstance(own, Choices) else [own.value(0.5)]
+        for name, own in space.items()
+        if name != key
+    }
+    for chosen in itertools.islice(itertools.product(*others.values()), MOST_CHOICES):
+        for other in values[1:] or [None]:
+            yield [dict(zip(others, chosen, strict=True)) | {key: value} for value in (values[0], other)]
+
+
+@compilation_cache()
+def _are_equal(config: Config, pair: list[Candidate], load: Load) -> bool:
+    try:
+        trials = [
+            job.trial for job in make_jobs([RunSpec(Path(), with_values(config, c), []) for c in pair], load)
+        ]
+    except Refusal:  # it reads the setting. The candidates are checked later.
+        return False
+    groups = [TrialGroup([trial], trial.arrays()) for trial in trials]
+    for group in groups:
+        group.start()
+    until = 1
+    while not groups[0].finished:
+        until *= 2
+        for group in groups:
+            while group.step < until and not group.finished:
+                group.advance(until)
+        first, second = (group.snapshot()["model"] for group in groups)
+        if not all(np.array_equal(first[name], second[name]) for name in first):
+            return False
+    return True
