@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
-from learnlab.interfaces import Metrics, Params, Scalar
+from learnlab.interfaces import Batch, Metrics, Params, Scalar
 from learnlab.losses import KNOWN_LOSSES
 from learnlab.workloads.blocks import over_blocks
 from learnlab.workloads.risk import EmpiricalRisk
@@ -21,13 +21,17 @@ def after_l1(problem: EmpiricalRisk, w: Params, lr: Scalar) -> Params:
     return shrunk(w, lr * problem.l1) if problem.has_l1 else w
 
 
+def summed_loss(problem: EmpiricalRisk, w: Params, batch: Batch) -> Array:
+    """Rows past the end of the data are padding, and add nothing."""
+    losses = problem.criterion(problem.scores(w, batch.x), batch.y)
+    return jnp.sum(losses, where=batch.rows < problem.size)
+
+
 def mean_loss_and_gradient(problem: EmpiricalRisk, w: Params) -> tuple[Array, Params]:
     """Over all the training examples, without the penalties."""
 
     def share(w: Params, rows: Array | None) -> Array:
-        batch = problem.batch(rows)
-        losses = problem.criterion(problem.scores(w, batch.x), batch.y)
-        return jnp.sum(losses, where=batch.rows < problem.size) / problem.size
+        return summed_loss(problem, w, problem.batch(rows)) / problem.size
 
     if problem.is_sparse_linear:
         return jax.value_and_grad(share)(w, None)

@@ -35,6 +35,7 @@ from learnlab.interfaces import (
     known,
 )
 from learnlab.optimizers.proximal import l1_columns
+from learnlab.optimizers.sparse.lazy import can_be_lazy
 from learnlab.settings import PositiveOrAuto
 from learnlab.workloads.design import design_of
 from learnlab.workloads.needs import FINITE_SUM, ONLY_L1_AND_L2, ONLY_L2
@@ -55,9 +56,8 @@ class Ridge(NamedTuple):
     centre: Params | None = None
 
     def gradient(self, params: Params) -> Params:
-        return optax.tree.scale(
-            self.weight, params if self.centre is None else optax.tree.sub(params, self.centre)
-        )
+        offset = params if self.centre is None else optax.tree.sub(params, self.centre)
+        return optax.tree.scale(self.weight, offset)
 
 
 class Constants(NamedTuple):
@@ -70,7 +70,7 @@ class Constants(NamedTuple):
 
 
 class VarianceReduced(Optimizer[EmpiricalRisk], inherits=True):
-    """A subclass is written against a `Ridge`, so that Catalyst can run it with one of its own."""
+    """A subclass steps against a `Ridge`, so that Catalyst can give it its own. Its state has a field `w`."""
 
     requires: ClassVar[tuple[Need, ...]] = FINITE_SUM
     unused_settings = (UNUSED_SAMPLING,)
@@ -89,10 +89,6 @@ class VarianceReduced(Optimizer[EmpiricalRisk], inherits=True):
     def safe_rate(self, constants: Constants, lam: float) -> float: ...
 
     @abstractmethod
-    def start(self, problem: EmpiricalRisk, params: Params) -> State:
-        """The state, which has a field `w`."""
-
-    @abstractmethod
     def move(
         self, problem: EmpiricalRisk, ridge: Ridge, state: State, batch: Batch
     ) -> tuple[State, Info]: ...
@@ -102,7 +98,14 @@ class VarianceReduced(Optimizer[EmpiricalRisk], inherits=True):
         """The part of the step's direction that depends on the batch."""
 
     def prepare(self, problem: EmpiricalRisk, budget: Budget, schedule: Schedule) -> Self:
-        return self.configured(problem, budget, float(problem.l2))
+        method = self.configured(problem, budget, float(problem.l2))
+        if (lazy := self.lazy_form()) and budget.batch_size and can_be_lazy(problem, method.lr):
+            return lazy(**{field.name: getattr(method, field.name) for field in fields(method)})
+        return method
+
+    def lazy_form(self) -> type[Any] | None:
+        """The class that takes the same steps on sparse rows. A subclass may step otherwise, so has none."""
+        return None
 
     def uses_spectrum(self, budget: Budget) -> bool:
         return budget.batch_size != 1
@@ -122,10 +125,8 @@ class VarianceReduced(Optimizer[EmpiricalRisk], inherits=True):
 
     def _by_importance(self, problem: EmpiricalRisk, lam: float) -> Self:
         curvature = problem.criterion.curvature
-        if (
-            not (self.proximal and problem.is_linear and curvature and self._batch_size == 1)
-            or self.log_variance
-        ):
+        is_plain = self.proximal and self._batch_size == 1 and not self.log_variance
+        if not (is_plain and problem.is_linear and curvature):
             raise Refusal(
                 "optimizer.sampling=importance needs sdca, saga or svrg, model=linear, a smooth loss and "
                 "train.batch_size=1, without optimizer.log_variance."
@@ -134,16 +135,8 @@ class VarianceReduced(Optimizer[EmpiricalRisk], inherits=True):
         weights = 2 / (1 + smoothness / (smoothness.mean() or 1))
         greatest = float(np.max(weights * smoothness))
         found = Constants(greatest, greatest, 1.0, problem.size * float(weights.max()))
-        return replace(
-            self, _weights=weights, lr=self.safe_rate(found, lam) if self.lr == "auto" else self.lr
-        )
-
-    def recast(self, cls: type[Any]) -> Any:
-        """The same settings, in another class."""
-        return cls(**{field.name: getattr(self, field.name) for field in fields(self)})
-
-    def init(self, problem: EmpiricalRisk, params: Params, key: Array) -> State:
-        return self.start(problem, params)
+        lr = self.safe_rate(found, lam) if self.lr == "auto" else self.lr
+        return replace(self, _weights=weights, lr=lr)
 
     def step(self, problem: EmpiricalRisk, state: State, batch: Batch, tick: Tick) -> tuple[State, Info]:
         return self.move(problem, Ridge(problem.l2), state, batch)
@@ -156,16 +149,15 @@ class VarianceReduced(Optimizer[EmpiricalRisk], inherits=True):
             return super().draw(rng, size, batch_size)
         if self.sampling == "importance":
             chances = 1 / self._weights
-            return rng.permutation(
-                np.repeat(np.arange(size), rng.multinomial(size, chances / chances.sum()))
-            )[:, None]
+            counts = rng.multinomial(size, chances / chances.sum())
+            return rng.permutation(np.repeat(np.arange(size), counts))[:, None]
         return independent_batches(rng, size, batch_size)
 
     def measure(self, problem: EmpiricalRisk, state: State) -> Metrics:
         found = l1_columns(problem, self.params(state))
-        return found | (
-            {"variance": self.variance(problem, state, self._batch_size)} if self.log_variance else {}
-        )
+        if self.log_variance:
+            found["variance"] = self.variance(problem, state, self._batch_size)
+        return found
 
     def variance(self, problem: EmpiricalRisk, state: State, batch_size: int | None) -> Scalar:
         """E |v - grad P|^2 for the direction v of the next step, exactly, over all possible batches."""
@@ -182,9 +174,8 @@ class VarianceReduced(Optimizer[EmpiricalRisk], inherits=True):
 
         def add(i: Array, moments: tuple[Params, Array]) -> tuple[Params, Array]:
             mean, spread = moments  # Welford's update, which loses nothing to cancellation
-            change = optax.tree.sub(
-                self.correction(problem, state, problem.batch(i * rows + jnp.arange(rows))), mean
-            )
+            batch = problem.batch(i * rows + jnp.arange(rows))
+            change = optax.tree.sub(self.correction(problem, state, batch), mean)
             spread += optax.tree.norm(change, squared=True) * i / (i + 1)
             return optax.tree.add_scale(mean, 1 / (i + 1.0), change), spread
 
@@ -192,12 +183,6 @@ class VarianceReduced(Optimizer[EmpiricalRisk], inherits=True):
         mean, spread = jax.lax.fori_loop(0, units, add, (zeros, optax.tree.sum(zeros)))
         drawn = 1 if rows > 1 else batch_size or problem.size
         return spread / units * sampling_factor(units, drawn), optax.tree.norm(mean, squared=True)
-
-
-def summed_loss(problem: EmpiricalRisk, w: Params, batch: Batch) -> Array:
-    """Rows past the end of the data are padding, and add nothing."""
-    losses = problem.criterion(problem.scores(w, batch.x), batch.y)
-    return jnp.sum(losses, where=batch.rows < problem.size)
 
 
 def constants(problem: EmpiricalRisk, budget: Budget, key: str) -> Constants:

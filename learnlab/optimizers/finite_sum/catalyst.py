@@ -71,7 +71,7 @@ class Catalyst(Optimizer[EmpiricalRisk], inherits=True):
         return budget.batch_size != 1
 
     def init(self, problem: EmpiricalRisk, params: Params, key: Array) -> CatalystState:
-        return CatalystState(self._method.start(problem, params), params, params)
+        return CatalystState(self._method.init(problem, params, key), params, params)
 
     def step(
         self, problem: EmpiricalRisk, state: CatalystState, batch: Batch, tick: Tick

@@ -6,12 +6,11 @@ v is biased. Batches must be drawn independently: with shuffled epochs SAG can d
 is scikit-learn's, 16 times the one that has a proof. One gradient per step.
 """
 
-from typing import Literal, Self
+from typing import Any, Literal
 
-from learnlab.interfaces import Budget, Scalar, Schedule, State
+from learnlab.interfaces import Scalar, State
 from learnlab.optimizers.finite_sum.base import Constants
 from learnlab.optimizers.finite_sum.saga import LazySaga, Saga
-from learnlab.optimizers.sparse.lazy import can_be_lazy
 from learnlab.workloads.risk import EmpiricalRisk
 
 
@@ -20,10 +19,8 @@ class Sag(Saga):
 
     sampling: Literal["independent"]
 
-    def prepare(self, problem: EmpiricalRisk, budget: Budget, schedule: Schedule) -> Self:
-        method = super().prepare(problem, budget, schedule)
-        is_lazy = type(self) is Sag and budget.batch_size and can_be_lazy(problem, method.lr)
-        return method.recast(LazySag) if is_lazy else method
+    def lazy_form(self) -> type[Any] | None:
+        return LazySag if type(self) is Sag else None
 
     def safe_rate(self, constants: Constants, lam: float) -> float:
         return 1 / (constants.example_smoothness + lam)

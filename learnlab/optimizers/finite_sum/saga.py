@@ -6,16 +6,16 @@ v is unbiased. The automatic step is that of Gazagnadou, Gower and Salmon. One g
 Under an l1 penalty, each step ends by shrinking w by lr l1.
 """
 
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import optax
 from jax import Array
 
-from learnlab.interfaces import Batch, Budget, Info, Params, Schedule, Tick
+from learnlab.interfaces import Batch, Info, Params, Tick
 from learnlab.optimizers.finite_sum.base import Constants, Ridge
 from learnlab.optimizers.finite_sum.tables import GradientTable, Tabled
 from learnlab.optimizers.proximal import after_l1
-from learnlab.optimizers.sparse.lazy import Drifting, can_be_lazy
+from learnlab.optimizers.sparse.lazy import Drifting
 from learnlab.optimizers.sparse.rows import Rows
 from learnlab.workloads.risk import EmpiricalRisk
 
@@ -29,10 +29,8 @@ class SagaState(NamedTuple):
 class Saga(Tabled, inherits=True):
     proximal = True
 
-    def prepare(self, problem: EmpiricalRisk, budget: Budget, schedule: Schedule) -> Self:
-        method = super().prepare(problem, budget, schedule)
-        is_lazy = type(self) is Saga and budget.batch_size and can_be_lazy(problem, method.lr)
-        return method.recast(LazySaga) if is_lazy else method
+    def lazy_form(self) -> type[Any] | None:
+        return LazySaga if type(self) is Saga else None
 
     def safe_rate(self, constants: Constants, lam: float) -> float:
         smoothness, example, q, batches = constants
@@ -41,7 +39,7 @@ class Saga(Tabled, inherits=True):
     def correction_weight(self, problem: EmpiricalRisk) -> float:
         return 1.0
 
-    def start(self, problem: EmpiricalRisk, params: Params) -> SagaState:
+    def init(self, problem: EmpiricalRisk, params: Params, key: Array) -> SagaState:
         zeros = optax.tree.zeros_like(params)
         return SagaState(params, self.table(problem, zeros), zeros)
 
@@ -69,8 +67,8 @@ class LazySagaState(NamedTuple):
 class LazySaga(Saga, inherits=True):
     """The same steps on a sparse linear model, each at the cost of its rows' entries."""
 
-    def init(self, problem: EmpiricalRisk, params: Params, key: Array) -> LazySagaState:
-        w, table, average = self.start(problem, params)
+    def init(self, problem: EmpiricalRisk, params: Params, key: Array) -> Any:
+        w, table, average = super().init(problem, params, key)
         return LazySagaState(Drifting.of(problem, self.lr, w, average), table)
 
     def step(

@@ -59,11 +59,10 @@ class Sdca(Tabled, inherits=True):
         heaviest = 1 if self._weights is None else self._weights.max()
         return float(self.share(problem) / (lam or problem.l2) / heaviest)
 
-    def start(self, problem: EmpiricalRisk, params: Params) -> SdcaState:
+    def init(self, problem: EmpiricalRisk, params: Params, key: Array) -> SdcaState:
         alpha, dtype = self.table(problem, optax.tree.scale(problem.l2, params)), optax.tree.dtype(params)
-        return SdcaState(
-            params, alpha, jnp.asarray(problem.l1 / problem.l2, dtype) if problem.has_l1 else None
-        )
+        threshold = jnp.asarray(problem.l1 / problem.l2, dtype) if problem.has_l1 else None
+        return SdcaState(params, alpha, threshold)
 
     def move(
         self, problem: EmpiricalRisk, ridge: Ridge, state: SdcaState, batch: Batch

@@ -6,17 +6,17 @@ Two gradients per step and one pass per snapshot, so three epochs per round. It 
 Under an l1 penalty, each step ends by shrinking w by lr l1 (Xiao and Zhang).
 """
 
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import jax
 import optax
 from jax import Array
 
-from learnlab.interfaces import Batch, Budget, Info, Params, Scalar, Schedule, Tick
+from learnlab.interfaces import Batch, Budget, Info, Params, Scalar, Tick
 from learnlab.interfaces.passes import discounted
-from learnlab.optimizers.finite_sum.base import Constants, Ridge, VarianceReduced, summed_loss
-from learnlab.optimizers.proximal import after_l1, mean_loss_and_gradient
-from learnlab.optimizers.sparse.lazy import Drifting, can_be_lazy
+from learnlab.optimizers.finite_sum.base import Constants, Ridge, VarianceReduced
+from learnlab.optimizers.proximal import after_l1, mean_loss_and_gradient, summed_loss
+from learnlab.optimizers.sparse.lazy import Drifting
 from learnlab.optimizers.sparse.rows import Rows
 from learnlab.workloads.risk import EmpiricalRisk
 
@@ -30,15 +30,13 @@ class SvrgState(NamedTuple):
 class Svrg(VarianceReduced, inherits=True):
     proximal = True
 
-    def prepare(self, problem: EmpiricalRisk, budget: Budget, schedule: Schedule) -> Self:
-        method = super().prepare(problem, budget, schedule)
-        is_lazy = type(self) is Svrg and budget.batch_size and can_be_lazy(problem, method.lr)
-        return method.recast(LazySvrg) if is_lazy else method
+    def lazy_form(self) -> type[Any] | None:
+        return LazySvrg if type(self) is Svrg else None
 
     def safe_rate(self, constants: Constants, lam: float) -> float:
         return 1 / (6 * (constants.batch_smoothness + lam))
 
-    def start(self, problem: EmpiricalRisk, params: Params) -> SvrgState:
+    def init(self, problem: EmpiricalRisk, params: Params, key: Array) -> SvrgState:
         return SvrgState(params, params, optax.tree.zeros_like(params))
 
     def period(self, budget: Budget) -> int:
@@ -58,8 +56,8 @@ class Svrg(VarianceReduced, inherits=True):
         return state._replace(w=w), Info(loss, self.lr)
 
     def correction(self, problem: EmpiricalRisk, state: SvrgState, batch: Batch) -> Params:
-        now, then = (_gradient(problem, at, batch, len(batch.y)) for at in (state.w, state.snapshot))
-        return optax.tree.sub(now, then)
+        gradient = jax.grad(lambda w: summed_loss(problem, w, batch) / len(batch.y))
+        return optax.tree.sub(gradient(state.w), gradient(state.snapshot))
 
 
 class LazySvrgState(NamedTuple):
@@ -70,7 +68,7 @@ class LazySvrgState(NamedTuple):
 class LazySvrg(Svrg, inherits=True):
     """The same steps on a sparse linear model, each at the cost of its rows' entries."""
 
-    def init(self, problem: EmpiricalRisk, params: Params, key: Array) -> LazySvrgState:
+    def init(self, problem: EmpiricalRisk, params: Params, key: Array) -> Any:
         return LazySvrgState(Drifting.of(problem, self.lr, params, optax.tree.zeros_like(params)), params)
 
     def refresh(self, problem: EmpiricalRisk, state: Any, key: Array) -> tuple[Any, Scalar]:
@@ -91,8 +89,3 @@ class LazySvrg(Svrg, inherits=True):
 
     def correction(self, problem: EmpiricalRisk, state: Any, batch: Batch) -> Params:
         return super().correction(problem, SvrgState(self.params(state), state.snapshot, None), batch)
-
-
-def _gradient(problem: EmpiricalRisk, w: Params, batch: Batch, count: int) -> Params:
-    """Of the batch's summed loss over `count`."""
-    return jax.grad(lambda w: summed_loss(problem, w, batch) / count)(w)

@@ -17,7 +17,8 @@ from jax import Array
 from learnlab._system.memory import require_memory
 from learnlab.interfaces import Batch, Budget, Params, storage_dtype
 from learnlab.models.linear import Linear
-from learnlab.optimizers.finite_sum.base import VarianceReduced, summed_loss
+from learnlab.optimizers.finite_sum.base import VarianceReduced
+from learnlab.optimizers.proximal import summed_loss
 from learnlab.workloads.risk import EmpiricalRisk
 
 Entries = Any  # a pytree of arrays with one row for each term

@@ -74,9 +74,8 @@ class Rows:
         """Call it with the columns and values of every row's first segment, then its second, and so on."""
 
         def one(number: Array, carried: Any) -> Any:
-            segments = jnp.where(
-                self._first + number < self._end, self._first + number, len(self._x.owners) - 1
-            )
+            wanted = self._first + number
+            segments = jnp.where(wanted < self._end, wanted, len(self._x.owners) - 1)
             return function(carried, _at(self._x.columns, segments), _at(self._x.values, segments))
 
         return jax.lax.fori_loop(0, jnp.max(self._end - self._first), one, start)

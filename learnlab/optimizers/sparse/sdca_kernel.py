@@ -19,10 +19,8 @@ LINE = 8  # numbers, at the least, in a line of the processor's cache
 def _prefetching(typing: Any, array: Any, index: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
-        address, whole = (
-            builder.bitcast(builder.gep(data, [arguments[1]]), ir.IntType(8).as_pointer()),
-            ir.IntType(32),
-        )
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), ir.IntType(8).as_pointer())
+        whole = ir.IntType(32)
         kind = ir.FunctionType(ir.VoidType(), [address.type, whole, whole, whole])
         function = builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind)
         builder.call(function, [address, whole(0), whole(3), whole(1)])  # to read, into every cache, as data
@@ -56,10 +54,8 @@ def _steps(
         for entry in range(starts[near], starts[near + 1], LINE):
             _prefetch(columns, entry)
             _prefetch(values, entry)
-        own_columns, own_values = (
-            columns[starts[row] : starts[row + 1]],
-            values[starts[row] : starts[row + 1]],
-        )
+        own_columns = columns[starts[row] : starts[row + 1]]
+        own_values = values[starts[row] : starts[row + 1]]
         score, squares = 0.0, 0.0
         for entry in range(len(own_values)):
             weight = w[own_columns[entry]]
