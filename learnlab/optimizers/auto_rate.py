@@ -5,11 +5,12 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import ClassVar, Self
 
-from learnlab.interfaces import Budget, Optimizer, Problem, Schedule
+from learnlab.interfaces import Budget, Optimizer, Schedule
+from learnlab.interfaces.optimizer import P
 from learnlab.settings import PositiveOrAuto
 
 
-class AutoRate(Optimizer):
+class AutoRate(Optimizer[P]):
     # Whether a step is `lr` times the gradient, and so is stable only below the inverse of the curvature.
     follows_gradient: ClassVar[bool] = False
 
@@ -21,5 +22,5 @@ class AutoRate(Optimizer):
             return self
         return replace(self, lr=float(f"{0.5 / found:.2g}"))  # rounded, so that any device finds the same
 
-    def prepare(self, problem: Problem, budget: Budget, schedule: Schedule) -> Self:
+    def prepare(self, problem: P, budget: Budget, schedule: Schedule) -> Self:
         return replace(self, lr=schedule.safe_rate(problem.facts)) if self.lr == "auto" else self

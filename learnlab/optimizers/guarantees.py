@@ -1,6 +1,6 @@
 """What `optimizer.lyapunov=true` needs of a problem: its constants, and the conditions of the theorems."""
 
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NoReturn
 
 import optax
 
@@ -19,18 +19,9 @@ _NEEDED = {
 }
 
 
-class Constants(NamedTuple):
-    """The facts of a problem that has passed `require_smooth_convex`, none of them unknown."""
-
-    smoothness: Any
-    convexity: Any
-    noise: Any
-    start_gap: Any
-    start_distance: Any
-
-
-def constants(problem: Problem) -> Constants:
-    return Constants(*(getattr(problem.facts, name) for name in Constants._fields))
+def constants(problem: Problem) -> Any:
+    """The `Facts` of a problem that has passed `require_smooth_convex`, so that none of them is None."""
+    return problem.facts
 
 
 def refuse(need: str, remedy: str) -> NoReturn:

@@ -22,7 +22,6 @@ from jax import Array
 from learnlab.errors import Refusal
 from learnlab.interfaces import Budget, Facts, Info, Metrics, Optimizer, Params, Problem, Roles, State, Tick
 from learnlab.interfaces.optimizer import HostOptimizer
-from learnlab.models.mup import Grown
 from learnlab.optimizers.mup_rule import gain_growths
 from learnlab.optimizers.preconditioned.muon import Muon
 from learnlab.workloads.risk import EmpiricalRisk
@@ -35,16 +34,6 @@ class Factors:
     weights: tuple[float, ...]  # s
     gradients: tuple[float, ...]
     norms: tuple[float, ...]  # give a gradient, which has more entries, the norm that it had at the base size
-
-    @staticmethod
-    def of(arrays: Sequence[Grown], gains: Sequence[float]) -> "Factors":
-        return Factors(
-            weights=tuple(
-                math.sqrt(a.fan_out / a.fan_in) / gain for a, gain in zip(arrays, gains, strict=True)
-            ),
-            gradients=tuple(a.fan_out * a.depth for a in arrays),
-            norms=tuple((a.fan_in * a.fan_out * a.depth) ** -0.5 for a in arrays),
-        )
 
     def divided(self, weights: Params) -> Params:
         return _times([1 / factor for factor in self.weights], weights)
@@ -117,7 +106,13 @@ class UnderMup(Optimizer, inherits=True):
             raise Refusal(f"{name} has no rule for muP. Leave train.parameterization=standard.")
         if getattr(inner, "hyperball", False) and not isinstance(inner, Muon):
             raise Refusal(f"Under optimizer.hyperball, {name} has no rule for muP. Muon and NorMuon have.")
-        return cls(inner=inner, factors=Factors.of(problem.widening.arrays, gain_growths(inner, problem)))
+        arrays, gains = problem.widening.arrays, gain_growths(inner, problem)
+        factors = Factors(
+            weights=tuple(math.sqrt(a.fan_out / a.fan_in) / g for a, g in zip(arrays, gains, strict=True)),
+            gradients=tuple(a.fan_out * a.depth for a in arrays),
+            norms=tuple((a.fan_in * a.fan_out * a.depth) ** -0.5 for a in arrays),
+        )
+        return cls(inner=inner, factors=factors)
 
     def __getattr__(self, name: str) -> Any:
         """The method's own settings, such as `lr`."""

@@ -112,10 +112,8 @@ def _gains(optimizer: Optimizer, graph: Structure) -> list[float]:
     state = _as_trials(jax.jit(functools.partial(optimizer.init, problem))(problem.init(key), key))
     host = optimizer.on_host(problem, state, 0) if optimizer.runs_on_host else None
     for number in range(STEPS):
-        gradient = jax.tree.unflatten(
-            structure, [_gradient(*array, place, number) for place, array in arrays]
-        )
-        compiled = functools.partial(step, gradient, np.int32(number))
+        gradient = [_gradient(*array, place, number) for place, array in arrays]
+        compiled = functools.partial(step, jax.tree.unflatten(structure, gradient), np.int32(number))
         state = host.step(state, number, compiled) if host else compiled(state)[0]
     state = _one_trial(state)
     gains = []

@@ -30,6 +30,7 @@ UNUSED_CAUTION = Unused(
     ("optimizer.cautious_decay",), "there is no weight decay", lambda self, *_: not self.weight_decay
 )
 UNUSED_HYPERBALL = unused_without(("hidden",), "hyperball")
+UNUSED_DECAY = UNUSED_SPARING, UNUSED_CAUTION, UNUSED_HYPERBALL  # for a method with all of `Decay`'s keys
 
 
 class Decay(NamedTuple):

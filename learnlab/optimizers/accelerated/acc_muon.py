@@ -8,18 +8,17 @@ The lectures' guarantee does not carry over.
 """
 
 from dataclasses import replace
-from typing import Annotated, Self
+from typing import Self
 
 import jax
-import jax.numpy as jnp
 import optax
-import pydantic
+from jax import Array
 
 from learnlab.interfaces import Budget, Params, Precision, Problem, Role, Roles, Schedule
 from learnlab.interfaces.optimizer import entrywise_gain
 from learnlab.optimizers.accelerated.acc_adam import AccAdam
 from learnlab.optimizers.preconditioned.muon import scaled_for_shape, shape_factor
-from learnlab.optimizers.preconditioned.newton_schulz import orthogonalized_hidden, table
+from learnlab.optimizers.preconditioned.newton_schulz import Iterations, orthogonalized_hidden, table
 from learnlab.optimizers.unused import unused_without
 from learnlab.settings import Positive
 
@@ -28,7 +27,7 @@ class AccMuon(AccAdam):
     unused_settings = (unused_without(("hidden",), "ns_steps"),)
 
     adam_lr: Positive
-    ns_steps: Annotated[int, pydantic.Field(gt=0, le=1000)]
+    ns_steps: Iterations
     _precision: Precision = "float32"
 
     def prepare(self, problem: Problem, budget: Budget, schedule: Schedule) -> Self:
@@ -40,17 +39,13 @@ class AccMuon(AccAdam):
         return entrywise_gain(self, role, fan_in, fan_out)
 
     def preconditioner(self, roles: Roles) -> optax.GradientTransformation:
+        def scaled(d: Array, role: Role) -> Array:
+            return scaled_for_shape(d, role) if role.name == "hidden" else self.adam_lr / self.lr * d
+
         def orthogonalize(gradient: Params, params: Params) -> Params:
-            coefficients = jnp.asarray(table("jordan", self.ns_steps))
-            return jax.tree.map(
-                lambda d, role: (
-                    scaled_for_shape(d, role) if role.name == "hidden" else self.adam_lr / self.lr * d
-                ),
-                orthogonalized_hidden(gradient, roles, coefficients, self._precision),
-                roles,
-            )
+            d = orthogonalized_hidden(gradient, roles, table("jordan", self.ns_steps), self._precision)
+            return jax.tree.map(scaled, d, roles)
 
         is_rest = jax.tree.map(lambda role: role.name != "hidden", roles)
-        return optax.chain(
-            optax.masked(super().preconditioner(roles), is_rest), optax.stateless(orthogonalize)
-        )
+        normalize_rest = optax.masked(super().preconditioner(roles), is_rest)
+        return optax.chain(normalize_rest, optax.stateless(orthogonalize))

@@ -60,9 +60,8 @@ class AccSgd(Accelerated, inherits=True):
         direction, state = super().direction(state, gradient, roles)
         if self.warmup is None:
             return direction, state
-        return optax.tree.scale(
-            jnp.minimum(1, (state.steps + 1) / jnp.maximum(self.warmup, 1)), direction
-        ), state
+        rise = jnp.minimum(1, (state.steps + 1) / jnp.maximum(self.warmup, 1))
+        return optax.tree.scale(rise, direction), state
 
     def weight(self, h: Scalar, t: Scalar) -> Scalar:
         return 2 * h / t

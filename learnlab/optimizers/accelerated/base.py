@@ -104,9 +104,8 @@ class Accelerated(AutoRate, inherits=True):
         if not self.lyapunov:
             return state
         known = guarantees.constants(problem)
-        return state._replace(
-            bound=jnp.asarray(self.energy(state.t, known.start_gap, known.start_distance**2))
-        )
+        bound = self.energy(state.t, known.start_gap, known.start_distance**2)
+        return state._replace(bound=jnp.asarray(bound))
 
     def step(
         self, problem: Problem, state: AcceleratedState, batch: Any, tick: Tick

@@ -27,17 +27,17 @@ class FistaState(NamedTuple):
     t: Array
 
 
-class Fista(AutoRate, inherits=True):
+class Fista(AutoRate[EmpiricalRisk], inherits=True):
     scaled_by = "nobody"
     requires = (FIXED_LOSSES, ONLY_L1_AND_L2, FULL_BATCH)
     proximal = True
 
     restart: bool
 
-    def init(self, problem: EmpiricalRisk, params: Params, key: Array) -> FistaState:  # type: ignore[override]
+    def init(self, problem: EmpiricalRisk, params: Params, key: Array) -> FistaState:
         return FistaState(params, params, 1 + optax.tree.sum(optax.tree.zeros_like(params)))
 
-    def step(  # type: ignore[override]
+    def step(
         self, problem: EmpiricalRisk, state: FistaState, batch: Batch, tick: Tick
     ) -> tuple[FistaState, Info]:
         loss, gradient = problem.without_l1().gradient(state.y, batch, tick.key)
@@ -51,5 +51,5 @@ class Fista(AutoRate, inherits=True):
     def params(self, state: FistaState) -> Params:
         return state.x
 
-    def measure(self, problem: EmpiricalRisk, state: FistaState) -> Metrics:  # type: ignore[override]
+    def measure(self, problem: EmpiricalRisk, state: FistaState) -> Metrics:
         return l1_columns(problem, state.x)

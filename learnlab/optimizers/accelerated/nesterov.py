@@ -50,9 +50,8 @@ class Nesterov(AutoRate, inherits=True):
             r = (self.mu * self.lr) ** 0.5
             beta = (1 - r) / (1 + r)
         loss, gradient = problem.gradient(state.y, batch, tick.key)
-        x = problem.project(
-            jax.tree.map(lambda y, g: y - self.lr * g, state.y, self.scaled(problem, gradient))
-        )
+        direction = self.scaled(problem, gradient)
+        x = problem.project(jax.tree.map(lambda y, g: y - self.lr * g, state.y, direction))
         y = jax.tree.map(lambda new, old: new + beta * (new - old), x, state.x)
         return NesterovState(x, y), Info(loss, self.lr)
 

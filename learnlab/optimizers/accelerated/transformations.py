@@ -104,9 +104,8 @@ def _transformation(
     def roles_of(params: Params) -> Roles:
         roles, structure = jax.tree.flatten(roles_from_shapes(params))
         names = [role.name for role in roles] if labels is None else jax.tree.leaves(labels)
-        return jax.tree.unflatten(
-            structure, [replace(role, name=name) for role, name in zip(roles, names, strict=True)]
-        )
+        named = [replace(role, name=name) for role, name in zip(roles, names, strict=True)]
+        return jax.tree.unflatten(structure, named)
 
     def update(updates: Params, state: Any, params: Params | None = None) -> tuple[Params, AcceleratedState]:
         if params is None:

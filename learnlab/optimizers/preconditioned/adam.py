@@ -7,13 +7,7 @@ import optax
 from learnlab.interfaces import Budget, Problem, Scalar, Schedule, Unused
 from learnlab.interfaces.optimizer import entrywise_gain
 from learnlab.optimizers.adapter import Adapter
-from learnlab.optimizers.weight_decay import (
-    UNUSED_CAUTION,
-    UNUSED_HYPERBALL,
-    UNUSED_SPARING,
-    Decay,
-    require_one_rate_on_spheres,
-)
+from learnlab.optimizers.weight_decay import UNUSED_DECAY, UNUSED_SPARING, Decay, require_one_rate_on_spheres
 from learnlab.settings import Fraction, NonNegative, Positive
 
 
@@ -39,7 +33,7 @@ class DecayingAdam(Adam, inherits=True):
 
 
 class AdamW(DecayingAdam, inherits=True):
-    unused_settings: ClassVar[tuple[Unused, ...]] = (UNUSED_CAUTION, UNUSED_HYPERBALL)
+    unused_settings: ClassVar[tuple[Unused, ...]] = UNUSED_DECAY
 
     cautious_decay: bool = False
     hyperball: bool = False

@@ -16,13 +16,7 @@ from jax import Array
 
 from learnlab.interfaces import Budget, Info, Optimizer, Params, Problem, Role, Schedule, Tick, Unused
 from learnlab.interfaces.mesh import map_over_devices
-from learnlab.optimizers.weight_decay import (
-    UNUSED_CAUTION,
-    UNUSED_HYPERBALL,
-    UNUSED_SPARING,
-    Decay,
-    require_one_rate_on_spheres,
-)
+from learnlab.optimizers.weight_decay import UNUSED_DECAY, Decay, require_one_rate_on_spheres
 from learnlab.settings import Count, Fraction, NonNegative, Positive
 
 Sides = tuple[Array | None, ...]  # a square matrix for each axis: for a matrix, its rows and its columns
@@ -53,9 +47,7 @@ class Kronecker(Optimizer, inherits=True):
     scheduled = True
     scaled_by = "method"
     unused_settings: ClassVar[tuple[Unused, ...]] = (
-        UNUSED_SPARING,
-        UNUSED_CAUTION,
-        UNUSED_HYPERBALL,
+        *UNUSED_DECAY,
         UNUSED_FREQUENCY,
         Unused(
             ("optimizer.max_size",),
@@ -152,13 +144,8 @@ def factorize(function: Callable[[Moments], Moments], moments: list[Moments]) ->
     """Apply a function to each single matrix that has a side. The devices share this work."""
     numbers = [number for number, own in enumerate(moments) if jax.tree.leaves(own.factors)]
     chosen = [moments[number] for number in numbers]
-    done = dict(
-        zip(
-            numbers,
-            map_over_devices(function, chosen, [own.m.ndim - len(own.factors) for own in chosen]),
-            strict=True,
-        )
-    )
+    depths = [own.m.ndim - len(own.factors) for own in chosen]
+    done = dict(zip(numbers, map_over_devices(function, chosen, depths), strict=True))
     return [done.get(number, own) for number, own in enumerate(moments)]
 
 

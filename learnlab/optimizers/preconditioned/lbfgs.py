@@ -27,13 +27,12 @@ class Lbfgs(Optimizer, inherits=True):
 
     def prepare(self, problem: Problem, budget: Budget, schedule: Schedule) -> Self:
         require_true_gradient(problem, "optimizer=lbfgs")
-        is_fixed = problem.facts.noise == 0 or not FIXED_LOSSES.lack(
-            Context(getattr(problem, "schema", None), problem)
-        )
+        context = Context(getattr(problem, "schema", None), problem)
+        is_fixed = problem.facts.noise == 0 or not FIXED_LOSSES.lack(context)
         return replace(self, _is_random=not is_fixed)
 
     def init(self, problem: Problem, params: Params, key: Array) -> AdapterState:
-        return AdapterState(params, self._transformation.init(params))
+        return AdapterState(params, optax.lbfgs(memory_size=self.memory).init(params))
 
     def step(
         self, problem: Problem, state: AdapterState, batch: Any, tick: Tick
@@ -43,7 +42,7 @@ class Lbfgs(Optimizer, inherits=True):
         value, gradient = jax.lax.cond(
             is_stale, lambda: problem.gradient(state.params, batch, tick.key), lambda: (value, gradient)
         )
-        updates, inner = self._transformation.update(
+        updates, inner = optax.lbfgs(memory_size=self.memory).update(
             gradient,
             state.inner,
             state.params,
@@ -56,10 +55,6 @@ class Lbfgs(Optimizer, inherits=True):
 
     def params(self, state: AdapterState) -> Params:
         return state.params
-
-    @property
-    def _transformation(self) -> optax.GradientTransformationExtraArgs:
-        return optax.lbfgs(memory_size=self.memory)
 
 
 def require_true_gradient(problem: Problem, name: str) -> None:

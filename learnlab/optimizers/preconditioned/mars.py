@@ -38,11 +38,10 @@ class Mars(AdamW, inherits=True):
             "matrix": optax.scale_by_adam(self.b1, self.b2, self.eps),
             "vector": optax.scale_by_adam(*VECTOR_BETAS, self.eps),
         }
+        labels = jax.tree.map(lambda role: "matrix" if role.is_matrix else "vector", self.roles)
         return optax.chain(
             optax.GradientTransformation(optax.tree.zeros_like, correct),
-            optax.partition(
-                adams, jax.tree.map(lambda role: "matrix" if role.is_matrix else "vector", self.roles)
-            ),
+            optax.partition(adams, labels),
             self.decay.transformation(lr, self.roles),
         )
 

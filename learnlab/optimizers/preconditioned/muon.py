@@ -12,20 +12,25 @@ rest moves by NAdam.
 """
 
 from dataclasses import replace
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 import jax
 import jax.numpy as jnp
 import optax
-import pydantic
 from jax import Array
 
 from learnlab.interfaces import Budget, Params, Precision, Problem, Role, Scalar, Schedule, Unused
 from learnlab.interfaces.optimizer import entrywise_gain
 from learnlab.optimizers.adapter import Adapter
-from learnlab.optimizers.preconditioned.newton_schulz import Coefficients, orthogonalized, table
+from learnlab.optimizers.preconditioned.newton_schulz import Coefficients, Iterations, orthogonalized, table
 from learnlab.optimizers.weight_decay import UNUSED_HYPERBALL, Decay, require_one_rate_on_spheres
 from learnlab.settings import Fraction, NonNegative, Positive
+
+UNUSED_WITHOUT_MATRICES = Unused(
+    tuple(f"optimizer.{name}" for name in ("lr", "beta", "weight_decay", "ns_steps", "coefficients")),
+    "there are no matrices for it, and the rest moves by Adam at optimizer.adam_lr",
+    lambda self, problem, budget: not any(self._moves(problem)),
+)
 
 
 class Muon(Adapter):
@@ -43,11 +48,7 @@ class Muon(Adapter):
             "it moves vectors such as biases, and there are none",
             lambda self, problem, budget: all(self._moves(problem)),
         ),
-        Unused(
-            tuple(f"optimizer.{name}" for name in ("lr", "beta", "weight_decay", "ns_steps", "coefficients")),
-            "there are no matrices for it, and the rest moves by Adam at optimizer.adam_lr",
-            lambda self, problem, budget: not any(self._moves(problem)),
-        ),
+        UNUSED_WITHOUT_MATRICES,
         Unused(
             ("optimizer.cautious_decay",),
             "there is no weight decay",
@@ -58,7 +59,7 @@ class Muon(Adapter):
     lr: Positive
     beta: Fraction
     weight_decay: NonNegative
-    ns_steps: Annotated[int, pydantic.Field(gt=0, le=1000)]
+    ns_steps: Iterations
     adam_lr: Positive
     matrices: Literal["auto", "hidden", "all"] = "auto"
     coefficients: Coefficients = "jordan"
@@ -87,11 +88,10 @@ class Muon(Adapter):
             optax.stateless(lambda updates, _: jax.tree.map(scaled_for_shape, updates, own)),
             Decay(self.weight_decay, self.cautious_decay, self.hyperball).transformation(lr, own),
         )
+        adam_lr = self.adam_lr * lr / self.lr
         adam = optax.chain(
             optax.scale_by_adam(self.adam_b1, self.adam_b2, self.adam_eps, nesterov=self.variant == "optax"),
-            Decay(self.adam_weight_decay, self.cautious_decay).transformation(
-                self.adam_lr * lr / self.lr, others
-            ),
+            Decay(self.adam_weight_decay, self.cautious_decay).transformation(adam_lr, others),
         )
         return optax.partition({"muon": muon, "adam": adam}, labels)
 
@@ -109,9 +109,8 @@ class Muon(Adapter):
         def init(params: Params) -> optax.contrib.MuonState:
             rows = jnp.asarray(table(self.coefficients, self.ns_steps))
             coefficients = rows[0] if self.coefficients == "jordan" else rows
-            return optax.contrib.MuonState(
-                jnp.zeros((), jnp.int32), optax.tree.zeros_like(params), coefficients
-            )
+            count = jnp.zeros((), jnp.int32)
+            return optax.contrib.MuonState(count, optax.tree.zeros_like(params), coefficients)
 
         def update(gradient: Params, state: Any, params: Params = None) -> tuple[Params, Any]:
             count, momentum = state.count + 1, optax.tree.update_moment(gradient, state.mu, self.beta, 1)

@@ -6,11 +6,12 @@ Matrices of equal shape go through it together, as batched matrix multiplication
 """
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pydantic
 from jax import Array
 
 from learnlab.interfaces import Params, Precision, Role, Roles
@@ -20,6 +21,7 @@ EPSILON = 1e-8  # added to the norm
 MOST_UNROLLED = 16  # iterations
 
 Coefficients = Literal["jordan", "polar_express", "convergent"]
+Iterations = Annotated[int, pydantic.Field(gt=0, le=1000)]
 
 _CONSTANT = {
     "jordan": (3.4445, -4.7750, 2.0315),  # in 5 steps it leaves the singular values between about 0.7 and 1.2
@@ -49,13 +51,12 @@ def table(name: Coefficients, steps: int) -> np.ndarray:
     return rows[np.arange(steps).clip(max=len(rows) - 1)]
 
 
-def orthogonalized_hidden(tree: Params, roles: Roles, coefficients: Array, precision: Precision) -> Params:
+def orthogonalized_hidden(tree: Params, roles: Roles, rows: np.ndarray, precision: Precision) -> Params:
     """Like `orthogonalized`, for the hidden matrices alone. The other arrays stay as they are."""
-    structure: Any
-    arrays, structure = jax.tree.flatten(tree)
-    hidden = {number: role for number, role in enumerate(jax.tree.leaves(roles)) if role.name == "hidden"}
-    done = orthogonalized({number: arrays[number] for number in hidden}, hidden, coefficients, precision)
-    return structure.unflatten(done.get(number, array) for number, array in enumerate(arrays))
+    hidden = jax.tree.map(lambda role, array: array if role.name == "hidden" else None, roles, tree)
+    own = [role for role in jax.tree.leaves(roles) if role.name == "hidden"]
+    done = orthogonalized(hidden, own, jnp.asarray(rows), precision)
+    return jax.tree.map(lambda array, new: array if new is None else new, tree, done)
 
 
 def orthogonalized(tree: Params, roles: Roles, coefficients: Array, precision: Precision) -> Params:
@@ -71,9 +72,8 @@ def orthogonalized(tree: Params, roles: Roles, coefficients: Array, precision: P
 
     def wide_and_normalized(stack: Array, transposes: bool) -> Array:
         stack = stack / (jnp.linalg.norm(stack, axis=(-2, -1), keepdims=True) + EPSILON)
-        return (stack.mT if transposes else stack).astype(
-            "bfloat16" if precision == "bfloat16" else stack.dtype
-        )
+        dtype = "bfloat16" if precision == "bfloat16" else stack.dtype
+        return (stack.mT if transposes else stack).astype(dtype)
 
     def iterated(x: Array) -> Array:
         unroll = len(coefficients) <= MOST_UNROLLED

@@ -14,8 +14,8 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
-from learnlab.interfaces import Params, Role, Unused
-from learnlab.optimizers.preconditioned.muon import Muon
+from learnlab.interfaces import Params, Role
+from learnlab.optimizers.preconditioned.muon import UNUSED_WITHOUT_MATRICES, Muon
 from learnlab.settings import Fraction
 
 EPSILON = 1e-10
@@ -23,11 +23,7 @@ EPSILON = 1e-10
 
 class Normuon(Muon, inherits=True):
     unused_settings = (
-        Unused(
-            ("optimizer.b2",),
-            "there are no matrices for it",
-            lambda self, problem, budget: not any(self._moves(problem)),
-        ),
+        UNUSED_WITHOUT_MATRICES._replace(keys=("optimizer.b2",), reason="there are no matrices for it"),
     )
 
     b2: Fraction

@@ -24,11 +24,9 @@ class Prodigy(DecayingAdam, inherits=True):
     def transformation(self, lr: Scalar) -> optax.GradientTransformation:
         def rate(count: Any) -> Scalar:
             """Optax always multiplies the learning rate by Adam's bias correction."""
-            return (
-                lr
-                if self.bias_correction
-                else lr * (1 - self.b1 ** (count + 1)) / (1 - self.b2 ** (count + 1)) ** 0.5
-            )
+            if self.bias_correction:
+                return lr
+            return lr * (1 - self.b1 ** (count + 1)) / (1 - self.b2 ** (count + 1)) ** 0.5
 
         return optax.contrib.prodigy(
             rate,

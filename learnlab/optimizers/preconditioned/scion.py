@@ -14,17 +14,16 @@ untied embedding takes the sign, as their tied one does.
 
 import math
 from dataclasses import replace
-from typing import Annotated, Self
+from typing import Self
 
 import jax
 import jax.numpy as jnp
 import optax
-import pydantic
 from jax import Array
 
 from learnlab.interfaces import Budget, Params, Precision, Problem, Role, Scalar, Schedule
 from learnlab.optimizers.adapter import Adapter
-from learnlab.optimizers.preconditioned.newton_schulz import Coefficients, orthogonalized_hidden, table
+from learnlab.optimizers.preconditioned import newton_schulz
 from learnlab.optimizers.unused import unused_without
 from learnlab.settings import Fraction, Positive
 
@@ -44,8 +43,8 @@ class Scion(Adapter):
     sign_radius: Positive
     vector_radius: Positive
     constrained: bool
-    ns_steps: Annotated[int, pydantic.Field(gt=0, le=1000)]
-    coefficients: Coefficients
+    ns_steps: newton_schulz.Iterations
+    coefficients: newton_schulz.Coefficients
     _precision: Precision = "float32"
 
     def prepare(self, problem: Problem, budget: Budget, schedule: Schedule) -> Self:
@@ -53,8 +52,8 @@ class Scion(Adapter):
 
     def transformation(self, lr: Scalar) -> optax.GradientTransformation:
         def oracle(averages: Params, params: Params) -> Params:
-            coefficients = jnp.asarray(table(self.coefficients, self.ns_steps))
-            directions = orthogonalized_hidden(averages, self.roles, coefficients, self._precision)
+            rows = newton_schulz.table(self.coefficients, self.ns_steps)
+            directions = newton_schulz.orthogonalized_hidden(averages, self.roles, rows, self._precision)
             return jax.tree.map(self._on_its_ball, directions, self.roles)
 
         return optax.chain(

@@ -24,15 +24,15 @@ class LazySgdState(NamedTuple):
         return rows[..., :-2] * jnp.exp(since(self.clock, rows))
 
 
-class LazySgd(AutoRate, inherits=True):
+class LazySgd(AutoRate[EmpiricalRisk], inherits=True):
     scheduled = True
     follows_gradient = True
 
-    def init(self, problem: EmpiricalRisk, params: Params, key: Array) -> LazySgdState:  # type: ignore[override]
+    def init(self, problem: EmpiricalRisk, params: Params, key: Array) -> LazySgdState:
         table = table_of(params)
         return LazySgdState(table, jnp.zeros(2, table["kernel"].dtype))
 
-    def step(  # type: ignore[override]
+    def step(
         self, problem: EmpiricalRisk, state: LazySgdState, batch: Batch, tick: Tick
     ) -> tuple[LazySgdState, Info]:
         rows, lr = Rows(problem, batch), tick.step_size(self.lr)
