@@ -17,13 +17,8 @@ from learnlab.optimizers.from_file.arguments import LEARNING_RATES, Signature, a
 from learnlab.optimizers.from_file.optax_function import OptaxFunction
 from learnlab.settings import keys_of
 
-_PARAMETERS = (
-    "params",
-    "parameters",
-    "param_groups",
-    "groups",
-    "model",
-)  # how PyTorch's first argument is named
+# How PyTorch's first argument is named.
+_PARAMETERS = ("params", "parameters", "param_groups", "groups", "model")
 
 
 def module_name(path: Path) -> str:
@@ -66,13 +61,8 @@ def _class_for(source: Callable[..., Any], name: str, module: ModuleType) -> typ
 
         base, defaults = TorchOptimizer, option_defaults(source, signature)
     keys = {key: annotation_of(value) for key, value in defaults.items() if key not in keys_of(base)}
-    namespace = {
-        "source": staticmethod(source),
-        "signature": signature,
-        "defaults": defaults,
-        "extra_keys": keys,
-    }
-    return type(name, (base,), namespace | {"__module__": __name__})
+    namespace = {"source": staticmethod(source), "signature": signature, "defaults": defaults}
+    return type(name, (base,), namespace | {"extra_keys": keys, "__module__": __name__})
 
 
 def _module(path: Path) -> ModuleType:

@@ -56,10 +56,8 @@ class OptaxFunction(Adapter, inherits=True):
     _extras: tuple[str, ...] = ()
 
     def prepare(self, problem: Problem, budget: Budget, schedule: Schedule) -> Self:
-        method, name = (
-            replace(self, _extra=with_run_values(self._extra, problem, budget)),
-            type(self).__name__,
-        )
+        method = replace(self, _extra=with_run_values(self._extra, problem, budget))
+        name = type(self).__name__
         params, roles = problem.parameter_shapes(), problem.roles()
         fixed = {key: value for key, value in method._extra.items() if not isinstance(value, float)}
         if (key := (type(self), repr((fixed, params, roles)))) not in _manners:
@@ -105,11 +103,9 @@ class OptaxFunction(Adapter, inherits=True):
         return reseeded(super().init(problem, params, key), key)
 
     def extras(self, loss: Array, gradient: Params, objective: Callable[[Params], Array]) -> dict[str, Any]:
-        more = {
-            "obj_fn": objective,
-            "grad_fn": lambda params, _: jax.grad(objective)(params),
-        }  # Sophia's, SAM's
-        known = super().extras(loss, gradient, objective) | more
+        known = super().extras(loss, gradient, objective)
+        known["obj_fn"] = objective  # Sophia's
+        known["grad_fn"] = lambda params, _: jax.grad(objective)(params)  # SAM's
         return {name: known[name] for name in self._extras}
 
     def _manner(self, params: Params) -> _Manner:
@@ -145,9 +141,8 @@ class OptaxFunction(Adapter, inherits=True):
 
     def _trace(self, traced: dict[str, Any], params: Params) -> Any:
         def made(traced: dict[str, Any]) -> optax.GradientTransformationExtraArgs:
-            method = replace(
-                self, _extra=self._extra | {name: own for name, own in traced.items() if name != "lr"}
-            )
+            others = {name: own for name, own in traced.items() if name != "lr"}
+            method = replace(self, _extra=self._extra | others)
             return optax.with_extra_args_support(method.transformation(traced.get("lr", self.lr)))
 
         def updates(traced: dict[str, Any], params: Params, state: Any) -> Params:

@@ -38,13 +38,9 @@ def nested(optimizers: Sequence[Optimizer], has: Callable[[Any], bool]) -> list[
             found.append(one)
             continue
         for value in vars(one).values():
-            parts = (
-                value.values()
-                if isinstance(value, dict)
-                else value
-                if isinstance(value, list | tuple)
-                else [value]
-            )
+            if isinstance(value, dict):
+                value = list(value.values())
+            parts = value if isinstance(value, list | tuple) else [value]
             waiting += [part for part in parts if isinstance(part, Optimizer)]
     return found
 
@@ -56,9 +52,8 @@ class Loop:
         """With `two_steps`, `first_step` and `second_step` take the place of `step`, as in SAM's recipe."""
         self.optimizers, self.manner, self._two_steps = optimizers, manner, two_steps
         held = (weight for one in optimizers for group in one.param_groups for weight in group["params"])
-        self.weights = [
-            weight for weight in dict.fromkeys(held) if weight in weights
-        ]  # as the groups have them
+        # In the order in which the groups have them.
+        self.weights = [weight for weight in dict.fromkeys(held) if weight in weights]
         self.with_modes = nested(optimizers, lambda one: hasattr(one, "train") and hasattr(one, "eval"))
         self._with_rates = nested(optimizers, lambda one: any("lr" in group for group in one.param_groups))
         self._arguments = [inspect.signature(one.step).parameters for one in optimizers]

@@ -59,22 +59,13 @@ class TorchOptimizer(Optimizer, inherits=True):
         added = {name: value for name, value in self._extra.items() if name not in own}
         if added.get("matrices", "all") not in ("all", "hidden"):
             raise Refusal(f"optimizer.matrices={added['matrices']} is not allowed: it is all or hidden.")
-        hidden_only = added.get("matrices") == "hidden"
-        return Recipe(
-            type(self).source,
-            self.signature,
-            self.lr,
-            own,
-            self.role_factors,
-            added.get("adam_lr"),
-            hidden_only,
-        )
+        adam_lr, hidden_only = added.get("adam_lr"), added.get("matrices") == "hidden"
+        source = type(self).source
+        return Recipe(source, self.signature, self.lr, own, self.role_factors, adam_lr, hidden_only)
 
     def prepare(self, problem: Problem, budget: Budget, schedule: Schedule) -> Self:
         method = replace(self, _extra=with_run_values(self._extra, problem, budget))
-        pairs = zip(
-            jax.tree.leaves(problem.roles()), jax.tree.leaves(problem.parameter_shapes()), strict=True
-        )
+        pairs = zip(*map(jax.tree.leaves, (problem.roles(), problem.parameter_shapes())), strict=True)
         shapes = [(role.name, Layout.of(role, leaf.shape).shape) for role, leaf in pairs]
         dtype = torch.float64 if problem.precision == "float64" else torch.float32
         # A real number changes no loop, unless it is 0 or 1.
@@ -100,14 +91,11 @@ class TorchOptimizer(Optimizer, inherits=True):
         manner = rehearsal.working_manner(recipe, shapes, dtype, self.parameter_groups == "roles")
         (tried := Rehearsal(recipe, shapes, dtype, manner)).run()
         zero_grad = not tried.keeps_gradients() if self.zero_grad == "auto" else self.zero_grad
-        rehearse = functools.partial(
-            Rehearsal, recipe, shapes, dtype, manner := manner._replace(zero_grad=zero_grad)
-        )
+        manner = manner._replace(zero_grad=zero_grad)
+        rehearse = functools.partial(Rehearsal, recipe, shapes, dtype, manner)
         rehearsal.require_nothing_more(rehearse, recipe, self.unneeded)
-        weights, slower = (
-            rehearsal.require_exact_resume(rehearse, type(self).__name__),
-            rehearse().run(share=0.5),
-        )
+        weights = rehearsal.require_exact_resume(rehearse, type(self).__name__)
+        slower = rehearse().run(share=0.5)
         if not (follows_schedule := not rehearsal.are_equal(weights, slower)) and self.role_factors:
             raise Refusal(
                 f"{type(self).__name__} does not read its groups' lr. Leave optimizer.lr_scale unset."
@@ -116,9 +104,8 @@ class TorchOptimizer(Optimizer, inherits=True):
 
     def init(self, problem: Problem, params: Params, key: Array) -> TorchState:
         wants_more = self._manner.create_graph or self._manner.own_backward
-        return TorchState(
-            params, optax.tree.zeros_like(params), jnp.zeros(()), jnp.int32(0) if wants_more else None
-        )
+        wanted = jnp.int32(0) if wants_more else None
+        return TorchState(params, optax.tree.zeros_like(params), jnp.zeros(()), wanted)
 
     def step(self, problem: Problem, state: TorchState, batch: Any, tick: Tick) -> tuple[TorchState, Info]:
         def gradient() -> tuple[Array, Params]:
@@ -170,9 +157,8 @@ def option_defaults(source: Callable[..., Any], signature: Signature) -> dict[st
     matrix, vector = ("hidden", (4, 4)), ("vector", (4,))
     if not isinstance(source, type) or not settings.keys().isdisjoint(("matrices", "adam_lr")):
         return defaults
-    if not (
-        whole := made(matrix, vector)
-    ):  # one that fails on a vector, as Muon does, gets the hidden matrices
+    # One that fails on a vector, as Muon does, gets the hidden matrices.
+    if not (whole := made(matrix, vector)):
         return defaults | ({"matrices": "hidden", "adam_lr": USUAL_RATE} if made(matrix) else {})
     if signature.rate is None and (groups := whole.loop.groups):  # its learning rates are its groups' own
         return defaults | dict(zip(("lr", "adam_lr"), (float(group["lr"]) for group in groups), strict=False))

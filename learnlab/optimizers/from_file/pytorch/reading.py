@@ -33,20 +33,21 @@ class Code:
 
     def uncalled_methods(self) -> list[str]:
         """The public methods that change something, and that only their author's loop could call."""
+        classes = [one for one in self._reached if isinstance(one, type)]
         methods = [
-            pair
-            for one in self._optimizers
-            for pair in _methods(one)
-            if inspect.isfunction(getattr(one, pair[0])) and inspect.isfunction(pair[1])
+            (name, method)
+            for one in classes
+            if issubclass(one, torch.optim.Optimizer)
+            for name, method in _methods(one)
+            if inspect.isfunction(getattr(one, name)) and inspect.isfunction(method)
         ]
-        return sorted(
-            {
-                name
-                for name, method in methods
-                if name not in self.names and not hasattr(torch.optim.Optimizer, name)
-                if not _HOUSEKEEPING.search(name) and _writes(method, dict(methods))
-            }
-        )
+        uncalled = {
+            name
+            for name, method in methods
+            if name not in self.names and not hasattr(torch.optim.Optimizer, name)
+            if not _HOUSEKEEPING.search(name) and _writes(method, dict(methods))
+        }
+        return sorted(uncalled)
 
     @functools.cached_property
     def definitions(self) -> dict[str, Any]:
@@ -57,19 +58,10 @@ class Code:
         ]
         return {value.__qualname__: value for value in values if hasattr(value, "__qualname__")}
 
-    @property
-    def _optimizers(self) -> list[type]:
-        return [
-            one for one in self._reached if isinstance(one, type) and issubclass(one, torch.optim.Optimizer)
-        ]
-
     def _read(self, value: Any) -> None:
         if isinstance(value, type):
-            found = [
-                getattr(own, "__func__", getattr(own, "fget", own))
-                for n, own in _methods(value)
-                if n in self.names
-            ]
+            used = [own for name, own in _methods(value) if name in self.names]
+            found = [getattr(own, "__func__", getattr(own, "fget", own)) for own in used]
         elif isinstance(value, ModuleType):
             found = [own for name, own in vars(value).items() if name in self.names]
         else:

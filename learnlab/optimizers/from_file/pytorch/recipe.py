@@ -28,9 +28,8 @@ class Recipe(NamedTuple):
     lr: float | None
     settings: dict[str, Any]  # of the source's other arguments
     role_factors: dict[str, Any]  # optimizer.lr_scale
-    adam_lr: float | None = (
-        None  # for the weights that are not hidden matrices, if the source has no key for it
-    )
+    # For the weights that are not hidden matrices, if the source has no key for it.
+    adam_lr: float | None = None
     hidden_only: bool = False  # whether Adam moves those weights
 
     @property
@@ -41,10 +40,8 @@ class Recipe(NamedTuple):
     def own_calls(self) -> list[str]:
         """The methods that nothing in the source calls, and that the loop does."""
         uncalled = set(code_of(self.source).uncalled_methods())
-        return sorted(
-            uncalled & {"init"}
-            | ({"first_step", "second_step"} if {"first_step", "second_step"} <= uncalled else set())
-        )
+        two_steps = {"first_step", "second_step"}
+        return sorted(uncalled & {"init"} | (two_steps if two_steps <= uncalled else set()))
 
     def loop(self, weights: Weights, manner: Manner) -> Loop:
         own = {weight: role for weight, role in weights.items() if role == "hidden" or not self.hidden_only}
@@ -82,9 +79,8 @@ class Recipe(NamedTuple):
         if BASE_OPTIMIZER in settings:
             settings[BASE_OPTIMIZER] = _base_class(settings[BASE_OPTIMIZER])
         if first in ("optimizer", BASE_OPTIMIZER):  # it wraps one that has been made
-            made = self.signature.call(
-                self.source, self.lr, settings, settings.pop(BASE_OPTIMIZER)(given, self.lr)
-            )
+            wrapped = settings.pop(BASE_OPTIMIZER)(given, self.lr)
+            made = self.signature.call(self.source, self.lr, settings, wrapped)
         else:
             made = self.signature.call(self.source, self.lr, settings, *([given] if first else []))
         optimizers = list(made) if isinstance(made, list | tuple) else [made]

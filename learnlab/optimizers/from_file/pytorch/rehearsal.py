@@ -68,9 +68,8 @@ class Rehearsal:
 
 
 def _bowl(weights: list[Tensor], centres: list[Tensor], height: float) -> Tensor:
-    offsets = torch.cat(
-        [(weight - centre).flatten() for weight, centre in zip(weights, centres, strict=True)]
-    )
+    pairs = zip(weights, centres, strict=True)
+    offsets = torch.cat([(weight - centre).flatten() for weight, centre in pairs])
     return height * (offsets**2 + offsets**4).mean()
 
 
@@ -80,11 +79,8 @@ class _LastUses(TorchDispatchMode):
         self.is_shrunk: dict[int, bool] = {}  # for each tensor's memory: whether that was its last use
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        shrinks = (
-            func.__name__.startswith(("mul_.", "_foreach_mul_."))
-            and isinstance(args[1], float)
-            and 0 < args[1] < 1
-        )
+        multiplies = func.__name__.startswith(("mul_.", "_foreach_mul_."))
+        shrinks = multiplies and isinstance(args[1], float) and 0 < args[1] < 1
         for value in () if func.is_view else tree_leaves((args, kwargs)):
             if isinstance(value, Tensor) and not value.is_sparse:
                 self.is_shrunk[value.untyped_storage().data_ptr()] = shrinks

@@ -28,6 +28,7 @@ _CONTAINERS = {
     own.__name__: own for own in (dict, defaultdict, OrderedDict, list, deque, set, tuple, int, float)
 }
 _OPTIMIZERS = {name: own for name, own in vars(torch.optim).items() if isinstance(own, type)}
+_OTHER_CLASSES = {"SimpleNamespace": SimpleNamespace, "Size": torch.Size}
 _HOLDERS = (torch.optim.Optimizer, torch.optim.lr_scheduler.LRScheduler, torch.nn.Module, SimpleNamespace)
 _ABSENT = object()
 
@@ -98,9 +99,8 @@ class _Writer:
             return self._dict if isinstance(value, dict) else self._items
         if isinstance(value, torch.Generator | random.Random | np.random.RandomState | np.random.Generator):
             return self._generator
-        is_known = isinstance(value, _HOLDERS) or self._definitions.get(type(value).__qualname__) is type(
-            value
-        )
+        cls = type(value)
+        is_known = isinstance(value, _HOLDERS) or self._definitions.get(cls.__qualname__) is cls
         return self._object if is_known and hasattr(value, "__dict__") else None
 
     def _tensor(self, value: Tensor) -> list[Any]:
@@ -137,9 +137,8 @@ class _Writer:
 
     def _stored(self, content: np.ndarray) -> str:
         name = str(len(self.arrays))
-        self.arrays[name] = np.append(
-            content, np.uint8(0)
-        )  # a copy, and never empty, which Orbax cannot store
+        # A copy, and never empty, which Orbax cannot store.
+        self.arrays[name] = np.append(content, np.uint8(0))
         return name
 
 
@@ -148,12 +147,7 @@ class _Reader:
 
     def __init__(self, loop: Loop, arrays: Mapping[str, np.ndarray], definitions: Definitions) -> None:
         self.weights, self._arrays = loop.weights, arrays
-        self._known = (
-            _CONTAINERS
-            | _OPTIMIZERS
-            | {"SimpleNamespace": SimpleNamespace, "Size": torch.Size}
-            | {**definitions}
-        )
+        self._known = _CONTAINERS | _OPTIMIZERS | _OTHER_CLASSES | {**definitions}
         self._made: dict[int, Any] = {}
         self._filled: set[int] = set()
         self._storages: dict[str, torch.UntypedStorage] = {}
@@ -175,9 +169,8 @@ class _Reader:
         return getattr(cls, "_make", cls)(self._beside(parts, like))
 
     def _dtype(self, like: Any, name: str) -> torch.dtype:
-        return {str(own): own for own in vars(torch).values() if isinstance(own, torch.dtype)}[
-            f"torch.{name}"
-        ]
+        dtypes = {str(own): own for own in vars(torch).values() if isinstance(own, torch.dtype)}
+        return dtypes[f"torch.{name}"]
 
     def _device(self, like: Any, name: str) -> torch.device:
         return torch.device("cpu") if name == "cpu" else self.weights[0].device
@@ -200,15 +193,10 @@ class _Reader:
         device = "cpu" if is_on_cpu else self.weights[0].device
         if name not in self._storages:
             self._storages[name] = torch.tensor(self._arrays[name][:-1], device=device).untyped_storage()
-        tensor = torch.empty(0, dtype=self.value(dtype, None), device=device).set_(
-            self._storages[name], *view
-        )
-        made = (
-            torch.nn.Parameter(tensor, requires_grad)
-            if is_parameter
-            else tensor.requires_grad_(requires_grad)
-        )
-        return self._made.setdefault(number, made)
+        tensor = torch.empty(0, dtype=self.value(dtype, None), device=device)
+        tensor.set_(self._storages[name], *view)
+        made = torch.nn.Parameter(tensor, requires_grad=False) if is_parameter else tensor
+        return self._made.setdefault(number, made.requires_grad_(requires_grad))
 
     def _array(self, like: Any, number: int, name: str, dtype: str, shape: Any, is_scalar: bool) -> Any:
         array = np.frombuffer(self._arrays[name][:-1].tobytes(), dtype).reshape(shape).copy()
