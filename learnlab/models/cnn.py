@@ -53,18 +53,14 @@ class _Module(nnx.Module):
             convolution(fan_in, fan_out, size, kernel_init=normal(model.init_scale), rngs=rngs)
             for (fan_in, fan_out), size in zip(itertools.pairwise(channels), sizes, strict=False)
         )
-        self.head = MlpModule(
-            model, (height >> depth) * (width >> depth) * channels[-1], schema.outputs, rngs
-        )
+        features = (height >> depth) * (width >> depth) * channels[-1]
+        self.head = MlpModule(model, features, schema.outputs, rngs)
 
     def __call__(self, x: Array, hidden: Hidden) -> Array:
         if (side := self.shrink) > 1:
             rows, columns = x.shape[1] // side, x.shape[2] // side
-            x = (
-                x[:, : rows * side, : columns * side]
-                .reshape(len(x), rows, side, columns, side, -1)
-                .mean(axis=(2, 4))
-            )
+            x = x[:, : rows * side, : columns * side]
+            x = x.reshape(len(x), rows, side, columns, side, -1).mean(axis=(2, 4))
         for layer in self.convolutions:
             x = ACTIVATIONS[self.activation](layer(x))
             # As a reshape: on the CPU, the gradient of a pooling window is much slower.

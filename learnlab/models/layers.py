@@ -32,6 +32,10 @@ def unrounded(x: Array, kernel: Array, axes: Any, precision: Any = None, **_: An
     return jax.lax.dot_general(x, kernel, axes, precision, preferred_element_type=dtype)
 
 
+def output_layer(inputs: int, outputs: int, init: Any, rngs: nnx.Rngs, bias: bool = True) -> nnx.Linear:
+    return nnx.Linear(inputs, outputs, use_bias=bias, kernel_init=init, dot_general=unrounded, rngs=rngs)
+
+
 def first_layer(layer: nnx.Linear, x: Any) -> Array:
     """Of flattened inputs, or of sparse ones."""
     if not getattr(x, "is_sparse", False):

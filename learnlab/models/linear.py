@@ -7,7 +7,7 @@ from jax import Array
 
 from learnlab.interfaces import Model, Schema
 from learnlab.interfaces.needs import ONE_TARGET, REAL_INPUTS
-from learnlab.models.layers import Hidden, first_layer, unrounded
+from learnlab.models.layers import Hidden, first_layer, output_layer
 
 
 class Linear(Model):
@@ -22,14 +22,8 @@ class Linear(Model):
 
 class _Module(nnx.Module):
     def __init__(self, model: Linear, schema: Schema, rngs: nnx.Rngs) -> None:
-        self.output = nnx.Linear(
-            math.prod(schema.shape),
-            schema.outputs,
-            use_bias=model.bias,
-            kernel_init=nnx.initializers.zeros,
-            dot_general=unrounded,
-            rngs=rngs,
-        )
+        inputs = math.prod(schema.shape)
+        self.output = output_layer(inputs, schema.outputs, nnx.initializers.zeros, rngs, model.bias)
 
     def __call__(self, x: Array, hidden: Hidden) -> Array:
         return first_layer(self.output, x)

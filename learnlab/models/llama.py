@@ -18,22 +18,23 @@ from jax import Array
 
 from learnlab._system import hardware
 from learnlab.errors import Refusal
-from learnlab.interfaces import Model, Params, Schema
-from learnlab.interfaces.model import Size
+from learnlab.interfaces import Params, Schema
 from learnlab.interfaces.needs import TEXT
 from learnlab.models import pretrained
 from learnlab.models.attention import attention
 from learnlab.models.layers import Hidden, unchanged
 from learnlab.models.transformer_layers import (
-    MAX_LAYERS,
+    DEVIATION,
+    TransformerBase,
     attention_scale,
     branch,
     gelu,
     in_parallel,
+    linear,
     rms_normalized,
     token_logits,
 )
-from learnlab.settings import Auto, Count, Fraction, Positive, PositiveOrAuto
+from learnlab.settings import Auto, Count, Positive, PositiveOrAuto
 
 # With scan=auto, the most layers that are unrolled. That runs faster, and takes longer to compile.
 MOST_UNROLLED_ON_CPU, MOST_UNROLLED = 8, 24
@@ -41,13 +42,9 @@ MOST_UNROLLED_ON_CPU, MOST_UNROLLED = 8, 24
 Drop = Callable[[Array], Array]
 
 
-class Llama(Model):
+class Llama(TransformerBase):
     requires = (TEXT,)
-    mup_blocks = "blocks"
 
-    layers: Count
-    heads: Count
-    width: Count
     kv_heads: Count | Auto
     mlp_width: Count | Auto
     activation: Literal["swiglu", "relu2", "gelu"]
@@ -62,15 +59,8 @@ class Llama(Model):
     attention_scale: PositiveOrAuto
     logit_cap: Positive | None
     init: Literal["normal", "zero_outputs"]
-    dropout: Fraction
     remat: bool
     scan: bool | Auto
-    pretrained: str | None
-    check_pretrained: bool = True  # whether weights that the model would misread are refused
-
-    @property
-    def head_width(self) -> int:
-        return self.width // self.heads
 
     @property
     def key_heads(self) -> int:
@@ -94,14 +84,10 @@ class Llama(Model):
             )
         if self.heads % self.key_heads:
             raise Refusal(f"model.heads={self.heads} must be a multiple of model.kv_heads={self.kv_heads}.")
-        if self.layers > MAX_LAYERS:
-            raise Refusal(f"model.layers={self.layers} is above the limit of {MAX_LAYERS}.")
+        self.check_depth()
         if self.tied_head and self.logit_cap and self.mup_growth.width != 1:
             raise Refusal("Under muP, model.tied_head does not go with model.logit_cap. Leave one unset.")
         return _Decoder(self, schema, rngs)
-
-    def mup_size(self) -> Size:
-        return Size(self.width, self.layers, self.heads)
 
     def at_width(self, width: int) -> Self:
         inner: Any = "auto" if self.mlp_width == "auto" else max(1, self.mlp_width * width // self.width)
@@ -109,9 +95,6 @@ class Llama(Model):
 
     def start(self, schema: Schema, examples: Callable[[], tuple[np.ndarray, np.ndarray]]) -> Params:
         return pretrained.llama_weights(self.pretrained, self, schema) if self.pretrained else {}
-
-    def own_tokenizer(self) -> str | None:
-        return self.pretrained
 
     def rope_frequencies(self) -> np.ndarray:
         """Radians a position, for each pair of a head's features. Those beyond `rope_fraction` have 0."""
@@ -136,11 +119,10 @@ class _Norm(nnx.Module):
 def _linear(model: Llama, inputs: int, outputs: int, rngs: nnx.Rngs, is_output: bool = False) -> nnx.Linear:
     """An output matrix is one that adds to the residual stream."""
     if model.init == "normal":
-        deviation = 0.02 / math.sqrt(2 * model.layers / model.mup_growth.depth) if is_output else 0.02
+        deviation = model.residual_deviation if is_output else DEVIATION
     else:
         deviation = 0.0 if is_output else math.sqrt(1 / (3 * inputs))
-    initializer = nnx.initializers.normal(deviation)
-    return nnx.Linear(inputs, outputs, use_bias=model.bias, kernel_init=initializer, rngs=rngs)
+    return linear(inputs, outputs, deviation, rngs, model.bias)
 
 
 class _Block(nnx.Module):
@@ -192,17 +174,14 @@ class _Decoder(nnx.Module):
         self.scan = model.scan
         # With a tied head, larger embeddings would make each token predict itself at the start.
         is_small = model.init == "normal" or model.tied_head
-        initializer = nnx.initializers.normal(0.02 if is_small else 1.0)
+        initializer = nnx.initializers.normal(DEVIATION if is_small else 1.0)
         self.inputs = nnx.Embed(schema.outputs, model.width, embedding_init=initializer, rngs=rngs)
         self.embedding_norm = _Norm(model) if model.embedding_norm else None
         self.dropout = nnx.Dropout(float(model.dropout))
         self.blocks = nnx.List(_Block(model, rngs) for _ in range(model.layers))
         self.norm = _Norm(model)
-        self.output = (
-            None
-            if model.tied_head
-            else _linear(model, model.width, schema.outputs, rngs, is_output=model.init == "zero_outputs")
-        )
+        is_zero = model.init == "zero_outputs"
+        self.output = None if model.tied_head else _linear(model, model.width, schema.outputs, rngs, is_zero)
 
     def __call__(self, x: Array, hidden: Hidden, rngs: nnx.Rngs) -> Array:
         # A regularizer gives each layer a key of its own, so under one the layers cannot share a trace.
@@ -214,9 +193,8 @@ class _Decoder(nnx.Module):
         keys = jax.random.split(key, (1 + len(self.blocks), 2))
         h = self.inputs(x.reshape(-1))
         h = self._drop(keys[0, 0])(h if self.embedding_norm is None else self.embedding_norm(h))
-        h = self.norm(
-            self._through_blocks(h, np.outer(np.arange(x.shape[1]), self.frequencies), hidden, keys[1:])
-        )
+        angles = np.outer(np.arange(x.shape[1]), self.frequencies)
+        h = self.norm(self._through_blocks(h, angles, hidden, keys[1:]))
         if self.output is None:
             logits = token_logits(h, self.inputs.embedding[...].T)
         else:

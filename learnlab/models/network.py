@@ -33,13 +33,8 @@ class PureNetwork(Component):
     graph: Structure
 
     @property
-    def shapes(self) -> list[tuple[int, ...]]:
-        """Those of the parameters' arrays."""
-        return [leaf.shape for leaf in jax.tree.leaves(self.graph.params)]
-
-    @property
     def parameters(self) -> int:
-        return sum(map(math.prod, self.shapes))
+        return sum(math.prod(leaf.shape) for leaf in jax.tree.leaves(self.graph.params))
 
     @property
     def has_hidden_layer(self) -> bool:

@@ -12,7 +12,7 @@ from learnlab.errors import Refusal
 from learnlab.interfaces import Model, Schema
 from learnlab.interfaces.needs import IMAGES, ONE_TARGET, REAL_INPUTS
 from learnlab.models.convolution import convolution
-from learnlab.models.layers import Hidden, normal, unrounded
+from learnlab.models.layers import Hidden, normal, output_layer
 from learnlab.settings import Count
 
 MAX_BLOCKS = 1000
@@ -73,13 +73,10 @@ class _Module(nnx.Module):
         self.blocks = nnx.List[_Block]()
         for stage, (channels, depth) in enumerate(zip(model.channels, depths, strict=True)):
             for block in range(depth):
-                self.blocks.append(
-                    _Block(width, channels, 2 if stage and not block else 1, model.bottleneck, rngs)
-                )
+                stride = 2 if stage and not block else 1
+                self.blocks.append(_Block(width, channels, stride, model.bottleneck, rngs))
                 width = self.blocks[-1].fan_out
-        self.output = nnx.Linear(
-            width, schema.outputs, kernel_init=normal(1.0), dot_general=unrounded, rngs=rngs
-        )
+        self.output = output_layer(width, schema.outputs, normal(1.0), rngs)
 
     def __call__(self, x: Array, hidden: Hidden) -> Array:
         x = jax.nn.relu(self.stem(x))

@@ -8,7 +8,8 @@ from typing import Any, Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from flax import nnx, traverse_util
+from flax import nnx
+from flax.traverse_util import flatten_dict, unflatten_dict
 from jax import Array
 from jax.interpreters.partial_eval import dce_jaxpr
 
@@ -59,10 +60,8 @@ class Structure:
 
         def take_apart() -> list[Any]:
             module = _built(model, schema, _first_key())
-            self.definition, self._arguments = (
-                nnx.graphdef(module),
-                inspect.signature(module.__call__).parameters,
-            )
+            self.definition = nnx.graphdef(module)
+            self._arguments = inspect.signature(module.__call__).parameters
             norms.update(path for path, part in nnx.iter_modules(module) if isinstance(part, nnx.BatchNorm))
             self._layer_roles = layer_roles(module)
             return [nnx.to_pure_dict(part) for part in nnx.state(module, nnx.Param, nnx.RngState, ...)]
@@ -70,7 +69,7 @@ class Structure:
         self.params, self._streams, self._variables = jax.eval_shape(take_apart)
         self.has_batch_norm = bool(norms)
         self._measured = frozenset(
-            path for path in _flat(self._variables) if path[:-1] in norms and not running_statistics
+            path for path in flatten_dict(self._variables) if path[:-1] in norms and not running_statistics
         )
         self.state = self._carried(self._variables)
         self._fixed_model = None if self._takes_traced_settings(model) else model
@@ -138,9 +137,8 @@ class Structure:
 
     @property
     def _two_inputs(self) -> jax.ShapeDtypeStruct:
-        return jax.ShapeDtypeStruct(
-            (2, *self._schema.shape), "int32" if self._schema.vocabulary else "float32"
-        )
+        dtype = "int32" if self._schema.vocabulary else "float32"
+        return jax.ShapeDtypeStruct((2, *self._schema.shape), dtype)
 
     @property
     def _identity(self) -> Hashable:
@@ -156,13 +154,12 @@ class Structure:
         mode: Mode,
     ) -> tuple[Array, ModelState]:
         dtype = jnp.result_type(*jax.tree.leaves(params) or [jnp.float32])
-        blank = {path: leaf for path, leaf in _flat(self._variables).items() if path in self._measured}
-        zeros = {
-            path: jnp.zeros(leaf.shape, jnp.promote_types(dtype, "float32")) for path, leaf in blank.items()
-        }
+        blank, wide = flatten_dict(self._variables), jnp.promote_types(dtype, "float32")
+        zeros = {path: jnp.zeros(leaf.shape, wide) for path, leaf in blank.items() if path in self._measured}
         keys = _keys(key)
         streams = jax.tree.map(lambda leaf: _restarted(leaf, keys), self._streams)
-        module = nnx.merge(self.definition, params, streams, _nested(zeros | _flat(state)), copy=True)
+        variables = unflatten_dict(zeros | flatten_dict(state))
+        module = nnx.merge(self.definition, params, streams, variables, copy=True)
         (module.train if mode == "train" else module.eval)()
         module.set_attributes(param_dtype=dtype, raise_if_not_found=False)  # a recurrent cell's first carry
         _compute_in(module, dtype)
@@ -212,8 +209,8 @@ class Structure:
 
         def forward(key: Array, params: Params, state: ModelState, x: Array) -> Array:
             scores, after = self._apply(params, state, x, hidden if with_hidden else None, key, "train")
-            before = _flat(state)
-            for path, new in _flat(after).items():
+            before = flatten_dict(state)
+            for path, new in flatten_dict(after).items():
                 old = before[path]
                 if jnp.shape(new) != old.shape:
                     raise Refusal(
@@ -252,11 +249,12 @@ class Structure:
         """The variables that it began with. One that a call adds, as `sow` does, is left out."""
         if not self._variables:
             return {}
-        held = _flat(nnx.to_pure_dict(nnx.state(module)))
-        return _nested({path: held[path] for path in _flat(self._variables)})
+        held = flatten_dict(nnx.to_pure_dict(nnx.state(module)))
+        return unflatten_dict({path: held[path] for path in flatten_dict(self._variables)})
 
     def _carried(self, variables: ModelState) -> ModelState:
-        return _nested({path: leaf for path, leaf in _flat(variables).items() if path not in self._measured})
+        flat = flatten_dict(variables)
+        return unflatten_dict({path: leaf for path, leaf in flat.items() if path not in self._measured})
 
 
 def _built(model: Model, schema: Schema, key: Array) -> Any:
@@ -297,11 +295,3 @@ def _restarted(leaf: jax.ShapeDtypeStruct, keys: Iterator[Array]) -> Array:
     if not jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key):
         return jnp.zeros(leaf.shape, leaf.dtype)
     return jax.random.split(next(keys), leaf.shape) if leaf.shape else next(keys)
-
-
-def _flat(tree: ModelState) -> dict[tuple[Any, ...], Any]:
-    return traverse_util.flatten_dict(tree)
-
-
-def _nested(flat: dict[tuple[Any, ...], Any]) -> ModelState:
-    return traverse_util.unflatten_dict(flat)

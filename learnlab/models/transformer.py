@@ -15,38 +15,31 @@ from flax import nnx
 from jax import Array
 
 from learnlab.errors import Refusal
-from learnlab.interfaces import Model, Params, Schema, Unused
-from learnlab.interfaces.model import Size
+from learnlab.interfaces import Params, Schema, Unused
 from learnlab.models import pretrained
-from learnlab.models.layers import Hidden, unrounded
+from learnlab.models.layers import Hidden, output_layer
 from learnlab.models.transformer_layers import (
-    MAX_LAYERS,
+    DEVIATION,
     Block,
     LayerNorm,
     PatchEmbedding,
+    TransformerBase,
     in_parallel,
     linear,
     token_logits,
 )
-from learnlab.settings import Auto, Count, Fraction
+from learnlab.settings import Auto, Count
 
 PATCHES_A_SIDE = 4  # with patch=auto
 
 
-class Transformer(Model):
-    mup_blocks = "blocks"
+class Transformer(TransformerBase):
     unused_settings = (
         Unused(("model.patch",), "the inputs are tokens", lambda self, problem, _: problem.schema.vocabulary),
     )
 
-    layers: Count
-    heads: Count
-    width: Count
-    dropout: Fraction
     patch: Count | Auto
-    pretrained: str | None
     tied_head: bool = True  # of a language model. Pretrained weights may bring a head of their own.
-    check_pretrained: bool = True  # whether weights that the model would misread are refused
 
     def module(self, schema: Schema, rngs: nnx.Rngs) -> nnx.Module:
         is_sequence = schema.vocabulary and len(schema.shape) == 1
@@ -61,12 +54,8 @@ class Transformer(Model):
             )
         if self.width % self.heads:
             raise Refusal(f"model.width={self.width} must be a multiple of model.heads={self.heads}.")
-        if self.layers > MAX_LAYERS:
-            raise Refusal(f"model.layers={self.layers} is above the limit of {MAX_LAYERS}.")
+        self.check_depth()
         return _Module(self, schema, rngs)
-
-    def mup_size(self) -> Size:
-        return Size(self.width, self.layers, self.heads)
 
     def at_width(self, width: int) -> Self:
         return replace(self, width=width, heads=1)
@@ -74,47 +63,30 @@ class Transformer(Model):
     def start(self, schema: Schema, examples: Callable[[], tuple[np.ndarray, np.ndarray]]) -> Params:
         return pretrained.gpt2_weights(self.pretrained, self, schema) if self.pretrained else {}
 
-    def own_tokenizer(self) -> str | None:
-        return self.pretrained
-
 
 class _Module(nnx.Module):
     def __init__(self, model: Transformer, schema: Schema, rngs: nnx.Rngs) -> None:
         width, self.is_pooled = model.width, not schema.positions
         # With a tied output layer, larger embeddings would make each token predict itself at the start.
-        small = nnx.initializers.normal(0.02)
+        small = nnx.initializers.normal(DEVIATION)
         if schema.vocabulary:
-            self.inputs, length = (
-                nnx.Embed(schema.vocabulary, width, embedding_init=small, rngs=rngs),
-                schema.shape[0],
-            )
+            self.inputs = nnx.Embed(schema.vocabulary, width, embedding_init=small, rngs=rngs)
+            length = schema.shape[0]
         else:
             patch = _patch(model, schema)
             self.inputs = PatchEmbedding(patch, schema.shape[2], width, rngs)
             length = math.prod(-(-side // patch) for side in schema.shape[:2])
         self.positions = nnx.Embed(length, width, embedding_init=small, rngs=rngs)
         self.dropout = nnx.Dropout(model.dropout, rngs=rngs)
-        self.blocks = nnx.List(
-            Block(
-                width,
-                model.heads,
-                bool(schema.vocabulary),
-                model.dropout,
-                model.layers,
-                model.mup_growth,
-                rngs,
-            )
-            for _ in range(model.layers)
-        )
+        self.blocks = nnx.List(Block(model, bool(schema.vocabulary), rngs) for _ in range(model.layers))
         self.norm = LayerNorm(width)
         self.output: nnx.Linear | None
         if not schema.next_token:
-            self.output = linear(width, schema.outputs, 0.02, rngs)
-            self.output.dot_general = unrounded
+            self.output = output_layer(width, schema.outputs, small, rngs)
         elif model.tied_head:
             self.output = None
         else:
-            self.output = nnx.Linear(width, schema.outputs, use_bias=False, kernel_init=small, rngs=rngs)
+            self.output = linear(width, schema.outputs, DEVIATION, rngs, bias=False)
 
     def __call__(self, x: Array, hidden: Hidden) -> Array:
         return in_parallel(lambda part: self._scores(part, hidden), x)

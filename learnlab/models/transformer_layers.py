@@ -1,4 +1,4 @@
-"""A transformer's layers. GELU and the norms have derivatives of their own, which store and read less."""
+"""What transformers share. GELU and the norms have derivatives of their own, which store and read less."""
 
 import functools
 import math
@@ -11,36 +11,66 @@ from flax import nnx
 from jax import Array
 
 from learnlab._system import hardware
+from learnlab.errors import Refusal
+from learnlab.interfaces import Model
 from learnlab.interfaces.mesh import batch_devices
-from learnlab.interfaces.model import Growth
+from learnlab.interfaces.model import Size
 from learnlab.models.attention import attention
 from learnlab.models.layers import Hidden
+from learnlab.settings import Count, Fraction
 
 MAX_LAYERS = 200
+DEVIATION = 0.02  # of the first weights, as in GPT-2
 EPSILON = 1e-5  # of the norm, as in GPT-2
 PARALLEL_VALUES = 512  # the fewest inputs in a batch that a CPU takes as two halves
 _SLOPE, _CUBIC = math.sqrt(2 / math.pi), 0.044715  # of GELU's approximation by tanh
 
 
+class TransformerBase(Model):
+    """The keys of every transformer."""
+
+    mup_blocks = "blocks"
+
+    layers: Count
+    heads: Count
+    width: Count
+    dropout: Fraction
+    pretrained: str | None
+    check_pretrained: bool = True  # whether weights that the model would misread are refused
+
+    @property
+    def head_width(self) -> int:
+        return self.width // self.heads
+
+    @property
+    def residual_deviation(self) -> float:
+        """GPT-2's, of the first weights of a matrix that adds to the residual stream."""
+        return DEVIATION / math.sqrt(2 * self.layers / self.mup_growth.depth)
+
+    def check_depth(self) -> None:
+        if self.layers > MAX_LAYERS:
+            raise Refusal(f"model.layers={self.layers} is above the limit of {MAX_LAYERS}.")
+
+    def mup_size(self) -> Size:
+        return Size(self.width, self.layers, self.heads)
+
+    def own_tokenizer(self) -> str | None:
+        return self.pretrained
+
+
 class Block(nnx.Module):
     """Dropout acts on what each half adds to the stream. Fused attention has none on its weights."""
 
-    def __init__(
-        self, width: int, heads: int, causal: bool, dropout: float, depth: int, growth: Growth, rngs: nnx.Rngs
-    ) -> None:
-        self.heads, self.causal = heads, causal
-        self.scale, self.depth = attention_scale("auto", width // heads, growth.head_width), growth.depth
-        deviation, residual = 0.02, 0.02 / math.sqrt(2 * depth / growth.depth)
+    def __init__(self, model: TransformerBase, causal: bool, rngs: nnx.Rngs) -> None:
+        width, growth = model.width, model.mup_growth
+        self.heads, self.causal = model.heads, causal
+        self.scale, self.depth = attention_scale("auto", model.head_width, growth.head_width), growth.depth
         self.attention_norm, self.mlp_norm = LayerNorm(width), LayerNorm(width)
-        self.qkv, self.projection = (
-            linear(width, 3 * width, deviation, rngs),
-            linear(width, width, residual, rngs),
-        )
-        self.up, self.down = (
-            linear(width, 4 * width, deviation, rngs),
-            linear(4 * width, width, residual, rngs),
-        )
-        self.dropout = nnx.Dropout(dropout, rngs=rngs)
+        self.qkv = linear(width, 3 * width, DEVIATION, rngs)
+        self.projection = linear(width, width, model.residual_deviation, rngs)
+        self.up = linear(width, 4 * width, DEVIATION, rngs)
+        self.down = linear(4 * width, width, model.residual_deviation, rngs)
+        self.dropout = nnx.Dropout(model.dropout, rngs=rngs)
 
     def __call__(self, h: Array, length: int, hidden: Hidden) -> Array:
         """`h` has a row for each token of each example."""
@@ -77,8 +107,9 @@ class PatchEmbedding(nnx.Embed):
         return patches.reshape(count, -1, patch * patch * channels) @ self.embedding[...]
 
 
-def linear(inputs: int, outputs: int, deviation: float, rngs: nnx.Rngs) -> nnx.Linear:
-    return nnx.Linear(inputs, outputs, kernel_init=nnx.initializers.normal(deviation), rngs=rngs)
+def linear(inputs: int, outputs: int, deviation: float, rngs: nnx.Rngs, bias: bool = True) -> nnx.Linear:
+    initializer = nnx.initializers.normal(deviation)
+    return nnx.Linear(inputs, outputs, use_bias=bias, kernel_init=initializer, rngs=rngs)
 
 
 def attention_scale(given: Any, head_width: int, growth: float) -> float | None:

@@ -12,19 +12,15 @@ import jax.numpy as jnp
 from jax import Array
 
 from learnlab.errors import Refusal
-from learnlab.interfaces import Budget, Metrics, Monitor, Params, Problem, View
-from learnlab.settings import Count
+from learnlab.interfaces import Budget, Metrics, Params, Problem, View
+from learnlab.monitors.base import OnSample
 from learnlab.workloads.risk import EmpiricalRisk, risk_of
 
 COLUMNS = ("first_layer_change", "last_layer_change", "logit_change")
 
 
-class Coordinates(Monitor):
-    examples: Count | None
+class Coordinates(OnSample):
     _reads_layers: bool = True
-
-    def sample_size(self) -> int | None:
-        return self.examples
 
     def prepare(self, problem: Problem, budget: Budget) -> Self:
         if not (risk := risk_of(problem)) or risk.sparse_batches:

@@ -15,17 +15,13 @@ import pydantic
 from jax import Array
 
 from learnlab.errors import Refusal
-from learnlab.interfaces import Metric, Metrics, Monitor, Params, View
-from learnlab.settings import Count
+from learnlab.interfaces import Metric, Metrics, Params, View
+from learnlab.monitors.base import OnSample
 
 
-class GradientNoise(Monitor):
+class GradientNoise(OnSample):
     metrics = (Metric("gradient_noise", per_split=False),)
     pieces: Annotated[int, pydantic.Field(ge=2, lt=2**31)]
-    examples: Count | None
-
-    def sample_size(self) -> int | None:
-        return self.examples
 
     def measure(self, view: View) -> Metrics:
         problem, arrays = view.problem, jax.tree.leaves(view.sample)

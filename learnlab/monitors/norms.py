@@ -9,16 +9,11 @@ from collections import defaultdict
 import jax
 import optax
 
-from learnlab.interfaces import Metrics, Monitor, Params, View
-from learnlab.settings import Count
+from learnlab.interfaces import Metrics, Params, View
+from learnlab.monitors.base import OnSample
 
 
-class Norms(Monitor):
-    examples: Count | None
-
-    def sample_size(self) -> int | None:
-        return self.examples
-
+class Norms(OnSample):
     def measure(self, view: View) -> Metrics:
         update = optax.tree.sub(view.stepped(), view.params)
         trees = {

@@ -12,22 +12,18 @@ import optax
 import pydantic
 from jax import Array
 
-from learnlab.interfaces import Metric, Metrics, Monitor, Params, View
-from learnlab.settings import Count
+from learnlab.interfaces import Metric, Metrics, Params, View
+from learnlab.monitors.base import OnSample
+
+_Carry = tuple[Params, Params, Array]  # the last two Lanczos vectors, and the entry that joins them
 
 
-class Sharpness(Monitor):
+class Sharpness(OnSample):
     metrics = (Metric("sharpness", per_split=False),)
     iterations: Annotated[int, pydantic.Field(gt=0, le=1000)]
-    examples: Count | None
-
-    def sample_size(self) -> int | None:
-        return self.examples
 
     def measure(self, view: View) -> Metrics:
-        def iterate(
-            carry: tuple[Params, Params, Array], _: None
-        ) -> tuple[tuple[Params, Params, Array], Array]:
+        def iterate(carry: _Carry, _: None) -> tuple[_Carry, Array]:
             before, q, beta = carry
             bent = jax.jvp(view.gradient, (view.params,), (q,))[1]
             alpha = optax.tree.vdot(q, bent)

@@ -16,7 +16,7 @@ from jax import Array
 
 from learnlab.interfaces import Model, Schema
 from learnlab.interfaces.needs import ONE_TARGET, REAL_INPUTS
-from learnlab.models.layers import Hidden, normal, unrounded
+from learnlab.models.layers import Hidden, normal, output_layer
 from learnlab.settings import Count, PositiveOrAuto
 
 # Larger directions make the default learning rate diverge on images; smaller ones leave the units unused.
@@ -38,14 +38,12 @@ class _Module(nnx.Module):
     def __init__(self, model: Polynomial, inputs: int, outputs: int, rngs: nnx.Rngs) -> None:
         zeros = nnx.initializers.zeros
         scale = AUTO_SCALE[model.depth] if isinstance(model.init_scale, str) else model.init_scale
-        self.affine = nnx.Linear(inputs, outputs, kernel_init=zeros, dot_general=unrounded, rngs=rngs)
+        self.affine = output_layer(inputs, outputs, zeros, rngs)
         self.factors = nnx.List(
             nnx.Linear(inputs, model.width, use_bias=bias, kernel_init=normal(scale), rngs=rngs)
             for bias in ([False] if model.depth == 2 else [False, False, True])
         )
-        self.output = nnx.Linear(
-            model.width, outputs, use_bias=False, kernel_init=zeros, dot_general=unrounded, rngs=rngs
-        )
+        self.output = output_layer(model.width, outputs, zeros, rngs, bias=False)
 
     def __call__(self, x: Array, hidden: Hidden) -> Array:
         x = x.reshape(len(x), -1)
