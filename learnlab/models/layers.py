@@ -32,7 +32,9 @@ def unrounded(x: Array, kernel: Array, axes: Any, precision: Any = None, **_: An
     return jax.lax.dot_general(x, kernel, axes, precision, preferred_element_type=dtype)
 
 
-def output_layer(inputs: int, outputs: int, init: Any, rngs: nnx.Rngs, bias: bool = True) -> nnx.Linear:
+def output_layer(
+    inputs: int, outputs: int, init: nnx.Initializer, rngs: nnx.Rngs, bias: bool = True
+) -> nnx.Linear:
     return nnx.Linear(inputs, outputs, use_bias=bias, kernel_init=init, dot_general=unrounded, rngs=rngs)
 
 

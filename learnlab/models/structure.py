@@ -154,7 +154,8 @@ class Structure:
         mode: Mode,
     ) -> tuple[Array, ModelState]:
         dtype = jnp.result_type(*jax.tree.leaves(params) or [jnp.float32])
-        blank, wide = flatten_dict(self._variables), jnp.promote_types(dtype, "float32")
+        blank = flatten_dict(self._variables)
+        wide = jnp.promote_types(dtype, "float32")
         zeros = {path: jnp.zeros(leaf.shape, wide) for path, leaf in blank.items() if path in self._measured}
         keys = _keys(key)
         streams = jax.tree.map(lambda leaf: _restarted(leaf, keys), self._streams)

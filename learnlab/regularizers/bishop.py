@@ -44,10 +44,8 @@ class Bishop(Regularizer):
 
             if self.terms == "full":
                 return jax.jvp(slope, (x,), (direction,))[1]
-            return jnp.sum(
-                jax.jvp(model.scores, (x,), (direction,))[1] ** 2,
-                axis=(1, 2) if model.schema.positions else 1,
-            )
+            change = jax.jvp(model.scores, (x,), (direction,))[1]
+            return jnp.sum(change**2, axis=(1, 2) if model.schema.positions else 1)
 
         if self.probes == x[0].size:
             axes = jnp.eye(self.probes, dtype=x.dtype).reshape(-1, *x.shape[1:])

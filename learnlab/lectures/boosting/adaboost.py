@@ -16,18 +16,7 @@ import optax
 from jax import Array
 
 from learnlab.errors import Refusal
-from learnlab.interfaces import (
-    Batch,
-    Budget,
-    Context,
-    Info,
-    Metrics,
-    Model,
-    Params,
-    Scalar,
-    Schedule,
-    Tick,
-)
+from learnlab.interfaces import Batch, Budget, Context, Info, Metrics, Model, Params, Scalar, Schedule, Tick
 from learnlab.interfaces.needs import ONE_OUTPUT
 from learnlab.lectures.boosting.base import Boosting, on_every_example
 from learnlab.lectures.boosting.ensemble import Ensemble, sign

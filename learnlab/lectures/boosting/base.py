@@ -44,9 +44,8 @@ class Boosting(Optimizer[EmpiricalRisk]):
     def sample(self, log_weights: Array, key: Array) -> Array:
         """A round's batches, drawn with replacement in proportion to exp(log_weights)."""
         shape = self.round_steps, self._batch_size
-        return jax.random.choice(key, len(log_weights), shape, p=jax.nn.softmax(log_weights)).astype(
-            jnp.int32
-        )
+        rows = jax.random.choice(key, len(log_weights), shape, p=jax.nn.softmax(log_weights))
+        return rows.astype(jnp.int32)
 
     def descend(
         self, params: Params, momentum: Params, gradient: Params, lr: Scalar

@@ -37,9 +37,8 @@ class _Module(nnx.Module):
         model.member.check_needs(f"model={type(model.member).__name__.lower()}", Context(schema))
         self.members = model.member.module(schema, rngs)
         one = nnx.state(self.members, nnx.Param)
-        nnx.update(
-            self.members, jax.tree.map(lambda leaf: jnp.zeros((model.size, *leaf.shape), leaf.dtype), one)
-        )
+        stacked = jax.tree.map(lambda leaf: jnp.zeros((model.size, *leaf.shape), leaf.dtype), one)
+        nnx.update(self.members, stacked)
         self.votes = nnx.Param(jnp.zeros(model.size, jnp.float32))
         self.structure = Structure(model.member, schema, running_statistics=False)
         self.outputs = schema.outputs

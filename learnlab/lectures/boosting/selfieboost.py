@@ -104,11 +104,8 @@ class SelfieBoost(Boosting, inherits=True):
         def objective(g: Params) -> Array:
             scores = problem.scores(g, batch.x)
             misses = (rival_margins(scores, batch.y) - before - 1) ** 2 / 2
-            losses = jnp.where(
-                boosting,
-                jnp.sum(jax.nn.softmax(-before) * misses, axis=1),
-                problem.criterion(scores, batch.y),
-            )
+            surrogate = jnp.sum(jax.nn.softmax(-before) * misses, axis=1)
+            losses = jnp.where(boosting, surrogate, problem.criterion(scores, batch.y))
             return losses.mean() + problem.penalty(g)
 
         loss, gradient = jax.value_and_grad(objective)(state.g)
@@ -139,9 +136,8 @@ class SelfieBoost(Boosting, inherits=True):
             rate=jnp.minimum(1.2 * state.rate, self.lr),
             log_bound=state.log_bound - verdict.edge,
         )
-        return optax.tree.where(verdict.accepted > 0, taken, state._replace(rate=state.rate / 2))._replace(
-            verdict=verdict
-        )
+        rejected = state._replace(rate=state.rate / 2)
+        return optax.tree.where(verdict.accepted > 0, taken, rejected)._replace(verdict=verdict)
 
     def params(self, state: SelfieBoostState) -> Params:
         return state.f

@@ -5,6 +5,7 @@ let the evidence into the prior. Each stage starts the optimizer afresh, and goe
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import jax
@@ -49,16 +50,15 @@ class ForPosterior(Optimizer[PosteriorRisk], inherits=True):
 
     def init(self, problem: PosteriorRisk, params: Params, key: Array) -> PosteriorState:
         trained = {name: part for name, part in params.items() if name != "frame"}
-        return PosteriorState(
-            self.inner.init(problem.in_frame(params["frame"]), trained, key), params["frame"]
-        )
+        frame = params["frame"]
+        return PosteriorState(self.inner.init(replace(problem, frame=frame), trained, key), frame)
 
     def step(
         self, problem: PosteriorRisk, state: PosteriorState, batch: Batch, tick: Tick
     ) -> tuple[PosteriorState, Info]:
         if self.first_steps:
             state, batch, tick = self._in_stage(problem, state, batch, tick)
-        inner, info = self.inner.step(problem.in_frame(state.frame), state.inner, batch, tick)
+        inner, info = self.inner.step(replace(problem, frame=state.frame), state.inner, batch, tick)
         return state._replace(inner=inner), info
 
     def params(self, state: PosteriorState) -> Params:
@@ -78,16 +78,10 @@ class ForPosterior(Optimizer[PosteriorRisk], inherits=True):
             return self.init(problem, problem.about_its_mean(self.params(state)), tick.key)
 
         is_first, seen = tick.step < self.first_steps, problem.size - problem.unseen
-        rows = jnp.where(
-            is_first,
-            jax.random.randint(jax.random.fold_in(tick.key, 2**20), batch.rows.shape, 0, seen),
-            batch.rows,
-        )
+        seen_rows = jax.random.randint(jax.random.fold_in(tick.key, 2**20), batch.rows.shape, 0, seen)
+        rows = jnp.where(is_first, seen_rows, batch.rows)
         pace = self.steps / jnp.where(is_first, self.first_steps, self.steps - self.first_steps)
         schedule: Any = lambda lr, step: tick.schedule(lr, step * pace)  # noqa: E731
         own = Tick(jnp.where(is_first, tick.step, tick.step - self.first_steps), tick.key, schedule)
-        return (
-            jax.lax.cond(tick.step == self.first_steps, second_start, lambda: state),
-            problem.batch(rows),
-            own,
-        )
+        state = jax.lax.cond(tick.step == self.first_steps, second_start, lambda: state)
+        return state, problem.batch(rows), own

@@ -83,10 +83,8 @@ def kl_upper(observed: float, limit: float) -> float:
 def bernstein_upper(values: np.ndarray, delta: float) -> float:
     """Above the expectation of these independent values in [0, 1], by Maurer and Pontil's empirical bound."""
     count, log = len(values), np.log(2 / delta)
-    return min(
-        1.0,
-        float(values.mean() + np.sqrt(2 * values.var(ddof=1) * log / count) + 7 * log / (3 * (count - 1))),
-    )
+    deviation = np.sqrt(2 * values.var(ddof=1) * log / count)
+    return min(1.0, float(values.mean() + deviation + 7 * log / (3 * (count - 1))))
 
 
 def pac_bayes(error: float, kl: float, count: int, delta: float) -> float:

@@ -70,9 +70,8 @@ class PacBayes(Analysis):
         _require_blind_prior(subject, problem, params)
         trials = max(_trials_beside(subject.run.path), 1 if self.trials == "auto" else self.trials)
         delta, (kl, log_priors) = self.delta / trials, _kl(problem, params)
-        errors = self._errors(
-            problem, params, "train", problem.size - problem.unseen, self.draws, self.examples
-        )
+        seen = problem.size - problem.unseen
+        errors = self._errors(problem, params, "train", seen, self.draws)
         most = bernstein_upper(errors, SAMPLING_SHARE * delta)
         summary: dict[str, Any] = {
             "delta": self.delta,
@@ -81,7 +80,7 @@ class PacBayes(Analysis):
             "train_error": errors.mean(),
             "train_error_high": most,
             "examples": problem.unseen,
-            "prior_examples": problem.size - problem.unseen,
+            "prior_examples": seen,
             "grid_cost": log_priors,
             "trials": trials,
         }
@@ -104,9 +103,7 @@ class PacBayes(Analysis):
             "rademacher_bound": "Rademacher, of the mean",
         }
         bars = {label: summary[name] for name, label in labels.items() if summary[name] is not None}
-        table = subject.table(
-            train, scores, is_evidence=np.arange(problem.size) >= problem.size - problem.unseen
-        )
+        table = subject.table(train, scores, is_evidence=np.arange(problem.size) >= seen)
         picture = Bars(f"delta = {self.delta:g}", "the randomized predictor's error", bars)
         warnings = ("The bound promises no more than guessing does.",) if summary["vacuous"] else ()
         return Findings(summary, table, {"pac_bayes": [picture]}, warnings)
@@ -114,34 +111,34 @@ class PacBayes(Analysis):
     def _holdout(self, problem: PosteriorRisk, params: Params, delta: float) -> dict[str, float | None]:
         if "test" not in problem.sizes:
             return {"test_error": None, "holdout_bound": None}
-        errors = self._errors(problem, params, "test", 0, max(2, self.draws // 4), self.examples)
+        errors = self._errors(problem, params, "test", 0, max(2, self.draws // 4))
         most = bernstein_upper(errors, SAMPLING_SHARE * delta)
         limit = -math.log((1 - SAMPLING_SHARE) * delta) / problem.sizes["test"]
         return {"test_error": errors.mean(), "holdout_bound": kl_upper(most, limit)}
 
     def _errors(
-        self, problem: PosteriorRisk, params: Params, split: str, first: int, draws: int, examples: int
+        self, problem: PosteriorRisk, params: Params, split: str, first: int, draws: int
     ) -> np.ndarray:
         """Independent draws: each is a fresh network's error on fresh random rows from `first` on."""
 
         def some(held: tuple[PosteriorRisk, Params], start: Array) -> Array:
             def one(number: Array) -> Array:
                 weights, choice = jax.random.split(jax.random.fold_in(key, number))
-                batch = held[0].examples(
-                    split, jax.random.randint(choice, (examples,), first, problem.sizes[split])
-                )
+                rows = jax.random.randint(choice, (self.examples,), first, problem.sizes[split])
+                batch = held[0].examples(split, rows)
                 return jnp.sum(~correct(held[0].drawn(held[1], weights)(batch.x), batch.y))
 
             return jax.lax.map(one, start + jnp.arange(min(draws, DRAWS_AT_ONCE)))
 
         key, counts = jax.random.fold_in(seed_key(self.seed), split == "test"), bound(some, (problem, params))
+
+        def count(start: int) -> np.ndarray:
+            with computing_in(problem.precision):  # each thread has settings of its own
+                return np.asarray(counts(start))
+
         with ThreadPoolExecutor(2) as pool:
-
-            def count(start: int) -> np.ndarray:
-                with computing_in(problem.precision):  # each thread has settings of its own
-                    return np.asarray(counts(start))
-
-            return np.concatenate(list(pool.map(count, range(0, draws, DRAWS_AT_ONCE))))[:draws] / examples
+            mistakes = np.concatenate(list(pool.map(count, range(0, draws, DRAWS_AT_ONCE))))
+        return mistakes[:draws] / self.examples
 
 
 def _require_blind_prior(subject: Subject, problem: PosteriorRisk, params: Params) -> None:
@@ -169,9 +166,8 @@ def _kl(problem: PosteriorRisk, params: Params) -> tuple[float, float]:
     for mean, centre, deviation, unit in ([np.asarray(a, np.float64) for a in own] for own in arrays):
         priors = np.array([unit / FINE]) if problem.learns_prior else GRID
         second = np.sum((mean - centre) ** 2 + deviation**2)
-        total += (
-            np.min(second / (2 * priors**2) + mean.size * (np.log(priors) - 0.5)) - np.log(deviation).sum()
-        )
+        least = np.min(second / (2 * priors**2) + mean.size * (np.log(priors) - 0.5))
+        total += least - np.log(deviation).sum()
     if not math.isfinite(total):
         raise Refusal("The posterior's KL divergence from the prior is not finite, so there is no bound.")
     return max(total, 0.0), 0.0 if problem.learns_prior else len(arrays) * math.log(len(GRID))
@@ -189,8 +185,7 @@ def _trials_beside(run: Path) -> int:
 def _assumptions(trials: int) -> list[str]:
     return [
         "The bound is for the randomized predictor, which draws new weights for each prediction. It is not "
-        "for "
-        "the network at their mean, which `predict` and the other analyses use.",
+        "for the network at their mean, which `predict` and the other analyses use.",
         "The examples are independent draws from the distribution on which the error is meant.",
         f"The model and the prior's settings were fixed beforehand, or chosen among {trials} "
         "(analysis.trials).",

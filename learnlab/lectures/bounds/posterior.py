@@ -94,15 +94,13 @@ class PosteriorRisk(EmpiricalRisk):
         sizes = jax.tree.map(lambda w: jnp.sqrt(jnp.mean(w**2)), weights)
         unit = jax.tree.map(lambda size: jnp.where(size > 0, size, EMPTY_UNIT), sizes)
         frame = Frame(optax.tree.zeros_like(weights), unit, jnp.asarray(self.learns_prior))
-        return self._trained(jax.tree.map(jnp.divide, weights, unit), self.posterior.deviation) | {
-            "frame": frame
-        }
+        return self._about(frame, jax.tree.map(jnp.divide, weights, unit), self.posterior.deviation)
 
     def about_its_mean(self, params: Params) -> Params:
         """The same distribution, as a prior and as the start of a posterior."""
         unit = optax.tree.scale(FINE * self.posterior.deviation, params["frame"].unit)
         frame = Frame(self.means(params), unit, jnp.asarray(False))
-        return self._trained(optax.tree.zeros_like(params["mean"]), 1 / FINE) | {"frame": frame}
+        return self._about(frame, optax.tree.zeros_like(params["mean"]), 1 / FINE)
 
     def parameter_shapes(self) -> Params:
         shapes = self.network.graph.params
@@ -172,9 +170,8 @@ class PosteriorRisk(EmpiricalRisk):
 
     def loss(self, params: Params, batch: Batch, key: Array) -> Array:
         losses = self.losses(params, batch, key)
-        return jnp.where(
-            self._frame(params).is_first_stage, losses.mean(), self._bound(params, _errors(losses).mean())
-        )
+        is_first_stage = self._frame(params).is_first_stage
+        return jnp.where(is_first_stage, losses.mean(), self._bound(params, _errors(losses).mean()))
 
     def penalty(self, params: Params) -> Scalar:
         return super().penalty(self.means(params))
@@ -202,15 +199,13 @@ class PosteriorRisk(EmpiricalRisk):
     def _frame(self, params: Params) -> Frame:
         return params.get("frame", self.frame)
 
-    def _trained(self, mean: Params, deviation: Scalar) -> Params:
+    def _about(self, frame: Frame, mean: Params, deviation: Scalar) -> Params:
         log_deviation = jax.tree.map(lambda leaf: jnp.full_like(leaf, jnp.log(deviation)), mean)
-        return {"mean": mean, "log_deviation": log_deviation, "tilt": jnp.zeros((), optax.tree.dtype(mean))}
+        tilt = jnp.zeros((), optax.tree.dtype(mean))
+        return {"mean": mean, "log_deviation": log_deviation, "tilt": tilt, "frame": frame}
 
     def of_one_network(self) -> EmpiricalRisk:
         return EmpiricalRisk(**{field.name: getattr(self, field.name) for field in fields(EmpiricalRisk)})
-
-    def in_frame(self, frame: Frame) -> "PosteriorRisk":
-        return replace(self, frame=frame)
 
 
 def _errors(losses: Array) -> Array:

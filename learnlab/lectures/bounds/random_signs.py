@@ -29,17 +29,15 @@ def network_fit(network: PureNetwork, x: Array, signs: np.ndarray, steps: int, s
     """
     adam = optax.adam(optax.cosine_decay_schedule(RATE, steps))
 
-    def outputs(params: Params, state: ModelState, x: Array, key: Array | None = None) -> Array:
-        return network.train_scores(params, x, unchanged, state, key)[:, 0]
+    def loss(params: Params, state: ModelState, x: Array, y: Array, key: Array) -> Array:
+        return jax.nn.softplus(-y * network.train_scores(params, x, unchanged, state, key)[:, 0]).mean()
 
     @jax.jit
     def step(
         params: Params, state: ModelState, moments: Any, x: Array, y: Array, number: int
     ) -> tuple[Any, ...]:
         key = jax.random.fold_in(seed_key(seed), number)
-        gradient = jax.grad(lambda params: jax.nn.softplus(-y * outputs(params, state, x, key)).mean())(
-            params
-        )
+        gradient = jax.grad(loss)(params, state, x, y, key)
         updates, moments = adam.update(gradient, moments)
         state = network.next_state(params, x, unchanged, state, key) if state else state
         return optax.apply_updates(params, updates), state, moments

@@ -134,9 +134,8 @@ class Geco(Optimizer[EmpiricalRisk], inherits=True):
             "output": {"kernel": a[:, None]},
         }
         search, iteration = self._costs(params)
-        info = Info(
-            loss + problem.penalty(state.params), 0.0, 1 + (used > 0) * search + iterations * iteration
-        )
+        cost = 1 + (used > 0) * search + iterations * iteration
+        info = Info(loss + problem.penalty(state.params), 0.0, cost)
         return GecoState(params, used.astype(jnp.int32), slope), info
 
     def params(self, state: GecoState) -> Params:

@@ -10,6 +10,7 @@ import optax
 from jax import Array
 
 from learnlab.workloads.blocks import block_shape, over_blocks
+from learnlab.workloads.solver import Fitting
 
 BLOCK_ROWS = 256
 
@@ -20,9 +21,9 @@ class Blocks:
     def __init__(self, size: int, make: Callable[[Array], Array], keep: bool) -> None:
         self.size, self._shape = size, block_shape(size, BLOCK_ROWS)
         self._make = lambda rows: jnp.where(rows[:, None] < size, make(rows), 0)
-        self._kept = (
-            over_blocks(lambda rows: (None, self._make(rows)), size, most=BLOCK_ROWS)[1] if keep else None
-        )
+        self._kept = None
+        if keep:
+            _, self._kept = over_blocks(lambda rows: (None, self._make(rows)), size, most=BLOCK_ROWS)
 
     def cut(self, array: Array) -> Array:
         """An array with one row per example, padded with zeros and cut into the same blocks."""
@@ -38,19 +39,17 @@ class Blocks:
         def one(rows: Array, kept: Array | None, *others: Array) -> tuple[Any, Any]:
             return function(self._make(rows) if kept is None else kept, *others)
 
-        def first() -> Any:
-            return one(
-                jnp.arange(self._shape[1]), *jax.tree.map(lambda leaf: leaf[0], (self._kept, *beside))
-            )[0]
+        def first_total() -> Any:
+            blocks = jax.tree.map(lambda leaf: leaf[0], (self._kept, *beside))
+            return one(jnp.arange(self._shape[1]), *blocks)[0]
 
-        zeros = jax.tree.map(lambda leaf: jnp.zeros(leaf.shape, leaf.dtype), jax.eval_shape(first))
+        zeros = optax.tree.zeros_like(jax.eval_shape(first_total))
         return over_blocks(one, self.size, self._kept, *beside, most=BLOCK_ROWS, start=zeros)
 
     def mean(self, function: Callable[..., Any], *beside: Array) -> Any:
         """The sum of `function` over the blocks, divided by the number of examples."""
-        return optax.tree.scale(
-            1 / self.size, self.sweep(lambda *parts: (function(*parts), None), *beside)[0]
-        )
+        total, _ = self.sweep(lambda *parts: (function(*parts), None), *beside)
+        return optax.tree.scale(1 / self.size, total)
 
 
 class OneBlock(Blocks):
@@ -62,3 +61,15 @@ class OneBlock(Blocks):
     def sweep(self, function: Callable[..., tuple[Any, Any]], *beside: Array) -> tuple[Any, Any]:
         total, rows = function(self.matrix, *(array[0] for array in beside))
         return total, jax.tree.map(lambda leaf: leaf[None], rows)
+
+
+def input_rows(problem: Fitting, keep: bool) -> Blocks:
+    """The normalized training inputs."""
+    if problem.sparse_batches:
+        return OneBlock(problem.inputs())
+    return Blocks(problem.size, problem.inputs, keep)
+
+
+def ratio(top: Array, bottom: Array) -> Array:
+    """Zero where `bottom` is, as for an output that is already solved exactly."""
+    return jnp.where(bottom > 0, top / bottom, 0)

@@ -14,8 +14,9 @@ from jax import Array
 
 from learnlab.errors import Refusal
 from learnlab.interfaces import Loss, Scalar, Schema
-from learnlab.lectures.solvers.blocks import Blocks, OneBlock
+from learnlab.lectures.solvers.blocks import Blocks, OneBlock, ratio
 from learnlab.workloads.iterations import Announcer
+from learnlab.workloads.solver import Fitting
 
 RELAXATION = 1.6
 INNER_STEPS = 8  # of conjugate gradients, in each iteration on a sparse matrix
@@ -56,7 +57,7 @@ class _Iterate(NamedTuple):
 
 
 def separate(
-    rows: Blocks, basis: Array | None, y: Array, lam: Scalar, tolerance: Scalar, iterations: int
+    problem: Fitting, rows: Blocks, basis: Array | None, tolerance: Scalar, iterations: int
 ) -> Separator:
     """The features are `rows @ basis`, or the rows themselves."""
 
@@ -67,7 +68,8 @@ def separate(
         features = into((block - centre).T) * jnp.abs(y[:, 0])
         return features @ features.T
 
-    y = rows.cut(y)
+    lam = problem.l2
+    y = rows.cut(signs(problem.data.train.y, problem.schema.outputs).astype(problem.dtype))
     centre = rows.mean(lambda block, y: (jnp.abs(y[:, :1]).T @ block)[0], y)
     if isinstance(rows, OneBlock):
         ridge, features = functools.partial(_by_conjugate_gradients, rows.matrix, centre), len(centre)
@@ -103,30 +105,20 @@ def separate(
         primal = loss / rows.size + lam / 2 * jnp.sum(w**2, axis=0)
         # The dual needs sum(y alpha) = 0: shrink the heavier class's variables until it holds.
         mass = jnp.minimum(plus[-1], minus[-1])
-        balanced = plus * jnp.where(mass > 0, mass / plus[-1], 0) - minus * jnp.where(
-            mass > 0, mass / minus[-1], 0
-        )
+        balanced = plus * jnp.where(mass > 0, mass / plus[-1], 0)
+        balanced -= minus * jnp.where(mass > 0, mass / minus[-1], 0)
         dual = 2 * mass - jnp.sum(centred(balanced) ** 2, axis=0) / (2 * lam)
         # rho is best near the ratio of the two variables' sizes. It is reset ever more rarely, to converge.
         count = state.done + 1
-        ratio = jnp.sqrt(jnp.sum(alpha**2, axis=(0, 1)) / jnp.sum(z**2, axis=(0, 1)))
-        rho = jnp.where((count & (count - 1) == 0) & (ratio > 0), jnp.clip(ratio, rho / 10, rho * 10), rho)
+        best = jnp.sqrt(jnp.sum(alpha**2, axis=(0, 1)) / jnp.sum(z**2, axis=(0, 1)))
+        rho = jnp.where((count & (count - 1) == 0) & (best > 0), jnp.clip(best, rho / 10, rho * 10), rho)
         gap = (primal - dual) / jnp.maximum(primal, 1e-30)
         return _Iterate(count, w, b, gap, rho, z, alpha, pull_z, plus - minus)
 
     ones = jnp.ones(y.shape[-1], y.dtype)
     pull = jnp.zeros((len(centre) + 1, len(ones)), y.dtype)
-    start = _Iterate(
-        jnp.int32(0),
-        jnp.zeros((features, 1), y.dtype) * ones,
-        0 * ones,
-        jnp.inf * ones,
-        ones,
-        0 * y,
-        0 * y,
-        pull,
-        pull,
-    )
+    w = jnp.zeros((features, len(ones)), y.dtype)
+    start = _Iterate(jnp.int32(0), w, 0 * ones, jnp.inf * ones, ones, 0 * y, 0 * y, pull, pull)
     end = jax.lax.while_loop(lambda s: (s.done < iterations) & (s.gap.max() > tolerance), iterate, start)
     return Separator(end.w, end.b, {"iterations": end.done, "duality_gap": end.gap.max()})
 
@@ -144,9 +136,6 @@ def _by_conjugate_gradients(x: Any, centre: Array, right: Array, shift: Array, s
 
     def bent(w: Array) -> Array:
         return ((x @ w - centre @ w).T @ x).T / len(x) + shift * w
-
-    def ratio(top: Array, bottom: Array) -> Array:
-        return jnp.where(bottom > 0, top / bottom, 0)
 
     def step(_: int, state: tuple[Array, Array, Array, Array]) -> tuple[Array, Array, Array, Array]:
         w, residual, direction, before = state

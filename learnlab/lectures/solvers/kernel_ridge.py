@@ -22,7 +22,7 @@ from jax import Array
 
 from learnlab.errors import Refusal
 from learnlab.interfaces import Scalar, Unused
-from learnlab.lectures.solvers.blocks import Blocks
+from learnlab.lectures.solvers.blocks import Blocks, ratio
 from learnlab.lectures.solvers.kernels import KernelMachine
 from learnlab.settings import Count
 from learnlab.workloads.iterations import Announcer
@@ -101,16 +101,15 @@ class KernelRidge(KernelMachine):
             p = state.direction
             across = p.T  # with the outputs as rows, a CPU multiplies twice as fast
             bent = rows.mean(lambda block: across @ block.T @ block).T + lam * (gram @ p + jitter * p)
-            length = _ratio(state.size, jnp.sum(p * bent, axis=0))
+            length = ratio(state.size, jnp.sum(p * bent, axis=0))
             residual = state.residual - length * bent
             guided = precondition(residual)
             size = jnp.sum(residual * guided, axis=0)
-            return _Iterate(
-                state.done + 1, state.a + length * p, residual, guided + _ratio(size, state.size) * p, size
-            )
+            direction = guided + ratio(size, state.size) * p
+            return _Iterate(state.done + 1, state.a + length * p, residual, direction, size)
 
         def left(state: _Iterate) -> Array:
-            return jnp.sqrt(_ratio(state.size, start.size).max())
+            return jnp.sqrt(ratio(state.size, start.size).max())
 
         right = rows.mean(lambda block, y: y.T @ block, rows.cut(y)).T
         guided = precondition(right)
@@ -129,15 +128,9 @@ def _rounding(gram: Array) -> Array:
 
 
 def _factor(gram: Array, shift: Scalar) -> Array:
-    return jax.lax.linalg.cholesky(
-        gram + shift * jnp.eye(len(gram), dtype=gram.dtype), symmetrize_input=False
-    )
+    shifted = gram + shift * jnp.eye(len(gram), dtype=gram.dtype)
+    return jax.lax.linalg.cholesky(shifted, symmetrize_input=False)
 
 
 def _solve(factor: Array, v: Array) -> Array:
     return jax.scipy.linalg.cho_solve((factor, True), v)
-
-
-def _ratio(top: Array, bottom: Array) -> Array:
-    """Zero for an output that is already solved exactly."""
-    return jnp.where(bottom > 0, top / bottom, 0)

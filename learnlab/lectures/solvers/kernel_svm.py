@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from learnlab.interfaces import Loss, Schema
-from learnlab.lectures.solvers.hinge import OneVsRest, separate, signs
+from learnlab.lectures.solvers.hinge import OneVsRest, separate
 from learnlab.lectures.solvers.kernels import KernelMachine
 from learnlab.workloads.solver import Fitting, Solution
 
@@ -24,8 +24,5 @@ class KernelSvm(KernelMachine):
         spectrum, vectors = jnp.linalg.eigh(self.function(centres, centres))
         sound = spectrum > 16 * jnp.finfo(spectrum.dtype).eps * spectrum[-1]  # the rest is rounding
         basis = vectors * jnp.where(sound, spectrum**-0.5, 0)
-        y = signs(problem.data.train.y, problem.schema.outputs).astype(problem.dtype)
-        w, b, report = separate(
-            self.rows(problem, centres), basis, y, problem.l2, self.tolerance, self.iterations
-        )
+        w, b, report = separate(problem, self.rows(problem, centres), basis, self.tolerance, self.iterations)
         return self.solution(centres, basis @ w, b, jnp.sum(w**2, axis=0), report)

@@ -150,8 +150,7 @@ class KernelMachine(Solver):
 
     def _typical_gamma(self, problem: Fitting) -> float:
         """One over the mean squared distance between examples; for the Laplacian kernel, its root."""
-        x = np.asarray(
-            problem.data.normalizer(raw_inputs(problem.data.train.x[:GAMMA_SAMPLE], np.float32)), np.float64
-        )
+        raw = raw_inputs(problem.data.train.x[:GAMMA_SAMPLE], np.float32)
+        x = np.asarray(problem.data.normalizer(raw), np.float64)
         spread = float(2 * x.var(axis=0).sum()) or 1.0
         return spread**-0.5 if self.kernel == "laplacian" else 1 / spread

@@ -47,16 +47,11 @@ class KMeans(Solver):
         x = problem.inputs()
         origin = x.mean(axis=0)
         x -= origin
-        costs, centres, counts = jax.lax.map(
-            lambda start: self._descend(x, *start),
-            (jax.random.split(key, self.starts), jnp.arange(self.starts)),
-        )
+        starts = jax.random.split(key, self.starts), jnp.arange(self.starts)
+        costs, centres, counts = jax.lax.map(lambda start: self._descend(x, *start), starts)
         best = jnp.argmin(costs)
-        return Solution(
-            {"centres": centres[best] + origin},
-            counts.sum() + self.starts,
-            report={"iterations": counts[best]},
-        )
+        passes = counts.sum() + self.starts
+        return Solution({"centres": centres[best] + origin}, passes, report={"iterations": counts[best]})
 
     def fitted(self, params: Params) -> Fitted:
         return Centres(params=params)
@@ -77,16 +72,14 @@ class KMeans(Solver):
         def iterate(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
             count, centres, moving = state
             announcer.announce(count, moving, number)
-            members = jax.nn.one_hot(
-                _squared_distances(x, centres).argmin(axis=1), self.clusters, dtype=x.dtype
-            )
+            nearest = _squared_distances(x, centres).argmin(axis=1)
+            members = jax.nn.one_hot(nearest, self.clusters, dtype=x.dtype)
             sizes = members.sum(axis=0)[:, None]
             moved = jnp.where(sizes > 0, members.T @ x / sizes, centres)
             return count + 1, moved, jnp.any(moved != centres, axis=1).sum(dtype=jnp.int32)
 
-        start = jax.lax.scan(
-            add_centre, jnp.full(len(x), jnp.inf, x.dtype), jax.random.split(key, self.clusters)
-        )[1]
+        keys = jax.random.split(key, self.clusters)
+        _, start = jax.lax.scan(add_centre, jnp.full(len(x), jnp.inf, x.dtype), keys)
         count, centres, _ = jax.lax.while_loop(
             lambda state: (state[0] < self.iterations) & (state[2] > 0),
             iterate,

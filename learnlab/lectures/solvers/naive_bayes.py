@@ -18,7 +18,7 @@ from jax import Array
 from learnlab.data.sparse import flat, is_sparse
 from learnlab.errors import Refusal
 from learnlab.interfaces import Fitted, Loss, Params, Schema, Unused
-from learnlab.lectures.solvers.blocks import Blocks, OneBlock
+from learnlab.lectures.solvers.blocks import input_rows
 from learnlab.losses import CrossEntropy
 from learnlab.settings import Positive
 from learnlab.workloads.solver import Fitting, Solution, Solver
@@ -92,8 +92,7 @@ class NaiveBayes(Solver):
         return replace(solver, kind="bernoulli" if present_or_not else "gaussian")
 
     def fit(self, problem: Fitting, key: Array) -> Solution:
-        sparse, y = problem.sparse_batches, problem.targets()
-        rows = OneBlock(problem.inputs()) if sparse else Blocks(problem.size, problem.inputs, keep=False)
+        rows, y = input_rows(problem, keep=False), problem.targets()
         y = jnp.concatenate([y < 0, y > 0], axis=1).astype(y.dtype) if problem.schema.task == "binary" else y
         sizes, s = y.sum(axis=0), self.smoothing
         priors = jnp.log(jnp.maximum(sizes, jnp.finfo(y.dtype).tiny) / problem.size)
@@ -107,18 +106,16 @@ class NaiveBayes(Solver):
             return Solution(params | {"threshold": jnp.asarray(self.threshold)}, 1)
         totals = class_sums(lambda x, y: x)
         if self.kind == "multinomial":
-            return Solution(
-                {"weights": jnp.log((totals + s) / (totals + s).sum(axis=0)), "offsets": priors}, 1
-            )
+            p = (totals + s) / (totals + s).sum(axis=0)
+            return Solution({"weights": jnp.log(p), "offsets": priors}, 1)
         means = totals / jnp.maximum(sizes, 1)
-        if sparse:
+        if problem.sparse_batches:
             squares = class_sums(lambda x, y: _each(jnp.square, x))
             within = jnp.maximum(squares / jnp.maximum(sizes, 1) - means**2, 0)
         else:
             within = class_sums(lambda x, y: (x - y @ means.T) ** 2) / jnp.maximum(sizes, 1)
-        overall = (
-            (within + (means - totals.sum(axis=1, keepdims=True) / problem.size) ** 2) @ sizes / problem.size
-        )
+        between = (means - totals.sum(axis=1, keepdims=True) / problem.size) ** 2
+        overall = (within + between) @ sizes / problem.size
         variances = within + VARIANCE_FLOOR * overall.max()
         offsets = priors - jnp.log(variances).sum(axis=0) / 2
         return Solution({"means": means, "precisions": 1 / variances, "offsets": offsets}, 2)

@@ -13,8 +13,8 @@ from jax import Array
 from learnlab.data.sparse import flat
 from learnlab.errors import Refusal
 from learnlab.interfaces import Fitted, Loss, Params, Schema
-from learnlab.lectures.solvers.blocks import Blocks, OneBlock
-from learnlab.lectures.solvers.hinge import OneVsRest, separate, signs
+from learnlab.lectures.solvers.blocks import input_rows
+from learnlab.lectures.solvers.hinge import OneVsRest, separate
 from learnlab.settings import Count, Positive
 from learnlab.workloads.solver import Fitting, Solution, Solver
 
@@ -62,13 +62,8 @@ class Svm(Solver):
         return self
 
     def fit(self, problem: Fitting, key: Array) -> Solution:
-        rows = (
-            OneBlock(problem.inputs())
-            if problem.sparse_batches
-            else Blocks(problem.size, problem.inputs, keep=True)
-        )
-        y = signs(problem.data.train.y, problem.schema.outputs).astype(problem.dtype)
-        w, b, report = separate(rows, None, y, problem.l2, self.tolerance, self.iterations)
+        rows = input_rows(problem, keep=True)
+        w, b, report = separate(problem, rows, None, self.tolerance, self.iterations)
         return Solution({"weights": w, "offsets": b}, report["iterations"] + 2, jnp.sum(w**2), report)
 
     def fitted(self, params: Params) -> Fitted:
