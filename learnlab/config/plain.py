@@ -81,7 +81,7 @@ def _settings(config: Config) -> dict[str, Any]:
         if key not in _LOGISTICS
         and not key.startswith("logger.")
         and is_setting(key)
-        and (key, value) != ("train.parameterization", "standard")
+        and (key, value) not in (("train.parameterization", "standard"), ("train.metric", "auto"))
     }
 
 

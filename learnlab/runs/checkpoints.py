@@ -29,7 +29,7 @@ from learnlab.engine.evaluate import Position
 from learnlab.engine.group import TrialGroup
 from learnlab.engine.sharding import Named
 from learnlab.errors import Damage
-from learnlab.runs.migrations.checkpoints import migrate_state
+from learnlab.runs.migrations.checkpoints import migrate_state, stored_checksums
 
 log = logging.getLogger(__name__)
 
@@ -161,7 +161,7 @@ def _save(arrays: dict[str, Named], owners: Mapping[int, Owner]) -> None:
 
 
 def is_whole(folder: Path, step: int, thorough: bool) -> bool:
-    """By its checksums. Earlier releases wrote none, and such a checkpoint is read only if `thorough`."""
+    """By its checksums; and if `thorough`, by reading it."""
     path = folder / "checkpoints" / str(step)
     try:
         if thorough:
@@ -284,15 +284,14 @@ def _checksum(path: Path) -> str:
 def _verify(path: Path) -> None:
     if not (path / "position.json").is_file():
         raise Damage(f"{path / 'position.json' if path.exists() else path} is missing.")
-    if (path / _CHECKSUMS).exists():  # earlier releases wrote none
-        held, checksums = set(_files(path)), read_json(path / _CHECKSUMS)
-        if not isinstance(checksums, dict):
-            raise Damage(f"{path / _CHECKSUMS} is damaged: it lists no files.")
-        for name, checksum in checksums.items():
-            if name not in held:
-                raise Damage(f"{path / name} is missing.")
-            if _checksum(path / name) != checksum:
-                raise Damage(f"{path / name} has changed since it was written.")
+    if not isinstance(checksums := stored_checksums(path / _CHECKSUMS), dict):
+        raise Damage(f"{path / _CHECKSUMS} is damaged: it lists no files.")
+    held = set(_files(path))
+    for name, checksum in checksums.items():
+        if name not in held:
+            raise Damage(f"{path / name} is missing.")
+        if _checksum(path / name) != checksum:
+            raise Damage(f"{path / name} has changed since it was written.")
 
 
 def _restore(path: Path, shard_shapes: dict[str, dict[str, Any]] | None = None) -> Any:

@@ -21,7 +21,7 @@ from learnlab.options import YamlLoader
 from learnlab.runs import checkpoints
 from learnlab.runs.history import COMPLETED, History, append_rows
 from learnlab.runs.migrations.configs import migrate_config
-from learnlab.runs.migrations.records import FORMAT, migrate_record
+from learnlab.runs.migrations.records import FORMAT, migrate_record, with_divisor
 
 if TYPE_CHECKING:  # a single run does without it
     import pandas as pd
@@ -151,10 +151,9 @@ class RunFolder:
         if record["status"] in (*COMPLETED, "diverged") and history.has_cut_line and not history.fault():
             log.warning("%s ends in something that is not a row. Removing that.", self._history)
             history.drop_cut_line()
-        if record.pop("lacks_divisor", False):
+        if completed := with_divisor(record, described):
             log.warning("Recording in %s whether the model's inputs are divided by 255.", self._record)
-            schema = {"divisor": None} | described["schema"]
-            self.write_record(record | {"problem": record["problem"] | {"schema": schema}})
+            self.write_record(completed)
         try:
             self.encoding()
         except Damage:

@@ -83,9 +83,8 @@ class History:
     def _due_steps(self) -> list[float]:
         steps, status = [row["step"] for row in self._rows], self._record["status"]
         last = self._record["step"] if status in _ENDED else max(steps, default=-1)
-        period = self._record.get("eval_every") or max(
-            1, steps[1] if len(steps) > 1 else last + 1
-        )  # if no record
+        seen = max(1, steps[1] if len(steps) > 1 else last + 1)
+        period = self._record.get("eval_every", seen)  # a folder may have lost its record
         # Of a last step that damage has made huge, a few multiples are enough to show the fault.
         due = [number * period for number in range(min(int(last // period), len(steps)) + 1)]
         is_evaluated = status != "interrupted" and due and due[-1] != last

@@ -24,7 +24,7 @@ from learnlab.interfaces import storage_dtype
 from learnlab.runs import checkpoints
 from learnlab.runs.folder import RunFolder
 from learnlab.runs.history import COMPLETED
-from learnlab.runs.migrations.records import changed_since
+from learnlab.runs.migrations.records import changed_since, require_divisor
 from learnlab.runs.saved_model import restore_predictor, wraps_its_model
 from learnlab.runs.sweep import SweepFolder
 from learnlab.workloads.blocks import block_rows, host_blocks
@@ -108,11 +108,7 @@ class Run:
     def encoded(self, x: Any, **options: Any) -> Inputs:
         """Like `inputs`, but rows that are sparse stay so."""
         found = new_inputs(x, self.predictor.schema, self.encoding, **options)
-        if self.record.get("lacks_divisor") and _may_be_undivided(found.x, self.predictor):
-            raise Refusal(
-                f"{self.path} does not record whether its dataset was of uint8, which training divides by "
-                f"255. `learnlab resume run={self.path} trust=true` records that, and trains nothing."
-            )
+        require_divisor(self.record, self.path, found.x, self.predictor.normalizer.mean)
         return found
 
     def scores(self, x: Any, **options: Any) -> np.ndarray:
@@ -179,12 +175,6 @@ class Run:
                 f"{self.path} has no readable checkpoint of its model: {damage} `learnlab resume` on this "
                 "folder makes it again."
             ) from damage
-
-
-def _may_be_undivided(x: Any, predictor: Predictor) -> bool:
-    """Whether these are whole numbers above 1, for a model whose training inputs may have been at most 1."""
-    is_whole = isinstance(x, np.ndarray) and x.max(initial=0) > 1 and not (x % 1).any()
-    return is_whole and float(np.max(predictor.normalizer.mean)) <= 1
 
 
 def open_folder(path: Path) -> RunFolder | SweepFolder:

@@ -23,7 +23,7 @@ KNOWN = [
     [*TABLE, "optimizer=momentum", "train.parameterization=mup"],
     ["dataset=npz", "dataset.path=arrays.npz"],
     ["dataset=tiny_shakespeare", "model=llama", "train.tokens=4096"],
-    ["optimizer=optax", "monitor=f1", "dataset.positive=[0]"],
+    ["optimizer=optax", "optimizer.name=adam", "monitor=f1", "dataset.positive=[0]"],
     *([f"experiment={name}", "optimizer=acc_sgd"] for name in options("experiment")[:3]),
 ]
 
@@ -71,7 +71,8 @@ def test_a_study_is_the_same_with_its_defaults_typed(api, line):
         Path("conf", group).mkdir(parents=True)
     Path("conf/suite/pair.yaml").write_text("methods: {sgd: [optimizer=sgd]}")
     Path("conf/ladder/toy.yaml").write_text(
-        "overrides: [dataset=teacher, train.steps=2]\nrungs: {a: ['model.hidden=[8]'], b: ['model.hidden=[16]']}"
+        "overrides: [dataset=teacher, train.steps=2]\n"
+        "rungs: {a: ['model.hidden=[8]'], b: ['model.hidden=[16]']}"
     )
     words = [*line.split(), "--config-dir", "conf"]
     arguments, name = parse_arguments(words), api.__name__.rpartition(".")[2]

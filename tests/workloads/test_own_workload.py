@@ -6,53 +6,19 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from support import command
+from support import TUTORIAL, command
 
 import learnlab
 from learnlab.errors import Refusal
 
-# Fits a Gaussian's mean and deviation to draws from N(2, 0.5^2), by maximum likelihood.
-CODE = """
-import jax, jax.numpy as jnp
-from learnlab.interfaces import Metric
-from learnlab.workloads.drawn import Drawn
-
-class Density(Drawn):
-    metrics = (Metric("likelihood", maximize=True), Metric("surprise", combine="max"))
-    mean: float
-
-    def init(self, key):
-        return {"mean": jnp.zeros(()), "log_scale": jnp.zeros(())}
-
-    def draw(self, key, size):
-        return self.mean + 0.5 * jax.random.normal(key, (size,))
-
-    def losses(self, params, batch):
-        return -jax.scipy.stats.norm.logpdf(batch, params["mean"], jnp.exp(params["log_scale"]))
-
-    def batch_loss(self, params, batch, key):
-        return self.losses(params, batch).mean()
-
-    def score(self, params, batch):
-        losses = self.losses(params, batch)
-        return {"likelihood": jnp.exp(-losses).mean(), "surprise": losses.max()}
-"""
-OPTION = """
-# @package _global_
-defaults: [{override /model: null}, {override /loss: null}, _self_]
-dataset: {_target_: density.Density, mean: 2.0}
-train: {steps: 300, eval_every: 30, batch_size: 64}
-"""
-OWN = ["--config-dir", "conf", "dataset=density"]
+OWN = ["--config-dir", str(TUTORIAL), "dataset=density"]
 ENTROPY = 0.5 * np.log(2 * np.pi * np.e * 0.25)
 
 
-@pytest.fixture(autouse=True)
-def files():
-    assert len((CODE + OPTION).strip().splitlines()) < 40
-    Path("conf/dataset").mkdir(parents=True)
-    Path("conf/density.py").write_text(CODE)
-    Path("conf/dataset/density.yaml").write_text(OPTION.lstrip())
+def test_it_takes_under_forty_lines():
+    assert (
+        sum((TUTORIAL / name).read_text().count("\n") for name in ("density.py", "dataset/density.yaml")) < 40
+    )
 
 
 def train(line):

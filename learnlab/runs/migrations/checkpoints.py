@@ -4,9 +4,17 @@ import itertools
 import json
 import math
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+
+from learnlab._system.files import read_json
+
+
+def stored_checksums(path: Path) -> Any:
+    """The content of a checkpoint's checksums.json, which version 0.1 did not write."""
+    return read_json(path) if path.exists() else {}
 
 
 def migrate_state(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:

@@ -7,9 +7,12 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from learnlab.config.plain import Config, foreign_targets, length_of
 from learnlab.config.sources import source_path
 from learnlab.config.user_code import changed_code, code_checksums
+from learnlab.errors import Refusal
 
 FORMAT = 3
 _WITH_ENCODING = ("csv", "text", "libsvm", "npz")
@@ -38,6 +41,24 @@ def migrate_record(record: dict[str, Any], config: Callable[[], Config], history
         second = next((row.partition(",")[0] for row in rows), "")
         later["eval_every"] = int(second) if second.isdecimal() and int(second) else record["step"] + 1
     return later | record
+
+
+def require_divisor(record: dict[str, Any], run: Path, x: Any, training_mean: Any) -> None:
+    """Refuse whole numbers above 1, if the run's training inputs may have been divided by 255 unrecorded."""
+    if not record.get("lacks_divisor") or not isinstance(x, np.ndarray):
+        return
+    if x.max(initial=0) > 1 and not (x % 1).any() and np.max(training_mean) <= 1:
+        raise Refusal(
+            f"{run} does not record whether its dataset was of uint8, which training divides by 255. "
+            f"`learnlab resume run={run} trust=true` records that, and trains nothing."
+        )
+
+
+def with_divisor(record: dict[str, Any], described: dict[str, Any]) -> dict[str, Any] | None:
+    """The record with what its workload now says of that. None if it lacks nothing."""
+    if not record.pop("lacks_divisor", False):
+        return None
+    return record | {"problem": record["problem"] | {"schema": {"divisor": None} | described["schema"]}}
 
 
 def is_maximized(column: str) -> bool:

@@ -26,6 +26,6 @@ def step_seconds(history: pd.DataFrame) -> float:
 def result_in(path: Path) -> RunResult:
     folder = RunFolder(path)
     record = folder.record()
-    is_timed = record["group_size"] == 1 and not record.get("on_host") and not record.get("timed_elsewhere")
+    is_timed = record["group_size"] == 1 and not record["on_host"] and not record.get("timed_elsewhere")
     device = record["environment"]["device"] if is_timed else None
     return RunResult(record["metrics"], folder.history, device, collapsed=record["status"] == "collapsed")
