@@ -2,7 +2,7 @@
 
 An exception would not do: one raised in an import or a garbage collector's callback is swallowed, or turned
 into another. Every write survives a kill, so the process just exits, after any last steps that are due.
-Training defers the signal instead, until it has saved a checkpoint (see runs/signals.py).
+Training defers the signal instead, until it has saved a checkpoint (see training/loop.py).
 """
 
 import contextlib

@@ -76,6 +76,19 @@ class TrialGroup:
         self._best: Best | None = None
         self._kept: Best | None = None
 
+    @classmethod
+    def started(cls, *trials: Trial) -> "TrialGroup":
+        """A group on one device that has no folders, as a probe or a check needs."""
+        group = cls(trials, trials[0].arrays())
+        group.start()
+        return group
+
+    def run(self, until: int | None = None) -> "TrialGroup":
+        """Train to this step or to the end, with no evaluation."""
+        while not self.finished and (until is None or self.step < until):
+            self.advance(until)
+        return self
+
     @property
     def step(self) -> int:
         return self._accounts.step

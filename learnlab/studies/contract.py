@@ -14,15 +14,12 @@ from learnlab.engine.compile import program
 from learnlab.engine.device import compilation_cache, computing_in
 from learnlab.engine.group import TrialGroup
 from learnlab.engine.step import StepFunctions
-from learnlab.engine.trial import Trial
 from learnlab.studies.plain_loop import distance_from_plain_loop
 from learnlab.studies.search import search_space
 from learnlab.studies.tuning.effects import keys_without_effect
 from learnlab.training.jobs import make_jobs, reload_data
 
-TOLERANCE = (
-    1e-6  # between a trial alone and under vmap, relative to the largest value; the suite is in float64
-)
+TOLERANCE = 1e-6  # between a trial alone and under vmap, in float64, relative to the largest value
 
 
 class Finding(NamedTuple):
@@ -71,7 +68,6 @@ class _Suite:
     def __init__(self, spec: RunSpec) -> None:
         self.spec = spec
         self.trial = make_jobs([spec])[0].trial
-        self._alone: TrialGroup | None = None
 
     def stable_state(self) -> str:
         functions = StepFunctions(self.trial.signature)
@@ -92,7 +88,7 @@ class _Suite:
         return f"{len(jax.tree.leaves(state))} arrays"
 
     def progress(self) -> str:
-        start = _group([self.trial]).evaluate()[0].metrics["objective"]
+        start = TrialGroup.started(self.trial).evaluate()[0].metrics["objective"]
         end = self.alone.evaluate()[0].metrics["objective"]
         change = f"the objective goes from {start:.4g} to {end:.4g} in {self.alone.step} steps"
         if not end < 0.9 * start:
@@ -102,7 +98,7 @@ class _Suite:
         return change
 
     def resumes(self) -> str:
-        stopped = _run(_group([self.trial]), self.trial.budget.steps // 3)
+        stopped = TrialGroup.started(self.trial).run(self.trial.budget.steps // 3)
         state = {name: array[0] for name, array in stopped.snapshot()["state"].items()}
         # As a new process would: read the data again, and trace everything again.
         expected, again = self.alone.snapshot(), make_jobs([self.spec])[0]
@@ -111,7 +107,7 @@ class _Suite:
         program.cache_clear()
         resumed = TrialGroup([again.trial], again.trial.arrays())
         resumed.restore([state], [stopped.position(0)])
-        if name := _differs(_run(resumed).snapshot(), expected, 0, 0.0):
+        if name := _differs(resumed.run().snapshot(), expected, 0, 0.0):
             raise Broken(
                 f"{name} differs after a resume. Keep all state in the state, and draw from the keys given."
             )
@@ -120,12 +116,9 @@ class _Suite:
     def batches(self) -> str:
         if self.trial.parts.optimizer.runs_on_host:
             return "not tried, since it steps on the host, one trial at a time"
-        other = dataclasses.replace(
-            self.trial, parts=self.trial.parts._replace(seed=self.trial.parts.seed ^ 1)
-        )
-        if name := _differs(
-            _run(_group([other, self.trial])).snapshot(), self.alone.snapshot(), 1, TOLERANCE
-        ):
+        parts = self.trial.parts._replace(seed=self.trial.parts.seed ^ 1)
+        pair = TrialGroup.started(dataclasses.replace(self.trial, parts=parts), self.trial).run()
+        if name := _differs(pair.snapshot(), self.alone.snapshot(), 1, TOLERANCE):
             raise Broken(f"{name} differs when the trial runs under vmap beside another.")
         return f"within {TOLERANCE:g}"
 
@@ -135,10 +128,9 @@ class _Suite:
             raise Broken(f"{', '.join(keys)} has no effect here. If that is meant, give it None in SEARCH.")
         return ", ".join(space) or "it has none"
 
-    @property
+    @functools.cached_property
     def alone(self) -> TrialGroup:
-        self._alone = self._alone or _run(_group([self.trial]))
-        return self._alone
+        return TrialGroup.started(self.trial).run()
 
 
 def _follows_plain_loop(config: Config) -> str:
@@ -147,18 +139,6 @@ def _follows_plain_loop(config: Config) -> str:
     if not distance <= allowed:
         raise Broken(f"{detail}, where rounding explains {allowed:.1g}.")
     return detail + (", though rounding alone can change this method's path" if allowed > 0.1 else "")
-
-
-def _group(trials: list[Trial]) -> TrialGroup:
-    group = TrialGroup(trials, trials[0].arrays())
-    group.start()
-    return group
-
-
-def _run(group: TrialGroup, until: int | None = None) -> TrialGroup:
-    while not group.finished and (until is None or group.step < until):
-        group.advance(until)
-    return group
 
 
 def _shapes(tree: Any) -> dict[str, str]:

@@ -8,7 +8,6 @@ import inspect
 import itertools
 import warnings
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import jax
@@ -17,7 +16,6 @@ import numpy as np
 import optax
 
 from learnlab.config.plain import Config, with_values
-from learnlab.config.spec import RunSpec
 from learnlab.engine.device import computing_in
 from learnlab.engine.group import TrialGroup
 from learnlab.engine.loader import BatchSampler
@@ -27,7 +25,7 @@ from learnlab.interfaces import Params, Stream
 from learnlab.interfaces.roles import role_names
 from learnlab.optimizers.adapter import reseeded
 from learnlab.optimizers.iterates import evaluation_iterate
-from learnlab.training.jobs import make_jobs
+from learnlab.training.jobs import trial_of
 
 STEPS = 20
 ROUNDING_GROWTH = 1000  # how much further than the plain loop's own sensitivity to rounding a run may stray
@@ -44,13 +42,8 @@ def distance_from_plain_loop(config: Config) -> tuple[float, float]:
     Both are shares of the distance trained. `config` has an optimizer's file, and `OVERRIDES`.
     """
     config = with_values(config, {"optimizer.lr_scale": None, "train.steps": STEPS})
-    trial = make_jobs([RunSpec(Path(), config, [])])[0].trial
-    (group := TrialGroup([trial], trial.arrays())).start()
-    while not group.finished:
-        group.advance()
-    found = np.concatenate(
-        [own.ravel() for name, own in group.snapshot()["model"].items() if "params/" in name]
-    )
+    model = TrialGroup.started(trial := trial_of(config)).run().snapshot()["model"]
+    found = np.concatenate([own.ravel() for name, own in model.items() if "params/" in name])
     with computing_in(trial.problem.precision):
         start = jax.jit(trial.problem.init)(key_of(trial.parts.seed, Stream.MODEL))
         rounded = jax.tree.map(lambda own: own * (1 + jnp.finfo(own.dtype).eps * jnp.sin(1e3 * own)), start)

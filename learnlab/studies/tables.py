@@ -20,7 +20,7 @@ from learnlab.studies.search import listed
 from learnlab.studies.statistics import paired_table
 from learnlab.studies.store.results import RunResult, step_seconds
 from learnlab.studies.tuning.tuner import Tuner
-from learnlab.training.jobs import make_jobs, reload_data
+from learnlab.training.jobs import reload_data, trial_of
 from learnlab.workloads.trivial import Trivial
 
 # Another machine's rounding can move all of a method's scores one way. So beside stored results, a ratio is
@@ -49,10 +49,7 @@ class Confirmed:
             final = self.history.iloc[0].to_dict()
         self.metrics = self.history.iloc[-1].to_dict() | final  # stored results have the others as curves
         if measure.reporting not in final:
-            trial = make_jobs([spec], reload_data)[0].trial
-            untrained = TrialGroup([trial], trial.arrays())
-            untrained.start()
-            final |= untrained.test()[0]
+            final |= TrialGroup.started(trial_of(spec.config, reload_data)).test()[0]
         self.score, self.validation = float(final[measure.reporting]), float(final[measure.selecting])
 
     @property

@@ -6,13 +6,14 @@ import logging
 import math
 import time
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
 
 from learnlab._system.memory import require_memory
 from learnlab.config.components import Load, Setup, parse
-from learnlab.config.plain import foreign_targets
+from learnlab.config.plain import Config, foreign_targets
 from learnlab.config.spec import RunSpec
 from learnlab.config.user_code import code_checksums, with_opened_files
 from learnlab.data.dataset import Data, Dataset
@@ -150,6 +151,11 @@ def make_jobs(specs: Sequence[RunSpec], load: Load | None = None, warn: bool = F
     if warn:
         warn_of_unused_settings([(j.spec, s, j.trial) for j, s in zip(jobs, setups, strict=True)])
     return jobs
+
+
+def trial_of(config: Config, load: Load | None = None) -> Trial:
+    """That of a config which is to have no folder."""
+    return make_jobs([RunSpec(Path(), config)], load)[0].trial
 
 
 def code_versions(specs: Sequence[RunSpec]) -> list[dict[str, str]]:

@@ -132,8 +132,7 @@ class Probes:
 
 def evaluations(job: Job) -> Iterator[dict[str, float]]:
     """Train with no folder. Yield the metrics of each regular evaluation, and then those of the test."""
-    group = TrialGroup([job.trial], job.trial.arrays())
-    group.start()
+    group = TrialGroup.started(job.trial)
     while not group.finished:
         group.advance()
         if group.step % job.trial.eval_every == 0:

@@ -6,19 +6,17 @@ problem. One has no effect only if they are still equal, to the last bit, at the
 
 import itertools
 from collections.abc import Iterator
-from pathlib import Path
 
 import numpy as np
 
 from learnlab.config.components import Load
 from learnlab.config.plain import Config, with_values
-from learnlab.config.spec import RunSpec
 from learnlab.engine.device import compilation_cache
 from learnlab.engine.group import TrialGroup
 from learnlab.errors import Refusal
 from learnlab.studies.search import Candidate, Choices, Space
 from learnlab.studies.store.probes import on_toy_problem
-from learnlab.training.jobs import make_jobs
+from learnlab.training.jobs import trial_of
 
 TOY_STEPS = 24
 MOST_CHOICES = 16  # combinations that are tried
@@ -29,10 +27,8 @@ def keys_without_effect(config: Config, space: Space, load: Load) -> list[str]:
     own = {
         key: span for key, span in space.items() if key.startswith("optimizer.") and ".lr_scale." not in key
     }
-    constant = {"_target_": "constant"}
-    toy = with_values(
-        on_toy_problem(config), {"train.steps": TOY_STEPS, "schedule": constant, "monitor": None}
-    )
+    values = {"train.steps": TOY_STEPS, "schedule": {"_target_": "constant"}, "monitor": None}
+    toy = with_values(on_toy_problem(config), values)
     return [
         key
         for key in own
@@ -57,21 +53,13 @@ def _pairs(space: Space, key: str) -> Iterator[list[Candidate]]:
 @compilation_cache()
 def _are_equal(config: Config, pair: list[Candidate], load: Load) -> bool:
     try:
-        trials = [
-            job.trial for job in make_jobs([RunSpec(Path(), with_values(config, c), []) for c in pair], load)
-        ]
+        trials = [trial_of(with_values(config, values), load) for values in pair]
     except Refusal:  # it reads the setting. The candidates are checked later.
         return False
-    groups = [TrialGroup([trial], trial.arrays()) for trial in trials]
-    for group in groups:
-        group.start()
-    until = 1
+    groups, until = [TrialGroup.started(trial) for trial in trials], 1
     while not groups[0].finished:
         until *= 2
-        for group in groups:
-            while group.step < until and not group.finished:
-                group.advance(until)
-        first, second = (group.snapshot()["model"] for group in groups)
+        first, second = (group.run(until).snapshot()["model"] for group in groups)
         if not all(np.array_equal(first[name], second[name]) for name in first):
             return False
     return True

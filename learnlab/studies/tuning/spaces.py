@@ -4,7 +4,6 @@ import functools
 import re
 from collections.abc import Collection
 from dataclasses import replace
-from pathlib import Path
 
 import jax
 import yaml
@@ -13,13 +12,12 @@ from learnlab._system.files import CONF
 from learnlab.config.components import Load, build_optimizer
 from learnlab.config.methods import ComposedMethod
 from learnlab.config.plain import LENGTH_KEYS, leaves
-from learnlab.config.spec import RunSpec
 from learnlab.engine.profile import profile
 from learnlab.errors import Refusal
 from learnlab.interfaces.roles import role_names
 from learnlab.options import import_path
 from learnlab.studies.search import ENDS, LEARNING_RATE, Choices, Range, Space, search_space
-from learnlab.training.jobs import make_jobs
+from learnlab.training.jobs import trial_of
 
 _SEARCHED_GROUPS = ("optimizer", "model", "regularizer")
 _SCALED_ROLES = ("embedding", "head")
@@ -67,12 +65,12 @@ def role_ranges(method: ComposedMethod, space: Space, load: Load) -> dict[str, R
     node = config["optimizer"] | {key.split(".")[1]: own for key, own in first.items() if key.count(".") == 1}
     factors = node.get("lr_scale") or {}
     try:
-        problem = make_jobs([RunSpec(Path(), config | {"optimizer": node}, [])], load)[0].trial.problem
+        problem = trial_of(config | {"optimizer": node}, load).problem
         present = set(jax.tree.leaves(role_names(problem.roles())))
         roles = [role for role in _SCALED_ROLES if role in present and "embedding" in present]
         unequal = {role: 2.0 + number for number, role in enumerate(roles)}  # which some optimizers refuse
         scaled = config | {"optimizer": node | {"lr_scale": unequal | factors}}
-        trial = make_jobs([RunSpec(Path(), scaled, [])], load)[0].trial
+        trial = trial_of(scaled, load)
         if roles and build_optimizer(node).scaled_by == "engine":
             profile(trial.signature)  # tracing a step refuses an optimizer whose updates cannot be reached
     except Refusal:  # any other cause is refused again when the candidates are checked
