@@ -26,6 +26,7 @@ Auto = Literal["auto"]
 ANNOTATIONS = ("_target_", "search", "check")
 
 _FILE_LOADER = "learnlab.optimizers.from_file.loader"  # makes the class for a target that is a file
+_EARLIER = "learnlab.runs.migrations.readers"  # has the class for a node that a migration has marked
 
 if typing.TYPE_CHECKING:
     # `prepare` turns "auto" into a number before any arithmetic, which a type checker cannot follow.
@@ -100,7 +101,7 @@ def locate(base: Any, node: Any, key: str) -> Any:
         cls = importlib.import_module(_FILE_LOADER).optimizer_class(target)
     else:
         try:
-            cls = getattr(importlib.import_module(module), name)
+            cls = getattr(importlib.import_module(_EARLIER if "earlier_rules" in node else module), name)
         except (ImportError, AttributeError, ValueError) as error:
             raise Refusal(f"{key}._target_={target} cannot be imported: {error}.") from error
     if not (isinstance(cls, type) and issubclass(cls, base)):

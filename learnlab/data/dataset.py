@@ -48,7 +48,7 @@ class Encoding(Component, ABC):
     # A regression model's output, times the scale, plus the mean, is in the user's units.
     target_mean: float = 0.0
     target_scale: float = 1.0
-    # A field that is None is not saved, so that the checksums of earlier releases hold.
+    # A field that is None is not saved, so a new field does not change the checksum of data without it.
     scores_too: bool | None = None  # whether outputs and losses are given in the user's units, as answers are
     offsets: dict[int, float] | None = None  # what is subtracted from some features before any is rounded
     sparse: bool | None = None  # whether it gives SciPy's sparse matrices, in place of arrays
@@ -161,7 +161,7 @@ class Dataset(Declaring, ABC):
     positive: tuple[int | str, ...] | int | str | None = None
     normalize: Normalization = "standard"
     # Whether targets that are the inputs one place on are taken as next tokens. Composing a config sets it
-    # for a user's dataset, so a stored run from before that keeps its classes.
+    # for a user's dataset.
     infer_next_token: bool = False
     # Whether copies are kept from leaking between the splits. Composing sets it for a user's dataset too.
     find_copies: bool = False

@@ -17,7 +17,6 @@ from learnlab.settings import Auto, Component, Count, Positive
 Separator = Literal["auto", "comma", "semicolon", "tab", "pipe", "space"]
 Decimal = Literal["auto", "point", "comma"]
 DateOrder = Literal["day_first", "month_first"]
-Rules = Literal[1, 2, 3]  # all but the last are for migrated runs; see docs/reference/file-formats.md
 Missing = Literal["refuse", "drop", "fill"]
 Header = bool | Count | Auto
 Names = tuple[str, ...] | str
@@ -45,7 +44,7 @@ OPENERS: dict[str, Any] = {
 
 
 class Reading(Component):
-    """How to read one file. Each field but the last two is a key of the datasets and of `predict`."""
+    """How to read one file. Each field but the last is a key of the datasets and of `predict`."""
 
     encoding: str = "utf-8"
     separator: Separator = "auto"
@@ -56,7 +55,6 @@ class Reading(Component):
     skip_lines: tuple[Count, ...] = ()
     missing: Missing = "refuse"
     max_gb: Positive = MAX_GB
-    rules: Rules = 3
     role: Literal["train", "test", "predict"] = "train"
 
     def key(self, name: str) -> str:
@@ -75,8 +73,7 @@ class Reading(Component):
 
     def require_room_for_arrays(self, size: float, what: str, remedy: str = "") -> None:
         """Training holds them as read, as split, at its own precision, and on the device."""
-        is_copied = self.rules > 1 and self.role != "predict"
-        if is_copied:
+        if self.role != "predict":
             size, what = size * COPIES, f"{what}, with copies,"
         self.require_room(size, what, remedy)
 

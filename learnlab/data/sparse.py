@@ -36,11 +36,11 @@ def stored_bytes(rows: int, entries: int, itemsize: int) -> float:
     return (entries + rows * SEGMENT / 2) * (itemsize + 4.25) + 4 * rows
 
 
-def is_sparse_better(choice: Sparsity, rules: int, rows: int, width: int, entries: int) -> bool:
+def is_sparse_better(choice: Sparsity, rows: int, width: int, entries: int) -> bool:
     """`auto` is true where sparse rows take under half of what dense ones do."""
     if choice != "auto":
         return choice
-    return rules > 1 and bool(2 * stored_bytes(rows, entries, 4) < 4 * rows * width)
+    return bool(2 * stored_bytes(rows, entries, 4) < 4 * rows * width)
 
 
 class _Entries:

@@ -66,7 +66,6 @@ class Llama(Model):
     remat: bool
     scan: bool | Auto
     pretrained: str | None
-    check_pretrained: bool = True  # whether weights that the model would misread are refused
 
     @property
     def head_width(self) -> int:
@@ -108,7 +107,7 @@ class Llama(Model):
         return replace(self, width=width, heads=self.heads // self.key_heads, kv_heads=1, mlp_width=inner)
 
     def start(self, schema: Schema, examples: Callable[[], tuple[np.ndarray, np.ndarray]]) -> Params:
-        return pretrained.llama_weights(self.pretrained, self, schema) if self.pretrained else {}
+        return pretrained.weights(self.pretrained, "llama", self, schema) if self.pretrained else {}
 
     def own_tokenizer(self) -> str | None:
         return self.pretrained

@@ -4,13 +4,11 @@ Every tensor is used or accounted for, and every key of the config that changes 
 refused.
 """
 
-import contextlib
 import functools
 import itertools
 import re
-from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -115,9 +113,27 @@ def _of_llama(config: Settings) -> tuple[dict[str, tuple[Any, Any]], Settings]:
     }
 
 
-def gpt2_weights(source: str, model: Any, schema: Schema) -> Params:
-    """The parameters of `model=transformer`. The positions beyond the data's context are left out."""
-    stored, width = _Weights(source, "transformer", model, schema), model.width
+def weights(source: str, option: str, model: Any, schema: Schema) -> Params:
+    """The parameters of `model=option`. Refuses weights that the model would misread."""
+    if not schema.next_token:
+        raise Refusal(f"{KEY} is a language model. Train it on dataset=corpus or tiny_shakespeare.")
+    for name, held in settings_for(source, option).items():
+        if (given := getattr(model, name)) != (tuple(held) if isinstance(held, list) else held):
+            raise Refusal(f"{KEY}={source} has model.{name}={held}, not {given}. Leave that key unset.")
+    _require_floats(source)
+    stored = Weights(source, option, model, schema)
+    params = stored.params()
+    if unused := sorted(stored.unused - {HEAD}):
+        raise Refusal(
+            f"{KEY}={source} holds {unused[0]}, which the model of its config.json does not use "
+            f"({len(unused)} such tensors in all). Save it as a plain causal language model."
+        )
+    return params
+
+
+def _gpt2_body(stored: "Weights") -> Params:
+    """The positions beyond the data's context are left out."""
+    width, context = stored.model.width, stored.schema.shape[0]
 
     def norm(name: str) -> Params:
         return {"scale": stored.array(f"{name}.weight", width), "bias": stored.array(f"{name}.bias", width)}
@@ -126,9 +142,11 @@ def gpt2_weights(source: str, model: Any, schema: Schema) -> Params:
         kernel = stored.array(f"{name}.weight", inputs, outputs)
         return {"kernel": kernel, "bias": stored.array(f"{name}.bias", outputs)}
 
-    tokens, positions = stored.embedding(), stored.array("wpe.weight", None, width)
-    if len(positions) < schema.shape[0]:
-        raise Refusal(f"{KEY}={source} knows {len(positions):,} positions. Lower dataset.context to that.")
+    positions = stored.array("wpe.weight", None, width)
+    if len(positions) < context:
+        raise Refusal(
+            f"{KEY}={stored.source} knows {len(positions):,} positions. Lower dataset.context to that."
+        )
     blocks = {
         number: {
             "attention_norm": norm(f"h.{number}.ln_1"),
@@ -138,16 +156,14 @@ def gpt2_weights(source: str, model: Any, schema: Schema) -> Params:
             "up": linear(f"h.{number}.mlp.c_fc", width, 4 * width),
             "down": linear(f"h.{number}.mlp.c_proj", 4 * width, width),
         }
-        for number in range(model.layers)
+        for number in range(stored.model.layers)
     }
-    embeddings = {"inputs": {"embedding": tokens}, "positions": {"embedding": positions[: schema.shape[0]]}}
-    return stored.completed(embeddings | {"blocks": blocks, "norm": norm("ln_f")})
+    return {"positions": {"embedding": positions[:context]}, "blocks": blocks, "norm": norm("ln_f")}
 
 
-def llama_weights(source: str, model: Any, schema: Schema) -> Params:
-    """The parameters of `model=llama`."""
-    stored, width, inner = _Weights(source, "llama", model, schema), model.width, model.inner_width
-    keys = model.key_heads * model.head_width
+def _llama_body(stored: "Weights") -> Params:
+    width, inner = stored.model.width, stored.model.inner_width
+    keys = stored.model.key_heads * stored.model.head_width
 
     def norm(name: str) -> Params:
         return {"scale": stored.array(f"{name}.weight", width)}
@@ -167,61 +183,48 @@ def llama_weights(source: str, model: Any, schema: Schema) -> Params:
             "up": linear(f"layers.{number}.mlp.up_proj", width, inner),
             "down": linear(f"layers.{number}.mlp.down_proj", inner, width),
         }
-        for number in range(model.layers)
+        for number in range(stored.model.layers)
     }
-    embedding = {"embedding": stored.embedding()}
-    return stored.completed({"inputs": embedding, "blocks": blocks, "norm": norm("norm")})
+    return {"blocks": blocks, "norm": norm("norm")}
 
 
-class _Weights:
-    """The arrays of a pretrained model, in float32. Refuses a model or data that they do not suit."""
+class Weights:
+    """The arrays of a pretrained model, in float32. Refuses those that lack the model's shapes."""
 
     def __init__(self, source: str, option: str, model: Any, schema: Schema) -> None:
-        self._source, self._option, self._model, self._schema = source, option, model, schema
-        if not schema.next_token:
-            raise Refusal(f"{KEY} is a language model. Train it on dataset=corpus or tiny_shakespeare.")
-        for name, held in settings_for(source, option).items() if model.check_pretrained else ():
-            if (given := getattr(model, name)) != (tuple(held) if isinstance(held, list) else held):
-                raise Refusal(f"{KEY}={source} has model.{name}={held}, not {given}. Leave that key unset.")
+        self.source, self.option, self.model, self.schema = source, option, model, schema
         size = sum(path.stat().st_size for path in _files(source))
         require_host_memory(3 * size, f"Reading {KEY}={source} needs", "Choose a smaller model.")
-        with _tensors(source, floats_only=model.check_pretrained) as tensors:
-            self._arrays = {name: read().astype(np.float32, copy=False) for name, read in tensors.items()}
-        self._unused = set(self._arrays)
+        tensors = _tensors(source).items()
+        self._arrays = {name: tensor.read().astype(np.float32, copy=False) for name, tensor in tensors}
+        self.unused = set(self._arrays)
+
+    def params(self) -> Params:
+        """Of two tied matrices, a file may hold either."""
+        name, is_tied = EMBEDDINGS[self.option], self.model.tied_head
+        inputs = {"embedding": self._table(HEAD if is_tied and name not in self._arrays else name)}
+        body = _llama_body(self) if self.option == "llama" else _gpt2_body(self)
+        head = {} if is_tied else {"output": {"kernel": self._table(HEAD).T}}
+        return {"inputs": inputs} | body | head
 
     def array(self, name: str, *sizes: int | None) -> np.ndarray:
         """None allows any size."""
         found = self._arrays.get(name)
-        self._unused.discard(name)
+        self.unused.discard(name)
         if (
             found is None
             or found.ndim != len(sizes)
             or any(a not in (None, b) for a, b in zip(sizes, found.shape, strict=True))
         ):
-            raise Refusal(f"{KEY}={self._source} has no {name} of the shape that its config.json implies.")
+            raise Refusal(f"{KEY}={self.source} has no {name} of the shape that its config.json implies.")
         return found
-
-    def embedding(self) -> np.ndarray:
-        """Of two tied matrices, a file may hold either."""
-        name = EMBEDDINGS[self._option]
-        return self._table(HEAD if self._model.tied_head and name not in self._arrays else name)
-
-    def completed(self, params: Params) -> Params:
-        """Add any head to the other parameters, and refuse a tensor that has no place among them."""
-        head = {} if self._model.tied_head else {"output": {"kernel": self._table(HEAD).T}}
-        if self._model.check_pretrained and (unused := sorted(self._unused - {HEAD})):
-            raise Refusal(
-                f"{KEY}={self._source} holds {unused[0]}, which the model of its config.json does not use "
-                f"({len(unused)} such tensors in all). Save it as a plain causal language model."
-            )
-        return params | head
 
     def _table(self, name: str) -> np.ndarray:
         """An array with a row for each token, without the rows that pad the vocabulary."""
-        rows, vocabulary = self.array(name, None, self._model.width), self._schema.outputs
+        rows, vocabulary = self.array(name, None, self.model.width), self.schema.outputs
         if not 0 <= len(rows) - vocabulary <= MOST_PADDING:
             raise Refusal(
-                f"{KEY}={self._source} knows {len(rows):,} tokens, and the dataset has {vocabulary:,}. The "
+                f"{KEY}={self.source} knows {len(rows):,} tokens, and the dataset has {vocabulary:,}. The "
                 "tokenizer must be the model's own, as with dataset.tokenizer=auto."
             )
         return rows[:vocabulary]
@@ -229,30 +232,38 @@ class _Weights:
 
 def _has_own_head(source: str, option: str) -> bool:
     """Whether the files hold a head that differs from their embedding. `transformers` then unties the two."""
-    with _tensors(source) as tensors:
-        head, embedding = tensors.get(HEAD), tensors.get(EMBEDDINGS[option])
-        return bool(head and embedding and not np.array_equal(head(), embedding()))
+    _require_floats(source)
+    head, embedding = map(_tensors(source).get, (HEAD, EMBEDDINGS[option]))
+    return bool(head and embedding and not np.array_equal(head.read(), embedding.read()))
 
 
-@contextlib.contextmanager
-def _tensors(source: str, floats_only: bool = True) -> Iterator[dict[str, Callable[[], np.ndarray]]]:
-    """A function that reads each weight, by its name without the model's prefix."""
-    reader, tensors = extra("safetensors", KEY), dict[str, Any]()
-    with contextlib.ExitStack() as stack:
-        for path in _files(source):
-            try:
-                file = stack.enter_context(reader.safe_open(path, "numpy"))
-            except reader.SafetensorError as error:
-                raise Refusal(f"{path} cannot be read: {error}.") from error
-            for name in itertools.filterfalse(_BUFFERS.fullmatch, file.keys()):
-                if floats_only and (dtype := file.get_slice(name).get_dtype()) not in _FLOATS:
-                    raise Refusal(
-                        f"{KEY}={source} has {name} in {dtype}: its weights are quantized. Give the original "
-                        "model."
-                    )
-                short = name.removeprefix("transformer.").removeprefix("model.")
-                tensors[short] = functools.partial(file.get_tensor, name)
-        yield tensors
+def _require_floats(source: str) -> None:
+    for file, name in _tensors(source).values():
+        if (dtype := file.get_slice(name).get_dtype()) not in _FLOATS:
+            raise Refusal(
+                f"{KEY}={source} has {name} in {dtype}: its weights are quantized. Give the original model."
+            )
+
+
+class _Tensor(NamedTuple):
+    file: Any  # which stays mapped for as long as it is referred to
+    name: str
+
+    def read(self) -> np.ndarray:
+        return self.file.get_tensor(self.name)
+
+
+def _tensors(source: str) -> dict[str, _Tensor]:
+    """Each weight, by its name without the model's prefix."""
+    reader, tensors = extra("safetensors", KEY), {}
+    for path in _files(source):
+        try:
+            file = reader.safe_open(path, "numpy")
+        except reader.SafetensorError as error:
+            raise Refusal(f"{path} cannot be read: {error}.") from error
+        for name in itertools.filterfalse(_BUFFERS.fullmatch, file.keys()):
+            tensors[name.removeprefix("transformer.").removeprefix("model.")] = _Tensor(file, name)
+    return tensors
 
 
 def _files(source: str) -> list[Path]:

@@ -46,7 +46,6 @@ class Transformer(Model):
     patch: Count | Auto
     pretrained: str | None
     tied_head: bool = True  # of a language model. Pretrained weights may bring a head of their own.
-    check_pretrained: bool = True  # whether weights that the model would misread are refused
 
     def module(self, schema: Schema, rngs: nnx.Rngs) -> nnx.Module:
         is_sequence = schema.vocabulary and len(schema.shape) == 1
@@ -72,7 +71,7 @@ class Transformer(Model):
         return replace(self, width=width, heads=1)
 
     def start(self, schema: Schema, examples: Callable[[], tuple[np.ndarray, np.ndarray]]) -> Params:
-        return pretrained.gpt2_weights(self.pretrained, self, schema) if self.pretrained else {}
+        return pretrained.weights(self.pretrained, "transformer", self, schema) if self.pretrained else {}
 
     def own_tokenizer(self) -> str | None:
         return self.pretrained

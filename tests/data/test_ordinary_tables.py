@@ -59,7 +59,7 @@ def test_copies_stay_in_one_split_in_every_kind_of_file():
     Path("t.svm").write_text("".join(f"{int(a > 0)} 1:{a} 2:{b} 900:{c}\n" for a, b, c in x))
     for data in (table, Npz(path="t.npz").load(), Libsvm(path="t.svm").load()):
         assert shared_rows(data) == 0 and abs(len(data.splits.test.y) - 0.2 * N) <= 3
-    assert shared_rows(Csv(path="t.csv", rules=2).load()) > 20
+    assert shared_rows(Csv(path="t.csv", find_copies=False).load()) > 20
 
 
 def test_no_test_message_of_the_sms_collection_is_in_training(real_file, monkeypatch):
@@ -79,7 +79,7 @@ def test_rows_that_repeat_naturally_are_split_as_any_others(is_noisy):
     levels = np.random.RandomState(2).randint(4, size=(3, N))
     columns = {f"c{n}": np.char.add("v", levels[n % 3].astype(str)) for n in range(9 if is_noisy else 3)}
     data = loaded(**columns, label=SIGN if is_noisy else levels[0] > 1)
-    assert data.checksum == Csv(path="t.csv", rules=2).load().checksum
+    assert data.checksum == Csv(path="t.csv", find_copies=False).load().checksum
 
 
 @pytest.mark.parametrize(

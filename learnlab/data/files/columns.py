@@ -13,7 +13,6 @@ from learnlab.data.files import dates, numerals
 from learnlab.data.files.labels import FEW, warn_of_twins
 from learnlab.data.files.table import TextTable
 from learnlab.data.reader import listed
-from learnlab.errors import Refusal
 
 log = logging.getLogger(__name__)
 
@@ -42,18 +41,17 @@ def kinds_of(
             continue
         cells = table.column(name)
         if not any(cells):
-            if chosen or table.reading.rules == 1:
+            if chosen:
                 refuse_later(f"{table.source}, column {name!r}, is empty. List it in dataset.ignore.")
             remarks["leaving out %s, with no values"].append(name)
             continue
-        kind, remark = _kind(table, name, name in categorical)
+        kind, remark = kind_of(table, name, name in categorical)
         is_counter = (
-            table.reading.rules > 2
-            and kind == "number"
+            kind == "number"
             and all(map(str.isdecimal, cells))
             and _counts_rows(name, cells.astype(np.float64), len(names))
         )
-        if not chosen and name not in categorical and (is_counter or _identifies(name, cells, kind)):
+        if not chosen and name not in categorical and (is_counter or identifies(name, cells, kind)):
             remark = _IDENTIFIER
         else:
             kinds[name] = kind
@@ -65,22 +63,20 @@ def kinds_of(
     for remark, columns in remarks.items():
         if remark:
             log.warning("%s: %s.", table.source, remark % listed(columns))
-    if not kinds:
-        raise Refusal(f"{table.source} has no column left as an input. List some in dataset.columns.")
     return kinds
 
 
-def _kind(table: TextTable, name: str, is_categorical: bool) -> tuple[Kind, str]:
+def kind_of(table: TextTable, name: str, is_categorical: bool) -> tuple[Kind, str]:
     """With what to say of the choice."""
     if is_categorical:
         return "category", ""
-    cells, is_latest = table.column(name), table.reading.rules > 1
+    cells = table.column(name)
     is_plain = numerals.is_plain(cells)
-    if is_latest and not is_plain and name not in table.nominal and dates.are_dates(cells):
+    if not is_plain and name not in table.nominal and dates.are_dates(cells):
         return "date", "reading %s as dates or times"
     if name in table.nominal or not (is_plain or numerals.is_numeric(cells)):
         return "category", "reading %s as categories"
-    if is_latest and _are_codes(cells, is_plain):
+    if _are_codes(cells, is_plain):
         return "category", "taking %s for codes, and so as categories"
     return "number", ""
 
@@ -103,7 +99,7 @@ def _are_digits(cells: np.ndarray) -> bool:
     return all(map(str.isdecimal, filter(None, cells)))
 
 
-def _identifies(name: str, cells: np.ndarray, kind: Kind) -> bool:
+def identifies(name: str, cells: np.ndarray, kind: Kind) -> bool:
     if _ID_NAME.fullmatch(name) and len(set(cells)) == len(cells) and kind != "date":
         return kind == "category" or all(map(str.isdecimal, cells))
     return kind == "category" and len(cells) >= ID_ROWS and len(set(cells)) >= ID_SHARE * len(cells)

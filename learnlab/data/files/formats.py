@@ -40,7 +40,7 @@ def from_frame(frame: pd.DataFrame, reading: Reading, source: str = "The DataFra
         raise Refusal(f"{source} has two columns of one name, among {listed(names)}.")
     cells, typed = np.full(frame.shape, "", object), {}
     for position, (name, (_, column)) in enumerate(zip(names, frame.items(), strict=True)):
-        kind = column.dtype.kind if reading.rules > 2 and column.notna().any() else "O"
+        kind = column.dtype.kind if column.notna().any() else "O"
         if kind == "M" or (kind in "iuf" and column.abs().max() < (LARGEST if kind == "f" else 2**53)):
             typed[name] = column
         else:

@@ -30,6 +30,8 @@ class ImageFolder(UserFiles):
     channels: Literal[1, 3] | Auto = "auto"
     hash_content: bool = True  # whether streamed files are identified by it, or by their names and sizes
 
+    _is_deep, _size_of = staticmethod(is_deep), staticmethod(upright_size)
+
     def read(self) -> Stored:
         return self._stored(stream=False)
 
@@ -82,9 +84,9 @@ class ImageFolder(UserFiles):
         for number, file in enumerate(files):
             with opened(file) as image:
                 coloured |= number < training and Image.getmodebase(image.mode) != "L"
-                deep |= number < training and self.rules > 1 and is_deep(image)
+                deep |= number < training and self._is_deep(image)
                 if self.size is None:
-                    sizes.setdefault(upright_size(image, self.rules), file)
+                    sizes.setdefault(self._size_of(image), file)
         if self.size is None and len(sizes) > 1:
             one, other = (f"{file} is {h} by {w}" for (h, w), file in list(sizes.items())[:2])
             raise Refusal(f"{one}, and {other}. Resize all with dataset.size=N or 'dataset.size=[H,W]'.")

@@ -15,7 +15,7 @@ SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", "
 DEEP = 65535  # the brightest value of a 16-bit pixel
 
 _FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
-_ORIENTATION = 0x0112  # the EXIF tag, whose values from 5 to 8 exchange height and width
+_ORIENTATION = 0x0112  # the EXIF tag
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)  # as Pillow makes grey
 _OTHER_BYTE = {"B": "L", "L": "B", "N": "B" if np.little_endian else "L"}
 
@@ -29,11 +29,14 @@ def opened(file: Path) -> Iterator[Any]:
         raise Refusal(f"{file} cannot be read as an image: {error}. Replace or remove it.") from error
 
 
-def upright_size(image: Any, rules: int) -> tuple[int, int]:
-    """Height and width. Pillow has turned a TIFF's already; the first rules turn it again, and no PNG's."""
-    is_stored_size = image.format != ("PNG" if rules == 1 else "TIFF")
-    is_turned = is_stored_size and image.getexif().get(_ORIENTATION) in (5, 6, 7, 8)
-    return image.size if is_turned else image.size[::-1]
+def upright_size(image: Any) -> tuple[int, int]:
+    """Height and width. Pillow has turned a TIFF's already."""
+    return image.size if image.format != "TIFF" and is_turned(image) else image.size[::-1]
+
+
+def is_turned(image: Any) -> bool:
+    """Whether its EXIF orientation exchanges height and width."""
+    return image.getexif().get(_ORIENTATION) in (5, 6, 7, 8)
 
 
 def is_deep(image: Any) -> bool:

@@ -43,10 +43,20 @@ def read_table(
             f"{path}, line {line}, holds a NUL character. Remove it or, if the file is in another encoding, "
             f"set {reading.key('encoding')}, as to utf-16-le."
         )
-    csv.field_size_limit(max(csv.field_size_limit(), min(len(text), 2**31 - 1)))
-    wanted = {folded(name) for name in names if not numerals.is_number(name)}
-    separator = _separator(text, reading, wanted)
-    rows = _without_row_names(path, _parse(path, text, separator, reading), reading)
+    wanted = header_names(names)
+    separator = find_separator(text, reading, wanted)
+    rows = without_row_names(path, parse(path, text, separator, reading), reading)
+    return _without_other_rows(tabulate(path, rows, separator, reading, wanted, values))
+
+
+def header_names(names: Collection[str]) -> set[str]:
+    """Those by which a header can be recognized. A number may be a position."""
+    return {folded(name) for name in names if not numerals.is_number(name)}
+
+
+def tabulate(
+    path: Path, rows: list[Row], separator: str, reading: Reading, wanted: set[str], values: Collection[str]
+) -> TextTable:
     if not rows:
         raise Refusal(f"{path} is empty.")
     start = _first_row(path, rows, reading, wanted)
@@ -75,10 +85,8 @@ def read_table(
             f"{path}, line {first.line}: two columns are named {listed(twice)}. Rename one or, if this line "
             f"is not the header, set {reading.key('header')} to the header's line or to false."
         )
-    table = TextTable(
-        str(path), own, named, cells[:, kept], np.array([r.line for r in body]), reading, separator
-    )
-    return _without_other_rows(table)
+    lines = np.array([row.line for row in body])
+    return TextTable(str(path), own, named, cells[:, kept], lines, reading, separator)
 
 
 def _rows(text: str, separator: str, reading: Reading, quoted: bool, strict: bool) -> Iterator[Row]:
@@ -86,8 +94,9 @@ def _rows(text: str, separator: str, reading: Reading, quoted: bool, strict: boo
     if separator == " ":
         text = "\n".join(line.strip() for line in text.replace("\t", " ").split("\n"))
     elif quoted and '" ' in text:  # the csv module takes no spaces after a closing quote
-        field = "" if reading.rules == 1 else rf'(?<![^{separator}\n]) *+"(?:[^"]|"")*+'
-        text = re.sub(rf'({field}") *(?=[{separator}\n]|\Z)', r"\1", text)
+        cell = rf'(?<![^{separator}\n]) *+"(?:[^"]|"")*+"'
+        text = re.sub(rf"({cell}) *(?=[{separator}\n]|\Z)", r"\1", text)
+    csv.field_size_limit(max(csv.field_size_limit(), min(len(text), 2**31 - 1)))
     quoting: Any = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
     reader = csv.reader(
         io.StringIO(text), delimiter=separator, quoting=quoting, skipinitialspace=True, strict=strict
@@ -103,21 +112,27 @@ def _rows(text: str, separator: str, reading: Reading, quoted: bool, strict: boo
         raise csv.Error(line) from None
 
 
-def _separator(text: str, reading: Reading, wanted: set[str]) -> str:
+def find_separator(text: str, reading: Reading, wanted: set[str]) -> str:
     """Spaces also part words, so they win only if nothing else parts cells, or they give more numbers."""
     if reading.separator != "auto":
         return SEPARATORS.get(reading.separator, " ")
-    samples = {}
-    for mark in (*SEPARATORS.values(), " "):
-        quoted = mark != "\t" and reading.quotes is not False
-        samples[mark] = list(itertools.islice(_rows(text[: 2**20], mark, reading, quoted, False), SAMPLE))
-    best = max(SEPARATORS.values(), key=lambda mark: _fit(samples[mark], wanted))
-    if reading.rules == 1 or _fit(samples[" "], wanted) < _fit(samples[best], wanted):
+    best = best_mark(text, reading, wanted)
+    marked, spaced = _sample(text, best, reading), _sample(text, " ", reading)
+    if _fit(spaced, wanted) < _fit(marked, wanted):
         return best
-    is_one_column = all(len(row.cells) == 1 for row in samples[best])
-    if is_one_column and reading.role != "predict" and len({len(row.cells) for row in samples[" "]}) == 1:
+    is_one_column = all(len(row.cells) == 1 for row in marked)
+    if is_one_column and reading.role != "predict" and len({len(row.cells) for row in spaced}) == 1:
         return " "
-    return " " if _share_of_numbers(samples[" "]) > _share_of_numbers(samples[best]) else best
+    return " " if _share_of_numbers(spaced) > _share_of_numbers(marked) else best
+
+
+def best_mark(text: str, reading: Reading, wanted: set[str]) -> str:
+    return max(SEPARATORS.values(), key=lambda mark: _fit(_sample(text, mark, reading), wanted))
+
+
+def _sample(text: str, separator: str, reading: Reading) -> list[Row]:
+    quoted = separator != "\t" and reading.quotes is not False
+    return list(itertools.islice(_rows(text[: 2**20], separator, reading, quoted, False), SAMPLE))
 
 
 def _share_of_numbers(rows: list[Row]) -> float:
@@ -136,7 +151,7 @@ def _fit(rows: list[Row], wanted: set[str]) -> tuple[bool, int]:
     return False, max((count for width, count in widths.items() if width > 1), default=0)
 
 
-def _parse(path: Path, text: str, separator: str, reading: Reading) -> list[Row]:
+def parse(path: Path, text: str, separator: str, reading: Reading) -> list[Row]:
     """Tab-separated files are often written with no quoting, and then a stray quote must not join lines."""
     literal = None
     if reading.quotes is False or (reading.quotes == "auto" and separator == "\t" and '"' in text):
@@ -160,9 +175,9 @@ def _usual_width(rows: list[Row]) -> tuple[int, int]:
     return max(widths.items(), key=lambda item: (item[1], item[0]), default=(0, 0))
 
 
-def _without_row_names(path: Path, rows: list[Row], reading: Reading) -> list[Row]:
+def without_row_names(path: Path, rows: list[Row], reading: Reading) -> list[Row]:
     """R writes each row's own name first, and no cell for it in the header."""
-    if reading.rules == 1 or reading.header is False or len(rows) < 3:
+    if reading.header is False or len(rows) < 3:
         return rows
     width = len(rows[-1].cells)
     start = len(rows) - len(list(itertools.takewhile(lambda row: len(row.cells) == width, reversed(rows))))
@@ -289,7 +304,7 @@ def _without_other_rows(table: TextTable) -> TextTable:
             f"{table.source}, line {table.lines[others[0]]}, repeats the header. Delete "
             f"it{table.or_skip(*others)}."
         )
-    if table.named and table.reading.rules > 2 and not others and (others := _further_headers(table)):
+    if table.named and not others and (others := _further_headers(table)):
         refuse_later(
             f"{table.source}, line {table.lines[0]}, looks like a second header: no word of it recurs. "
             f"If it is an example, move it down; otherwise delete it{table.or_skip(*others)}."

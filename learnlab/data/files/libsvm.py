@@ -109,7 +109,7 @@ class Libsvm(UserFiles):
         first = min(1, int(used.min())) if self.first_index == "auto" else self.first_index
         width, rows = int(used.max()) + 1 - first, sum(len(file.y) for file in files)
         entries = sum(file.x.nnz for file in files)
-        is_sparse = is_sparse_better(self.sparse, self.rules, rows, width, entries)
+        is_sparse = is_sparse_better(self.sparse, rows, width, entries)
         indices = Indices(first_index=first, width=width, encoding=self.encoding, sparse=is_sparse or None)
         xs = [indices.fitted(file) for file in files]
         if all(np.array_equal(x.data, x.data.astype(np.float32)) for x in xs):

@@ -133,11 +133,12 @@ class Columns(Encoding):
         """A category matches as it is spelled, else in another letter case, else by its value as a number."""
         numbers = {value: number for number, value in enumerate(self.categories[name])}
         loosely = {folded(value): number for value, number in numbers.items()}
-        by_value = {_value(value, "point"): n for value, n in numbers.items() if table.reading.rules > 1}
+        by_value = {self._value(value, "point"): number for value, number in numbers.items()}
         rows, distinct = pd.factorize(table.column(name))
 
         def code(cell: str) -> int:
-            return numbers.get(cell, loosely.get(folded(cell), by_value.get(_value(cell, table.mark), -1)))
+            by_number = by_value.get(self._value(cell, table.mark), -1)
+            return numbers.get(cell, loosely.get(folded(cell), by_number))
 
         codes = np.array(list(map(code, distinct)))
         if unknown := [value for value in distinct[codes < 0] if value]:
@@ -146,6 +147,10 @@ class Columns(Encoding):
                 *(table.source, name, listed(unknown)),
             )
         return codes[rows]
+
+    def _value(self, cell: str, mark: str) -> str:
+        """Equal for 7, 7.0 and 007."""
+        return numerals.plainest(cell.lstrip("0") or "0" if cell.isdecimal() else cell, mark)
 
 
 class Csv(UserTables):
@@ -156,14 +161,18 @@ class Csv(UserTables):
     categorical: Names = ()
     sparse: Sparsity = "auto"
 
+    _kinds_of = staticmethod(kinds_of)
+
     @all_causes()
     def read(self) -> Stored:
         (path, reading), *test = self.sources()
-        table = open_table(path, reading, [self.target] if self.target else ())
+        table = self.open_table(path, reading, [self.target] if self.target else ())
         target = self._target(table)
         names = self._input_names(table, target)
         table, units = self._without_units(table, names, target)
-        kinds = kinds_of(table, names, set(self._named(table, "categorical")), bool(self.columns))
+        kinds = self._kinds_of(table, names, set(self._named(table, "categorical")), bool(self.columns))
+        if not kinds:
+            raise Refusal(f"{table.source} has no column left as an input. List some in dataset.columns.")
         units = {name: unit for name, unit in units.items() if name in kinds or name == target}
         inputs, dates = tuple(kinds), tuple(name for name in kinds if kinds[name] == "date")
         numeric = {name: kind != "category" for name, kind in kinds.items()}
@@ -173,7 +182,7 @@ class Csv(UserTables):
         tables = [table.with_decimal(numbers)]
         decimal, order = tables[0].reading.decimal, tables[0].read_dates(dates)
         for path, reading in test:
-            other = open_table(path, reading, list(numeric) if table.named else ())
+            other = self.open_table(path, reading, list(numeric) if table.named else ())
             other = other.aligned(list(numeric), [table.names], table.named).without_units(units)
             tables.append(other.with_decimal(numbers, decimal))
             tables[-1].read_dates(dates, order)
@@ -182,10 +191,8 @@ class Csv(UserTables):
         def fit(train: TextTable) -> Columns:
             categories = {name: _categories(train, name) for name in inputs if not numeric[name]}
             width = len(inputs) - len(categories) + sum(map(len, categories.values()))
-            is_sparse = is_sparse_better(self.sparse, self.rules, len(train), width, len(train) * len(inputs))
-            cycles = {
-                name: own for name in dates if self.rules > 2 and (own := cycles_in(train.numbers(name)))
-            }
+            is_sparse = is_sparse_better(self.sparse, len(train), width, len(train) * len(inputs))
+            cycles = {name: own for name in dates if (own := cycles_in(train.numbers(name)))}
             return Columns(
                 columns=table.names,
                 named=table.named,
@@ -221,7 +228,7 @@ class Csv(UserTables):
             if self.chosen_task() or (len(set(cells)) <= FEW and not numerals.is_numeric(cells)):
                 skipped.add(target)
         units, mixed = dict[str, str](), []
-        for name in filter(None, [*names, target] if self.rules > 2 else []):
+        for name in filter(None, [*names, target]):
             unit, rows = (None, []) if name in skipped else find_unit(table.column(name))
             if rows:
                 mixed.append(name)
@@ -268,22 +275,10 @@ class Csv(UserTables):
 
 
 def _categories(train: TextTable, name: str) -> tuple[str, ...]:
-    found = set(train.column(name)) - {""}
-    if train.reading.rules > 1:
-        found = {numerals.plainest(cell, train.mark) for cell in found}
-    return tuple(sorted(found))
-
-
-def _value(cell: str, mark: str) -> str:
-    """Equal for 7, 7.0 and 007."""
-    return numerals.plainest(cell.lstrip("0") or "0" if cell.isdecimal() else cell, mark)
+    return tuple(sorted({numerals.plainest(cell, train.mark) for cell in set(train.column(name)) - {""}}))
 
 
 def _means(train: TextTable, names: list[str]) -> dict[str, float]:
     values = np.array([train.numbers(name) for name in names]).reshape(len(names), len(train))
-    empty = np.isnan(values).all(axis=1)
-    if empty.any() and train.reading.rules == 1:
-        name = names[empty.argmax()]
-        raise Refusal(f"{train.source}, column {name!r}, has no training values. List it in dataset.ignore.")
-    values[empty] = 0
+    values[np.isnan(values).all(axis=1)] = 0
     return dict(zip(names, np.nanmean(values, axis=1).tolist(), strict=True))

@@ -164,7 +164,7 @@ class Text(UserTables):
     @all_causes()
     def read(self) -> Stored:
         (path, reading), *test = self.sources()
-        table = open_table(path, reading, [name for name in (self.target, self.input) if name])
+        table = self.open_table(path, reading, [name for name in (self.target, self.input) if name])
         message = self._find_input(table)
         target = self.find_target(table, [name for name in table.names if name != message])
         if target == message:
@@ -172,7 +172,9 @@ class Text(UserTables):
         numeric = {message: False, target: self.target_is_numeric(table, target)}
         tables = [table]
         for path, reading in test:
-            other = open_table(path, reading, list(numeric) if table.named else (), set(table.column(target)))
+            other = self.open_table(
+                path, reading, list(numeric) if table.named else (), set(table.column(target))
+            )
             tables.append(other.aligned(list(numeric), [table.names], table.named))
         tables = [
             self.complete_rows(each.with_decimal([target] * numeric[target]), target, numeric)
@@ -192,7 +194,7 @@ class Text(UserTables):
                 )
             total, kept = sum(map(len, tables)), sorted(kept)
             entries = sum(counts[word] for word in kept) * total // len(train)
-            is_sparse = is_sparse_better(self.sparse, self.rules, total, len(kept), entries)
+            is_sparse = is_sparse_better(self.sparse, total, len(kept), entries)
             reading.require_room_for_arrays(
                 stored_bytes(total, entries, 4) if is_sparse else 4 * total * len(kept),
                 f"{table.source}: {total:,} messages of {len(kept):,} features",

@@ -16,10 +16,11 @@ from learnlab.data.conditioning import (
 )
 from learnlab.data.dataset import Data, Dataset, Encoding, Split, Stored, Use
 from learnlab.data.files import numerals
+from learnlab.data.files.formats import open_table
 from learnlab.data.files.labels import Task, class_labels, infer_task, lacks_label
 from learnlab.data.files.layout import TARGET_NAMES
 from learnlab.data.files.table import TextTable
-from learnlab.data.reader import MAX_GB, Header, Missing, Names, Reading, Rules, Separator, as_tuple, listed
+from learnlab.data.reader import MAX_GB, Header, Missing, Names, Reading, Separator, as_tuple, listed
 from learnlab.errors import Refusal
 from learnlab.settings import Auto, Count, Positive
 
@@ -34,29 +35,26 @@ class UserFiles(Dataset):
     scale_target: bool | Auto = "auto"
     max_gb: Positive = MAX_GB
     find_copies: bool = True
-    rules: Rules = 3
     _use: Use = "other"
 
     def for_use(self, use: Use) -> Self:
-        earlier: dict[Use, Use] = {"unlabelled": "other"} if self.rules == 1 else {}
-        earlier |= {"linear_unit": "linear"} if self.rules < 3 else {}
-        return dataclasses.replace(self, _use=earlier.get(use, use))
+        return dataclasses.replace(self, _use=use)
 
     @property
     def groups_copies(self) -> bool:
         """Whether any rows are held out of `path`, so that copies could leak."""
         is_drawn = bool(self.validation or (self.test_path is None and self.test != 0))
-        return self.rules > 2 and self.find_copies and is_drawn
+        return self.find_copies and is_drawn
 
     def load(self, stream: bool = False) -> Data:
         data = super().load(stream)
         if self.scale_target == "auto" and self._use in USUAL_SCALES:
             data = with_target_in_range(data, self._use)
-        if self.rules > 1 and self.normalize == "standard" and self._use != "raw":
-            data = without_offsets(data)
-            if self._use == "network":
-                data = with_unstretched_categories(data)
-        return data
+        return self._centred(data) if self.normalize == "standard" and self._use != "raw" else data
+
+    def _centred(self, data: Data) -> Data:
+        data = without_offsets(data)
+        return with_unstretched_categories(data) if self._use == "network" else data
 
     def sources(self, folders: bool = False) -> list[tuple[Path, Reading]]:
         """The training file and any test file, each with the way to read it."""
@@ -127,6 +125,8 @@ class UserTables(UserFiles):
     missing: Missing = "fill"
     no_label: Names | None = None
 
+    open_table = staticmethod(open_table)
+
     def find_target(self, table: TextTable, candidates: Sequence[str]) -> str:
         if len(table.names) < 2:
             raise Refusal(
@@ -195,7 +195,7 @@ class UserTables(UserFiles):
         absent = table.absent(
             target, is_numeric, " If the column holds classes, set dataset.task=classification."
         )
-        if is_numeric or (self.no_label is None and (self.rules == 1 or target in table.nominal)):
+        if is_numeric or (self.no_label is None and target in table.nominal):
             return absent
         cells = table.column(target)
         marks = lacks_label(set(cells)) if self.no_label is None else set(as_tuple(self.no_label))

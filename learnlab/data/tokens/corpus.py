@@ -39,7 +39,6 @@ class Corpus(TokenizedText):
     pattern: str = "*"
     encoding: str = "utf-8"
     find_copies: bool = True
-    refuse_raw_json: bool = True  # see Text
 
     @property
     def paths(self) -> list[str]:
@@ -61,8 +60,6 @@ class Corpus(TokenizedText):
 
     def _splits(self) -> Text:
         files = self._files("path")
-        if self.rules == 1:
-            return Text(files, encoding=self.encoding)
         given = {split: self._files(f"{split}_path") for split in ("val", "test")}
         held_out = [path.resolve() for own in given.values() for path in own]
         if len(taken := set(held_out)) < len(held_out):
@@ -73,9 +70,7 @@ class Corpus(TokenizedText):
         if not splits["train"]:
             raise Refusal(f"Every file of dataset.path={self.path} is held out, so none is left to train on.")
         val, test = (given[split] or splits[split] for split in ("val", "test"))
-        return Text(
-            splits["train"], val, test, self.encoding, self.field, self.find_copies, self.refuse_raw_json
-        )
+        return Text(splits["train"], val, test, self.encoding, self.field, self.find_copies)
 
     def _by_name(self, root: Path, files: list[Path]) -> dict[str, list[Path]]:
         data = [path for path in files if not _PAPERWORK.fullmatch(path.name)]

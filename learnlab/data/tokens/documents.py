@@ -35,7 +35,6 @@ class Text(NamedTuple):
     encoding: str = "utf-8"
     field: Names | None = None  # that holds a document's text. With None, every file is plain text.
     find_copies: bool = False  # whether copies are kept from leaking between the splits
-    refuse_raw_json: bool = True  # whether a text file of JSON Lines without the field is refused
 
     def pieces(self, files: Sequence[Path], left_out: Container[int] = ()) -> Iterator[str | None]:
         """With \\n for every line end and each accent joined to its letter. None ends a document.
@@ -89,10 +88,12 @@ class Text(NamedTuple):
             record = json.loads(line) if line.startswith("{") else {}
         except ValueError:
             return False
-        if (has_field := any(name in record for name in self.field_names)) or not (
-            record and self.refuse_raw_json
-        ):
-            return has_field
+        has_field = any(name in record for name in self.field_names)
+        if record and not has_field:
+            self._refuse_raw_json(path, record)
+        return has_field
+
+    def _refuse_raw_json(self, path: Path, record: Collection[str]) -> None:
         raise Refusal(
             f"{path} holds JSON Lines, not plain text. Set dataset.field to the fields that hold the text: "
             f"it has {listed(record)}. To learn the JSON as it is written, set dataset.field=null."

@@ -64,7 +64,7 @@ def tokenized(text: Text, tokenizer: Tokenizer | None, shares: Shares, is_fixed:
     With no `tokenizer`, a token is one of the text's characters. One that `is_fixed` gets no new token.
     """
     marks = [[mark(path) for path in getattr(text, split)] for split in SPLITS]
-    key = [marks, text[3:], tokenizer and tokenizer.saved(), shares, is_fixed]
+    key = [marks, type(text).__name__, text[3:], tokenizer and tokenizer.saved(), shares, is_fixed]
     root, entry = (
         cache_folder(),
         f"arrays/tokens-{hashlib.sha256(json.dumps(key).encode()).hexdigest()[:32]}.bin",

@@ -10,15 +10,14 @@ import json
 import logging
 from abc import abstractmethod
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from learnlab.data.copies import report_left_out, report_overlap
 from learnlab.data.dataset import Data, TextSize
-from learnlab.data.reader import Rules
 from learnlab.data.tokens.documents import Text
-from learnlab.data.tokens.store import SPLITS, Tokens, cut_points, tokenized
+from learnlab.data.tokens.store import SPLITS, Tokens, tokenized
 from learnlab.data.tokens.tokenizer_files import declarations, tokenizer_file
-from learnlab.data.tokens.tokenizers import MOST_ALTERED, Tokenizer, require_little_lost
+from learnlab.data.tokens.tokenizers import Tokenizer, require_little_lost
 from learnlab.data.tokens.windows import Windows
 from learnlab.errors import Refusal
 from learnlab.settings import construct
@@ -27,10 +26,9 @@ log = logging.getLogger(__name__)
 
 
 class TokenizedText(Windows):
+    most_altered: ClassVar[float] = 0.001  # of a split's bytes. Beyond it there are no bits per byte.
+
     tokenizer: str
-    rules: Rules = 2  # under 1, every file is plain text, and the splits are cut by tokens
-    read_tokenizer_config: bool = True  # whether the end token and the chat template are those declared
-    exact_bits_per_byte: bool = True  # whether a tokenizer that alters the text has no bits per byte
     _pretrained: str | None = None  # model.pretrained
     _inherited: Tokenizer | None = None  # that of the run in train.init_from
 
@@ -66,8 +64,6 @@ class TokenizedText(Windows):
 
     def _tokens(self) -> Tokens:
         is_fixed = bool(self._pretrained or self._inherited)
-        if self.rules == 1:
-            return tokenized(self.text(), self._tokenizer(), (0, 0), is_fixed)
         tokens = tokenized(self.text(), self._tokenizer(), self._shares, is_fixed)
         for split, extent in zip(("training", "validation", "test"), tokens.extents.values(), strict=True):
             require_little_lost(extent.lost / max(1, extent.characters), split)
@@ -88,7 +84,7 @@ class TokenizedText(Windows):
             chosen = Tokenizer() if self.tokenizer == "bytes" else _from_file(self.tokenizer)
             if inherited and replace(inherited, config=None, end_of_document=None) == chosen:
                 return inherited
-        if self.rules > 1 and self._pretrained and not _suits(chosen, self._pretrained):
+        if not self._suits_weights(chosen):
             raise Refusal(
                 f"dataset.tokenizer={self.tokenizer} numbers its tokens differently from "
                 f"model.pretrained={self._pretrained}. The tokenizer must be the model's own, as with "
@@ -96,21 +92,26 @@ class TokenizedText(Windows):
             )
         return chosen and self._declared(chosen)
 
+    def _suits_weights(self, tokenizer: Tokenizer | None) -> bool:
+        """Whether it has the vocabulary of a pretrained model's own tokenizer, if that comes with one."""
+        if not self._pretrained:
+            return True
+        try:
+            return _from_file(self._pretrained).vocabulary == (tokenizer.vocabulary if tokenizer else {})
+        except Refusal:
+            return True
+
     def _declared(self, tokenizer: Tokenizer) -> Tokenizer:
         """With what the model's folder declares, and over that the folder of dataset.tokenizer."""
-        if not self.read_tokenizer_config:
-            return tokenizer
         found = declarations(self._pretrained) | {"is_pretrained": True} if self._pretrained else {}
         found |= declarations(self.tokenizer) if self.tokenizer != "auto" and tokenizer.tokenizer else {}
         return replace(tokenizer, config=json.dumps(found, sort_keys=True) if found else None)
 
     def _text_size(self, tokens: Tokens) -> TextSize | None:
-        if self.rules == 1:
-            return None
         extents = {split: extent for split, extent in tokens.extents.items() if extent.tokens}
         ratios = {split: own.bytes / own.tokens for split, own in extents.items()}
         altered = max(own.altered / max(1, own.bytes) for own in extents.values())
-        if self.exact_bits_per_byte and altered > MOST_ALTERED:
+        if altered > self.most_altered:
             log.warning(
                 "dataset.tokenizer=%s alters %.1f%% of a split's bytes, such as spacing or letter case. So "
                 "it has no bits per byte, and is not ranked against other tokenizers.",
@@ -122,18 +123,8 @@ class TokenizedText(Windows):
     def _spans(self, tokens: Tokens) -> list[tuple[int, int]]:
         """For training, validation and test: the place of the first target, and that after the last."""
         val, test, count = itertools.accumulate(tokens.extents[split].tokens for split in SPLITS)
-        if self.rules == 1:
-            val, test = cut_points(count, *self._shares)
         return [(1, self.training_length(val, count)), (val, test), (test, count)]
 
 
 def _from_file(source: str) -> Tokenizer:
     return Tokenizer(tokenizer=tokenizer_file(source))
-
-
-def _suits(tokenizer: Tokenizer | None, pretrained: str) -> bool:
-    """Whether it has the vocabulary of a pretrained model's own tokenizer, if that comes with one."""
-    try:
-        return _from_file(pretrained).vocabulary == (tokenizer.vocabulary if tokenizer else {})
-    except Refusal:
-        return True

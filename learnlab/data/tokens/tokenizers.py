@@ -18,7 +18,6 @@ from learnlab.data.tokens.tokenizer_files import KEY, SentencePiece
 from learnlab.errors import Refusal
 
 MOST_LOST = 0.05  # of a split's characters
-MOST_ALTERED = 0.001  # of a split's bytes. Beyond it there are no bits per byte.
 # The usual names of an end-of-document token, for new weights under a tokenizer that declares none.
 END_TOKENS = ("<|endoftext|>", "<|end_of_text|>", "</s>", "<eos>", "[EOS]", "<|eos|>", "[SEP]")
 _LOSSLESS = "Use a tokenizer that was made for this text, or dataset.tokenizer=bytes, which loses nothing."

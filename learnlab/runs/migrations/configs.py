@@ -1,6 +1,7 @@
 """Older configs. Each says its own format, so one migration serves runs, sweeps, studies and suites."""
 
 from learnlab.config.plain import CONFIG_FORMAT, Config, foreign_targets, leaves
+from learnlab.data.reader import COPIES
 from learnlab.options import with_option_names
 
 # What each dataset did where a config of format 1 lacks these keys.
@@ -26,19 +27,17 @@ _IGNORED = {"spare_vectors": False, "matrices": "auto", "first_kernel": None, "s
 
 # The settings that are on by default, and were off in each dataset of a config before format 4.
 _LATER_CHECKS = {
-    "corpus": ("find_copies", "refuse_raw_json"),
+    "corpus": ("find_copies",),
     "tokens": ("find_copies", "skip_padding", "hash_content"),
     "fineweb": ("hash_content",),
     "image_folder": ("find_copies", "hash_content"),
     "tfds": ("find_copies", "hash_content"),
 }
-_OF_TOKENIZERS = ("read_tokenizer_config", "exact_bits_per_byte")  # where it has a tokenizer's file
 _TEXTS = ("corpus", "tiny_shakespeare", "english_novels")
 
 # These keys tell a migrated config from a new one, though the two may give the same results.
-BEHAVIOUR_KEYS = {"dataset.rules", "dataset.infer_next_token", "train.roles"}
-BEHAVIOUR_KEYS |= {f"dataset.{key}" for keys in (*_LATER_CHECKS.values(), _OF_TOKENIZERS) for key in keys}
-BEHAVIOUR_KEYS |= {"model.check_pretrained"}
+BEHAVIOUR_KEYS = {"dataset.earlier_rules", "model.earlier_rules", "dataset.infer_next_token", "train.roles"}
+BEHAVIOUR_KEYS |= {f"dataset.{key}" for keys in _LATER_CHECKS.values() for key in keys}
 
 
 def migrate_config(stored: Config) -> Config:
@@ -56,16 +55,31 @@ def migrate_config(stored: Config) -> Config:
 
 
 def _migrate_data_and_weights(config: Config) -> None:
-    """Turn off what changes how files of text, tokens, images and pretrained weights are read."""
+    """What today's settings cannot say is left to `earlier_rules`, which selects a class of `readers`."""
     dataset, model = _node(config, "dataset"), _node(config, "model")
     target, has_weights = str(dataset.get("_target_")), bool(model.get("pretrained"))
     dataset.update(dict.fromkeys(_LATER_CHECKS.get(target, ()), False))
-    if target in _TEXTS and (has_weights or dataset.get("tokenizer") not in ("auto", "characters", "bytes")):
-        dataset.update(dict.fromkeys(_OF_TOKENIZERS, False))
-    elif target in _TEXTS and _node(config, "train").get("init_from"):  # whose tokenizer it takes
-        dataset.update(exact_bits_per_byte=False)
+    rules = dataset.pop("rules", 3) if target in _DATASET_DEFAULTS else 3
+    if target in _FILE_DEFAULTS and rules != 3:
+        _migrate_file(dataset, rules)
+    has_other_tokenizer = has_weights or bool(_node(config, "train").get("init_from"))
+    has_other_tokenizer |= dataset.get("tokenizer") not in ("auto", "characters", "bytes")
+    if target in _TEXTS and (target == "corpus" or rules == 1 or has_other_tokenizer):
+        dataset.update(earlier_rules=rules)
     if has_weights and not foreign_targets(model):
-        model.update(check_pretrained=False, tied_head=model.get("tied_head", True))
+        model.update(earlier_rules=3, tied_head=model.get("tied_head", True))
+
+
+def _migrate_file(dataset: Config, rules: int) -> None:
+    dataset.update(earlier_rules=rules, find_copies=False)
+    if rules != 1:
+        return
+    if dataset.get("sparse") == "auto":
+        dataset["sparse"] = False
+    if dataset["_target_"] in ("csv", "text") and dataset.get("no_label") is None:
+        dataset["no_label"] = []
+    if isinstance(dataset.get("max_gb"), int | float):  # it counted one copy of the data
+        dataset["max_gb"] *= COPIES
 
 
 def _migrate_second_format(config: Config) -> None:
