@@ -51,9 +51,8 @@ def copied_rows(x: Any, y: np.ndarray, source: str) -> np.ndarray | None:
         return None
     targets = y.ravel() if y.size == len(y) else _projections(y)
     is_mixed = pd.Series(pd.factorize(targets)[0]).groupby(groups).nunique().to_numpy() > 1
-    if is_mixed[sizes > 1].mean() > MIXED_SHARE or pairs <= BEYOND_CHANCE * len(y) ** 2 * _chance_of_a_pair(
-        x
-    ):
+    are_observations = is_mixed[sizes > 1].mean() > MIXED_SHARE
+    if are_observations or pairs <= BEYOND_CHANCE * len(y) ** 2 * _chance_of_a_pair(x):
         return None
     return kept_together(groups, source)
 

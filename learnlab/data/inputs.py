@@ -81,7 +81,8 @@ def new_inputs(source: Any, schema: Schema, encoding: Encoding | None = None, /,
         root = path if path.is_dir() else path.parent
         return _images(files, [file.relative_to(root).as_posix() for file in files], schema, reading())
     if suffix in _ARRAYS:
-        x = npz.read_inputs(path, reading(), encoding.input if isinstance(encoding, npz.NamedArray) else "x")
+        name = encoding.input if isinstance(encoding, npz.NamedArray) else "x"
+        x = npz.input_array(path, npz.read_arrays(path, reading()), name)
     elif isinstance(encoding, Columns | Vocabulary | Tokenizer) or (
         isinstance(encoding, Indices) and suffix not in _TABLES
     ):

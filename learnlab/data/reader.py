@@ -1,6 +1,7 @@
 """What the readers of users' files share: their options, decoding, and the limit on memory."""
 
 import bz2
+import contextlib
 import gzip
 import io
 import lzma
@@ -41,6 +42,10 @@ OPENERS: dict[str, Any] = {
     ".zst": _open_zstd,
     ".zstd": _open_zstd,
 }
+_WORKBOOK = (
+    "A workbook must first be saved as text, and the name of a compressed file must end in "
+    f"{', '.join(OPENERS)}."
+)
 
 
 class Reading(Component):
@@ -79,57 +84,59 @@ class Reading(Component):
 
     def lines(self, path: Path) -> Iterator[str]:
         """Those of `text`, for a file that may be too large to hold."""
-        key = self.key("encoding")
-        try:
-            opener = OPENERS.get(path.suffix.lower(), open)
-            with opener(path, "rt", encoding=self.encoding, errors="replace") as file:
-                for number, line in enumerate(iter(lambda: file.readline(LONGEST_LINE), ""), 1):
-                    if len(line) == LONGEST_LINE:
-                        raise Refusal(f"{path}, line {number}, is longer than {LONGEST_LINE:,} characters.")
-                    if "\ufffd" in line:
-                        raise self._not_text(path, number)
-                    yield line.removeprefix("\ufeff")
-        except LookupError:
-            raise Refusal(f"{key}={self.encoding} is not an encoding. Try utf-8, cp1252 or utf-16.") from None
-        except UnicodeError:
-            raise self._not_text(path, 1) from None
-        except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
-            raise Refusal(f"{path} cannot be read or decompressed: {str(error).rstrip('.')}.") from error
+        with self.refusing_damage(path), opened(path, "rt", encoding=self.encoding, errors="replace") as file:
+            for number, line in enumerate(iter(lambda: file.readline(LONGEST_LINE), ""), 1):
+                if len(line) == LONGEST_LINE:
+                    raise Refusal(f"{path}, line {number}, is longer than {LONGEST_LINE:,} characters.")
+                if "\ufffd" in line:
+                    raise self.not_text(f"{path}, line {number},")
+                yield line.removeprefix("\ufeff")
 
     def text(self, path: Path) -> str:
         """A file's text, with \\n for every line end and each accent joined to its letter."""
-        key, content = self.key("encoding"), self._bytes(path)
-        try:
-            text = io.TextIOWrapper(io.BytesIO(content), self.encoding).read()
-        except LookupError:
-            raise Refusal(f"{key}={self.encoding} is not an encoding. Try utf-8, cp1252 or utf-16.") from None
-        except UnicodeError as error:
-            known = isinstance(error, UnicodeDecodeError)
-            line = error.object.count(b"\n", 0, error.start) + 1 if known else 1  # type: ignore[attr-defined]
-            raise self._not_text(path, line) from None
+        with self.refusing_damage(path):
+            try:
+                text = io.TextIOWrapper(io.BytesIO(self._bytes(path)), self.encoding).read()
+            except UnicodeDecodeError as error:
+                line = error.object.count(b"\n", 0, error.start) + 1
+                raise self.not_text(f"{path}, line {line},") from None
         return unicodedata.normalize("NFC", text.removeprefix("\ufeff"))
 
-    def _not_text(self, path: Path, line: int) -> Refusal:
+    @contextlib.contextmanager
+    def refusing_damage(self, path: Path, hint: str = _WORKBOOK) -> Iterator[None]:
+        """For code that decompresses and decodes a file. `hint` is that of `not_text`."""
+        try:
+            yield
+        except LookupError:
+            key = self.key("encoding")
+            raise Refusal(f"{key}={self.encoding} is not an encoding. Try utf-8, cp1252 or utf-16.") from None
+        except UnicodeError:
+            raise self.not_text(str(path), hint) from None
+        except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
+            raise Refusal(f"{path} cannot be read or decompressed: {str(error).rstrip('.')}.") from error
+
+    def not_text(self, what: str, hint: str = _WORKBOOK) -> Refusal:
         key = self.key("encoding")
         return Refusal(
-            f"{path}, line {line}, is not {self.encoding} text. Give the file's encoding, such as "
-            f"{key}=cp1252 or {key}=utf-16. A workbook must first be saved as text, and the "
-            f"name of a compressed file must end in {', '.join(OPENERS)}."
+            f"{what} is not {self.encoding} text. Give the file's encoding, such as {key}=cp1252 or "
+            f"{key}=utf-16. {hint}"
         )
 
     def _bytes(self, path: Path) -> bytes:
         self.require_room(PARSING_COST * path.stat().st_size, f"Reading {path}")
-        if (opener := OPENERS.get(path.suffix.lower())) is None:
+        if path.suffix.lower() not in OPENERS:
             return path.read_bytes()
         content = bytearray()
-        try:
-            with opener(path) as file:
-                while block := file.read(2**20):
-                    self.require_room(PARSING_COST * (len(content) + len(block)), f"The start of {path}")
-                    content += block
-        except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
-            raise Refusal(f"{path} cannot be decompressed: {str(error).rstrip('.')}.") from error
+        with opened(path) as file:
+            while block := file.read(2**20):
+                self.require_room(PARSING_COST * (len(content) + len(block)), f"The start of {path}")
+                content += block
         return bytes(content)
+
+
+def opened(path: Path, mode: str = "rb", **text: Any) -> Any:
+    """Decompressed, if its name says so."""
+    return OPENERS.get(path.suffix.lower(), open)(path, mode, **text)
 
 
 def format_suffix(path: Path) -> str:

@@ -27,10 +27,6 @@ BLOCK_ENTRIES = 2**16  # in a block of padded rows, unless one row has more
 _ROWS_AT_ONCE = 2**14  # that are converted on the host
 
 
-def _fixed() -> Any:
-    return dataclasses.field(metadata={"static": True})
-
-
 def stored_bytes(rows: int, entries: int, itemsize: int) -> float:
     """About what a `SparseMatrix` takes."""
     return (entries + rows * SEGMENT / 2) * (itemsize + 4.25) + 4 * rows
@@ -85,7 +81,7 @@ class SparseRows(_Entries):
 
     columns: Any
     values: Any
-    width: int = _fixed()
+    width: int = jax.tree.static()
 
     def __len__(self) -> int:
         return len(self.values)
@@ -118,8 +114,8 @@ class SparseMatrix(_Entries):
     values: Any
     starts: Any  # each row's first segment, and then the last segment
     owners: Any  # each segment's row
-    width: int = _fixed()
-    longest: int = _fixed()  # the most segments in a row
+    width: int = jax.tree.static()
+    longest: int = jax.tree.static()  # the most segments in a row
 
     @classmethod
     def of(cls, matrix: Any) -> "SparseMatrix":

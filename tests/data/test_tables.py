@@ -79,8 +79,8 @@ def test_arff_declares_categories_dates_and_gaps(write):
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("t.csv.gz", gzip.compress(CLEAN.encode())[:-9], "cannot be decompressed"),
-        ("t.csv.xz", CLEAN.encode(), "cannot be decompressed"),
+        ("t.csv.gz", gzip.compress(CLEAN.encode())[:-9], "cannot be read or decompressed"),
+        ("t.csv.xz", CLEAN.encode(), "cannot be read or decompressed"),
         ("t.csv.bz2", bz2.compress(b"1,2\n" * 10**6), "dataset.max_gb"),
         ("t.csv", gzip.compress(CLEAN.encode()), "must end in .gz"),
         ("t.parquet", CLEAN.encode(), "cannot be read as Parquet"),

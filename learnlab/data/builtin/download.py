@@ -2,13 +2,14 @@
 
 import contextlib
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from filelock import FileLock
 
 from learnlab._system.cache import entries
+from learnlab._system.files import cache_folder, data_folder
 from learnlab.errors import Refusal
 
 if TYPE_CHECKING:
@@ -20,12 +21,13 @@ BACKOFF_SECONDS = 1.0  # the first retry is at once, and the others wait 2, 4, .
 _BLOCK = 2**16
 
 
-def download(url: str, root: Path, name: str, verify: Callable[[Path], object]) -> Path:
-    """Fetch `url` to `root / name`, unless that is there. `verify` refuses a file that is not the right one.
+def download(url: str, name: str, verify: Callable[[Path], object]) -> Path:
+    """Fetch `url` to the cache entry `name`, unless that is there. `verify` refuses a wrong file.
 
     A broken transfer is continued for as long as each attempt adds to it. What has come is kept for the next
     call. Raises OSError or Refusal.
     """
+    root = cache_folder()
     path, partial = root / name, entries.partial(root, name)
     lock = root / entries.RECORDS / f"{name}.lock"
     for folder in (path.parent, lock.parent):
@@ -49,9 +51,17 @@ def download(url: str, root: Path, name: str, verify: Callable[[Path], object]) 
     return path
 
 
-def reason_of(error: OSError | Refusal) -> str:
-    """Why a download failed, in a few words."""
-    return str(error).rstrip(".") if isinstance(error, Refusal) else error.strerror or type(error).__name__
+@contextlib.contextmanager
+def refusing_failure(dataset: str, *wanted: str) -> Iterator[None]:
+    """Say why a download failed, and where the `wanted` files can be put by hand."""
+    try:
+        yield
+    except (OSError, Refusal) as error:
+        why = str(error).rstrip(".") if isinstance(error, Refusal) else error.strerror or type(error).__name__
+        root = data_folder()
+        place = root / dataset if root else f"DIR/{dataset} and set LEARNLAB_DATA_DIR=DIR"
+        message = f"Could not download {dataset} ({why}). Try again, or put these files in {place}:"
+        raise Refusal("\n  ".join([message, *wanted])) from error
 
 
 def file_checksum(path: Path, algorithm: str = "sha256") -> str:

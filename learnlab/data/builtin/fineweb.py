@@ -13,9 +13,8 @@ from typing import Annotated, Any, ClassVar, Self
 import numpy as np
 import pydantic
 
-from learnlab._system.files import cache_folder, data_folder
-from learnlab.data.builtin.download import download
-from learnlab.data.builtin.official import refuse_download
+from learnlab._system.files import data_folder
+from learnlab.data.builtin.download import download, refusing_failure
 from learnlab.data.tokens.pretokenized import Pretokenized
 from learnlab.data.tokens.shards import LLMC_HEADER_BYTES, Shard, TokenFiles, open_shard
 from learnlab.errors import Refusal
@@ -54,10 +53,8 @@ class Fineweb(Pretokenized):
         if root and (path := root / NAME / name).is_file():
             return opened(path)
         url = f"{self.source.rstrip('/')}/{name}"
-        try:
-            return opened(download(url, cache_folder(), f"{NAME}/{name}", opened))
-        except (OSError, Refusal) as error:
-            refuse_download(NAME, error, f"\n  {url}, and the other shards")
+        with refusing_failure(NAME, f"{url}, and the other shards"):
+            return opened(download(url, f"{NAME}/{name}", opened))
 
 
 def _llmc_shard(vocabulary: int, path: Path) -> Shard:

@@ -11,8 +11,7 @@ from typing import Any, ClassVar
 
 from learnlab._system.cache import entries
 from learnlab._system.files import cache_folder, data_folder
-from learnlab.data.builtin.download import download
-from learnlab.data.builtin.official import refuse_download
+from learnlab.data.builtin.download import download, refusing_failure
 from learnlab.data.tokens.documents import Text
 from learnlab.data.tokens.texts import TokenizedText
 from learnlab.errors import Refusal
@@ -59,10 +58,8 @@ def _downloaded_novels() -> list[Path]:
         for path in paths:
             entries.mark_used(cache, f"{folder}/{path.name}")
         return paths
-    try:
-        novels = _unzipped(download(URL, cache, f"{folder}/source.zip", _unzipped))
-    except (OSError, Refusal) as error:
-        refuse_download(NAME, error, f"\n  the folder corpus/ of {URL}")
+    with refusing_failure(NAME, f"the folder corpus/ of {URL}"):
+        novels = _unzipped(download(URL, f"{folder}/source.zip", _unzipped))
     for name, content in novels.items():
         with entries.writing(cache, f"{folder}/{name}") as draft:
             draft.write_bytes(content)

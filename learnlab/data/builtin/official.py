@@ -1,15 +1,16 @@
 """A dataset's official files: found in LEARNLAB_DATA_DIR or downloaded, and verified."""
 
+import functools
 import gzip
 import hashlib
 import zlib
 from abc import abstractmethod
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, ClassVar, NoReturn
+from typing import Any, ClassVar
 
-from learnlab._system.files import cache_folder, data_folder
-from learnlab.data.builtin.download import download, file_checksum, reason_of
+from learnlab._system.files import data_folder
+from learnlab.data.builtin.download import download, file_checksum, refusing_failure
 from learnlab.data.builtin.tfds import import_tfds, offline
 from learnlab.data.cache import cached
 from learnlab.data.dataset import Dataset, Stored
@@ -56,20 +57,19 @@ class OfficialFiles(Dataset):
                     f"Replace it with {url}"
                 )
         missing = {url: info for url, info in infos.items() if info.filename not in local}
-        return {**local, **(self._download(missing) if missing else {})}
+        found = dict(local)
+        # TFDS's own download has no time limit, and would wait for ever on a connection that stalls.
+        with refusing_failure(self.tfds_name, *missing):
+            for url, info in missing.items():
+                name = f"downloads/{self.tfds_name}/{info.filename}"
+                found[info.filename] = download(url, name, functools.partial(_verify, info))
+        return found
 
     def _repacked(self, name: str, path: Path) -> bool:
         try:
             return hashlib.sha256(unzipped(path)).hexdigest() == self.files[name]
         except (gzip.BadGzipFile, EOFError, zlib.error):
             return False
-
-    def _download(self, infos: Mapping[str, Any]) -> dict[str, Path]:
-        folder = f"downloads/{self.tfds_name}"
-        try:
-            return {info.filename: _fetch(url, info, folder) for url, info in infos.items()}
-        except (OSError, Refusal) as error:
-            refuse_download(self.tfds_name, error, "".join(f"\n  {url}" for url in infos))
 
 
 class OfficialDataset(OfficialFiles):
@@ -84,24 +84,9 @@ class OfficialDataset(OfficialFiles):
         return cached(self.tfds_name, lambda: self.decode(self._gather(local, digests)), digests.values())
 
 
-def _fetch(url: str, info: Any, folder: str) -> Path:
-    """TFDS's own download has no time limit, and would wait for ever on a connection that stalls."""
-
-    def verify(path: Path) -> None:
-        if file_checksum(path) != info.checksum:
-            raise Refusal(f"what came as {info.filename} has another checksum")
-
-    return download(url, cache_folder(), f"{folder}/{info.filename}", verify)
-
-
-def refuse_download(dataset: str, error: OSError | Refusal, wanted: str) -> NoReturn:
-    """Say why a download failed, and where `wanted` can be put by hand."""
-    root = data_folder()
-    place = root / dataset if root else f"DIR/{dataset} and set LEARNLAB_DATA_DIR=DIR"
-    raise Refusal(
-        f"Could not download {dataset} ({reason_of(error)}). Try again, or put these files in "
-        f"{place}:{wanted}"
-    ) from error
+def _verify(info: Any, path: Path) -> None:
+    if file_checksum(path) != info.checksum:
+        raise Refusal(f"what came as {info.filename} has another checksum")
 
 
 def unzipped(path: Path) -> bytes:

@@ -46,21 +46,19 @@ class Npz(UserFiles):
     def read(self) -> Stored:
         sources = self.sources()
         files = [(path, read_arrays(path, reading)) for path, reading in sources]
-        self._add_labels(files, sources[0][1])
+        source, reading = str(sources[0][0]), sources[0][1]
+        self._add_labels(files, reading)
         if self._use == "unlabelled" and self.target is None and not _find(files[0][1], ["y", "y_train"]):
-            xs = [
-                _inputs(read_inputs(path, reading, self.input or "x"), str(path)) for path, reading in sources
-            ]
-            xs, pixel_max = _in_units(xs, str(files[0][0]), sources[0][1])
-            return self.unlabelled(xs, lambda train: NamedArray(input=self.input or "x"))._replace(
-                pixel_max=pixel_max
-            )
+            named = NamedArray(input=self.input or "x")
+            xs = [_inputs(input_array(path, arrays, named.input), str(path)) for path, arrays in files]
+            xs, pixel_max = _in_units(xs, source, reading)
+            return self.unlabelled(xs, lambda train: named)._replace(pixel_max=pixel_max)
         picked = [self._pick(*files[0], "train")]
         path, arrays = files[-1]
         if len(files) > 1 or (_find(arrays, ["x_test"]) and (self.input, self.target) == (None, None)):
             picked.append(self._pick(path, arrays, "test"))
         if unused := sorted(set(files[0][1]) - {name for _, _, *names in picked for name in names}):
-            log.warning("%s: not using the arrays %s.", files[0][0], listed(unused))
+            log.warning("%s: not using the arrays %s.", source, listed(unused))
         xs = [_inputs(arrays[x], f"{path}, array {x!r}") for path, arrays, x, _ in picked]
         labels = [f"{path}, array {y!r}" for path, _, _, y in picked]
         ys = [_targets(p[1][p[3]], len(x), what) for p, x, what in zip(picked, xs, labels, strict=True)]
@@ -68,10 +66,10 @@ class Npz(UserFiles):
             raise Refusal(
                 f"{path}: a test input has shape {xs[-1].shape[1:]}, and a training input {xs[0].shape[1:]}."
             )
-        xs, pixel_max = _in_units(xs, str(files[0][0]), sources[0][1])
+        xs, pixel_max = _in_units(xs, source, reading)
         stored = self.labelled(xs, ys, labels, lambda train: NamedArray(input=picked[0][2]))
         is_grouped = self.groups_copies and bool(self.validation or len(xs) == 1)
-        groups = copied_rows(xs[0], stored.train.y, str(files[0][0])) if is_grouped else None
+        groups = copied_rows(xs[0], stored.train.y, source) if is_grouped else None
         return stored._replace(pixel_max=pixel_max, groups=groups)
 
     def _add_labels(self, files: list[tuple[Path, Arrays]], reading: Reading) -> None:
@@ -147,8 +145,7 @@ def _sparse_matrix(path: Path, shape: np.ndarray, reading: Reading) -> SparseMat
     return SparseMatrix.of(matrix)
 
 
-def read_inputs(path: Path, reading: Reading, name: str = "x") -> Any:
-    arrays = read_arrays(path, reading)
+def input_array(path: Path, arrays: Arrays, name: str) -> Any:
     found = _find(arrays, ["x", "x_test", name]) or (next(iter(arrays)) if len(arrays) == 1 else None)
     if found is None:
         raise Refusal(f"{path} needs an array named {name}, and holds {listed(arrays)}.")

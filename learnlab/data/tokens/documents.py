@@ -3,20 +3,18 @@
 A file is plain text, or holds documents: JSON Lines, a JSON list, or Parquet. Any may be compressed.
 """
 
-import contextlib
 import io
 import itertools
 import json
-import lzma
 import re
 import unicodedata
-import zlib
 from collections.abc import Collection, Container, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from learnlab._system.memory import require_host_memory
-from learnlab.data.reader import LONGEST_LINE, OPENERS, PARSING_COST, Names, as_tuple, format_suffix, listed
+from learnlab.data import reader
+from learnlab.data.reader import LONGEST_LINE, PARSING_COST, Names, Reading, as_tuple, format_suffix, listed
 from learnlab.data.tokens.conversations import FIELDS, Conversation
 from learnlab.errors import Refusal
 
@@ -52,7 +50,7 @@ class Text(NamedTuple):
         """
         last, numbers = "\n", itertools.count()
         for path in files:
-            with self._refusing_damage(path):
+            with Reading(encoding=self.encoding).refusing_damage(path, _CHOOSE):
                 if (documents := self._documents(path)) is not None:
                     for document in filter(None, documents):
                         if (number := next(numbers)) not in left_out:
@@ -116,10 +114,10 @@ class Text(NamedTuple):
         import pyarrow
         import pyarrow.parquet
 
-        opener = OPENERS.get(path.suffix.lower())
+        is_compressed = path.suffix.lower() in reader.OPENERS
         try:
-            with (opener or open)(path, "rb") as file:
-                table = pyarrow.parquet.ParquetFile(io.BytesIO(file.read()) if opener else file)
+            with reader.opened(path) as file:
+                table = pyarrow.parquet.ParquetFile(io.BytesIO(file.read()) if is_compressed else file)
                 names = table.schema_arrow.names
                 columns = self._present(names, str(path)) + ["tools"] * ("tools" in names)
                 batches = table.iter_batches(batch_size=1024, columns=list(dict.fromkeys(columns)))
@@ -139,11 +137,8 @@ class Text(NamedTuple):
             else:
                 values = [record]
             yield self._document([value for value in values if value not in (None, "", [])], tools, where)
-        if (
-            seen
-            and len(self.field_names) > 1
-            and (absent := [name for name in self.field_names if name not in seen])
-        ):
+        absent = [name for name in self.field_names if name not in seen]
+        if seen and absent and len(self.field_names) > 1:
             raise Refusal(f"No record of {path} has the field {absent[0]!r}. Correct dataset.field.")
 
     def _present(self, names: Collection[str], where: str) -> list[str]:
@@ -176,31 +171,12 @@ class Text(NamedTuple):
             block = file.read(CHUNK).removeprefix("\ufeff")
             while block:
                 if "\0" in block:
-                    raise self._not_text(path, ": it has NUL characters")
+                    raise Reading(encoding=self.encoding).not_text(f"{path}, with NUL characters,", _CHOOSE)
                 yield block
                 block = file.read(CHUNK)
 
     def _opened(self, path: Path) -> Any:
-        return OPENERS.get(path.suffix.lower(), open)(path, "rt", encoding=self.encoding)
-
-    @contextlib.contextmanager
-    def _refusing_damage(self, path: Path) -> Iterator[None]:
-        try:
-            yield
-        except LookupError:
-            raise Refusal(
-                f"dataset.encoding={self.encoding} is not an encoding. Try utf-8, cp1252 or utf-16."
-            ) from None
-        except UnicodeError:
-            raise self._not_text(path) from None
-        except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
-            raise Refusal(f"{path} cannot be read: {str(error).rstrip('.')}.") from error
-
-    def _not_text(self, path: Path, evidence: str = "") -> Refusal:
-        return Refusal(
-            f"{path} is not {self.encoding} text{evidence}. Give its encoding, such as "
-            f"dataset.encoding=cp1252 or dataset.encoding=utf-16. {_CHOOSE}"
-        )
+        return reader.opened(path, "rt", encoding=self.encoding)
 
 
 def _lines(file: Any) -> Iterator[str]:

@@ -22,7 +22,7 @@ from learnlab.data.reader import listed
 from learnlab.data.tokens.padding import data_spans, mask_of
 from learnlab.data.tokens.repeats import RUN_TOKENS, copied_passages, documents, without_copies
 from learnlab.data.tokens.shards import Shard, TokenFiles, open_shard, scan_of
-from learnlab.data.tokens.split_names import named_splits
+from learnlab.data.tokens.split_files import Files, SplitFiles, for_training, named_splits, report_held_out
 from learnlab.data.tokens.store import cut_points
 from learnlab.data.tokens.windows import Windows
 from learnlab.errors import Refusal
@@ -58,29 +58,21 @@ class Pretokenized(Windows):
         return Data(splits, self.schema(self.vocabulary), checksum, memory={})
 
 
-class Tokens(Pretokenized):
+class Tokens(SplitFiles, Pretokenized):
     unused_settings = (
-        Unused(("dataset.validation",), "that split has its own files", lambda self, *_: self.files()["val"]),
-        Unused(("dataset.test",), "that split has its own files", lambda self, *_: self.files()["test"]),
         Unused(
             ("dataset.end_of_document",), "dataset.find_copies is off", lambda self, *_: not self.find_copies
         ),
     )
 
-    path: str
-    val_path: str | None = None
-    test_path: str | None = None
     dtype: Literal["uint8", "uint16", "uint32", "int64"] | Auto = "auto"
     skip_padding: bool = True
-    find_copies: bool = True
     end_of_document: Annotated[int, pydantic.Field(ge=0)] | None = None
 
     def sequences(self) -> list[TokenFiles]:
         """A held-out split without files is cut from the end of the training tokens."""
         files = self.files()
-        held_out = {"validation": files["val"], "test": files["test"]}
-        if found := [f"{name} from {listed(p.name for p in own)}" for name, own in held_out.items() if own]:
-            log.warning("Taking %s.", ", and ".join(found))
+        report_held_out(files)
         shares = 0 if files["val"] else self.validation, 0 if files["test"] else self.test or 0
         train, has_documents = self._tokens(files["train"], drops_copies=self.find_copies and any(shares))
         val, test = (self._tokens(files[split], drops_copies=False)[0] for split in ("val", "test"))
@@ -101,9 +93,8 @@ class Tokens(Pretokenized):
         found = scanned([*paths, *masks, *indexes], question, lambda: self._kept(shards, drops_copies))
         padding, copies, has_documents = found[:3].tolist()
         if padding:
-            where = (
-                f"as {listed(p.name for p in masks)} says" if masks else f"in {listed(p.name for p in paths)}"
-            )
+            names = listed(path.name for path in masks or paths)
+            where = f"as {names} says" if masks else f"in {names}"
             log.warning(
                 "Leaving out %s tokens of padding or filler, %s (dataset.skip_padding).",
                 f"{padding:,}",
@@ -140,23 +131,13 @@ class Tokens(Pretokenized):
             if not is_drawn or copied > MOST_COPIED * sampled:
                 report_overlap(split, copied, sampled, "sampled passages")
 
-    def files(self) -> dict[str, list[Path]]:
-        """Those of `train`, `val` and `test`. Among several, a name such as val.bin marks a split."""
-        given = {split: self._matching(f"{split}_path") for split in ("val", "test")}
-        held_out = [path.resolve() for own in given.values() for path in own]
-        if len(taken := set(held_out)) < len(held_out):
-            raise Refusal("dataset.val_path and dataset.test_path share a file. Give each split its own.")
-        if not (rest := [path for path in self._matching("path") if path.resolve() not in taken]):
-            raise Refusal(f"Every file of dataset.path={self.path} is held out, so none is left to train on.")
-        splits = named_splits(Path(os.path.commonpath([path.parent for path in rest])), rest)
-        if not splits["train"]:  # the user chose those files
-            splits = {"train": rest, "val": [], "test": []}
-        return splits | {split: own for split, own in given.items() if own}
+    def by_name(self, files: list[Path]) -> Files:
+        """Among several, a name such as val.bin marks a split. With none for training, all are."""
+        splits = named_splits(Path(os.path.commonpath([path.parent for path in files])), files)
+        return splits if splits["train"] else for_training(files)
 
-    def _matching(self, key: str) -> list[Path]:
+    def matching(self, key: str, name: str) -> list[Path]:
         """The shards that a file, a folder, a pattern or Megatron's prefix names."""
-        if (name := getattr(self, key)) is None:
-            return []
         root = absolute(name)
         if root.is_dir():
             found = [path for path in user_files(root) if path.suffix in SUFFIXES]

@@ -14,6 +14,7 @@ import os
 import re
 from collections.abc import Container, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -65,10 +66,8 @@ def tokenized(text: Text, tokenizer: Tokenizer | None, shares: Shares, is_fixed:
     """
     marks = [[mark(path) for path in getattr(text, split)] for split in SPLITS]
     key = [marks, type(text).__name__, text[3:], tokenizer and tokenizer.saved(), shares, is_fixed]
-    root, entry = (
-        cache_folder(),
-        f"arrays/tokens-{hashlib.sha256(json.dumps(key).encode()).hexdigest()[:32]}.bin",
-    )
+    name = hashlib.sha256(json.dumps(key).encode()).hexdigest()[:32]
+    root, entry = cache_folder(), f"arrays/tokens-{name}.bin"
     entries.mark_used(root, entry)
     if found := _opened(root / entry, tokenizer):
         return found
@@ -238,12 +237,8 @@ def _opened(path: Path, given: Tokenizer | None) -> Tokens | None:
             ids = np.memmap(file, dtype, "r", shape=start // dtype.itemsize)
         if start <= VERIFIED_BYTES and hashlib.sha256(ids.data).hexdigest() != about["checksum"]:
             return None
-        tokenizer = Tokenizer(
-            alphabet=about["alphabet"],
-            tokenizer=given.tokenizer if given else None,
-            config=given.config if given else None,
-            end_of_document=about["end_of_document"],
-        )
+        tokenizer = given or Tokenizer(alphabet=about["alphabet"])
+        tokenizer = replace(tokenizer, end_of_document=about["end_of_document"])
         extents = {split: Extent(*about["extents"][split]) for split in SPLITS}
         return Tokens(ids, tokenizer, about["checksum"], about["text_checksum"], extents, about["copies"])
     except (OSError, ValueError, OverflowError, KeyError, TypeError):

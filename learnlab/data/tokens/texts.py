@@ -41,8 +41,8 @@ class TokenizedText(Windows):
     def for_encoding(self, saved: dict[str, Any]) -> Self:
         if saved.get("kind") != Tokenizer.kind:
             return self
-        keys = ("alphabet", "tokenizer", "config", "end_of_document")
-        return replace(self, _inherited=construct(Tokenizer, {k: saved.get(k) for k in keys}, "inputs.json"))
+        fields = {key: value for key, value in saved.items() if key != "kind"}
+        return replace(self, _inherited=construct(Tokenizer, fields, "inputs.json"))
 
     def load(self, stream: bool = False) -> Data:
         tokens = self._tokens()

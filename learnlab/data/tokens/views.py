@@ -13,10 +13,6 @@ from learnlab.data.records import Records
 from learnlab.interfaces.types import NO_CLASS
 
 
-def _static() -> Any:
-    return dataclasses.field(metadata={"static": True})
-
-
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class TokenSplit:
@@ -26,9 +22,9 @@ class TokenSplit:
     """
 
     ids: Any  # an array, or `TokenFiles`
-    context: int = _static()
-    stride: int = _static()
-    count: int = _static()  # of windows
+    context: int = jax.tree.static()
+    stride: int = jax.tree.static()
+    count: int = jax.tree.static()  # of windows
 
     @classmethod
     def covering(cls, ids: Any, context: int, stride: int) -> "TokenSplit":

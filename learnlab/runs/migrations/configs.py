@@ -66,6 +66,8 @@ def _migrate_data_and_weights(config: Config) -> None:
     has_other_tokenizer |= dataset.get("tokenizer") not in ("auto", "characters", "bytes")
     if target in _TEXTS and (target == "corpus" or rules == 1 or has_other_tokenizer):
         dataset.update(earlier_rules=rules)
+    if target == "corpus" and rules == 1:  # every file was plain text
+        dataset.update(field=None)
     if has_weights and not foreign_targets(model):
         model.update(earlier_rules=3, tied_head=model.get("tied_head", True))
 

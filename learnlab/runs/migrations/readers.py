@@ -30,6 +30,7 @@ from learnlab.data.files.table import TextTable
 from learnlab.data.files.user import UserFiles, UserTables
 from learnlab.data.reader import Reading, format_suffix
 from learnlab.data.tokens import corpus, documents
+from learnlab.data.tokens.split_files import Files, for_training
 from learnlab.data.tokens.store import Tokens, cut_points, tokenized
 from learnlab.data.tokens.texts import TokenizedText
 from learnlab.data.tokens.tokenizers import Tokenizer
@@ -177,10 +178,11 @@ class _TextWithRawJson(documents.Text):
 
 
 class Corpus(corpus.Corpus, _Texts):
-    def _splits(self) -> documents.Text:
-        if self.earlier_rules == 1:
-            return documents.Text(self._files("path"), encoding=self.encoding)
-        return _TextWithRawJson(*super()._splits())
+    def files(self) -> Files:
+        return for_training(self.matching("path", self.path)) if self.earlier_rules == 1 else super().files()
+
+    def text(self) -> documents.Text:
+        return _TextWithRawJson(*super().text())
 
 
 class Llama(llama.Llama):
