@@ -216,7 +216,7 @@ def test_no_setting_of_train_is_silent(samples, silent_keys, line):
 @pytest.mark.parametrize(
     ("line", "key"),
     [
-        ("model=linear regularizer=dropout regularizer.dropout.rate=0.5", "regularizer.dropout.rate"),
+        ("model=linear regularizer=dropout regularizer.dropout.rate=0.4", "regularizer.dropout.rate"),
         ("model.hidden=[] regularizer=dropout regularizer.dropout.input_rate=0", "regularizer"),
         ("model=linear regularizer=dropout regularizer.dropout.rate=0", None),
         ("model=linear regularizer=dropout", None),

@@ -10,7 +10,7 @@ from omegaconf import DictConfig
 from learnlab._system.files import absolute
 from learnlab.api.runner import Runner
 from learnlab.config.arguments import arguments_of
-from learnlab.config.composition import grid, sweep_specs, sweeps
+from learnlab.config.composition import grid, sweep_specs, swept_keys
 from learnlab.config.job_settings import Caller, JobCallbacks, completed, has_callbacks
 from learnlab.config.spec import RunSpec
 from learnlab.runs.folder import RunFolder
@@ -82,7 +82,7 @@ def score(folder: RunFolder, command: DictConfig) -> float:
     """
     record, maximizes = folder.record(), _maximizes(command.hydra.sweeper)
     metrics = record["metrics"] if record["status"] == "finished" else {}
-    is_per_byte = "val_perplexity" in metrics and sweeps(command, "dataset.tokenizer")
+    is_per_byte = "val_perplexity" in metrics and "dataset.tokenizer" in swept_keys(command)
     name = "val_bits_per_byte" if is_per_byte else record["ranked_by"]
     if (value := metrics.get(name)) is None:
         return -math.inf if maximizes else math.inf

@@ -11,7 +11,7 @@ from learnlab.api.runner import Runner
 from learnlab.api.sweep import close_other_sweep, score
 from learnlab.api.train import train_run
 from learnlab.config.arguments import arguments_of
-from learnlab.config.composition import Specs, hydra_config, task_overrides
+from learnlab.config.composition import Specs, hydra_config, swept_keys, task_overrides
 from learnlab.runs.folder import RunFolder
 from learnlab.runs.sweep import SweepFolder
 from learnlab.training.execution import prepare, require_one_version
@@ -28,7 +28,7 @@ def trial_task(config: DictConfig) -> float:
     hydra, command = HydraConfig.get(), hydra_config()
     path = absolute(hydra.runtime.output_dir)
     spec = Specs(arguments_of(command)).of(
-        DictConfig({**config, "hydra": hydra}), task_overrides(hydra), path
+        DictConfig({**config, "hydra": hydra}), task_overrides(hydra), path, swept_keys(command)
     )
     work, runner = prepare([spec]), Runner(config=command, here=True)
     require_one_version(work.jobs[0], absolute(hydra.sweep.dir))

@@ -5,7 +5,7 @@ import functools
 import glob
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any, cast
 
@@ -119,17 +119,22 @@ class Specs:
         self._context = in_comparison, is_sent_to_gpu
         self._compose_once = functools.cache(self._compose)  # composing takes a tenth of a second
 
-    def of(self, config: DictConfig, overrides: Sequence[str], path: Path = Path()) -> RunSpec:
-        """`config` was composed from `overrides`."""
+    def of(
+        self, config: DictConfig, overrides: Sequence[str], path: Path = Path(), swept: Collection[str] = ()
+    ) -> RunSpec:
+        """`config` was composed from `overrides`, in a sweep over any `swept` keys."""
         # It imports JAX, which must wait until hydra.job.env_set has been applied.
-        from learnlab.config.defaults import resolve_defaults
+        from learnlab.config.defaults import fair_values, resolve_defaults
 
         changed = []
         if not all(_is_choice(self._loader, word) for word in overrides):
             defaults = dict(leaves(self.defaults(overrides, config.hydra.job.config_name)))
             changed = [key for key, own in leaves(_written(config)) if own != defaults.get(key, MISSING)]
-        resolved = resolve_defaults(plain(config), changed, config.hydra.runtime.choices, *self._context)
-        return RunSpec(path, resolved, list(overrides), self._arguments.config_dir, changed)
+        task = plain(config)
+        spec = RunSpec(path, task, overrides, self._arguments.config_dir, changed)
+        spec = spec.derived(fair_values(task, swept) if swept else {})
+        resolved = resolve_defaults(spec.config, changed, config.hydra.runtime.choices, *self._context)
+        return spec._replace(config=resolved)
 
     def composed(self, overrides: Sequence[str]) -> RunSpec:
         """The spec of `learnlab train` with these overrides."""
@@ -195,7 +200,7 @@ def sweep_specs(
 
     root, made = absolute(master.hydra.sweep.dir), Specs(arguments_of(master), False, requests_gpu(master))
     composed: dict[tuple[str, ...], tuple[DictConfig, bool]] = {}
-    specs = []
+    specs, swept = [], swept_keys(master)
     for number, job in enumerate(jobs, first):
         values = [parsed(text) for text in job if is_value(text)]
         # A deletion or a merged dictionary may undo a value that stands before it: no patching then.
@@ -215,14 +220,14 @@ def sweep_specs(
         )
         if reads_hydra or any("${hydra:" in text for text in job):
             HydraConfig.instance().set_config(config)
-        specs.append(made.of(config, job, absolute(root / str(config.hydra.sweep.subdir))))
+        specs.append(made.of(config, job, absolute(root / str(config.hydra.sweep.subdir)), swept))
     return specs
 
 
-def sweeps(config: DictConfig, key: str) -> bool:
-    """Whether a command gives this key several values."""
-    swept = [own.key_or_group for own in map(parsed, config.hydra.overrides.task) if own.is_sweep_override()]
-    return key in (*swept, *(config.hydra.sweeper.get("params") or ()))
+def swept_keys(config: DictConfig) -> set[str]:
+    """Those to which a command gives several values."""
+    typed = {own.key_or_group for own in map(parsed, config.hydra.overrides.task) if own.is_sweep_override()}
+    return typed | set(config.hydra.sweeper.get("params") or ())
 
 
 def launcher_overrides(config: DictConfig) -> list[str]:

@@ -12,11 +12,10 @@ import yaml
 
 from learnlab._system import hardware
 from learnlab._system.files import CONF
-from learnlab.config.plain import CONFIG_FORMAT, Config, foreign_targets
+from learnlab.config.plain import CONFIG_FORMAT, Config, foreign_targets, leaves
 from learnlab.config.user_code import code_checksums
 from learnlab.data.dataset import Dataset
 from learnlab.data.tokens.windows import Windows
-from learnlab.errors import Refusal
 from learnlab.interfaces import Optimizer
 from learnlab.models import pretrained
 from learnlab.optimizers.first_order.by_name import factories, usual_rate
@@ -25,7 +24,24 @@ from learnlab.settings import Component, keys_of, locate
 
 # Their `auto` becomes a value that no option has.
 RESOLVED_KEYS = ("model.linear_start", "train.limit_lr", "train.parameterization")
-_OF_STORED_RUNS = {"dataset.rules", "train.roles"}  # see learnlab.runs.migrations
+_USUAL_PARTS = {
+    "dataset": "csv",
+    "model": "mlp",
+    "optimizer": "acc_sgd",
+    "loss": "auto",
+}  # for a linear start
+
+
+def fair_values(config: Config, swept: Collection[str]) -> dict[str, bool]:
+    """Turn off each `auto` that would favour the one trial of a sweep that has the default."""
+    can_start = _node(with_option_names(config), "dataset").get("_target_") == _USUAL_PARTS["dataset"]
+    varied = {
+        "train.limit_lr": ["optimizer.lr"],
+        "model.linear_start": [*_USUAL_PARTS, "regularizer", "experiment"] if can_start else [],
+    }
+    return {
+        key: False for key, own in leaves(config) if own == "auto" and set(swept) & set(varied.get(key, ()))
+    }
 
 
 def resolve_defaults(
@@ -41,8 +57,6 @@ def resolve_defaults(
     comparison every method gets the plain model and 30 epochs, and is scored at the end. `is_sent_to_gpu`
     says that a launcher will run it on a GPU, whatever this machine has.
     """
-    for key in _OF_STORED_RUNS.intersection(changed):
-        raise Refusal(f"{key} belongs to runs that an earlier release stored. Leave it out.")
     config = with_option_names(config) | {"format": CONFIG_FORMAT}
     _resolve_parts(config, changed)
     if not in_comparison:  # a comparison does the same with overrides, which its commands show
@@ -64,11 +78,9 @@ def resolve_defaults(
     # Unless it is on, the key goes: a user's model may have taken mlp.yaml's keys without knowing this one.
     if model.get("linear_start") == "auto":
         del model["linear_start"]
-        parts = [_node(config, group).get("_target_") for group in ("dataset", "model", "optimizer", "loss")]
-        is_usual = parts == ["csv", "mlp", "acc_sgd", "auto"] and not config.get("regularizer")
-        model |= (
-            {"linear_start": True} if is_usual and not in_comparison and not choices.get("experiment") else {}
-        )
+        is_usual = all(_node(config, group).get("_target_") == own for group, own in _USUAL_PARTS.items())
+        is_usual &= not (config.get("regularizer") or in_comparison or choices.get("experiment"))
+        model |= {"linear_start": True} if is_usual else {}
     has_length = any(f"train.{key}" in changed for key in ("epochs", "steps", "tokens"))
     if train.get("keep") == "auto" and (in_comparison or (has_length and not model.get("linear_start"))):
         train["keep"] = "last"

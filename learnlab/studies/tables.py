@@ -12,6 +12,7 @@ from learnlab._system.files import is_file_target
 from learnlab.config.plain import is_setting, leaves
 from learnlab.config.spec import RunSpec
 from learnlab.engine.group import TrialGroup
+from learnlab.options import import_path
 from learnlab.studies.folder import Tables
 from learnlab.studies.measure import Measure
 from learnlab.studies.plan import Method, Plan, Settings, WorkloadPlan
@@ -209,7 +210,7 @@ def _details(outcome: Outcome, measure: Measure, settings: Settings, target: flo
 def _fixed(outcome: Outcome, run: Confirmed) -> dict[str, Any]:
     """What was not tuned: the settings of the method's own parts, and any in which the methods differ.
 
-    A part itself is given by its option, file or class.
+    A part itself is given by its class.
     """
     steps = bool(outcome.method.config.get("optimizer"))
     parts = ("optimizer.", "schedule.", "regularizer.") if steps else ("model.", "regularizer.")
@@ -224,7 +225,7 @@ def _fixed(outcome: Outcome, run: Confirmed) -> dict[str, Any]:
         if not is_listed or value is None or key in {*space, *replaced} or not is_setting(key):
             continue
         name = key.removesuffix("._target_")
-        fixed[name] = value if name == key else _class_name(value)
+        fixed[name] = value if name == key else _class_name(import_path(key, value))
     return fixed
 
 

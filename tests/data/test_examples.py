@@ -19,8 +19,8 @@ def test_the_manuals_model_dataset_and_loss_learn_and_predict(train):
     run, (x, y) = train(line), trial_of(line).problem.data.test
     assert x.dtype == np.int32 and run.results["test_accuracy"] > 0.97
     counted, logs = x != 0, log_softmax(run.scores(x), axis=-1)
-    smoothed = 0.9 * np.eye(3)[y[counted]] + 0.1 / 3
-    assert run.results["test_loss"] == pytest.approx(-(smoothed * logs[counted]).sum(axis=1).mean(), rel=1e-5)
+    labels = np.eye(3)[y[counted]]  # the reported loss is not smoothed
+    assert run.results["test_loss"] == pytest.approx(-(labels * logs[counted]).sum(axis=1).mean(), rel=1e-5)
     assert run.results["test_accuracy"] == np.mean(logs.argmax(axis=-1)[counted] == y[counted])
 
     np.savetxt("new.csv", [[1, 2, 1, 1, 3, 0, 0, 0, 0, 0]], fmt="%d", delimiter=",")
@@ -78,9 +78,8 @@ def test_resuming_records_the_units_of_an_earlier_run_on_bytes(train):
     run = train(f"{OWN} dataset=arrays model=linear")
     x = load_digits().data
     right, record = run.predict(x), run.path / "run.json"
-    record.write_text(
-        record.read_text().replace('"divisor": 255', '"positions": null').replace("has_encoding", "x")
-    )
+    text = record.read_text().replace('"divisor": 255', '"positions": null').replace("has_encoding", "x")
+    record.write_text(text.replace('"format": 3', '"format": 1'))
     with pytest.raises(Refusal, match="does not record whether its dataset was of uint8"):
         learnlab.load(run.path).predict(x)
     np.testing.assert_array_equal(learnlab.resume(run.path, trust=True, quiet=True).predict(x), right)

@@ -68,7 +68,9 @@ def test_correlated_columns_lower_the_default_rate_and_no_other(train):
     run, greatest = train(line), np.linalg.eigvalsh(np.corrcoef(x[TRAIN].T))[-1]
     assert run.record["resolved"]["optimizer.lr"] == pytest.approx(0.5 / greatest, rel=0.05)
     assert run.results["test_r2"] > 0.95
-    assert train(f"{line} optimizer.lr=0.1").status == "diverged"
+    assert train(f"{line} optimizer.lr=0.11").status == "diverged"
+    swept = train(f"-m {line} optimizer.lr=0.001,0.1")  # of which one is the default
+    assert set(swept["status"][swept["optimizer.lr"] == 0.1]) == {"diverged"}
     assert trial_of(f"{line} optimizer=adam").parts.optimizer.lr == 0.001
 
 
@@ -127,8 +129,10 @@ def test_the_default_network_starts_as_the_logistic_regression_and_is_bounded_wi
     for weights, bias in inner:
         h = np.maximum(h @ weights + bias, 0)
     np.testing.assert_allclose(h @ last[0] + last[1], run.scores("t.csv"), atol=1e-4)
-    for choice in ("model=mlp", "optimizer=acc_sgd", "regularizer=l2", "model.linear_start=false"):
+    for choice in ("optimizer=adam", "regularizer=l2", "model.linear_start=false"):
         assert trial_of(f"{saved(y)} {choice} train.limit_lr=false").problem.start is None
+    swept = train(f"-m {saved(y)} optimizer=acc_sgd,adam train.steps=1")
+    assert swept["train_loss"][swept["step"] == 0].nunique() == 1  # both start from the plain network
 
 
 BEST = "model.hidden=[32] optimizer=adam optimizer.lr=0.03 train.eval_every=3"

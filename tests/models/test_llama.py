@@ -108,7 +108,7 @@ def test_pretrained_weights_give_a_plain_llamas_logits(is_scaled):
     ("config", "keys", "message"),
     [
         ({}, "model=transformer", "has the form of model=llama"),
-        ({}, "model=llama model.qk_norm=true", "has model.qk_norm=False"),
+        ({}, "model=llama model.layers=9", "has model.layers="),
         ({"rope_scaling": {"type": "yarn"}}, "model=llama", "rope_type=yarn"),
         ({"intermediate_size": 48}, "model=llama", r"no layers\.0\.mlp\.gate_proj"),
     ],

@@ -125,7 +125,8 @@ def test_the_inferred_range_holds_the_default(argument, low, high):
     from learnlab.optimizers.from_file.loader import option
 
     Path("mine.py").write_text(f"def mine(lr, {argument}, beta=10.0, betas=(0.3, 0.9999)): ...")
-    space = search_space(option(Path("mine.py").absolute(), None))
+    found = search_space({"optimizer": option(Path("mine.py").absolute(), None)})
+    space = {key.removeprefix("optimizer."): span for key, span in found.items()}
     span = space[argument.partition("=")[0]]
     assert (span.value(0), span.value(1)) == (low, high) and "beta" not in space
     assert space["beta1"].low == 0.3 and space["beta2"].high == 0.9999

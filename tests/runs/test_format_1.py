@@ -1,7 +1,6 @@
 """Folders that the first release wrote. Never make them again: later releases must read them as they are."""
 
 import pkgutil
-import re
 import shutil
 import sys
 from pathlib import Path
@@ -17,6 +16,7 @@ import learnlab
 from learnlab._system.files import CONF
 from learnlab.cli import predict, report
 from learnlab.errors import Refusal
+from learnlab.options import import_path
 from learnlab.runs.migrations.configs import migrate_config
 
 STORED = Path(__file__).parent / "format_1"
@@ -45,7 +45,7 @@ def test_loads_predicts_and_resumes(stored, train, name):
     learnlab.resume(stored / name.partition("/")[0], steps=24, quiet=True)
     resumed, fresh = learnlab.load(run.path), train(f"{line} train.steps=24")
     assert resumed.metrics["seconds"][1] == run.metrics["seconds"][1]  # it did not begin again
-    assert (resumed.record["format"], resumed.config.format) == (2, 4)
+    assert (resumed.record["format"], resumed.config.format) == (3, 4)
     np.testing.assert_allclose(resumed.metrics["objective"], fresh.metrics["objective"], rtol=1e-3)
     np.testing.assert_allclose(flat(resumed.params), flat(fresh.params), atol=1e-3)
 
@@ -63,12 +63,13 @@ def test_a_comparisons_plan_gives_its_table_again(stored):
 
 
 def test_each_class_of_the_first_release_becomes_one_that_conf_names():
-    named = {
-        found for path in CONF.rglob("*.yaml") for found in re.findall(r"_target_: (\S+)", path.read_text())
-    }
+    groups = [path.name for path in CONF.iterdir() if path.is_dir()]
     for target in (STORED / "targets.txt").read_text().split():
-        present = migrate_config({"part": {"_target_": target}})["part"]["_target_"]
-        assert present in named and pkgutil.resolve_name(present).__name__ == target.rpartition(".")[2]
+        if target.startswith("learnlab."):
+            migrated = migrate_config({group: {"_target_": target} for group in groups})
+            (group,) = [group for group in groups if migrated[group]["_target_"] != target]
+            present = import_path(group, migrated[group]["_target_"])
+            assert pkgutil.resolve_name(present).__name__ == target.rpartition(".")[2]
 
 
 def test_the_keys_of_migrated_runs_are_refused_for_a_new_one(train):

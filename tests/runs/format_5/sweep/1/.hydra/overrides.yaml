@@ -1,0 +1,7 @@
+- model=linear
+- dataset.limit=64
+- optimizer=adam
+- optimizer.lr=0.03
+- train.steps=4
+- train.batch_size=16
+- train.metric=loss
