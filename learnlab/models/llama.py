@@ -94,7 +94,7 @@ class Llama(TransformerBase):
         return replace(self, width=width, heads=self.heads // self.key_heads, kv_heads=1, mlp_width=inner)
 
     def start(self, schema: Schema, examples: Callable[[], tuple[np.ndarray, np.ndarray]]) -> Params:
-        return pretrained.llama_weights(self.pretrained, self, schema) if self.pretrained else {}
+        return pretrained.weights(self.pretrained, "llama", self, schema) if self.pretrained else {}
 
     def rope_frequencies(self) -> np.ndarray:
         """Radians a position, for each pair of a head's features. Those beyond `rope_fraction` have 0."""

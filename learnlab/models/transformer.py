@@ -61,7 +61,7 @@ class Transformer(TransformerBase):
         return replace(self, width=width, heads=1)
 
     def start(self, schema: Schema, examples: Callable[[], tuple[np.ndarray, np.ndarray]]) -> Params:
-        return pretrained.gpt2_weights(self.pretrained, self, schema) if self.pretrained else {}
+        return pretrained.weights(self.pretrained, "transformer", self, schema) if self.pretrained else {}
 
 
 class _Module(nnx.Module):

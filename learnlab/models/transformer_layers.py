@@ -36,7 +36,6 @@ class TransformerBase(Model):
     width: Count
     dropout: Fraction
     pretrained: str | None
-    check_pretrained: bool = True  # whether weights that the model would misread are refused
 
     @property
     def head_width(self) -> int:

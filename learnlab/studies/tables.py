@@ -12,6 +12,7 @@ from learnlab._system.files import is_file_target
 from learnlab.config.plain import is_setting, leaves
 from learnlab.config.spec import RunSpec
 from learnlab.engine.group import TrialGroup
+from learnlab.options import import_path
 from learnlab.studies.folder import Tables
 from learnlab.studies.measure import Measure
 from learnlab.studies.plan import Method, Plan, Settings, WorkloadPlan
@@ -20,7 +21,7 @@ from learnlab.studies.search import listed
 from learnlab.studies.statistics import paired_table
 from learnlab.studies.store.results import RunResult, step_seconds
 from learnlab.studies.tuning.tuner import Tuner
-from learnlab.training.jobs import make_jobs, reload_data
+from learnlab.training.jobs import reload_data, trial_of
 from learnlab.workloads.trivial import Trivial
 
 # Another machine's rounding can move all of a method's scores one way. So beside stored results, a ratio is
@@ -49,10 +50,7 @@ class Confirmed:
             final = self.history.iloc[0].to_dict()
         self.metrics = self.history.iloc[-1].to_dict() | final  # stored results have the others as curves
         if measure.reporting not in final:
-            trial = make_jobs([spec], reload_data)[0].trial
-            untrained = TrialGroup([trial], trial.arrays())
-            untrained.start()
-            final |= untrained.test()[0]
+            final |= TrialGroup.started(trial_of(spec.config, reload_data)).test()[0]
         self.score, self.validation = float(final[measure.reporting]), float(final[measure.selecting])
 
     @property
@@ -212,7 +210,7 @@ def _details(outcome: Outcome, measure: Measure, settings: Settings, target: flo
 def _fixed(outcome: Outcome, run: Confirmed) -> dict[str, Any]:
     """What was not tuned: the settings of the method's own parts, and any in which the methods differ.
 
-    A part itself is given by its option, file or class.
+    A part itself is given by its class.
     """
     steps = bool(outcome.method.config.get("optimizer"))
     parts = ("optimizer.", "schedule.", "regularizer.") if steps else ("model.", "regularizer.")
@@ -227,7 +225,7 @@ def _fixed(outcome: Outcome, run: Confirmed) -> dict[str, Any]:
         if not is_listed or value is None or key in {*space, *replaced} or not is_setting(key):
             continue
         name = key.removesuffix("._target_")
-        fixed[name] = value if name == key else _class_name(value)
+        fixed[name] = value if name == key else _class_name(import_path(key, value))
     return fixed
 
 
