@@ -69,7 +69,7 @@ def test_correlated_columns_lower_the_default_rate_and_no_other(train):
     assert run.record["resolved"]["optimizer.lr"] == pytest.approx(0.5 / greatest, rel=0.05)
     assert run.results["test_r2"] > 0.95
     assert train(f"{line} optimizer.lr=0.11").status == "diverged"
-    swept = train(f"-m {line} optimizer.lr=0.001,0.1")  # of which one is the default
+    swept = learnlab.train(f"-m {line} optimizer.lr=0.001,0.1".split(), quiet=True)  # 0.1 is the default
     assert set(swept["status"][swept["optimizer.lr"] == 0.1]) == {"diverged"}
     assert trial_of(f"{line} optimizer=adam").parts.optimizer.lr == 0.001
 
@@ -131,7 +131,7 @@ def test_the_default_network_starts_as_the_logistic_regression_and_is_bounded_wi
     np.testing.assert_allclose(h @ last[0] + last[1], run.scores("t.csv"), atol=1e-4)
     for choice in ("optimizer=adam", "regularizer=l2", "model.linear_start=false"):
         assert trial_of(f"{saved(y)} {choice} train.limit_lr=false").problem.start is None
-    swept = train(f"-m {saved(y)} optimizer=acc_sgd,adam train.steps=1")
+    swept = learnlab.train(f"-m {saved(y)} optimizer=acc_sgd,adam train.steps=1".split(), quiet=True)
     assert swept["train_loss"][swept["step"] == 0].nunique() == 1  # both start from the plain network
 
 

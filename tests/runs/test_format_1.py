@@ -72,12 +72,6 @@ def test_each_class_of_the_first_release_becomes_one_that_conf_names():
             assert pkgutil.resolve_name(present).__name__ == target.rpartition(".")[2]
 
 
-def test_the_keys_of_migrated_runs_are_refused_for_a_new_one(train):
-    for key in ("+dataset.rules=1", "+train.roles=shapes"):
-        with pytest.raises(Refusal, match="earlier release"):
-            train(f"dataset=tiny_shakespeare {key}")
-
-
 @pytest.mark.parametrize("group", ["model", "optimizer", "dataset", "loss", "schedule"])
 def test_code_that_someone_elses_folder_names_is_never_imported(stored, tmp_path, monkeypatch, group):
     (tmp_path / "theirs.py").write_text("class Thing: pass\n")

@@ -125,13 +125,12 @@ def searches_in(runs: list[StoredRun], method: Method, protocol: Settings) -> li
     def settings(run: StoredRun) -> Candidate:
         return {key: run.values.get(key, usual.get(key)) for key in method.space}
 
-    for search in range(protocol.searches):
+    choices = {run.values["seed"]: run for run in runs if run.stage == "choice"}
+    for search in range(protocol.searches if choices else 0):  # a ladder searches on its first rung alone
         seed = protocol.search_seeds(search)[0]
         tried = [settings(run) for run in runs if (run.stage, run.values["seed"]) == ("tuning", seed)]
-        choice = next(run for run in runs if (run.stage, run.values["seed"]) == ("choice", seed))
-        searches.append(
-            StoredSearch(tried, settings(choice), choice.result.metrics.get("tuning_gain", math.nan))
-        )
+        gain = choices[seed].result.metrics.get("tuning_gain", math.nan)
+        searches.append(StoredSearch(tried, settings(choices[seed]), gain))
     return searches
 
 
