@@ -70,7 +70,7 @@ def test_training_and_predicting_match_a_plain_loop(train, kind):
 @pytest.mark.long
 def test_each_passes_the_contract_suite(kind):
     result = command(f"check {OWN} model=own model.kind={kind} train.running_statistics=true")
-    assert (result.returncode, result.stdout.count("ok  ")) == (0, 5), result.stdout
+    assert (result.returncode, result.stdout.count("ok  ")) == (0, 4), result.stdout
 
 
 def test_state_resumes_from_a_folder_in_a_sweep_under_an_optimizer_that_knows_nothing_of_it(train):

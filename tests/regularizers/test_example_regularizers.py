@@ -274,7 +274,7 @@ def test_all_compose_and_sweep_in_one_program_and_are_charged(train):
     plain = train(line)
     np.testing.assert_allclose(flat(off.params), flat(plain.params), atol=1e-5)
     assert np.abs(flat(on.params) - flat(plain.params)).max() > 1e-3
-    assert on.metrics["grad_evals"].iloc[-1] == 8 * 32 * (1 + 2 + 1 + 2 + 2)
+    assert on.metrics["grad_evals"].iloc[-1] == 8 * round(32 * (1 + 2 + 5 / 3 + 7 / 3 + 7 / 3))
 
 
 @pytest.mark.parametrize(

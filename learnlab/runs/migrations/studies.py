@@ -68,6 +68,7 @@ def why_cannot_grow(first_format: int) -> str | None:
 
 def migrate_runs(runs: pd.DataFrame, protocol: dict[str, Any]) -> pd.DataFrame:
     """Take a suite's runs.csv, as text. Before format 3, only a confirming run showed a search's choice."""
+    runs = runs.replace('"learnlab.monitors.coordinates.Coordinates"', '"coordinates"')
     if (runs["stage"] == "choice").any():
         return runs
     finals = runs[runs["stage"] == "final"]
