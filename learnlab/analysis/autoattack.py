@@ -6,9 +6,7 @@ one.
 """
 
 import functools
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import jax
 import jax.numpy as jnp
@@ -16,20 +14,18 @@ import numpy as np
 import pydantic
 from jax import Array
 
-from learnlab.analysis.pgd import BLOCKS_IN_FLIGHT, is_slow_in_loops
+from learnlab.analysis.iterative import IterativeAttacker, Worst
 from learnlab.analysis.robustness import Attack, Attacked, Attacker
 from learnlab.analysis.streaming import bound, seed_key
 from learnlab.analysis.subject import Subject
 from learnlab.attacks import apgd, square
 from learnlab.attacks.search import Aim, Search
-from learnlab.attacks.threat import Steps, Threat, is_boxed
+from learnlab.attacks.threat import Steps
 from learnlab.data.dataset import Split
-from learnlab.engine.device import computing_in, is_cpu
+from learnlab.engine.device import is_cpu
 from learnlab.interfaces import Unused
 from learnlab.settings import Seed
 from learnlab.workloads.predictor import Predictor
-
-T = TypeVar("T")
 
 ATTACKS = ("apgd_ce", "apgd_dlr", "square")
 CPU_BLOCK, ACCELERATOR_BLOCK = 64, 1024  # examples attacked at once
@@ -52,33 +48,7 @@ class Autoattack(Attack):
     seed: Seed
 
     def attacker(self, subject: Subject, split: Split) -> Attacker:
-        runs, outputs = _Runs(self, subject, split), subject.schema.outputs
-        wrong = split.y[:, None] != np.arange(outputs)
-        ranking = np.argsort(np.where(wrong, -subject.scores(split), np.inf), axis=1, kind="stable")
-        targets = [
-            ranking[:, rank, None] == np.arange(outputs) for rank in range(min(self.targets, outputs - 1))
-        ]
-
-        def attack(rows: np.ndarray, eps: float) -> Attacked:
-            worst, margin = runs.x[rows], np.full(len(rows), np.inf)
-            flat, by, gradients = np.zeros(len(rows), bool), np.full(len(rows), "", object), 0
-
-            def keep(name: str, alive: np.ndarray, x: Any, found: Any) -> None:
-                lower = found < margin[alive]
-                worst[alive[lower]], margin[alive[lower]] = x[lower], found[lower]
-                by[alive[found <= 0]] = name
-
-            for number, rivals in enumerate([wrong, *targets]):
-                if len(alive := np.flatnonzero(margin >= 0)):
-                    search = runs.run_apgd(rows[alive], eps, Aim(rivals, number == 0), number)
-                    keep(ATTACKS[number > 0], alive, search.worst, search.margin)
-                    flat[alive] |= search.flat
-                    gradients += (self.steps + 1) * len(alive)
-            if self.queries and len(alive := np.flatnonzero(margin >= 0)):
-                keep("square", alive, *runs.run_square(rows[alive], eps))
-            return Attacked(worst.reshape(-1, *subject.schema.shape), flat, gradients, by)
-
-        return attack
+        return _Attacker(self, subject, split)
 
     def verdict(
         self, summary: dict[str, Any], broken_by: np.ndarray
@@ -92,102 +62,79 @@ class Autoattack(Attack):
         return counts, (warning,) if counts["broken_by_square"] > MASKED_SHARE * summary["examples"] else ()
 
 
-class _Runs:
-    """The compiled attacks, on rows of one split. An example's random numbers depend on its row alone."""
+class _Attacker(IterativeAttacker):
+    """An example's random numbers depend on its row alone."""
 
     def __init__(self, settings: Autoattack, subject: Subject, split: Split) -> None:
-        self.x, self._y = split.x.reshape(len(split.y), -1), split.y
-        self._settings, self._subject, self._grid = settings, subject, square.Grid.of(subject.schema.shape)
-        self._block = min(CPU_BLOCK if is_cpu() else ACCELERATOR_BLOCK, len(split.y))
-        self._stepwise = is_slow_in_loops(subject)
+        super().__init__(subject, split, settings.norm, CPU_BLOCK if is_cpu() else ACCELERATOR_BLOCK)
+        self._settings, self._grid = settings, square.Grid.of(self.schema.shape)
         self._apgd_start, self._square_start = jax.jit(self._start_apgd), jax.jit(self._start_square)
         self._apgd, self._square = (bound(steps, subject.predictor) for steps in (self._ascend, self._query))
 
-    def run_apgd(self, rows: np.ndarray, eps: float, aim: Aim, number: int) -> Search:
-        def run(own: np.ndarray) -> Search:
-            x, y, radius = jax.device_put((self.x[own], self._y[own], self._subject.dtype.type(eps)))
-            state, toward = (
-                self._apgd_start(radius, x, own, number),
-                jax.device_put(Aim(aim.rivals[own], aim.soft)),
-            )
-            for step in range(self._settings.steps + 1 if self._stepwise else 1):
-                state = self._apgd(radius, x, y, toward, step, state)
-            return state.search
+    def __call__(self, rows: np.ndarray, eps: float) -> Attacked:
+        worst, flat, gradients = Worst(self.x[rows]), np.zeros(len(rows), bool), 0
+        by = np.full(len(rows), "", object)
+        for number, rank in enumerate([None, *range(min(self._settings.targets, self.schema.outputs - 1))]):
+            if len(alive := worst.alive()):
+                search = self.in_blocks(functools.partial(self._run_apgd, eps, number, rank), rows[alive])
+                worst.keep(alive, search.worst, search.margin)
+                by[alive[search.margin <= 0]] = ATTACKS[number > 0]
+                flat[alive] |= search.flat
+                gradients += (self._settings.steps + 1) * len(alive)
+        if self._settings.queries and len(alive := worst.alive()):
+            found = self._run_square(self.dtype.type(eps), rows[alive])
+            worst.keep(alive, found.x, found.margin)
+            by[alive[found.margin <= 0]] = "square"
+        return Attacked(self.as_inputs(worst.x), flat, gradients, by)
 
-        return self._in_blocks(run, rows)
+    def _run_apgd(self, eps: float, number: int, rank: int | None, rows: np.ndarray) -> Search:
+        radius, x, y, aim = self.on_device(eps, rows, rank, soft=rank is None)
+        state = self._apgd_start(radius, x, rows, number)
+        for step in range(self._settings.steps + 1 if self.stepwise else 1):
+            state = self._apgd(radius, x, y, aim, step, state)
+        return state.search
 
-    def run_square(self, rows: np.ndarray, eps: float) -> square.Square:
-        radius, total = self._subject.dtype.type(eps), self._settings.queries
-        found = self._in_blocks(lambda own: self._square_start(radius, self.x[own], own), rows)
+    def _run_square(self, radius: Any, rows: np.ndarray) -> square.Square:
+        found = self.in_blocks(lambda own: self._square_start(radius, self.x[own], own), rows)
 
         def run(first: int, places: np.ndarray) -> square.Square:
             own, state = rows[places], square.Square(found.x[places], found.margin[places])
-            return self._square(
-                radius, self.x[own], self._y[own], first, min(first + QUERIES_AT_ONCE, total), state
-            )
+            end = min(first + QUERIES_AT_ONCE, self._settings.queries)
+            return self._square(radius, self.x[own], self.y[own], (first, end), state)
 
-        for first in range(0, total, QUERIES_AT_ONCE):
+        for first in range(0, self._settings.queries, QUERIES_AT_ONCE):
             if len(alive := np.flatnonzero(found.margin >= 0)):
-                found.x[alive], found.margin[alive] = self._in_blocks(functools.partial(run, first), alive)
+                found.x[alive], found.margin[alive] = self.in_blocks(functools.partial(run, first), alive)
         return found
 
-    def _in_blocks(self, function: Callable[[np.ndarray], T], rows: np.ndarray) -> T:
-        """All of one size, so that nothing compiles again."""
-
-        def one(first: int) -> Any:
-            with computing_in(self._subject.predictor.precision):  # each thread has settings of its own
-                return jax.device_get(function(np.resize(rows[first : first + self._block], self._block)))
-
-        with ThreadPoolExecutor(BLOCKS_IN_FLIGHT) as pool:
-            parts = list(pool.map(one, range(0, len(rows), self._block)))
-        return jax.tree.map(lambda *blocks: np.concatenate(blocks)[: len(rows)], *parts)
-
-    def _threat(self, eps: Array) -> Threat:
-        return Threat(self._settings.norm, eps, is_boxed(self._subject.schema))
-
     def _keys(self, purpose: Array | int, numbers: Array) -> Array:
-        return jax.vmap(
-            functools.partial(jax.random.fold_in, jax.random.fold_in(seed_key(self._settings.seed), purpose))
-        )(numbers)
-
-    def _model(self, predictor: Predictor) -> Callable[[Array], Array]:
-        return lambda x: predictor(x.reshape(-1, *self._subject.schema.shape))
+        key = jax.random.fold_in(seed_key(self._settings.seed), purpose)
+        return jax.vmap(functools.partial(jax.random.fold_in, key))(numbers)
 
     def _start_apgd(self, eps: Array, x: Array, rows: Array, number: Array) -> apgd.Apgd:
-        noise = jax.vmap(lambda key: jax.random.uniform(key, x.shape[1:], x.dtype, -1, 1))(
-            self._keys(2 + number, rows)
-        )
-        return apgd.start(self._threat(eps), x, noise)
+        draw = jax.vmap(lambda key: jax.random.uniform(key, x.shape[1:], x.dtype, -1, 1))
+        return apgd.start(self.threat(eps), x, draw(self._keys(2 + number, rows)))
 
     def _start_square(self, eps: Array, x: Array, rows: Array) -> square.Square:
-        return square.start(self._grid, self._threat(eps), x, self._keys(0, rows))
+        return square.start(self._grid, self.threat(eps), x, self._keys(0, rows))
 
     def _ascend(
         self, predictor: Predictor, eps: Array, x: Array, y: Array, aim: Aim, first: Array, state: apgd.Apgd
     ) -> apgd.Apgd:
-        lengths = jnp.asarray(apgd.checkpoints(self._settings.steps))
+        model, lengths = self.model(predictor), jnp.asarray(apgd.checkpoints(self._settings.steps))
 
         def step(number: Array, state: apgd.Apgd) -> apgd.Apgd:
-            return apgd.advance(
-                self._model(predictor), self._threat(eps), x, y, aim, number, lengths[number], state
-            )
+            return apgd.advance(model, self.threat(eps), x, y, aim, number, lengths[number], state)
 
-        return step(first, state) if self._stepwise else jax.lax.fori_loop(0, len(lengths), step, state)
+        return step(first, state) if self.stepwise else jax.lax.fori_loop(0, len(lengths), step, state)
 
     def _query(
-        self,
-        predictor: Predictor,
-        eps: Array,
-        x: Array,
-        y: Array,
-        first: Array,
-        end: Array,
-        state: square.Square,
+        self, predictor: Predictor, eps: Array, x: Array, y: Array, ends: Any, state: square.Square
     ) -> square.Square:
-        def step(number: Array, state: square.Square) -> square.Square:
-            key = self._keys(1, number[None])[0]
-            return square.advance(
-                self._model(predictor), self._grid, self._threat(eps), x, y, number, key, state
-            )
+        """Make the queries from the first of `ends` up to the second."""
 
-        return jax.lax.fori_loop(first, end, step, state)
+        def step(number: Array, state: square.Square) -> square.Square:
+            model, key = self.model(predictor), self._keys(1, number[None])[0]
+            return square.advance(model, self._grid, self.threat(eps), x, y, number, key, state)
+
+        return jax.lax.fori_loop(ends[0], ends[1], step, state)
