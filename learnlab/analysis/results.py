@@ -34,10 +34,12 @@ class Evaluation(NamedTuple):
     @property
     def values(self) -> dict[str, Any]:
         """The summary's single results, without its curves and groups."""
-        asked = ("format", "analysis", "run")
-        return {
-            k: v for k, v in self.summary.items() if k not in asked and not isinstance(v, dict | list | None)
-        }
+        return single_values(self.summary)
+
+
+def single_values(summary: dict[str, Any]) -> dict[str, Any]:
+    asked = ("format", "analysis", "run")
+    return {k: v for k, v in summary.items() if k not in asked and not isinstance(v, dict | list | None)}
 
 
 def examine(subject: Subject, analysis: Analysis, output: Path | None) -> tuple[Evaluation, Findings]:
@@ -48,19 +50,15 @@ def examine(subject: Subject, analysis: Analysis, output: Path | None) -> tuple[
             f"{subject.schema.task}. `learnlab list` shows the other analyses."
         )
     spec = _spec(analysis, subject.run.path) | {"step": subject.step}
-    require_writable(output or subject.run.path / "eval", "output")
     if output:
         require_outside(output, data_paths(subject.run.path))
-        _require_room(output, spec, [])
+    _require_room(subject.run.path, output, spec, [])
     problem = subject.problem if analysis.reads_data else None
     analysis.check_needs(f"analysis={analysis.name}", Context(subject.schema, problem))
     with compilation_cache(), computing_in(subject.predictor.precision):
         findings = analysis(subject)
-    if output:
-        written = ["samples.txt"] if "texts" in findings.summary else []
-        _require_room(output, spec, written + [f"{name}.png" for name in findings.pictures])
-        output.mkdir(parents=True, exist_ok=True)
-    path = output or _claim(subject.run.path / "eval", spec)
+    written = ["samples.txt"] if "texts" in findings.summary else []
+    path = _claim(subject.run.path, output, spec, written + [f"{name}.png" for name in findings.pictures])
     warnings = list(dict.fromkeys([*subject.warnings, *_unused(subject, analysis), *findings.warnings]))
     summary = spec | _plain(findings.summary) | {"warnings": warnings}
     write_json(path / "summary.json", summary)
@@ -73,11 +71,7 @@ def examine(subject: Subject, analysis: Analysis, output: Path | None) -> tuple[
 def reserve(analysis: Analysis, folder: Path, output: Path | None) -> Path:
     """Make the folder for an analysis of all the runs in `folder`. Its summary.json says what was asked."""
     spec = _spec(analysis, folder)
-    require_writable(output or folder / "eval", "output")
-    if output:
-        _require_room(output, spec, ["runs.csv", "means.csv"])
-        output.mkdir(parents=True, exist_ok=True)
-    path = output or _claim(folder / "eval", spec)
+    path = _claim(folder, output, spec, ["runs.csv", "means.csv"])
     write_json(path / "summary.json", spec)
     return path
 
@@ -110,10 +104,17 @@ def _holds(folder: Path, spec: dict[str, Any]) -> bool:
     return isinstance(stored, dict) and all(stored.get(key) == value for key, value in spec.items())
 
 
-def _claim(root: Path, spec: dict[str, Any]) -> Path:
-    """The first of NAME, NAME-2, ... that is new or holds this spec. Creating it is what reserves it."""
+def _claim(run: Path, output: Path | None, spec: dict[str, Any], files: list[str]) -> Path:
+    """Make `output`; or else the first of eval/NAME, eval/NAME-2, ... that is new or holds this spec.
+
+    Creating that is what reserves it.
+    """
+    _require_room(run, output, spec, files)
+    if output:
+        output.mkdir(parents=True, exist_ok=True)
+        return output
     for number in itertools.count(1):
-        folder = root / (spec["analysis"] + (f"-{number}" if number > 1 else ""))
+        folder = run / "eval" / (spec["analysis"] + (f"-{number}" if number > 1 else ""))
         try:
             folder.mkdir(parents=True)
         except FileExistsError:
@@ -123,11 +124,12 @@ def _claim(root: Path, spec: dict[str, Any]) -> Path:
     return folder
 
 
-def _require_room(folder: Path, spec: dict[str, Any], others: list[str]) -> None:
-    for name in ("summary.json", "examples.csv", *others):
-        if (folder / name).exists() and not _holds(folder, spec):
+def _require_room(run: Path, output: Path | None, spec: dict[str, Any], files: list[str]) -> None:
+    require_writable(output or run / "eval", "output")
+    for name in ("summary.json", "examples.csv", *files):
+        if output and (output / name).exists() and not _holds(output, spec):
             raise Refusal(
-                f"output={folder} already holds a {name} that is not from this run with these settings. "
+                f"output={output} already holds a {name} that is not from this run with these settings. "
                 "Choose another folder, or leave output unset."
             )
 

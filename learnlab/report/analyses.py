@@ -1,17 +1,16 @@
 """What `learnlab eval` left in a run's folder."""
 
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from PIL import Image
 
 from learnlab._system.files import read_table
+from learnlab.analysis.results import single_values
 from learnlab.config.commands import eval_command
 from learnlab.errors import Damage
-from learnlab.report.tables import Table, cell, file_name, is_share
+from learnlab.report.tables import Table, cell, file_name
 from learnlab.runs.folder import read_versioned
-
-_REQUEST = ("format", "analysis", "settings", "run")
 
 
 class Analysed(NamedTuple):
@@ -43,7 +42,10 @@ def read_analysis(folder: Path, title: str) -> Analysed:
     notes = [f"Assumed: {text}" for text in summary.get("assumptions", ())]
     notes += [f"Sample: {text}" for text in summary.get("texts", ())[:3]]
     notes += [f"Warning: {text}" for text in summary["warnings"]]
-    values = {name: _text(name, value) for name, value in summary.items() if _is_shown(name, value)}
+    values = {
+        name: cell(value, isinstance(value, float) and is_rate(name)).text
+        for name, value in single_values(summary).items()
+    }
     # A link in someone else's folder could put any file of the reader's into a page that they then share.
     pictures = [path for path in sorted(folder.glob("[!.]*.png")) if path.is_file() and not path.is_symlink()]
     for path in pictures:
@@ -55,9 +57,6 @@ def read_analysis(folder: Path, title: str) -> Analysed:
     return Analysed(title, command, values, notes, pictures)
 
 
-def _is_shown(name: str, value: Any) -> bool:
-    return name not in _REQUEST and not isinstance(value, dict | list | None)
-
-
-def _text(name: str, value: Any) -> str:
-    return cell(value, isinstance(value, float) and is_share(name)).text
+def is_rate(name: str) -> bool:
+    """Whether a value of an analysis's summary is shown as a percentage."""
+    return "accuracy" in name or (name.endswith("_error") and name != "standard_error")

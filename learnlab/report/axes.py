@@ -1,6 +1,6 @@
 """The axes, marks and legends that the figures of results share."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import EngFormatter, FuncFormatter
 
-from learnlab.report.labels import metric_label
+from learnlab.report.labels import is_share, metric_label
 from learnlab.report.style import literal, shortened, wants_log_scale
 
 MAX_MARKERS = 500  # more are drawn as pixels, which keeps a vector file small
@@ -28,17 +28,17 @@ def x_axis(ax: Axes, x: str) -> None:
 def y_axis(ax: Axes, name: str, values: Values, trained: Values, fit: bool = False) -> None:
     """An accuracy's axis spans the `trained` values alone. With `fit`, so does any other."""
     ax.set_ylabel(literal(metric_label(name)))
-    is_share, is_log = name.endswith("accuracy"), False
-    if is_share:
+    in_percent, is_log = is_share(name), False
+    if in_percent:
         ax.yaxis.set_major_formatter(FuncFormatter(lambda share, _: f"{100 * share:.5g}%"))
     elif is_log := wants_log_scale(values):
         ax.set_yscale("log", nonpositive="mask")
-    if (is_share or fit) and trained.notna().any(axis=None):
+    if (in_percent or fit) and trained.notna().any(axis=None):
         # An untrained model's score would squeeze every later value into a sliver.
         low, high = np.nanmin(trained), np.nanmax(values)
         if is_log and low > 0:
             ax.set_ylim(low / 1.5, high * 1.5)
-        elif not is_log and (margin := max(0.08 * (high - low), 0.002 if is_share else 0)):
+        elif not is_log and (margin := max(0.08 * (high - low), 0.002 if in_percent else 0)):
             ax.set_ylim(low - margin, high + margin)
 
 
@@ -46,25 +46,30 @@ def mark_diverged(ax: Axes, x: pd.Series, at_top: bool, colour: Any) -> None:
     """Crosses on the edge of the panel where scores are worst."""
     if x.empty:  # an unclipped line with no points would upset the layout
         return
-    edge, place = np.full(len(x), float(at_top)), ax.get_xaxis_transform()
-    ax.plot(
-        x,
-        edge,
-        "x",
-        color=colour,
-        markersize=4,
-        transform=place,
-        clip_on=False,
-        rasterized=len(x) > MAX_MARKERS,
-    )
+    style: Any = {"color": colour, "markersize": 4, "clip_on": False, "rasterized": len(x) > MAX_MARKERS}
+    ax.plot(x, np.full(len(x), float(at_top)), "x", transform=ax.get_xaxis_transform(), **style)
 
 
-def legend_below(axes: Sequence[Axes], handles: Sequence[Any], labels: Sequence[str]) -> None:
-    if labels:
+def legend_below(axes: Sequence[Axes], labelled_lines: Iterable[tuple[str, Any]]) -> None:
+    if entries := list(labelled_lines):
+        labels, lines = zip(*entries, strict=True)
         letters = 50 if len(axes) == 1 else 105  # that fit across the figure
         columns = max(1, letters // (max(map(len, labels)) + 8))
         texts = [literal(label) for label in labels]
-        axes[0].figure.legend(handles, texts, loc="outside lower center", ncols=columns, fontsize="small")
+        axes[0].figure.legend(lines, texts, loc="outside lower center", ncols=columns, fontsize="small")
+
+
+def named_ticks(ax: Axes, names: Sequence[object]) -> None:
+    """For a key whose values are not numbers, and so are drawn at 0, 1, 2 and so on."""
+    ax.set_xticks(range(len(names)), map(tick, names))
+    ax.set_xlim(-0.5, len(names) - 0.5)
+    if len(names) > 4:
+        ax.tick_params(axis="x", labelrotation=90 if len(names) > 8 else 45)
+
+
+def evenly_spaced(count: int, most: int) -> np.ndarray:
+    """At most `most` of `count` places, the first and the last among them."""
+    return np.unique(np.linspace(0, count - 1, most).round().astype(int))
 
 
 def finite(values: Any) -> Any:

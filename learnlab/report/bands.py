@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from learnlab.report.axes import evenly_spaced
 from learnlab.report.records import StoredTrial, tally
 from learnlab.report.style import Look
 from learnlab.runs.sweep import unless_missing
@@ -33,7 +34,7 @@ def band(label: str, trials: Sequence[StoredTrial], look: Look | None = None) ->
     for trial in finished or trials:
         if (history := trial.history()) is not None:
             if not histories:
-                histories.append(thinned(history))
+                histories.append(history.iloc[evenly_spaced(len(history), MAX_POINTS)])
             elif finished and history.index[-1] != histories[0].index[-1]:
                 histories.append(_stretched(history, histories[0].index))
             else:
@@ -60,8 +61,3 @@ def _stretched(history: pd.DataFrame, steps: pd.Index) -> pd.DataFrame:
     """
     shares, own = steps / steps[-1], history.index / history.index[-1]
     return pd.DataFrame({name: np.interp(shares, own, history[name]) for name in history}, steps)
-
-
-def thinned(history: pd.DataFrame) -> pd.DataFrame:
-    """At most MAX_POINTS evenly spaced rows, the first and the last among them."""
-    return history.iloc[np.unique(np.linspace(0, len(history) - 1, MAX_POINTS).round().astype(int))]

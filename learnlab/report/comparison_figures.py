@@ -8,11 +8,10 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 from scipy.interpolate import PchipInterpolator
 
-from learnlab.report.axes import finite, legend_below, mark_diverged, tick, y_axis
-from learnlab.report.labels import key_label, metric_label
-from learnlab.report.precision import has_ratios
-from learnlab.report.remarks import failure_word
+from learnlab.report.axes import finite, legend_below, mark_diverged, named_ticks, tick, y_axis
+from learnlab.report.labels import is_share, key_label, metric_label
 from learnlab.report.style import Canvas, Palette, literal, wants_log_scale
+from learnlab.report.verdicts import Verdicts, failure_word
 from learnlab.studies.measure import Measure
 from learnlab.studies.profiles import MAX_RATIO
 from learnlab.studies.search import Choices, Range, Space
@@ -21,13 +20,14 @@ TREND_POINTS = 8  # the fewest runs through which a trend is drawn
 BANDWIDTH = 0.12  # of its kernel, as a share of the range tried
 
 
-def draw_differences(canvas: Canvas, rows: pd.DataFrame, base: str, palette: Palette) -> None:
+def draw_differences(canvas: Canvas, verdicts: Verdicts, base: str, palette: Palette) -> None:
     """One workload's means, and their paired differences from `base` or ratios to it, with intervals."""
-    metric, by_ratio = rows["metric"].iloc[0], has_ratios(rows)
-    is_share, paired = metric.endswith("accuracy"), "ratio" if by_ratio else "difference"
-    against = f"ratio to {base}" if by_ratio else f"difference from {base}{', points' if is_share else ''}"
+    rows, metric, by_ratio = verdicts.rows, verdicts.measure.reporting, verdicts.by_ratio
+    unit, points = (", %", ", points") if is_share(metric) else ("", "")
+    paired = "ratio" if by_ratio else "difference"
+    against = f"ratio to {base}" if by_ratio else f"difference from {base}{points}"
     columns = {
-        metric_label(metric) + (", %" if is_share else ""): ["mean", "ci_low", "ci_high"],
+        metric_label(metric) + unit: ["mean", "ci_low", "ci_high"],
         against: [paired, f"{paired}_low", f"{paired}_high"],
     }
     # What a failed run scores would squeeze the others into a sliver.
@@ -35,17 +35,16 @@ def draw_differences(canvas: Canvas, rows: pd.DataFrame, base: str, palette: Pal
     colours, places = [palette[name].colour for name in rows["method"]], np.arange(len(rows))
     with canvas(2) as (first, second):
         for ax, (label, names) in zip((first, second), columns.items(), strict=True):
-            centre, low, high = ((100 if is_share else 1) * finite(shown[name]) for name in names)
+            centre, low, high = (verdicts.precision.scale * finite(shown[name]) for name in names)
             ax.hlines(places, low, high, color=colours)
             ax.scatter(centre, places, s=16, color=colours, zorder=3)
             ax.set(xlabel=literal(label), ylim=(len(rows) - 0.5, -0.5))
             ax.locator_params(axis="x", nbins=5)
             if by_ratio and wants_log_scale(centre if ax is first else [*low, *high]):
                 ax.set_xscale("log")
-        marks = [f" ({failure_word(row)})" if row["failed"] else "" for row in rows.to_dict("records")]
-        first.set_yticks(
-            places, [tick(name) + mark for name, mark in zip(rows["method"], marks, strict=True)]
-        )
+        marks = [f" ({failure_word(row)})" if row["failed"] else "" for row in verdicts.records]
+        names = [tick(name) + mark for name, mark in zip(rows["method"], marks, strict=True)]
+        first.set_yticks(places, names)
         second.set_yticks(places, [])
         second.axvline(1 if by_ratio else 0, color="0.4", linewidth=0.8)
 
@@ -55,25 +54,18 @@ def draw_budgets(canvas: Canvas, budgets: pd.DataFrame, measure: Measure, palett
     budget = budgets["budget"].max()
     with canvas(1) as (ax,):
         for method, rows in budgets.groupby("method", sort=False):
-            rows = rows.set_index("budget").reindex(
-                range(1, budget + 1), method="ffill"
-            )  # if nothing is tuned
+            # A method that tunes nothing has one row, which holds for every budget.
+            rows = rows.set_index("budget").reindex(range(1, budget + 1), method="ffill")
             look = palette[str(method)]
             ax.fill_between(rows.index, finite(rows["low"]), finite(rows["high"]), **look.shade)
-            ax.plot(
-                rows.index,
-                finite(rows["expected"]),
-                marker="." if budget < 3 else None,
-                label=method,
-                **look.line,
-            )
+            ax.plot(rows.index, finite(rows["expected"]), marker="." if budget < 3 else None, **look.line)
         ax.set_xlabel("candidates tried")
         ax.locator_params(axis="x", integer=True)
         # The first few candidates' scores would squeeze the rest into a sliver.
         later = finite(budgets[budgets["budget"] >= min(budget, max(2, budget // 5))][["low", "high"]])
         y_axis(ax, measure.selecting, later, later, fit=True)
         ax.set_ylabel(f"expected best\n{ax.get_ylabel()}")
-        legend_below([ax], list(ax.lines), list(budgets["method"].unique()))
+        legend_below([ax], zip(budgets["method"].unique(), ax.lines, strict=True))
 
 
 def draw_tuning(
@@ -106,8 +98,7 @@ def draw_tuning(
                 mark_diverged(ax, x[rows["diverged"]], measure.sign < 0, look.colour)
             _key_axis(ax, key, list(spans.values()), choices if as_names else [])
             y_axis(ax, measure.selecting, leading, leading, fit=True)
-        names = [name for name in spaces if name in lines]
-        legend_below(axes, [lines[name] for name in names], names)
+        legend_below(axes, [(name, lines[name]) for name in spaces if name in lines])
 
 
 def draw_profiles(canvas: Canvas, ratios: pd.DataFrame, cost: str, palette: Palette) -> None:
@@ -120,7 +111,7 @@ def draw_profiles(canvas: Canvas, ratios: pd.DataFrame, cost: str, palette: Pale
         ax.set(xlabel=f"{metric_label(cost)}, as a multiple of the least", ylabel="targets reached")
         ax.set(xlim=(1, MAX_RATIO), ylim=(-0.02, 1.02))
         ax.yaxis.set_major_formatter(PercentFormatter(1))
-        legend_below([ax], list(ax.lines), list(ratios.columns))
+        legend_below([ax], zip(ratios.columns, ax.lines, strict=True))
 
 
 def trend(x: pd.Series, score: pd.Series, is_log: bool) -> np.ndarray:
@@ -141,8 +132,7 @@ def trend(x: pd.Series, score: pd.Series, is_log: bool) -> np.ndarray:
 def _key_axis(ax: Axes, key: str, spans: list[Range | Choices], choices: list[str]) -> None:
     ax.set_xlabel(literal(key_label(key)))
     if choices:
-        ax.set_xticks(range(len(choices)), [tick(choice.strip("'")) for choice in choices])
-        ax.set_xlim(-0.5, len(choices) - 0.5)
+        named_ticks(ax, [choice.strip("'") for choice in choices])
     elif all(span.is_logarithmic for span in spans if isinstance(span, Range)):
         ax.set_xscale("log")
         ax.tick_params(axis="x", which="minor", labelbottom=False)

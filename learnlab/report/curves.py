@@ -12,6 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from learnlab.report.axes import finite, legend_below, x_axis, y_axis
+from learnlab.report.labels import split_of
 from learnlab.report.style import COLOURS, DASHES, Canvas, Look, panels, shortened
 
 if TYPE_CHECKING:  # it would import JAX, which the process that draws a run does without
@@ -28,7 +29,7 @@ _BOUND_LABELS = {"sharpness": "2 / lr"}
 
 
 def own_columns(columns: Collection[str]) -> list[str]:
-    """Those that a method or a monitor logs, but for the bounds on other columns and their parts."""
+    """Those that a workload, a method or a monitor adds, but for bounds on other columns and for parts."""
     bounds = [bound for name, bound in _BOUNDS.items() if name in columns]
     wholes = [name for name in columns if "/" not in name or name.partition("/")[0] not in columns]
     return [name for name in wholes if name not in (*_POSITION, *_USUAL, *_UNDRAWN, *bounds)]
@@ -41,14 +42,15 @@ def plot_run(history: pd.DataFrame, path: Path) -> None:
 def draw_run(canvas: Canvas, history: pd.DataFrame, x: str, everything: bool = False) -> None:
     """Draw the metrics and the method's own columns; with `everything`, the objective and step size too."""
     columns = list(history.columns)
-    kinds = [kind for kind in ("loss", "accuracy") if f"train_{kind}" in columns]
+    own = own_columns(columns)
+    # A metric of the splits has one panel for them all.
+    kinds = [kind for split, kind in map(split_of, [*_USUAL, *own]) if split == "train"]
+    kinds = [kind for kind in kinds if f"train_{kind}" in columns]
     singles = ["gap"] if "gap" in columns else [] if kinds else ["objective"]
-    singles += own_columns(columns)
-    if everything:
-        logged = [name for name in ("objective", "step_size") if name in columns]
-        singles += [
-            name for name in logged if name not in singles and _logged(history, name)[name].notna().any()
-        ]
+    singles += [name for name in own if split_of(name)[1] not in kinds]
+    for name in ("objective", "step_size") if everything else ():
+        if name in columns and name not in singles and _logged(history, name)[name].notna().any():
+            singles.append(name)
     marker, layers = "." if len(history) < 40 else None, dict[str, Line2D]()
     with canvas(len(kinds) + len(singles)) as axes:
         for ax, name in zip(axes, kinds + singles, strict=True):
@@ -68,7 +70,7 @@ def draw_run(canvas: Canvas, history: pd.DataFrame, x: str, everything: bool = F
         if layers:  # every norm has the same layers, so one legend serves
             named = list(layers)[:: -(-len(layers) // MAX_NAMED_PARTS)]
             whole = Line2D([], [], color=COLOURS[0], marker=marker)
-            legend_below(axes, [whole, *map(layers.get, named)], ["all layers", *named])
+            legend_below(axes, [("all layers", whole), *((name, layers[name]) for name in named)])
 
 
 def _draw_parts(ax: Axes, x: pd.Series, parts: pd.DataFrame) -> dict[str, Line2D]:
@@ -84,8 +86,11 @@ def band_columns(bands: Sequence["Band"]) -> tuple[list[str], list[str]]:
     """The metrics and the methods' own columns; and all the other columns."""
     present = list(dict.fromkeys(name for band in bands for name in band.mean))
     fit = next((name for name in ("gap", "train_loss") if name in present), "objective")
-    main = [fit, *(name for name in ("val_loss", "val_accuracy") if name in present), *own_columns(present)]
-    return main, [name for name in _USUAL if name in present and name not in main]
+    own = own_columns(present)
+    # As for an accuracy, a metric's validation curve stands for its training curve.
+    leading = [name for name in own if split_of(name)[0] != "train" or f"val_{split_of(name)[1]}" not in own]
+    main = [fit, *(name for name in ("val_loss", "val_accuracy") if name in present), *leading]
+    return main, [name for name in (*_USUAL, *own) if name in present and name not in main]
 
 
 def draw_bands(canvas: Canvas, bands: Sequence["Band"], x: str, names: Sequence[str] | None = None) -> None:
@@ -105,9 +110,8 @@ def draw_bands(canvas: Canvas, bands: Sequence["Band"], x: str, names: Sequence[
                 )
                 places = band.mean[x][mean.index]
                 ax.fill_between(places, low, high, **look.shade)
-                (lines[number],) = ax.plot(
-                    places, mean, marker="." if mean.count() < 3 else None, **look.line
-                )
+                marker = "." if mean.count() < 3 else None
+                (lines[number],) = ax.plot(places, mean, marker=marker, **look.line)
                 drawn += [low, high]
                 if (bound := _BOUNDS.get(name)) in band.mean:
                     ax.plot(places, finite(band.mean[bound]), color=look.colour, linestyle=":", linewidth=0.9)
@@ -119,11 +123,10 @@ def draw_bands(canvas: Canvas, bands: Sequence["Band"], x: str, names: Sequence[
                 y_axis(ax, name, later, later, fit=True)
             else:
                 y_axis(ax, name, values, values[values.index > 0])
-        legend = [(lines[n], shortened(bands[n].label, 70) + bands[n].caveat) for n in sorted(lines)]
-        legend = legend if len(bands) > 1 or has_bound or bands[0].caveat else []
+        legend = [(shortened(bands[n].label, 70) + bands[n].caveat, lines[n]) for n in sorted(lines)]
         if has_bound:
-            legend.append((Line2D([], [], color="0.3", linestyle=":", linewidth=0.9), "bound"))
-        legend_below(axes, [line for line, _ in legend], [label for _, label in legend])
+            legend.append(("bound", Line2D([], [], color="0.3", linestyle=":", linewidth=0.9)))
+        legend_below(axes, legend if len(bands) > 1 or has_bound or bands[0].caveat else [])
 
 
 def _logged(history: pd.DataFrame, name: str) -> pd.DataFrame:

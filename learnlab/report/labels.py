@@ -1,5 +1,8 @@
 """Plain words for metrics and config keys, as a figure's axis or a table's heading has them."""
 
+from typing import Any
+
+SPLITS = ("train", "val", "test")
 _WORDS = {"train": "training", "val": "validation", "auc": "AUC", "f1": "F1"}
 _METRICS = {
     "gradient_noise": "gradient noise scale",
@@ -16,6 +19,28 @@ _METRICS = {
 
 def metric_label(name: str) -> str:
     return _METRICS.get(name) or " ".join(_WORDS.get(word, word) for word in name.split("_"))
+
+
+def sentence_case(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def is_share(name: str) -> bool:
+    """Whether a metric, or its deviation over seeds, is shown as a percentage."""
+    return name.removesuffix(" sd").endswith("accuracy")
+
+
+def value_text(name: str, value: Any) -> str:
+    """A metric or a setting, for the terminal."""
+    if not isinstance(value, float):
+        return str(value)
+    return format(value, ".2%" if is_share(name) else ".4f" if name.endswith("r2") else ".5g")
+
+
+def split_of(column: str) -> tuple[str, str]:
+    """`val_loss` is ("val", "loss"), and `objective`, which is of no split, ("", "objective")."""
+    split, _, name = column.partition("_")
+    return (split, name) if name and split in SPLITS else ("", column)
 
 
 def key_label(key: str) -> str:

@@ -15,8 +15,8 @@ from learnlab._system.files import is_file_target
 from learnlab.config.plain import Config, is_setting, leaves, spelled
 from learnlab.errors import Refusal
 from learnlab.options import import_path, options
-from learnlab.report.records import DAMAGE, KINDS, Found, StoredTrial, checked, find, read_trial
-from learnlab.runs.sweep import SweepFolder
+from learnlab.report.labels import value_text
+from learnlab.report.records import DAMAGE, KINDS, Found, StoredTrial, find, read_trial, read_trials
 
 OWN_COLUMNS = ("folder", "kind", "started", "status", "step", "steps", "result")
 _GROUPS = ("dataset", "model", "optimizer", "schedule", "loss", "posterior")
@@ -67,8 +67,7 @@ def _entries(found: Found, root: Path) -> Iterator[Entry]:
         if found.kind == "run":
             yield _of_run(read_trial(found.path, found.name), "run")
         elif found.kind == "sweep":
-            for spec in map(checked, SweepFolder(found.path).specs()):
-                yield _of_run(read_trial(spec.path, "", spec), "trial")
+            yield from (_of_run(trial, "trial") for trial in read_trials(found.path))
         elif found.path == root:
             for manifest in sorted(root.rglob("sweep.json")):
                 yield from _entries(Found(manifest.parent, "sweep", ""), root)
@@ -83,7 +82,7 @@ def _of_run(trial: StoredTrial, kind: str) -> Entry:
     metrics = {name: value for name, value in outcome.metrics.items() if value is not None}
     result = ""
     if (name := outcome.ranked_by or "") in metrics:
-        result = f"{name}={metrics[name]:{'.2%' if name.endswith('accuracy') else '.5g'}}"
+        result = f"{name}={value_text(name, metrics[name])}"
     facts = _facts(spec.path, kind, trial.status, outcome.started)
     typed = spec.typed
     settings = _settings(spec.config, typed)
@@ -131,11 +130,9 @@ def _option_name(group: str, node: Config, typed: str | None) -> str:
     target = str(node.get("_target_"))
     if target in options(group):
         return typed if typed and import_path(group, typed) == import_path(group, target) else target
-    return (
-        Path(target).name.partition(":")[0]
-        if is_file_target(target)
-        else typed or target.rpartition(".")[2].lower()
-    )
+    if is_file_target(target):
+        return Path(target).name.partition(":")[0]
+    return typed or target.rpartition(".")[2].lower()
 
 
 def _differing(entries: Sequence[Entry]) -> tuple[list[str], list[str]]:
@@ -168,9 +165,8 @@ def _filter(text: str, known: set[str]) -> Callable[[dict[str, Any]], bool]:
     try:
         bound: Any = pd.Timestamp(wanted).tz_localize(None) if key == "started" else _number(wanted)
     except ValueError:
-        raise Refusal(
-            f"In {text}, {wanted} must be {'a date' if key == 'started' else 'a number'}."
-        ) from None
+        kind = "a date" if key == "started" else "a number"
+        raise Refusal(f"In {text}, {wanted} must be {kind}.") from None
     kinds = datetime.datetime | int | float
     return lambda values: isinstance(values.get(key), kinds) and _ORDERS[sign](values[key], bound)
 
@@ -190,7 +186,5 @@ def _number(text: str) -> float:
 
 def _require_known(key: str, known: set[str]) -> None:
     if key not in known:
-        nearest = difflib.get_close_matches(key, known, n=5, cutoff=0.4)
-        raise Refusal(
-            f"None of these runs has the key {key}. The nearest are: {', '.join(nearest) or 'none'}."
-        )
+        nearest = ", ".join(difflib.get_close_matches(key, known, n=5, cutoff=0.4)) or "none"
+        raise Refusal(f"None of these runs has the key {key}. The nearest are: {nearest}.")

@@ -1,25 +1,15 @@
 """A suite's stored runs, in the forms that a comparison's report draws."""
 
-import dataclasses
 from typing import Any
 
 import pandas as pd
 
 from learnlab.config.plain import leaves
 from learnlab.report.records import Outcome, StoredTrial
-from learnlab.report.remarks import failure_word
+from learnlab.report.verdicts import failure_word
 from learnlab.studies.measure import Measure
 from learnlab.studies.plan import Method, Plan, WorkloadPlan
 from learnlab.studies.store.files import StoredResults, StoredRun
-
-
-@dataclasses.dataclass
-class _FolderlessTrial(StoredTrial):
-    curve: pd.DataFrame = dataclasses.field(default_factory=pd.DataFrame)
-
-    def history(self) -> pd.DataFrame:
-        """It has no seconds, and so is never drawn against them."""
-        return self.curve.astype(float).set_axis(self.curve["step"].to_numpy())
 
 
 class StoredBaseline:
@@ -55,7 +45,5 @@ class StoredBaseline:
 
     def _trial(self, run: StoredRun, status: Any) -> StoredTrial:
         spec = self._method.spec(run.values)._replace(config_dir=self._plan.config_dir)
-        outcome = Outcome(status=status)
-        return _FolderlessTrial(
-            f"stored run {run.result.stored_run}", spec, outcome, curve=run.result.history()
-        )
+        name = f"stored run {run.result.stored_run}"
+        return StoredTrial(name, spec, Outcome(status=status), curve=run.result.history())

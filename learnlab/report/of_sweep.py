@@ -1,6 +1,5 @@
 """A sweep's part of a report. It is ranked without test data, which is shown for the winner alone."""
 
-import functools
 from collections import Counter, defaultdict
 from collections.abc import Container
 from typing import Any
@@ -11,18 +10,16 @@ from learnlab.config.commands import train_command
 from learnlab.errors import Refusal
 from learnlab.report.bands import band
 from learnlab.report.labels import metric_label
-from learnlab.report.records import Found, StoredTrial, checked, read_trial, tally
+from learnlab.report.records import Found, StoredTrial, read_trials, tally
 from learnlab.report.remarks import on_metrics
-from learnlab.report.result import LISTED, Result
 from learnlab.report.scaling_figures import draw_transfer
-from learnlab.report.section import Chart, Section
+from learnlab.report.section import LISTED, Result, Section
 from learnlab.report.sensitivity import draw_sensitivity, is_numeric, method_names
 from learnlab.report.style import COLOURS, DASHES, Look, Palette
 from learnlab.report.tables import Table, cell
 from learnlab.runs.sweep import (
     Ranking,
     Summary,
-    SweepFolder,
     ranking_warnings,
     swept_settings,
     unless_missing,
@@ -40,13 +37,11 @@ _TESTS = ("test_accuracy", "test_loss", "test_bits_per_byte")
 class SweepResult(Result):
     def __init__(self, found: Found, metric: str | None = None) -> None:
         """`metric` is that of a comparison that the sweep is part of, which shows no test metric of it."""
-        super().__init__(found)
-        specs = [checked(spec) for spec in SweepFolder(found.path).specs()]
-        if not specs:
+        if not (trials := read_trials(found.path)):
             raise Refusal(f"{found.path / 'sweep.json'} lists no trials.")
-        self.trials = [read_trial(r.path, r.path.relative_to(found.path).as_posix(), r) for r in specs]
-        self.command = train_command(specs)
-        values = swept_settings(specs)
+        specs = [trial.spec for trial in trials]
+        super().__init__(found, trials, train_command(specs))
+        self._values = values = swept_settings(specs)
         self.keys = [key for key in values[0] if key != "seed"]
         labels = [
             {"trial": int(trial.name) if trial.name.isdecimal() else trial.name, "status": trial.status} | own
@@ -58,14 +53,9 @@ class SweepResult(Result):
             ranking = Ranking(name, any(name in own["maximized"] for own in outcomes))
         column = ranking.column or LISTED[0]
         self._tests = [] if metric else [*_TESTS, f"test_{column.removeprefix('val_')}"]
-        names = list(
-            dict.fromkeys([*LISTED, column, *self._tests, "val_perplexity"])
-        )  # which marks a language model
-        metrics = pd.DataFrame(
-            [[trial.outcome.metrics.get(name) for name in names] for trial in self.trials],
-            columns=names,
-            dtype=float,
-        ).dropna(axis="columns", how="all")
+        wanted = dict.fromkeys([*LISTED, column, *self._tests, "val_perplexity"])  # the last marks text
+        metrics = pd.DataFrame([trial.outcome.metrics for trial in trials], columns=[*wanted], dtype=float)
+        metrics = metrics.dropna(axis="columns", how="all")
         self.summary = Summary(pd.DataFrame(labels).join(metrics), list(values[0]), ranking)
 
         # A setting is the trials that differ only in their seed. Its number is that of its first trial.
@@ -74,7 +64,6 @@ class SweepResult(Result):
             firsts.setdefault(tuple(own[key] for key in self.keys), number)
             for number, own in enumerate(values)
         ]
-        self._values = values
         self._seeds: dict[int, list[StoredTrial]] = defaultdict(list)
         for setting, trial in zip(self._setting_of, self.trials, strict=True):
             self._seeds[setting].append(trial)
@@ -83,41 +72,40 @@ class SweepResult(Result):
         self._ranking = self._ranked(self._means)
         scored = self.summary._replace(table=self._means).ranked()
         self._winner = scored.index[0] if len(scored) else None
+        self.ranked_by = self.summary.criterion
+        if self._winner is not None:
+            self.scores = self._means.loc[self._winner].to_dict()
 
-    def scores(self) -> dict[str, Any]:
-        return {} if self._winner is None else self._means.loc[self._winner].to_dict()
-
-    def fill(self, section: Section) -> None:
-        criterion = self.summary.criterion
-        if criterion:
-            section.facts["ranked by"] = criterion + ("" if "val" in criterion else " (no validation data)")
+    def fill(self) -> None:
+        if self.ranked_by:
+            has_validation = any(name.startswith("val_") for name in self._means)
+            self.facts["ranked by"] = self.ranked_by + ("" if has_validation else " (no validation data)")
         if self._winner is not None:
             seeds = len(self._seeds[self._winner])
-            which = (
-                f"The best of {len(self._seeds):,} settings is {self._label(self._winner)}. "
-                if self.keys
-                else ""
-            )
+            which = f"The best of {len(self._seeds):,} settings is {self._label(self._winner)}. "
             means = f" These are means over {seeds} seeds." if seeds > 1 else ""
-            section.answers.append(f"{which}{on_metrics(self.scores(), criterion)}{means}")
-        section.notes += ranking_warnings(self.summary)
+            self.answers.append(
+                f"{which if self.keys else ''}{on_metrics(self.scores, self.ranked_by)}{means}"
+            )
+        self.notes += ranking_warnings(self.summary)
         if not self.command:
-            section.notes.append("The trials are not a grid, so each row has a command of its own.")
+            self.notes.append("The trials are not a grid, so each row has a command of its own.")
         has_seeds = len(self._seeds) < len(self.trials)
         if has_seeds:
-            section.tables.append(self.settings_table())
-        section.tables.append(self._trials_table()._replace(folded=has_seeds))
+            self.tables.append(self.settings_table())
+        self.tables.append(self._trials_table()._replace(folded=has_seeds))
         best = self._ranking[:MAX_BANDS]
         caption = _ON_BANDS if has_seeds else ""
         if len(best) < len(self._ranking):
             caption = f"The best {len(best)} of {len(self._ranking):,} settings. {caption}"
-        looks = self._looks(best, section.palette)
-        section.add_bands([band(self._label(s), self._seeds[s], looks.get(s)) for s in best], caption)
+        looks = self._looks(best)
+        self.add_bands([band(self._label(s), self._seeds[s], looks.get(s)) for s in best], caption)
         caption = (
             "The final result against each swept key. A dot is a trial, and a line a method's mean over "
             "seeds, at the best of its other keys."
         )
-        section.charts += self.sensitivity("sensitivity", caption, section.palette) + self._transfer()
+        self.add_sensitivity(self, "sensitivity", caption, self.palette)
+        self._add_transfer()
 
     def settings_table(self) -> Table:
         frame = self.summary.table.loc[self._ranking, self.keys]
@@ -127,37 +115,32 @@ class SweepResult(Result):
         for name in self._means:
             shown = winners if name in self._tests else self._ranking
             frame[name] = self._means.loc[shown, name]
-            if name in (self.summary.criterion, "test_accuracy"):
+            if name in (self.ranked_by, "test_accuracy"):
                 frame[f"{name} sd"] = spreads.loc[shown, name]
         frame["command"] = [
             train_command([trial.spec for trial in self._seeds[setting]]) for setting in self._ranking
         ]
         return Table("settings", "Settings, best first: means over seeds", frame, page=self._labelled(frame))
 
-    def sensitivity(
-        self, name: str, caption: str, palette: Palette, only: Container[str] | None = None
-    ) -> list[Chart]:
+    def add_sensitivity(
+        self, section: Section, name: str, caption: str, palette: Palette, only: Container[str] | None = None
+    ) -> None:
         table, wanted = self.summary.table, [key for key in self.keys if only is None or key in only]
-        keys = [k for k in wanted if table[k].dtype.kind in "iuf" or table[k].nunique() <= MAX_CHOICES]
+        keys = [k for k in wanted if is_numeric(table[k]) or table[k].nunique() <= MAX_CHOICES]
         keys = keys[:MAX_KEYS]
-        if not keys or self.summary.criterion is None:
-            return []
+        if not keys or self.ranked_by is None:
+            return
         if left := [key for key in wanted if key not in keys]:
             caption += f" Not drawn: {', '.join(left)}."
-        draw = functools.partial(draw_sensitivity, summary=self.summary, keys=keys, palette=palette)
-        return [Chart(name, caption, draw)]
+        section.add_chart(name, caption, draw_sensitivity, summary=self.summary, keys=keys, palette=palette)
 
-    def _transfer(self) -> list[Chart]:
+    def _add_transfer(self) -> None:
         """For a sweep over width and learning rate: a line a width, and a panel for each method."""
         key = next((key for key in _WIDTHS if key in self.keys), None)
         loss = next((name for name in ("val_loss", "objective") if name in self._means), None)
-        if (
-            not key
-            or not loss
-            or LEARNING_RATE not in self.keys
-            or not is_numeric(self.summary.table[LEARNING_RATE])
-        ):
-            return []
+        rates = self.summary.table.get(LEARNING_RATE)
+        if not key or not loss or rates is None or not is_numeric(rates):
+            return
         others = self.summary._replace(swept=[own for own in self.summary.swept if own != key])
         rows = self.summary.table.assign(loss=self._means[loss], method=method_names(others))
         panels = {
@@ -167,19 +150,17 @@ class SweepResult(Result):
             for method, own in rows.dropna(subset="loss").groupby("method", sort=False)
         }
         if not panels or rows[key].nunique() > MAX_CHOICES:
-            return []
+            return
         caption = "Loss against learning rate, at the best of any other keys. A ring marks each width's best."
-        draw = functools.partial(
-            draw_transfer, panels=panels, x_label="learning rate", y_label=metric_label(loss)
-        )
-        return [Chart("transfer", caption, draw)]
+        labels = {"x_label": "learning rate", "y_label": metric_label(loss)}
+        self.add_chart("transfer", caption, draw_transfer, panels=panels, **labels)
 
-    def _looks(self, settings: list[int], palette: Palette) -> dict[int, Look]:
+    def _looks(self, settings: list[int]) -> dict[int, Look]:
         """Where methods are swept, a setting has its method's colour, and dashes of its own."""
         methods, drawn, looks = method_names(self.summary), Counter[str](), {}
-        palette.add(filter(None, methods))
+        self.palette.add(filter(None, methods))
         for setting in settings if methods.any() else ():
-            colour = palette[methods[setting]].colour
+            colour = self.palette[methods[setting]].colour
             looks[setting] = Look(colour, DASHES[drawn[colour]])
             drawn[colour] += 1
         return looks

@@ -8,21 +8,20 @@ import pandas as pd
 
 from learnlab.config.plain import leaves
 from learnlab.report.bands import band
-from learnlab.report.of_run import RunResult
 from learnlab.report.of_sweep import MAX_BANDS
 from learnlab.report.records import StoredTrial
-from learnlab.report.result import LISTED, Result
-from learnlab.report.section import Section
+from learnlab.report.section import LISTED, Result, Section
 from learnlab.report.tables import Table
 
 
 def overview(results: Sequence[Result], detail: int) -> Section:
-    counts = Counter(result.found.kind for result in results)
+    counts = Counter(result.kind for result in results)
     status = ", ".join(f"{count:,} {kind}{'s' if count > 1 else ''}" for kind, count in counts.items())
     section = Section("Overview", "folder", status)
+    listed = [*LISTED, *(result.ranked_by for result in results if result.ranked_by)]
     rows = [
-        {"folder": result.found.name, "kind": result.found.kind, "status": result.status}
-        | {name: result.scores().get(name) for name in LISTED}
+        {"folder": result.title, "kind": result.kind, "status": result.status}
+        | {name: result.scores.get(name) for name in listed}
         | {"command": result.command}
         for result in results
     ]
@@ -33,7 +32,7 @@ def overview(results: Sequence[Result], detail: int) -> Section:
             f"The newest {detail} of {len(results):,} results are shown in full. For another, "
             "report on its own folder, or raise detail."
         )
-    settings = _comparable([result.trial for result in results if isinstance(result, RunResult)])
+    settings = _comparable([trial for result in results if result.kind == "run" for trial in result.trials])
     if sum(map(len, settings)) > 1:
         shown = settings[:MAX_BANDS]
         shared = set.intersection(*(set(trials[0].spec.typed.items()) for trials in shown))

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from learnlab.errors import Damage
+from learnlab.report.axes import evenly_spaced
 from learnlab.report.labels import key_label
 from learnlab.report.style import panels
 from learnlab.runs import checkpoints
@@ -26,7 +27,7 @@ def plot_path(summary: Summary, folder: Path) -> None:
     if (best.get("model") or {}).get("_target_") != "linear" or len(rows) < 2:
         return
     chosen, rows = rows[key].iloc[0], rows.sort_values(key)
-    rows = rows.iloc[np.unique(np.linspace(0, len(rows) - 1, MOST_TRIALS).round().astype(int))]
+    rows = rows.iloc[evenly_spaced(len(rows), MOST_TRIALS)]
 
     def kernels() -> "map[np.ndarray]":
         return map(_kernel, (folder / str(trial) for trial in rows["trial"]))

@@ -75,6 +75,7 @@ class StoredTrial:
     spec: RunSpec
     outcome: Outcome
     damage: str = ""  # names a file that could not be read, once that has been tried
+    curve: pd.DataFrame | None = None  # of a suite's stored run, which has no folder and no seconds
 
     @property
     def status(self) -> str:
@@ -96,19 +97,18 @@ class StoredTrial:
 
     def history(self) -> pd.DataFrame | None:
         """metrics.csv, indexed by step. If it is unreadable, `fault` says why from then on."""
+        if self.curve is not None:
+            return self.curve.astype(float).set_axis(self.curve["step"].to_numpy())
         try:
             history = RunFolder(self.spec.path).history().astype(float)
             if history.empty and self.status != "finished":
                 return None
             if missing := [name for name in _COLUMNS if name not in history]:
                 raise ValueError(f"it has no {missing[0]}")
-            steps = history["step"].astype("int64")
-            if history.empty or not steps.is_unique:
-                raise ValueError("it should have one row for each evaluated step")
+            return history.set_axis(history["step"].to_numpy("int64"))
         except DAMAGE as error:
             self.damage = explain(error, self.spec.path / "metrics.csv")
             return None
-        return history.set_axis(steps.to_numpy())
 
 
 def read_trial(path: Path, name: str, planned: RunSpec | None = None) -> StoredTrial:
@@ -118,7 +118,7 @@ def read_trial(path: Path, name: str, planned: RunSpec | None = None) -> StoredT
         return StoredTrial(name, spec, Outcome(status="not started"))
     try:
         record = folder.record()
-        spec, outcome = planned or checked(folder.spec()), Outcome.model_validate(record)
+        spec, outcome = planned or _checked(folder.spec()), Outcome.model_validate(record)
         outcome = outcome.model_copy(update={"status": folder.status(record)})
         if planned and has_another_length(planned, record):
             outcome = outcome.model_copy(update={"status": OTHER_LENGTH, "metrics": {}})
@@ -127,7 +127,12 @@ def read_trial(path: Path, name: str, planned: RunSpec | None = None) -> StoredT
     return StoredTrial(name, spec, outcome)
 
 
-def checked(spec: RunSpec) -> RunSpec:
+def read_trials(sweep: Path) -> list[StoredTrial]:
+    specs = map(_checked, SweepFolder(sweep).specs())
+    return [read_trial(spec.path, spec.path.relative_to(sweep).as_posix(), spec) for spec in specs]
+
+
+def _checked(spec: RunSpec) -> RunSpec:
     is_text = isinstance(spec.overrides, list) and all(isinstance(word, str) for word in spec.overrides)
     if not (is_text and isinstance(spec.config, dict)):
         raise Refusal(f"The stored config or overrides of {spec.path} are damaged.")

@@ -1,16 +1,15 @@
 """The sentences that explain and qualify a comparison's verdicts, on the terminal and on the page alike."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import pandas as pd
 
 from learnlab.config.plain import leaves
-from learnlab.report.labels import metric_label
-from learnlab.report.precision import Precision
-from learnlab.report.tables import cell
-from learnlab.studies.measure import Measure
-from learnlab.studies.plan import Method, Plan, Settings, WorkloadPlan
+from learnlab.report.labels import is_share, metric_label, sentence_case, split_of
+from learnlab.report.precision import SCORE_PRECISION, Precision
+from learnlab.report.tables import Row, cell
+from learnlab.report.verdicts import BASES, Verdicts
+from learnlab.studies.plan import Method, Plan, Settings
 from learnlab.studies.profiles import MAX_RATIO
 from learnlab.studies.search import LEARNING_RATE
 from learnlab.studies.statistics import MAX_REPEATS, POWER, REFERENCE_FAILED, TIE
@@ -18,18 +17,20 @@ from learnlab.studies.store.files import StoredResults
 
 COST_TOLERANCE = 0.1  # how far a method's cost may be from the allowance without a warning
 SECONDS_TOLERANCE = 0.25
-Row = dict[Any, Any]  # of comparison.csv or overall.csv.
+_FAILURES = {
+    "diverged": "scores what its untrained model does",
+    "collapsed": "ended no better than the trivial predictor",
+}
 
 
 def on_metrics(metrics: Row, name: str | None) -> str:
     """State the metric that ranks a run or a setting, on validation and on test data."""
     if name is None or pd.isna(metrics.get(name)):
         return ""
-    names = [
-        key for key in dict.fromkeys([name, name.replace("val_", "test_")]) if pd.notna(metrics.get(key))
-    ]
-    text = ", ".join(f"{metric_label(key)} {cell(metrics[key], 'accuracy' in key).text}" for key in names)
-    return f"{text[0].upper()}{text[1:]}."
+    split, kind = split_of(name)
+    names = [name, f"test_{kind}"] if split == "val" and pd.notna(metrics.get(f"test_{kind}")) else [name]
+    texts = [f"{metric_label(key)} {cell(metrics[key], is_share(key)).text}" for key in names]
+    return f"{sentence_case(', '.join(texts))}."
 
 
 def on_score(settings: Settings) -> str:
@@ -107,37 +108,29 @@ def on_rank(table: pd.DataFrame, settings: Settings) -> str:
     return " ".join(sentences)
 
 
-def verdict_text(row: Row) -> str:
-    """A row's verdict, with the count of its runs that diverged or collapsed."""
-    counts = ", ".join(f"{row[kind]} {kind}" for kind in ("diverged", "collapsed") if row[kind])
-    if not counts:
-        return row["verdict"]
-    return counts if row["verdict"] in ("diverged", "collapsed") else f"{row['verdict']} ({counts})"
-
-
-def failure_word(row: Row) -> str:
-    """How a row's runs failed. Empty if none did."""
-    return next((kind for kind in ("diverged", "collapsed") if row.get(kind)), "")
-
-
-def on_cost(rows: pd.DataFrame) -> str:
-    metric, target = rows["metric"].iloc[0], rows["target"].iloc[0]
+def on_cost(verdicts: Verdicts) -> str:
+    name, target = verdicts.measure.selecting, verdicts.records[0]["target"]
     if pd.isna(target):
         return "Every method diverged or collapsed, so there is no leader and no target."
-    value = f"{target:.2%}" if metric.endswith("accuracy") else f"{target:.4g}"
-    name = metric_label(Measure.of_verdicts(rows).selecting)
-    return f"Cost is the median of the gradient evaluations until the {name} reaches {value}."
+    value = format(target, ".2%" if is_share(name) else ".4g")
+    return f"Cost is the median of the gradient evaluations until the {metric_label(name)} reaches {value}."
+
+
+def on_powers(table: pd.DataFrame, settings: Settings, precision: Precision = SCORE_PRECISION) -> list[str]:
+    texts = {row["method"]: on_power(row, precision, settings) for row in table.to_dict("records")}
+    return [f"{method}: {text}" for method, text in texts.items() if text]
 
 
 def on_power(row: Row, precision: Precision, settings: Settings) -> str:
     """For a method that has no detectable difference: the detectable effect, and the seeds needed."""
-    if row["verdict"] != TIE or pd.isna(row.get("detectable")):
+    if row["verdict"] != TIE or pd.isna(row["detectable"]):
         return ""
     if row["detectable"] == 0:
         return "Its scores are the same in every repeat as those that it is compared with."
-    size = precision.number(row["detectable"]) + (" points" if precision.scale == 100 else "")
-    ratio = row.get("detectable_ratio")
-    size = f"difference of {size}" if pd.isna(ratio) else f"ratio of {ratio:.3g}"
+    ratio = row.get("detectable_ratio")  # overall scores have no ratios
+    size = (
+        f"difference of {precision.amount(row['detectable'])}" if pd.isna(ratio) else f"ratio of {ratio:.3g}"
+    )
     found = f"A {size} would be detected {POWER:.0%} of the time."
     if row["detectable"] > 1 and ("score" in row or precision.scale == 100):  # more than the whole scale
         found = f"With {settings.seeds} repeats, no difference would be detected reliably."
@@ -147,39 +140,32 @@ def on_power(row: Row, precision: Precision, settings: Settings) -> str:
     return f"{found} To detect one of the size seen, raise seeds to about {total:.0f} ({more:.0f} more)."
 
 
-def on_tuning_gain(row: Row, rows: pd.DataFrame, precision: Precision) -> str:
-    """For a verdict that more tuning of the losing method might overturn."""
-    if row["verdict"] not in ("better", "worse"):
-        return ""
-    base = rows[rows["verdict"].isin(["best", "reference"])].iloc[0]
-    loser = row if row["verdict"] == "worse" else base
-    if not loser["tuning_gain"] > abs(row["difference"]):
-        return ""
-    gain = precision.number(loser["tuning_gain"]) + (" points" if precision.scale == 100 else "")
-    return f"More tuning could gain {loser['method']} {gain}, which exceeds the difference. Raise budget."
-
-
-def warnings(row: Row, workload: WorkloadPlan, settings: Settings) -> Iterator[str]:
-    method = workload.method(row["method"])
-    if row["diverged"]:
-        yield (
-            f"It diverged in {row['diverged']} of {settings.seeds} confirming runs, so it cannot lead. "
-            "Each of those scores what its untrained model does."
-        )
-    if row["collapsed"]:
-        yield (
-            f"It collapsed in {row['collapsed']} of {settings.seeds} confirming runs, so it cannot lead. "
-            "Each of those ended no better than the trivial predictor."
-        )
+def warnings(row: Row, verdicts: Verdicts, settings: Settings) -> Iterator[str]:
+    workload, method = verdicts.workload, verdicts.workload.method(row["method"])
+    if row["verdict"] in ("better", "worse"):  # which more tuning of the losing method might overturn
+        base = next(own for own in verdicts.records if own["verdict"] in BASES)
+        loser = row if row["verdict"] == "worse" else base
+        if loser["tuning_gain"] > abs(row["difference"]):
+            gain = verdicts.precision.amount(loser["tuning_gain"])
+            yield (
+                f"More tuning could gain {loser['method']} {gain}, which exceeds the difference. "
+                "Raise budget."
+            )
+    for failure, meaning in _FAILURES.items():
+        if row[failure]:
+            yield (
+                f"It {failure} in {row[failure]} of {settings.seeds} confirming runs, so it cannot lead. "
+                f"Each of those {meaning}."
+            )
     for key, end in zip(row["at_edge"].split(), row["widen"].split(), strict=False):
         yield (
             f"{key} chosen at the edge of the range, and scores still improve as it nears "
             f"{method.space[key][end]:g}. Widen the range: {'raise' if end == 'high' else 'lower'} "
             f"{_search_key(key)}.{end}."
         )
-    if keys := row["undersampled"]:
+    if keys := ", ".join(row["undersampled"].split()):
         yield (
-            f"For {_listing(keys)}, the best value was among the outermost tried, and "
+            f"For {keys}, the best value was among the outermost tried, and "
             f"budget={settings.budget} is too small to say whether better lies beyond. Raise budget."
         )
     if not method.config.get("optimizer"):
@@ -224,10 +210,6 @@ def _warms_up(method: Method) -> bool:
 def _search_key(key: str) -> str:
     node, _, name = key.partition(".") if key.startswith("optimizer.") else key.rpartition(".")
     return f"{node}.search.{name}"
-
-
-def _listing(keys: str) -> str:
-    return ", ".join(keys.split())
 
 
 def on_versions(plan: Plan) -> list[str]:

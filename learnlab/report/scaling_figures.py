@@ -38,7 +38,7 @@ def draw_speedups(canvas: Canvas, tables: ScalingTables, reference: str, palette
         ax.set(xlabel=AXIS_LABELS[axis], ylabel=literal(f"speed-up over {reference}"))
         _log_ticks(ax, tables.scaling[axis].unique())
         ax.set_ylim(bottom=0)
-        legend_below([ax], list(lines.values()), list(lines))
+        legend_below([ax], lines.items())
 
 
 def draw_compute(canvas: Canvas, tables: ScalingTables, palette: Palette) -> None:
@@ -57,34 +57,31 @@ def draw_compute(canvas: Canvas, tables: ScalingTables, palette: Palette) -> Non
                 )
                 (lines[trend["method"]],) = ax.plot(at, power_law_with_floor(x, y)(at), **look.line)
         ax.set(xscale="log", xlabel="training FLOPs", ylabel="test loss")
-        legend_below([ax], list(lines.values()), list(lines))
+        legend_below([ax], lines.items())
 
 
-def draw_coordinates(canvas: Canvas, scaling: pd.DataFrame, palette: Palette) -> None:
+def draw_coordinates(canvas: Canvas, tables: ScalingTables, palette: Palette) -> None:
     """The change in activations against the width. Under muP the lines are level."""
-    names, lines = [name for name in COLUMNS if scaling[name].notna().any()], {}
+    scaling, lines = tables.scaling, {}
+    names = [name for name in COLUMNS if scaling[name].notna().any()]
     with canvas(len(names)) as axes:
         for ax, name in zip(axes, names, strict=True):
             for method, rows in scaling.groupby("method", sort=False):
-                look = palette[str(method)].line
-                (lines[str(method)],) = ax.plot(
-                    rows["width"], finite(rows[name]), marker="o", markersize=3, **look
-                )
+                style: Any = palette[str(method)].line | {"marker": "o", "markersize": 3}
+                (lines[str(method)],) = ax.plot(rows["width"], finite(rows[name]), **style)
             ax.set(xlabel="width", ylabel=metric_label(name), yscale="log")
             if (values := finite(scaling[name])).notna().any():  # so that noise does not fill the panel
                 ax.set_ylim(values.min() / 3, values.max() * 3)
             _log_ticks(ax, scaling["width"].unique())
             ax.yaxis.set_minor_formatter(NullFormatter())
-        legend_below(axes, list(lines.values()), list(lines))
+        legend_below(axes, lines.items())
 
 
 def draw_transfer(canvas: Canvas, panels: Mapping[str, pd.DataFrame], x_label: str, y_label: str) -> None:
     """Loss against learning rate. A panel's table has a row for each rate, and a column for each line."""
     names = list(dict.fromkeys(name for table in panels.values() for name in table))
-    colours, lines = (
-        dict(zip(names, mpl.colormaps["viridis"](np.linspace(0, 0.85, len(names))), strict=True)),
-        {},
-    )
+    colours = dict(zip(names, mpl.colormaps["viridis"](np.linspace(0, 0.85, len(names))), strict=True))
+    lines = {}
     with canvas(len(panels)) as axes:
         for ax, (title, table) in zip(axes, panels.items(), strict=True):
             for name in table:
@@ -95,7 +92,7 @@ def draw_transfer(canvas: Canvas, panels: Mapping[str, pd.DataFrame], x_label: s
             if len(table) <= MAX_TICKS:
                 ax.set_xticks(table.index, [_rate_text(rate) for rate in table.index])
                 ax.set_xticks([], minor=True)
-        legend_below(axes, list(lines.values()), list(lines))
+        legend_below(axes, lines.items())
 
 
 def transfer_panels(tables: ScalingTables) -> dict[str, pd.DataFrame]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from learnlab.report.remarks import Row
+from learnlab.report.tables import Row
 from learnlab.studies.plan import Plan
 from learnlab.studies.scaling.estimates import HOLDS_WITHIN, UNTOLD
 from learnlab.studies.scaling.folder import ScalingTables

@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from learnlab.report.axes import MAX_MARKERS, finite, legend_below, mark_diverged, tick, y_axis
+from learnlab.report.axes import MAX_MARKERS, finite, legend_below, mark_diverged, named_ticks, tick, y_axis
 from learnlab.report.labels import key_label
 from learnlab.report.style import COLOURS, Canvas, Look, Palette, literal, shortened
 from learnlab.runs.sweep import Summary, unless_missing
@@ -38,7 +38,7 @@ def draw_sensitivity(canvas: Canvas, summary: Summary, keys: Sequence[str], pale
     with canvas(len(keys)) as axes:
         for ax, key in zip(axes, keys, strict=True):
             lines |= sensitivity(ax, summary, summary.criterion or "objective", key, palette)
-        legend_below(axes, list(lines.values()), list(lines))
+        legend_below(axes, lines.items())
 
 
 def sensitivity(ax: Axes, summary: Summary, criterion: str, key: str, palette: Palette) -> dict[str, Line2D]:
@@ -46,26 +46,19 @@ def sensitivity(ax: Axes, summary: Summary, criterion: str, key: str, palette: P
     table, numeric = summary.table, is_numeric(summary.table[key])
     levels = sorted(table[key].unique()) if numeric else list(table[key].unique())
     place = {level: level if numeric else number for number, level in enumerate(levels)}
+    dots: Any = {"alpha": 0.3, "markeredgewidth": 0, "rasterized": len(table) > MAX_MARKERS}
     lines = {}
     for name, rows in table.groupby(method_names(summary), sort=False):
         look, x = palette[str(name)] if name else palette.unnamed, rows[key].map(place)
-        crowded = len(table) > MAX_MARKERS
-        ax.plot(
-            x,
-            finite(rows[criterion]),
-            ".",
-            color=look.colour,
-            alpha=0.3,
-            markeredgewidth=0,
-            rasterized=crowded,
-        )
+        ax.plot(x, finite(rows[criterion]), ".", color=look.colour, **dots)
         if key != "seed":
             line, meaning = _best_line(ax, summary._replace(table=rows), key, place, look, criterion)
             lines[shortened(str(name), 70) or meaning] = line
         mark_diverged(ax, x[rows["status"] == "diverged"], summary.ascending, look.colour)
     if (table["status"] == "diverged").any():
         lines["diverged"] = Line2D([], [], color="0.3", marker="x", markersize=4, linestyle="")
-    _key_axis(ax, key, place, numeric)
+    (_numbered_ticks if numeric else named_ticks)(ax, levels)
+    ax.set_xlabel(literal(key_label(key)))
     y_axis(ax, criterion, table[criterion], table[criterion])
     ax.set_ylabel(f"final {ax.get_ylabel()}")
     return {label: line for label, line in lines.items() if label}
@@ -106,21 +99,13 @@ def _best_line(
         color=look.colour,
         linestyle=look.dashes if is_joined else "",
     )
-    words = ["mean over seeds"] * ("seed" in summary.swept) + ["best over other keys"] * (
-        has_others and on_grid
-    )
-    return line, ", ".join(words)
+    meanings = {"mean over seeds": "seed" in summary.swept, "best over other keys": has_others and on_grid}
+    return line, ", ".join(meaning for meaning, holds in meanings.items() if holds)
 
 
-def _key_axis(ax: Axes, key: str, place: dict[Any, Any], numeric: bool) -> None:
-    levels = list(place)
-    if numeric and log_spaced(levels):
+def _numbered_ticks(ax: Axes, levels: list[float]) -> None:
+    if log_spaced(levels):
         ax.set_xscale("log")
-    if not numeric or (len(levels) <= 8 and sum(len(tick(level)) for level in levels) <= 24):
-        ax.set_xticks(list(place.values()), [tick(level) for level in levels])
+    if len(levels) <= 8 and sum(len(tick(level)) for level in levels) <= 24:
+        ax.set_xticks(levels, map(tick, levels))
         ax.set_xticks([], minor=True)
-    if not numeric:
-        ax.set_xlim(-0.5, len(levels) - 0.5)
-    if not numeric and len(levels) > 4:
-        ax.tick_params(axis="x", labelrotation=90 if len(levels) > 8 else 45)
-    ax.set_xlabel(literal(key_label(key)))

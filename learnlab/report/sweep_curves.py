@@ -11,7 +11,7 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import LogNorm, Normalize
 from matplotlib.lines import Line2D
 
-from learnlab.report.axes import finite, tick, y_axis
+from learnlab.report.axes import evenly_spaced, finite, tick, y_axis
 from learnlab.report.labels import key_label
 from learnlab.report.sensitivity import is_numeric, log_spaced, method_names, sensitivity
 from learnlab.report.style import COLOURS, Palette, literal, panels
@@ -28,11 +28,8 @@ def plot_sweep(summary: Summary, history: pd.DataFrame, path: Path) -> None:
     with panels(path, 1 + (len(keys) if len(finished) else 0)) as (first, *others):
         shown, key = finished if len(finished) else history, keys[0] if keys else "trial"
         if methods.any():
-            shown, key = (
-                shown.assign(method=shown["trial"].map(methods.set_axis(summary.table["trial"]))),
-                "method",
-            )
-            colours = {name: palette[name].colour for name in methods}
+            shown = shown.assign(method=shown["trial"].map(methods.set_axis(summary.table["trial"])))
+            key, colours = "method", {name: palette[name].colour for name in methods}
             _legend(first, colours, key)
         else:
             colours = _colours(first, shown, key)
@@ -63,7 +60,7 @@ def _legend(ax: Axes, colours: dict[Any, Any], key: str) -> None:
 
 def _trial_curves(ax: Axes, history: pd.DataFrame, criterion: str, colours: pd.Series) -> None:
     trials = history["trial"].unique()
-    chosen = trials[np.unique(np.linspace(0, len(trials) - 1, MAX_CURVES).round().astype(int))]
+    chosen = trials[evenly_spaced(len(trials), MAX_CURVES)]
     shown = history[history["trial"].isin(chosen)]
     values = finite(shown[criterion])
     for _, rows in shown.groupby("trial", sort=False):

@@ -4,10 +4,12 @@ import itertools
 import math
 import re
 import textwrap
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import pandas as pd
+
+from learnlab.report.labels import is_share
 
 MAX_PAGE_ROWS = 300
 MAX_LATEX_ROWS = 40
@@ -27,6 +29,8 @@ _LATEX = {character: "\\" + character for character in "#$%&_{}"} | {
     "*": "{*}",
 }
 
+Row = dict[Any, Any]  # of a DataFrame, by column
+
 
 class Cell(NamedTuple):
     text: str
@@ -38,7 +42,6 @@ class Table(NamedTuple):
     name: str  # of its files
     title: str
     frame: pd.DataFrame
-    shares: Collection[str] = ()  # columns shown as percentages, besides accuracies
     paper: pd.DataFrame | None = None  # for LaTeX, where that shows less than the CSV file
     folded: bool = False
     details: Sequence[str] = ()  # for LaTeX: small print under each row
@@ -49,7 +52,7 @@ class Table(NamedTuple):
         return self.frame if self.page is None else self.page
 
     def rows(self) -> list[list[Cell]]:
-        return _cells(self.shown.head(MAX_PAGE_ROWS), self.shares)
+        return _cells(self.shown.head(MAX_PAGE_ROWS))
 
     def numeric(self) -> list[bool]:
         return _numeric(self.shown, self.rows())
@@ -57,7 +60,7 @@ class Table(NamedTuple):
     def latex(self) -> str:
         """Typeset the table. Long text wraps, and a table still wider than the line is scaled down to it."""
         frame = self.frame.drop(columns="command", errors="ignore") if self.paper is None else self.paper
-        cells, rows = _cells(frame.head(MAX_LATEX_ROWS), self.shares), []
+        cells, rows = _cells(frame.head(MAX_LATEX_ROWS)), []
         for row, detail in itertools.zip_longest(cells, self.details[: len(cells)]):
             rows.append(" & ".join(map(_latex_cell, row)) + r" \\")
             if detail:
@@ -96,11 +99,6 @@ def cell(value: Any, as_share: bool = False) -> Cell:
     return Cell(f"{value:.0f}" if is_whole else f"{value:.4g}", value)
 
 
-def is_share(name: str) -> bool:
-    """Whether a value of an analysis's summary is shown as a percentage."""
-    return "accuracy" in name or name.endswith("_error")
-
-
 def file_name(text: str) -> str:
     """A name that is safe in a path, a link and \\includegraphics."""
     return re.sub(r"[^A-Za-z0-9_]+", "-", text).strip("-")[:80] or "result"
@@ -131,9 +129,9 @@ def _column_types(frame: pd.DataFrame, cells: list[list[Cell]]) -> str:
     return types
 
 
-def _cells(frame: pd.DataFrame, shares: Collection[str]) -> list[list[Cell]]:
-    is_share = [name in shares or "accuracy" in name for name in frame]
-    return [list(map(cell, row, is_share)) for row in frame.astype(object).to_numpy().tolist()]
+def _cells(frame: pd.DataFrame) -> list[list[Cell]]:
+    shares = [is_share(name.removesuffix("_low").removesuffix("_high")) for name in frame]
+    return [list(map(cell, row, shares)) for row in frame.astype(object).to_numpy().tolist()]
 
 
 def _numeric(frame: pd.DataFrame, cells: list[list[Cell]]) -> list[bool]:

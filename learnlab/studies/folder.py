@@ -10,7 +10,7 @@ import pandas as pd
 from learnlab._system.files import read_table, write_json, write_table
 from learnlab.errors import Damage
 from learnlab.runs.folder import RunFolder, is_table_of, read_versioned, require_unused
-from learnlab.runs.migrations.studies import lacks_tables, migrate_verdicts
+from learnlab.runs.migrations.studies import lacks_tables, migrate_tables
 from learnlab.runs.sweep import SweepFolder
 from learnlab.studies.plan import FORMAT, UNNAMED, Method, Plan, WorkloadPlan, read_plan
 
@@ -34,13 +34,13 @@ _DESCRIBING = ("overrides", "config_dir", "reuse", "definition")
 
 
 class Tables(NamedTuple):
-    """Each is a CSV file of its name. Format 1 has only `comparison`."""
+    """Each is a CSV file of its name."""
 
     comparison: pd.DataFrame  # a row for each workload and method
-    repeats: pd.DataFrame | None  # a row for each confirming run
-    budgets: pd.DataFrame | None  # the expected validation score after each number of candidates
+    repeats: pd.DataFrame  # a row for each confirming run
+    budgets: pd.DataFrame  # the expected validation score after each number of candidates
     overall: pd.DataFrame | None  # a row for each method, if there are several workloads
-    timings: pd.DataFrame | None = None  # the seconds of a step, for each workload and method
+    timings: pd.DataFrame  # the seconds of a step, for each workload and method
 
 
 def stored_methods(repeats: pd.DataFrame, workload: str) -> set[str]:
@@ -130,16 +130,14 @@ class ComparisonFolder:
         due = {"comparison": True, "repeats": is_new, "budgets": is_new, "overall": len(plan.workloads) > 1}
         names = [*plan.extent.methods, *plan.extent.workloads]
         try:
-            comparison, *others = (
-                self._read(self._table(name), rows[name], names)
-                if due.get(name) or self._table(name).exists()
-                else None
+            found = {
+                name: self._read(self._table(name), rows[name], names)
                 for name in Tables._fields
-            )
+                if due.get(name) or self._table(name).exists()
+            }
         except Damage as damage:
             raise Damage(f"{damage} `learnlab resume` makes it again.") from damage
-        assert comparison is not None
-        return Tables(migrate_verdicts(comparison, UNNAMED), *others)
+        return Tables(overall=found.pop("overall", None), **migrate_tables(found, UNNAMED))
 
     def write_tables(self, tables: Iterable[pd.DataFrame | None]) -> None:
         for name, table in reversed(list(zip(self.table_names, tables, strict=True))):

@@ -23,10 +23,8 @@ def ratios(repeats: pd.DataFrame, cost: str) -> pd.DataFrame:
     return costs.div(least, axis="index").mask(costs.eq(least, axis="index"), 1.0).fillna(np.inf)
 
 
-def step_costs(timings: pd.DataFrame | None) -> dict[str, float]:
+def step_costs(timings: pd.DataFrame) -> dict[str, float]:
     """Each method's time for a step over the quickest method's, as a geometric mean over the workloads."""
-    if timings is None:
-        return {}
     seconds = timings.pivot(index="workload", columns="method", values="step_seconds")
     means = np.exp(np.log(seconds).mean(skipna=False)).dropna()
     return dict(means / means.min()) if len(means) > 1 else {}

@@ -15,7 +15,7 @@ import learnlab
 from learnlab.config.commands import eval_command, train_command
 from learnlab.config.spec import RunSpec
 from learnlab.errors import Refusal
-from learnlab.report import events, page, tables
+from learnlab.report import builder, page, tables
 from learnlab.report.bands import MAX_POINTS, band
 from learnlab.report.comparison_figures import trend
 from learnlab.report.of_sweep import SweepResult
@@ -28,7 +28,7 @@ NAMES = ["<script>", "=1+1", "a_b%", "[x] $\\y$ & #{~^} --"]
 
 
 def section_of(path):
-    return SweepResult(Found(path, "sweep", path.name)).section()
+    return SweepResult(Found(path, "sweep", path.name)).in_full(Palette())[0]
 
 
 def test_a_band_is_the_mean_and_range_of_the_finished_seeds(tmp_path, write_run):
@@ -196,7 +196,7 @@ def test_event_files_hold_the_histories(tmp_path, write_sweep, report):
     sweep = write_sweep(tmp_path / "sweep", {"size": [1, 8]}, lambda size: {"group_size": size})
     report(sweep, tensorboard=True)
     for trial, pace in (("0", 0.5), ("1", 0.0)):
-        assert read_events(sweep / "report/tensorboard" / trial / events.FILE) == [
+        assert read_events(sweep / "report/tensorboard" / trial / builder.EVENT_FILE) == [
             (t, pace * t, {"grad_evals": 10 * t, "objective": 4.5 - t}) for t in range(5)
         ]
 
@@ -267,7 +267,7 @@ def test_a_sensitivity_plot_has_a_line_for_each_method(tmp_path, write_sweep):
         tmp_path / "sweep", axes, lambda optimizer, lr: {"val_accuracy": scores[optimizer, lr]}
     )
     result, palette = SweepResult(Found(sweep, "sweep", "sweep")), Palette()
-    curves = next(chart for chart in result.section(palette).charts if chart.name == "curves-step")
+    curves = next(chart for chart in result.in_full(palette)[0].charts if chart.name == "curves-step")
     lines = sensitivity(Figure().add_subplot(), result.summary, "val_accuracy", "lr", palette)
     assert {name: list(line.get_ydata()) for name, line in lines.items()} == {
         "sgd": [0.97] * 2,

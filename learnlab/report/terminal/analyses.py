@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from learnlab.analysis.results import TEXT_SEPARATOR, Evaluation
-from learnlab.report.tables import is_share
+from learnlab.report.analyses import is_rate
 from learnlab.report.terminal.results import SHOWN_TRIALS, print_table
 
 
@@ -19,9 +19,8 @@ def print_evaluation(evaluation: Evaluation) -> None:
     for name, value in shown.items():
         print(f"{name:<{width}}{_text(name, value)}")
     if texts := evaluation.summary.get("texts"):  # a model could write a terminal's control codes
-        print(
-            "", re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "\ufffd", TEXT_SEPARATOR.join(texts)), "", sep="\n"
-        )
+        text = re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "\ufffd", TEXT_SEPARATOR.join(texts))
+        print(f"\n{text}\n")
     for assumption in evaluation.summary.get("assumptions", ()):
         print(f"Assumed: {assumption}")
     for warning in evaluation.summary["warnings"]:
@@ -50,4 +49,4 @@ def print_evaluations(runs: pd.DataFrame, means: pd.DataFrame | None, path: Path
 
 
 def _text(name: str, value: Any) -> str:
-    return format(value, ".2%" if is_share(name) else ".5g") if isinstance(value, float) else str(value)
+    return format(value, ".2%" if is_rate(name) else ".5g") if isinstance(value, float) else str(value)

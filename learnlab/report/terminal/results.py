@@ -1,6 +1,5 @@
 """The tables that end a run and a sweep, on stdout."""
 
-import math
 from pathlib import Path
 from typing import Any
 
@@ -9,34 +8,32 @@ from rich.console import Console, JustifyMethod
 from rich.table import Table
 from rich.text import Text
 
+from learnlab.report.labels import SPLITS, metric_label, split_of, value_text
 from learnlab.runs.folder import Record
 from learnlab.runs.sweep import Summary, ranking_warnings
 
 SHOWN_TRIALS = 10
 _TEST_METRICS = ("accuracy", "loss", "bits_per_byte", "rmse", "r2")
-TITLES = {
-    "loss": "loss",
-    "perplexity": "perplexity",
-    "bits_per_byte": "bits per byte",
-    "accuracy": "accuracy",
-}
-TITLES |= {"rmse": "RMSE", "r2": "R²"}
+_FIRST_METRICS = ("loss", "perplexity", "bits_per_byte", "accuracy")
+_TITLES = {"rmse": "RMSE", "r2": "R²"}
 
 
 def print_run(record: Record, path: Path) -> None:
-    metrics = record["metrics"]
-    if splits := [split for split in ("train", "val", "test") if f"{split}_loss" in metrics]:
-        trivial = record["trivial"]
-        columns = [(title, kind, metrics) for kind, title in TITLES.items() if f"train_{kind}" in metrics]
-        if kind := next((kind for kind in ("accuracy", "rmse", "loss") if f"train_{kind}" in trivial), None):
-            columns.append((f"trivial {TITLES[kind]}", kind, trivial))
-        rows = [
-            [split, *(_format(kind, found[f"{split}_{kind}"]) for _, kind, found in columns)]
-            for split in splits
-        ]
-        print_table(["", *(title for title, *_ in columns)], rows)
-    tabled = {f"{split}_{kind}" for split in splits for kind in TITLES}
-    found = {name: value for name, value in metrics.items() if name not in tabled and "/" not in name}
+    metrics = {name: value for name, value in record["metrics"].items() if "/" not in name}
+    kinds, trivial = [kind for split, kind in map(split_of, metrics) if split], record["trivial"]
+    columns = [("", kind, metrics) for kind in dict.fromkeys([*_FIRST_METRICS, *kinds]) if kind in kinds]
+    if kind := next((kind for kind in ("accuracy", "rmse", "loss") if f"train_{kind}" in trivial), None):
+        columns.append(("trivial ", kind, trivial))
+    rows = [
+        [split, *(value_text(kind, found.get(f"{split}_{kind}", "")) for _, kind, found in columns)]
+        for split in SPLITS
+        if any(f"{split}_{kind}" in metrics for kind in kinds)
+    ]
+    if rows:
+        print_table(
+            ["", *(whose + _TITLES.get(kind, metric_label(kind)) for whose, kind, _ in columns)], rows
+        )
+    found = {name: value for name, value in metrics.items() if not split_of(name)[0]}
     found |= record["resolved"]
     if found:
         print(_listing(found))
@@ -58,24 +55,15 @@ def print_sweep(summary: Summary, path: Path) -> None:
     table, criterion, ranked = summary.table, summary.criterion, summary.ranked()
     if criterion is not None and len(ranked):
         # Test metrics appear for the chosen trial alone, so that the eye cannot select on them either.
-        columns = [
-            "trial",
-            *summary.swept,
-            *dict.fromkeys(c for c in (criterion, "val_loss", "objective") if c in table),
-        ]
+        metrics = [name for name in dict.fromkeys([criterion, "val_loss", "objective"]) if name in table]
+        columns = ["trial", *summary.swept, *metrics]
         shown = ranked.head(SHOWN_TRIALS).to_dict("records")
-        print_table(columns, [[_format(name, row[name]) for name in columns] for row in shown])
+        print_table(columns, [[value_text(name, row[name]) for name in columns] for row in shown])
         if len(ranked) > SHOWN_TRIALS:
             print(f"The other {len(ranked) - SHOWN_TRIALS} are in summary.csv.")
         best = shown[0]
-        scores = {
-            name: best[name]
-            for name in (
-                criterion,
-                *(f"test_{kind}" for kind in (*_TEST_METRICS, criterion.removeprefix("val_"))),
-            )
-            if best.get(name) is not None and not math.isnan(best[name])
-        }
+        names = [criterion, *(f"test_{kind}" for kind in (*_TEST_METRICS, split_of(criterion)[1]))]
+        scores = ranked.iloc[0].reindex(list(dict.fromkeys(names))).dropna().to_dict()
         settings = {key: best[key] for key in summary.swept if key not in summary.keys_without_effect()}
         label = (
             f"Best trial by {criterion}: {best['trial']}" if settings or not summary.swept else "Every trial"
@@ -105,12 +93,4 @@ def print_table(columns: list[str], rows: list[list[str]], justify: JustifyMetho
 
 
 def _listing(values: dict[Any, Any]) -> str:
-    return ", ".join(f"{name}={_format(name, value)}" for name, value in values.items())
-
-
-def _format(name: str, value: Any) -> str:
-    if not isinstance(value, float):
-        return str(value)
-    if name.endswith("r2"):
-        return f"{value:.4f}"
-    return f"{value:.2%}" if name.endswith("accuracy") else f"{value:.5g}"
+    return ", ".join(f"{name}={value_text(name, value)}" for name, value in values.items())

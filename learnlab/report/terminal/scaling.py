@@ -9,6 +9,7 @@ from learnlab._system import hardware
 from learnlab.engine import device
 from learnlab.report import remarks, scaling_text
 from learnlab.report.terminal.results import print_table
+from learnlab.report.terminal.verdicts import on_reuse
 from learnlab.studies.plan import Plan
 from learnlab.studies.scaling.folder import ScalingTables
 from learnlab.studies.scaling.study import Cost, Scaling
@@ -20,15 +21,12 @@ RUN_SECONDS, COMPILE_SECONDS = 0.3, 8.0
 
 def announcement(study: Scaling) -> str:
     plan, cost = study.plan, study.cost()
-    lines = [
+    size = (
         f"{len(plan.extent.methods)} methods on {len(plan.workloads)} rungs, {plan.settings.seeds} repeats. "
         f"In all, about {cost.runs:,} runs and {cost.flops:.2g} FLOPs to train: roughly {_duration(cost)} on "
         "this machine, or more for an optimizer with costly steps."
-    ]
-    if study.stored_entries and study.store.published:
-        names = ", ".join(dict.fromkeys(entry.method.name for entry in study.stored_entries))
-        lines.append(f"Stored results stand in for {names}. {remarks.on_provenance(study.store.published)}")
-    return "\n".join([*lines, *study.changes, *study.store.explanations()])
+    )
+    return "\n".join([size, *on_reuse(study)])
 
 
 def _duration(cost: Cost) -> str:
@@ -48,9 +46,7 @@ def print_scaling(tables: ScalingTables, plan: Plan, path: Path) -> None:
         list(scaling_text.answers(tables, plan)),
     )
     for lines in filter(None, paragraphs):
-        print(
-            "",
-            *(textwrap.fill(line, 110, subsequent_indent="  ", break_on_hyphens=False) for line in lines),
-            sep="\n",
-        )
+        print()
+        for line in lines:
+            print(textwrap.fill(line, 110, subsequent_indent="  ", break_on_hyphens=False))
     print(f"\nScaling folder: {path}")

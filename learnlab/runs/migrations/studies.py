@@ -11,6 +11,11 @@ from learnlab.runs.migrations.records import is_maximized
 
 _LATER_COLUMNS = {"collapsed": 0, "widen": "", "undersampled": ""}
 _LATER_COLUMNS |= dict.fromkeys(("tuning_gain", "ratio", "detectable", "detectable_ratio"), float("nan"))
+_LATER_TABLES = {
+    "repeats": ["workload", "method"],
+    "budgets": ["workload", "method", "expected"],
+    "timings": ["workload", "method", "step_seconds"],
+}
 
 
 def migrate_plan(stored: dict[str, Any], unnamed: str) -> dict[str, Any]:
@@ -48,13 +53,22 @@ def migrate_protocol(settings: dict[str, Any]) -> dict[str, Any]:
     return {"tuner": "random"} | settings
 
 
-def migrate_verdicts(table: pd.DataFrame, unnamed: str) -> pd.DataFrame:
+def _migrate_verdicts(table: pd.DataFrame, unnamed: str) -> pd.DataFrame:
     """Take comparison.csv. Format 1 names no workload, and formats 1 and 2 count no collapsed runs."""
     later = _LATER_COLUMNS | {"workload": unnamed, "failed": table["diverged"]}
     later["maximize"] = table["metric"].map(is_maximized)
     if "widen" not in table:  # it did not say at which edge
         table = table.assign(undersampled=table["at_edge"], at_edge="")
     return table.assign(**{name: value for name, value in later.items() if name not in table})
+
+
+def migrate_tables(tables: dict[str, pd.DataFrame], unnamed: str) -> dict[str, pd.DataFrame]:
+    """Take those that a comparison's folder has, by name. One that its format did not have gets no rows."""
+    tables = {name: pd.DataFrame(columns=columns) for name, columns in _LATER_TABLES.items()} | tables
+    tables["comparison"] = _migrate_verdicts(tables["comparison"], unnamed)
+    if "collapsed" not in tables["repeats"]:
+        tables["repeats"] = tables["repeats"].assign(collapsed=False)
+    return tables
 
 
 def lacks_tables(stored: dict[str, Any]) -> bool:
