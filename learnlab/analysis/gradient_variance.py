@@ -37,9 +37,10 @@ class GradientVariance(Analysis):
         problem = subject.risk(self.name)
         train, size = subject.split("train"), problem.size
         batch_size = subject.job.trial.budget.batch_size or size
+        params = subject.predictor.fitted.params
         mean, deviations = _deviations(subject)
         variance = deviations.mean(dtype=np.float64)
-        full = optax.tree.add(mean, jax.grad(lambda w: 0.0 + problem.penalty(w))(_params(subject)))
+        full = optax.tree.add(mean, jax.grad(lambda w: 0.0 + problem.penalty(w))(params))
         summary = {
             "examples": size,
             "batch_size": batch_size,
@@ -56,10 +57,6 @@ class GradientVariance(Analysis):
         )
         table = subject.table(train, subject.scores(train), squared_deviation=deviations)
         return Findings(summary, table, {self.name: [*_plots(summary, deviations)]}, warnings)
-
-
-def _params(subject: Subject) -> Params:
-    return subject.predictor.fitted.params
 
 
 def _deviations(subject: Subject) -> tuple[Params, np.ndarray]:
@@ -81,7 +78,7 @@ def _deviations(subject: Subject) -> tuple[Params, np.ndarray]:
         return jax.vmap(one)(batch.x, batch.y)
 
     block_sum = bound(gradient, subject.predictor)
-    total = jax.tree.map(lambda leaf: np.zeros(leaf.shape), _params(subject))
+    total = jax.tree.map(lambda leaf: np.zeros(leaf.shape), subject.predictor.fitted.params)
     for batch, real in blocks(train, subject.dtype):
         part = block_sum(batch.x, batch.y, np.arange(len(batch.y)) < real)
         total = jax.tree.map(lambda so_far, new: so_far + np.asarray(new), total, part)

@@ -50,10 +50,8 @@ class Landscape(Analysis):
                 "Use one more than a multiple of 4, such as 21."
             )
         model, split = subject.risk(self.name).network.model, subject.split("train", self.limit)
-        params, rng = (
-            jax.tree.map(np.asarray, subject.predictor.fitted.params),
-            np.random.RandomState(self.seed),
-        )
+        params = jax.tree.map(np.asarray, subject.predictor.fitted.params)
+        rng = np.random.RandomState(self.seed)
         planes: dict[str, Any] = {
             "local": ([_direction(params, self.radius, rng) for _ in range(2)], (-1, 1), [(0, 0)])
         }

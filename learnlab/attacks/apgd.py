@@ -96,19 +96,15 @@ def advance(
     gradient, (scores, loss) = jax.grad(objective, has_aux=True)(state.search.x)
     search = note(state.search, scores, y)._replace(flat=state.search.flat | is_flat(gradient))
     here = Point(search.x, loss, gradient)
-    best, rises = (
-        either(loss > state.best.loss, here, state.best),
-        state.rises + (step > 0) * (loss > state.loss),
-    )
+    best = either(loss > state.best.loss, here, state.best)
+    rises = state.rises + (step > 0) * (loss > state.loss)
 
     is_checkpoint = since_checkpoint > 0
     halves = is_checkpoint & ((rises <= ENOUGH_RISES * since_checkpoint) | (best.loss <= state.checked_loss))
     checked = jnp.where(is_checkpoint, jnp.where(halves, -jnp.inf, best.loss), state.checked_loss)
     size, (x, _, gradient) = jnp.where(halves, state.size / 2, state.size), either(halves, best, here)
 
-    z, share = (
-        threat.project(origin, x + size * steepest(gradient, threat.norm)),
-        jnp.where(step > 0, NEW_SHARE, 1),
-    )
+    z = threat.project(origin, x + size * steepest(gradient, threat.norm))
+    share = jnp.where(step > 0, NEW_SHARE, 1)
     moved = threat.project(origin, x + share * (z - x) + (1 - share) * (x - state.before))
     return Apgd(search._replace(x=moved), x, loss, best, size, jnp.where(is_checkpoint, 0, rises), checked)

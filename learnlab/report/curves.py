@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Collection, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import matplotlib as mpl
 import numpy as np
@@ -41,36 +41,40 @@ def plot_run(history: pd.DataFrame, path: Path) -> None:
 
 def draw_run(canvas: Canvas, history: pd.DataFrame, x: str, everything: bool = False) -> None:
     """Draw the metrics and the method's own columns; with `everything`, the objective and step size too."""
-    columns = list(history.columns)
-    own = own_columns(columns)
-    # A metric of the splits has one panel for them all.
-    kinds = [kind for split, kind in map(split_of, [*_USUAL, *own]) if split == "train"]
-    kinds = [kind for kind in kinds if f"train_{kind}" in columns]
-    singles = ["gap"] if "gap" in columns else [] if kinds else ["objective"]
-    singles += [name for name in own if split_of(name)[1] not in kinds]
-    for name in ("objective", "step_size") if everything else ():
-        if name in columns and name not in singles and _logged(history, name)[name].notna().any():
-            singles.append(name)
+    drawn = _run_panels(history, everything)
     marker, layers = "." if len(history) < 40 else None, dict[str, Line2D]()
-    with canvas(len(kinds) + len(singles)) as axes:
-        for ax, name in zip(axes, kinds + singles, strict=True):
-            labels = {name: "measured", _BOUNDS.get(name): _BOUND_LABELS.get(name, "bound")}
-            if name in kinds:
-                labels = {f"train_{name}": "training", f"val_{name}": "validation"}
-            values = finite(_logged(history, name)[[column for column in labels if column in columns]])
+    with canvas(len(drawn)) as axes:
+        for ax, (name, labels) in zip(axes, drawn, strict=True):
+            values = finite(_logged(history, name)[[column for column in labels if column in history]])
             for column in values:
                 style = {"linestyle": "--"} if column == _BOUNDS.get(name) else {"marker": marker}
                 ax.plot(history[x][values.index], values[column], label=labels[column], **style)
-            parts = finite(history[[column for column in columns if column.startswith(f"{name}/")]])
+            parts = finite(history.loc[:, history.columns.str.startswith(tuple(f"{own}/" for own in values))])
             layers |= _draw_parts(ax, history[x], parts)
             x_axis(ax, x)
             y_axis(ax, name, values.join(parts), values.iloc[1:])
-            if name in kinds or values.shape[1] > 1:
+            if list(values) != [name]:
                 ax.legend()
         if layers:  # every norm has the same layers, so one legend serves
             named = list(layers)[:: -(-len(layers) // MAX_NAMED_PARTS)]
             whole = Line2D([], [], color=COLOURS[0], marker=marker)
             legend_below(axes, [("all layers", whole), *((name, layers[name]) for name in named)])
+
+
+def _run_panels(history: pd.DataFrame, everything: bool) -> list[tuple[str, dict[Any, str]]]:
+    """Each one's name, and the labels of the columns that it may have. A metric's splits share a panel."""
+    own = own_columns(list(history.columns))
+    columns = [name for name in (*_USUAL, *own) if name in history]
+    kinds = [kind for split, kind in map(split_of, columns) if split == "train"]
+    paired = [(kind, {f"train_{kind}": "training", f"val_{kind}": "validation"}) for kind in kinds]
+    singles = ["gap"] if "gap" in history else [] if kinds else ["objective"]
+    singles += [name for name in own if not any(name in labels for _, labels in paired)]
+    for name in ("objective", "step_size") if everything else ():
+        if name in history and name not in singles and _logged(history, name)[name].notna().any():
+            singles.append(name)
+    return paired + [
+        (name, {name: "measured", _BOUNDS.get(name): _BOUND_LABELS.get(name, "bound")}) for name in singles
+    ]
 
 
 def _draw_parts(ax: Axes, x: pd.Series, parts: pd.DataFrame) -> dict[str, Line2D]:

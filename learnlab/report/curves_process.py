@@ -62,11 +62,8 @@ def _serve(command: Connection) -> None:
     history, drawn = Path(name, "metrics.csv"), None
     while not command.poll(POLL_SECONDS):
         # The last row is written before the last checkpoint, and so the two can be worked on side by side.
-        if (
-            (rows := _end_of(history)) != drawn
-            and f"\n{last_step},".encode() in rows
-            and rows.endswith(b"\n")
-        ):
+        rows = _end_of(history)
+        if rows != drawn and f"\n{last_step},".encode() in rows and rows.endswith(b"\n"):
             _draw(history.parent)
             drawn = rows
     command.recv_bytes()

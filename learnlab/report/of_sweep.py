@@ -53,7 +53,8 @@ class SweepResult(Result):
             ranking = Ranking(name, any(name in own["maximized"] for own in outcomes))
         column = ranking.column or LISTED[0]
         self._tests = [] if metric else [*_TESTS, f"test_{column.removeprefix('val_')}"]
-        wanted = dict.fromkeys([*LISTED, column, *self._tests, "val_perplexity"])  # the last marks text
+        # A perplexity marks a language model.
+        wanted = dict.fromkeys([*LISTED, column, *self._tests, "val_perplexity"])
         metrics = pd.DataFrame([trial.outcome.metrics for trial in trials], columns=[*wanted], dtype=float)
         metrics = metrics.dropna(axis="columns", how="all")
         self.summary = Summary(pd.DataFrame(labels).join(metrics), list(values[0]), ranking)
@@ -84,9 +85,8 @@ class SweepResult(Result):
             seeds = len(self._seeds[self._winner])
             which = f"The best of {len(self._seeds):,} settings is {self._label(self._winner)}. "
             means = f" These are means over {seeds} seeds." if seeds > 1 else ""
-            self.answers.append(
-                f"{which if self.keys else ''}{on_metrics(self.scores, self.ranked_by)}{means}"
-            )
+            scores = on_metrics(self.scores, self.ranked_by)
+            self.answers.append((which if self.keys else "") + scores + means)
         self.notes += ranking_warnings(self.summary)
         if not self.command:
             self.notes.append("The trials are not a grid, so each row has a command of its own.")

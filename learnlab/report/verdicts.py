@@ -34,9 +34,9 @@ class Verdicts:
         self.heading = metric_label(metric) + (" (%)" if is_share(metric) else "")
         self.by_ratio = bool(rows["ratio"].notna().any())  # ratios are then shown in place of differences
         self.leader = None if self.records[0]["failed"] else self.records[0]["method"]
-        self._step_costs = step_costs(timings)
+        self.table = self._table(step_costs(timings))
 
-    def table(self) -> Table:
+    def _table(self, costs: dict[str, float]) -> Table:
         """LaTeX has each method's hyperparameters too."""
         paper = pd.DataFrame(
             {
@@ -51,7 +51,7 @@ class Verdicts:
         )
         if self.rows["tuning_gain"].isna().all():
             paper = paper.drop(columns="Tuning\ngain")
-        page = paper.assign(**_step_times(self.records, self._step_costs))
+        page = paper.assign(**_step_times(self.records, costs))
         details = [_settings(row["settings"]) for row in self.records]
         title = f"Verdicts on {metric_label(self.measure.reporting)}, with confidence intervals"
         return Table("comparison", title, self.rows, paper=paper, details=details, page=page)

@@ -3,6 +3,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -59,6 +60,27 @@ def test_a_sweep_is_ranked_by_validation_and_only_its_winner_shows_test_scores(t
     assert list(trials["trial"]) == [4, 3, 2, 1, 0, 5]
     assert set(trials.dropna(subset="test_accuracy")["lr"]) == {2}
     assert settings["command"].iloc[0] == "learnlab train -m seed=0,1 lr=2"
+
+
+@pytest.mark.parametrize(("maximized", "best"), [([], 1), (["val_interval_hits"], 2)])
+def test_the_record_says_what_ranks_and_which_way(tmp_path, write_run, write_sweep, report, maximized, best):
+    root = tmp_path / "outputs"
+    write_run(root / "run", val_interval_hits=7.0, test_interval_hits=8.0)
+    write_sweep(root / "sweep", {"lr": [1, 2]}, lambda lr: {"val_interval_hits": lr, "test_interval_hits": 9})
+    for path in root.rglob("run.json"):
+        ranking = {"ranked_by": "val_interval_hits", "maximized": maximized}
+        path.write_text(json.dumps(json.loads(path.read_text()) | ranking))
+    assert f"is lr={best}. Validation interval hits {best}, test interval hits 9." in report(root, 1).text
+    listed = pd.read_csv(root / "report/results.csv", index_col="folder")
+    assert listed["val_interval_hits"].to_dict() == {"run": 7, "sweep": best}
+    assert "test_interval_hits" not in listed
+
+
+@pytest.mark.parametrize("stored", ["format_1", "format_2"])
+def test_a_comparison_that_lacks_later_tables_is_reported(tmp_path, report, stored):
+    folder = shutil.copytree(Path(__file__).parents[1] / "runs" / stored / "comparison", tmp_path / "old")
+    text = report(folder).text
+    assert "Verdicts on" in text and "damaged" not in text and "Step time" not in text
 
 
 def test_a_groups_seconds_are_never_a_methods_speed(tmp_path, write_sweep, report):

@@ -1,8 +1,11 @@
+import contextlib
+
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from PIL import Image
 
-from learnlab.report import sweep_curves
+from learnlab.report import curves, sweep_curves
 from learnlab.report.terminal import results
 from learnlab.runs.sweep import Ranking, Summary
 
@@ -35,3 +38,22 @@ def test_a_sweep_is_drawn_whatever_its_values_spell(tmp_path, swept):
     sweep_curves.plot_sweep(Summary(TABLE, swept, RANKING), history, tmp_path / "curves.png")
     width, height = Image.open(tmp_path / "curves.png").size
     assert round(width / height / 1.3) == (2 if swept else 1)
+
+
+def test_a_users_metric_has_a_column_in_the_table_of_splits(capsys, tmp_path):
+    metrics = {"train_loss": 1.0, "val_loss": 2.0, "train_l2_error": 0.25, "val_l2_error": 0.5}
+    metrics |= {"val_auc": 0.75, "objective": 1.5}
+    record = {"status": "finished", "step": 4, "metrics": metrics, "environment": {"device": "cpu"}}
+    results.print_run(record | {"trivial": {}, "resolved": {}, "seconds": {}}, tmp_path)
+    heading, _, train, val, others = map(str.split, capsys.readouterr().out.splitlines()[:5])
+    assert heading == ["loss", "l2", "error", "AUC"]
+    assert (train, val, others) == (["train", "1", "0.25"], ["val", "2", "0.5", "0.75"], ["objective=1.5"])
+
+
+def test_the_splits_of_a_users_metric_share_a_panel():
+    columns = ["train_loss", "val_loss", "train_hits", "val_auc", "val_hits", "hits"]
+    history = pd.DataFrame({"step": [0, 1]} | {name: [n + 1.0] * 2 for n, name in enumerate(columns)})
+    figure = Figure()
+    curves.draw_run(lambda count: contextlib.nullcontext(figure.subplots(count)), history, "step")
+    drawn = [(ax.get_ylabel(), [line.get_ydata()[0] for line in ax.lines]) for ax in figure.axes]
+    assert drawn == [("loss", [1, 2]), ("hits", [3, 5]), ("validation AUC", [4]), ("hits", [6])]

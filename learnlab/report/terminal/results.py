@@ -30,9 +30,8 @@ def print_run(record: Record, path: Path) -> None:
         if any(f"{split}_{kind}" in metrics for kind in kinds)
     ]
     if rows:
-        print_table(
-            ["", *(whose + _TITLES.get(kind, metric_label(kind)) for whose, kind, _ in columns)], rows
-        )
+        titles = [whose + _TITLES.get(kind, metric_label(kind)) for whose, kind, _ in columns]
+        print_table(["", *titles], rows)
     found = {name: value for name, value in metrics.items() if not split_of(name)[0]}
     found |= record["resolved"]
     if found:

@@ -65,7 +65,7 @@ def print_comparison(tables: Tables, plan: Plan, path: Path) -> None:
 
 def _print_workload(verdicts: Verdicts, settings: Settings, stored: set[str]) -> None:
     """Of the `stored` methods, only the warnings follow the table."""
-    _print_as_on_page(verdicts.table())
+    _print_as_on_page(verdicts.table)
     print(remarks.on_cost(verdicts))
     tuned = "Tuned, in the median repeat" if settings.tuning == "each" else "Tuned"
     for row in verdicts.records:
