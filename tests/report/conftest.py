@@ -6,6 +6,7 @@ from html.parser import HTMLParser
 
 import pytest
 
+from learnlab.config.plain import length_of
 from learnlab.config.spec import RunSpec
 from learnlab.report.builder import write_report
 from learnlab.runs.folder import RunFolder
@@ -22,7 +23,8 @@ def write_run():
         """Its objective falls to `score` in a straight line. A step is 10 gradients and half a second."""
         path.mkdir(parents=True)
         folder = RunFolder(path)
-        folder.write_spec(_spec(path, {"seed": 0} | dict(values)))
+        spec = _spec(path, {"seed": 0} | dict(values))
+        folder.write_spec(spec)
         folder.append(
             [
                 {"step": t, "grad_evals": 10 * t, "seconds": t / 2, "objective": score + steps - t}
@@ -31,6 +33,8 @@ def write_run():
         )
         final = {"objective": score} | metrics if status == "finished" else {}
         record = {"status": status, "step": steps, "steps": steps, "metrics": final}
+        record |= {"length": length_of(spec.config), "eval_every": 1, "maximized": ["val_accuracy"]}
+        record["ranked_by"] = next((name for name in metrics if name.startswith("val_")), "objective")
         folder.write_record(record | {"seconds": {"train": 77.25}, "group_size": group_size})
         return path
 

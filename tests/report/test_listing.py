@@ -14,7 +14,7 @@ FIXTURES = Path(__file__).parents[1] / "runs"
 @pytest.fixture
 def outputs(tmp_path, write_run, write_sweep):
     root = tmp_path / "outputs"
-    write_run(root / "one", {"lr": 0.1, "name": "[a,b]"}, val_loss=0.3, val_accuracy=0.9)
+    write_run(root / "one", {"lr": 0.1, "name": "[a,b]"}, val_accuracy=0.9, val_loss=0.3)
     write_run(root / "two", {"lr": 10, "name": "[a,b]"}, status="diverged")
     (write_run(root / "cut") / "run.json").write_text("{")
     write_sweep(root / "sweep", {"lr": [0.2, 0.4]}, lambda lr: {"val_loss": lr} if lr < 0.3 else None)

@@ -24,6 +24,7 @@ from learnlab.report.precision import Precision
 from learnlab.report.records import Found, read_trial
 from learnlab.report.sensitivity import sensitivity
 from learnlab.report.style import Palette
+from learnlab.runs.folder import locked
 
 NAMES = ["<script>", "=1+1", "a_b%", "[x] $\\y$ & #{~^} --"]
 
@@ -70,7 +71,7 @@ def test_the_record_says_what_ranks_and_which_way(tmp_path, write_run, write_swe
     for path in root.rglob("run.json"):
         ranking = {"ranked_by": "val_interval_hits", "maximized": maximized}
         path.write_text(json.dumps(json.loads(path.read_text()) | ranking))
-    assert f"is lr={best}. Validation interval hits {best}, test interval hits 9." in report(root, 1).text
+    assert f"is lr={best}. Validation interval hits {best}, test interval hits 9." in report(root).text
     listed = pd.read_csv(root / "report/results.csv", index_col="folder")
     assert listed["val_interval_hits"].to_dict() == {"run": 7, "sweep": best}
     assert "test_interval_hits" not in listed
@@ -140,7 +141,8 @@ def test_what_went_wrong_is_shown_as_such(tmp_path, write_run, write_sweep, repo
     (sweep / "2/eval/pgd").mkdir(parents=True)
     (sweep / "2/eval/pgd/summary.json").write_text('{"format": 1}')
 
-    text = report(root, detail=50).text
+    with locked(root / "running"):
+        text = report(root, detail=50).text
     statuses = pd.read_csv(root / "report/results.csv").set_index("folder")["status"].to_dict()
     assert statuses == {
         **{name: name for name in ("diverged", "interrupted", "running")},
