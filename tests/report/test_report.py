@@ -3,6 +3,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -15,7 +16,7 @@ import learnlab
 from learnlab.config.commands import eval_command, train_command
 from learnlab.config.spec import RunSpec
 from learnlab.errors import Refusal
-from learnlab.report import events, page, tables
+from learnlab.report import builder, page, tables
 from learnlab.report.bands import MAX_POINTS, band
 from learnlab.report.comparison_figures import trend
 from learnlab.report.of_sweep import SweepResult
@@ -23,12 +24,13 @@ from learnlab.report.precision import Precision
 from learnlab.report.records import Found, read_trial
 from learnlab.report.sensitivity import sensitivity
 from learnlab.report.style import Palette
+from learnlab.runs.folder import locked
 
 NAMES = ["<script>", "=1+1", "a_b%", "[x] $\\y$ & #{~^} --"]
 
 
 def section_of(path):
-    return SweepResult(Found(path, "sweep", path.name)).section()
+    return SweepResult(Found(path, "sweep", path.name)).in_full(Palette())[0]
 
 
 def test_a_band_is_the_mean_and_range_of_the_finished_seeds(tmp_path, write_run):
@@ -59,6 +61,27 @@ def test_a_sweep_is_ranked_by_validation_and_only_its_winner_shows_test_scores(t
     assert list(trials["trial"]) == [4, 3, 2, 1, 0, 5]
     assert set(trials.dropna(subset="test_accuracy")["lr"]) == {2}
     assert settings["command"].iloc[0] == "learnlab train -m seed=0,1 lr=2"
+
+
+@pytest.mark.parametrize(("maximized", "best"), [([], 1), (["val_interval_hits"], 2)])
+def test_the_record_says_what_ranks_and_which_way(tmp_path, write_run, write_sweep, report, maximized, best):
+    root = tmp_path / "outputs"
+    write_run(root / "run", val_interval_hits=7.0, test_interval_hits=8.0)
+    write_sweep(root / "sweep", {"lr": [1, 2]}, lambda lr: {"val_interval_hits": lr, "test_interval_hits": 9})
+    for path in root.rglob("run.json"):
+        ranking = {"ranked_by": "val_interval_hits", "maximized": maximized}
+        path.write_text(json.dumps(json.loads(path.read_text()) | ranking))
+    assert f"is lr={best}. Validation interval hits {best}, test interval hits 9." in report(root).text
+    listed = pd.read_csv(root / "report/results.csv", index_col="folder")
+    assert listed["val_interval_hits"].to_dict() == {"run": 7, "sweep": best}
+    assert "test_interval_hits" not in listed
+
+
+@pytest.mark.parametrize("stored", ["format_1", "format_2"])
+def test_a_comparison_that_lacks_later_tables_is_reported(tmp_path, report, stored):
+    folder = shutil.copytree(Path(__file__).parents[1] / "runs" / stored / "comparison", tmp_path / "old")
+    text = report(folder).text
+    assert "Verdicts on" in text and "damaged" not in text and "Step time" not in text
 
 
 def test_a_groups_seconds_are_never_a_methods_speed(tmp_path, write_sweep, report):
@@ -118,7 +141,8 @@ def test_what_went_wrong_is_shown_as_such(tmp_path, write_run, write_sweep, repo
     (sweep / "2/eval/pgd").mkdir(parents=True)
     (sweep / "2/eval/pgd/summary.json").write_text('{"format": 1}')
 
-    text = report(root, detail=50).text
+    with locked(root / "running"):
+        text = report(root, detail=50).text
     statuses = pd.read_csv(root / "report/results.csv").set_index("folder")["status"].to_dict()
     assert statuses == {
         **{name: name for name in ("diverged", "interrupted", "running")},
@@ -196,7 +220,7 @@ def test_event_files_hold_the_histories(tmp_path, write_sweep, report):
     sweep = write_sweep(tmp_path / "sweep", {"size": [1, 8]}, lambda size: {"group_size": size})
     report(sweep, tensorboard=True)
     for trial, pace in (("0", 0.5), ("1", 0.0)):
-        assert read_events(sweep / "report/tensorboard" / trial / events.FILE) == [
+        assert read_events(sweep / "report/tensorboard" / trial / builder.EVENT_FILE) == [
             (t, pace * t, {"grad_evals": 10 * t, "objective": 4.5 - t}) for t in range(5)
         ]
 
@@ -267,7 +291,7 @@ def test_a_sensitivity_plot_has_a_line_for_each_method(tmp_path, write_sweep):
         tmp_path / "sweep", axes, lambda optimizer, lr: {"val_accuracy": scores[optimizer, lr]}
     )
     result, palette = SweepResult(Found(sweep, "sweep", "sweep")), Palette()
-    curves = next(chart for chart in result.section(palette).charts if chart.name == "curves-step")
+    curves = next(chart for chart in result.in_full(palette)[0].charts if chart.name == "curves-step")
     lines = sensitivity(Figure().add_subplot(), result.summary, "val_accuracy", "lr", palette)
     assert {name: list(line.get_ydata()) for name, line in lines.items()} == {
         "sgd": [0.97] * 2,
