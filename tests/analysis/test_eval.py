@@ -75,7 +75,7 @@ def test_other_data_and_foreign_code_are_refused(mlp, evaluate, tmp_path):
     record.write_text(record.read_text().replace('"copies"', '"unread"'))  # or the edit itself is refused
     with pytest.raises(Refusal, match="other data"):
         evaluate("run", output=None)
-    config.write_text(text.replace("learnlab.data.builtin.digits.", "elsewhere."))
+    config.write_text(text.replace("_target_: digits", "_target_: elsewhere.Digits"))
     with pytest.raises(Refusal, match="trust=true"):
         evaluate("run", output=None)
     assert not (tmp_path / "run/eval").exists()

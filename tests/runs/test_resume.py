@@ -34,7 +34,7 @@ def stop_after_a_checkpoint(line, folder, number):
 def test_sigkill(train, tmp_path):
     folder = tmp_path / "killed"
     stop_after_a_checkpoint(LONG, folder, signal.SIGKILL)
-    assert learnlab.load(folder).status == "running"
+    assert learnlab.load(folder).status == "killed"
     with (folder / "metrics.csv").open("a") as file:
         file.write("70")  # a row cut short
     assert command(["resume", f"run={folder}"]).returncode == 0
