@@ -13,7 +13,8 @@ plan: null  # a YAML file that gives methods and workloads, each a name and a li
 suite: null  # an option of the group `suite`: workloads, and baselines whose results may be stored
 retrain: false  # whether to train a suite's baselines here, even where their results are stored
 reuse: null  # other folders, from which equal runs are copied and not trained again
-reference: auto  # the method that differences are from, or null for the leader; auto is the one method added to a suite, or else the leader
+reference: auto  # the method that differences are from, or null for the leader; auto is the one method added to a suite, under require your one method, or else the leader
+require: null  # better or not_worse: exit with 3 unless your methods are that against the reference, on every workload
 seeds: 5  # repeats, each with its own tuning and then a fresh seed
 tuner: auto  # adaptive (Bayesian optimization) or random; auto is what the folder or the suite's stored results have, or else adaptive
 budget: auto  # hyperparameter candidates in each search; auto is what those have, or else 32

@@ -10,6 +10,7 @@ methods: {}  # one method's own keys, as in +methods.adamw.optimizer.search.lr.h
 plan: null  # a YAML file that gives methods, each a name and a list of overrides
 ladder: null  # an option of the group `ladder`: a workload, its rungs, and baselines whose results may be stored
 reference: adamw  # the method that speed-ups are over
+require: null  # better or not_worse: exit with 3 unless your methods are that against the reference, on every rung
 seeds: 5  # repeats, each with its own tuning and its own runs of the reference; a ladder may set another number
 tuner: auto  # as for `compare`
 budget: auto  # hyperparameter candidates in each search on the first rung; auto is what the folder or the ladder has, or else 32

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from learnlab.api.scale import scale as scale
     from learnlab.api.train import train as train
     from learnlab.errors import Refusal as Refusal
+    from learnlab.errors import UnmetRequirement as UnmetRequirement
     from learnlab.optimizers.accelerated.transformations import acc_adam as acc_adam
     from learnlab.optimizers.accelerated.transformations import acc_muon as acc_muon
     from learnlab.optimizers.accelerated.transformations import acc_sgd as acc_sgd
@@ -34,6 +35,7 @@ _EXPORTS = {
     "Run": "learnlab.runs.run",
     "roles": "learnlab.api.roles",
     "Refusal": "learnlab.errors",
+    "UnmetRequirement": "learnlab.errors",
     "acc_adam": "learnlab.optimizers.accelerated.transformations",
     "acc_muon": "learnlab.optimizers.accelerated.transformations",
     "acc_sgd": "learnlab.optimizers.accelerated.transformations",

@@ -17,6 +17,10 @@ class Damage(Refusal):
     """A file that learnlab wrote is missing, or is not as it was written. The message names it."""
 
 
+class UnmetRequirement(Exception):
+    """A study has finished, and its verdicts are not what `require` asks for. The message lists them."""
+
+
 class Interrupted(KeyboardInterrupt):
     """Training stopped at a checkpoint because a signal asked it to."""
 

@@ -39,7 +39,7 @@ from learnlab.studies.composer import WorkloadComposer
 from learnlab.studies.folder import ComparisonFolder
 from learnlab.studies.growth import fitted_to
 from learnlab.studies.load import finished_tables
-from learnlab.studies.plan import Plan, Settings, label_refusals
+from learnlab.studies.plan import Plan, Settings, WorkloadPlan, label_refusals
 from learnlab.studies.store.files import stored_protocol
 from learnlab.studies.store.store import find_stored
 from learnlab.studies.tuning.tuner import stages
@@ -61,6 +61,9 @@ def compare(overrides: Sequence[str], *, quiet: bool = False) -> pd.DataFrame:
     Returns:
         comparison.csv: a row for each workload and method, with its mean, confidence interval and verdict.
 
+    Raises:
+        UnmetRequirement: If the verdicts do not meet `require`. The folder is whole all the same.
+
     Examples:
         >>> words = ["optimizers=[sgd,adam]", "dataset=quadratic", "budget=2", "seeds=2"]
         >>> sorted(learnlab.compare(words, quiet=True)["method"])
@@ -77,6 +80,7 @@ def run_comparison(config: DictConfig, quiet: bool = False) -> pd.DataFrame:
     """Check a composed config, and then train what its folder lacks."""
     comparison = planned(config)
     run_as_job(config, lambda: complete(comparison, Runner(quiet, config)))
+    comparison.folder.require_met()
     return finished_tables(comparison.folder).comparison
 
 
@@ -147,7 +151,7 @@ def train_missing(comparison: Comparison, runner: Runner, opening: str) -> Any:
             stored.copy_to(folder.stored)
         say(opening)
         tables = comparison.run(train)
-        folder.write_tables(tables)
+        folder.write_tables(plan, tables)
     return tables
 
 
@@ -163,9 +167,7 @@ def composed_plan(
         if getattr(keys, f"{group}s") and group in arguments.keys:
             raise Refusal(f"Give {group}s=[...] or {group}=NAME, not both.")
     methods, workloads = methods_of(keys, from_file), workloads_of(keys, arguments)
-    own = methods.keys() - baselines_of(keys).keys()
-    if keys.reference == "auto":
-        keys = replace(keys, reference=own.pop() if suite and len(own) == 1 else None)
+    added = [name for name in methods if name not in baselines_of(keys)]
     if keys.retrain and not suite:
         warn_of("retrain", "there is no suite")
     others = [absolute(name) for name in ([keys.reuse] if isinstance(keys.reuse, str) else keys.reuse or ())]
@@ -176,7 +178,7 @@ def composed_plan(
     settings = _settings(
         keys, stored.settings if stored else None, stored_protocol(results) if results else None
     )
-    tuned = sum(stage.candidates for stage in stages(settings))
+    tuned = sum(stage.candidates for stage in stages(settings)) if settings.halving else settings.budget
     each = 1 + settings.searches * tuned * settings.tuning_seeds + settings.seeds
     if each * len(methods) * len(workloads) > MAX_TRIALS:
         cheaper = ", or tune only once with tuning=once" if settings.tuning == "each" else ""
@@ -192,6 +194,18 @@ def composed_plan(
         composed.append(planner.workload(name, definition, methods))
         with label_refusals(None, name):
             composer.refuse_unknown_keys(name, common_overrides(arguments))
+    own = _own_methods(composed[0], added, keys.reference)
+    if keys.reference == "auto":
+        single = own if keys.require else added if suite else []
+        settings = replace(settings, reference=single[0] if len(single) == 1 else None)
+    if keys.require and (len(methods) == 1 or not own):
+        raise Refusal(
+            f"require={keys.require} needs a method of yours and another one. Add one to optimizers."
+        )
+    if keys.require and settings.reference is None:
+        raise Refusal(
+            f"require={keys.require} is against a reference. Give reference=NAME, of {', '.join(methods)}."
+        )
     return Plan(
         overrides=arguments.overrides,
         config_dir=arguments.config_dir,
@@ -201,7 +215,16 @@ def composed_plan(
         retrain=keys.retrain,
         reuse=list(map(str, others)),
         definition=_as_suite(keys, settings, methods, workloads),
+        require=keys.require,
+        own_methods=own,
     )
+
+
+def _own_methods(workload: WorkloadPlan, added: list[str], reference: str | None) -> list[str]:
+    """Of the `added` methods, which are no baselines: those with code of their own, or else all."""
+    code = {method.name: set(foreign_targets(method.config)) for method in workload.methods}
+    own = [name for name in added if code[name] - set.intersection(*code.values())] or added
+    return [name for name in own if name != reference] or own
 
 
 def _as_suite(

@@ -88,6 +88,7 @@ def continue_folder(
             scale.complete(study, runner)
         else:
             complete(study, runner)
+        comparison.require_met()
         return comparison
     folder = open_folder(path)
     work, listed = remaining_work(folder, length.given, trust)

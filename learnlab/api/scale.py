@@ -34,6 +34,9 @@ def scale(overrides: Sequence[str], *, quiet: bool = False) -> pd.DataFrame:
     Returns:
         scaling.csv: a row for each method and rung, with its loss, speed-up, intervals and verdict.
 
+    Raises:
+        UnmetRequirement: If the verdicts do not meet `require`. The folder is whole all the same.
+
     Examples:
         `learnlab.scale(["optimizers=[mine.py]", "ladder=quick"])`
     """
@@ -48,6 +51,7 @@ def run_scaling(config: DictConfig, quiet: bool = False) -> pd.DataFrame:
     """Check a composed config, and then train what its folder lacks."""
     study = planned(config)
     run_as_job(config, lambda: complete(study, Runner(quiet, config)))
+    study.folder.require_met()
     return cast(ScalingFolder, study.folder).finished_tables().scaling
 
 
@@ -67,6 +71,8 @@ def planned(config: DictConfig) -> Scaling:
     usual = {"adamw": ["optimizer=adamw"]} if keys.reference == "adamw" else {}
     given["suite"]["methods"] = usual | (ladder.methods or {})
     plan = composed_plan(config, folder, given, choice(config, "ladder"))
+    if len(plan.extent.methods) == 1:
+        raise Refusal(f"Speed-ups need a method besides {keys.reference}, as in 'optimizers=[muon]'.")
     made = cast(dict[str, Any], plan.definition)
     definition = {key: made[key] for key in ("seeds", "budget", "methods")} | {
         "lengths": list(ladder.lengths)

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from learnlab._system.stopping import SIGNALS, exit_at_signals
-from learnlab.errors import Interrupted, Refusal, suggest
+from learnlab.errors import Interrupted, Refusal, UnmetRequirement, suggest
 
 if TYPE_CHECKING:
     from learnlab.config.arguments import Arguments
@@ -56,6 +56,9 @@ def main() -> None:
     with exit_on_refusal():
         try:
             _dispatch(sys.argv[1:])
+        except UnmetRequirement as unmet:
+            print(f"learnlab: {unmet}", file=sys.stderr)
+            sys.exit(3)
         except KeyboardInterrupt as stop:
             sys.exit(128 + (stop.signal if isinstance(stop, Interrupted) else 2))
 

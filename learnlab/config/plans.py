@@ -19,6 +19,8 @@ from learnlab.settings import Auto, Component, Count, Positive, Seed, construct
 
 UNNAMED = "default"  # the one workload of a comparison that names none
 
+Requirement = Literal["better", "not_worse"]
+
 
 class Keys(Component):
     """The keys of `compare` that are not also keys of `train`, and `seed`."""
@@ -32,6 +34,7 @@ class Keys(Component):
     retrain: bool
     reuse: tuple[str, ...] | str | None
     reference: str | None
+    require: Requirement | None
     tuning: Literal["auto", "each", "once"]
     tuner: Literal["auto", "adaptive", "random"]
     budget: Count | Auto
@@ -108,9 +111,9 @@ def methods_of(keys: Keys, from_file: dict[Any, Any]) -> dict[str, MethodDefinit
         ),
     ]
     methods = {name: MethodDefinition(overrides, []) for name, overrides in (*baselines.items(), *defined)}
-    if len(methods) < 2 or len(dict(defined)) < len(defined):
+    if not methods or len(dict(defined)) < len(defined):
         raise Refusal(
-            "Name two or more different methods, each once: as in 'optimizers=[acc_sgd,adam]' or "
+            "Name the methods, each once: as in 'optimizers=[acc_sgd,adam]' or "
             "'regularizers=[none,l2]', or in a file given as plan=FILE."
         )
     for name, node in keys.methods.items():

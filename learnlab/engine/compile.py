@@ -122,11 +122,18 @@ class Program:
                     for split in sorted(set(parts.problem.splits) - {"train"}):
                         add(getattr(watching, f"{split}_scores"), self.state, to_host=True)
         self.compiled = {name: future.result() for name, future in pending.items()}
+        self._steps = self.compiled.keys() & {"train", "train_occasional"}
         memory.require_memory(self.step_bytes, "A training step needs", STEP_REMEDY)
 
     @property
     def step_bytes(self) -> int:
-        return self.peak_bytes(*self.compiled.keys() & {"train", "train_occasional"})
+        return self.peak_bytes(*self._steps)
+
+    @property
+    def step_bytes_without_data(self) -> int:
+        """A step's results, which take the place of the state that it is given, and its temporary values."""
+        usages = filter(None, (self.compiled[name].memory_analysis() for name in self._steps))
+        return max((usage.output_size_in_bytes + usage.temp_size_in_bytes for usage in usages), default=0)
 
     def peak_bytes(self, *functions: str) -> int:
         """The most that any of these holds on a device, with its arguments, as the compiler planned it."""

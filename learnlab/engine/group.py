@@ -27,6 +27,7 @@ from learnlab.engine.evaluate import (
 from learnlab.engine.host import host_steps, train_on_host
 from learnlab.engine.loader import BatchSampler, StreamLoader
 from learnlab.engine.monitors import MonitorRunner
+from learnlab.engine.profile import optimizer_bytes
 from learnlab.engine.sharding import ONE_DEVICE, Named, Placement, named, on_host, place
 from learnlab.engine.step import HOST_PREFIX, StepFunctions, Tally, restored_state, state_arrays
 from learnlab.engine.trial import Trial
@@ -227,6 +228,15 @@ class TrialGroup:
         hosted = self._host.arrays() if self._host else {}
         state = state_arrays(self._state) | (self._best.arrays() if self._best else {})
         return state | {HOST_PREFIX + name: array[None] for name, array in hosted.items()}
+
+    def memory(self) -> dict[str, int]:
+        """A trial's optimizer state, and its share of a step's planned peak on a device, less the data."""
+        hosted = self._host.state_bytes() if self._host else 0
+        step = self._program.step_bytes_without_data
+        return {
+            "state_bytes": hosted if self._host else max(0, optimizer_bytes(self._lead.signature)),
+            "peak_bytes": step // self._placement.width_on_a_device(len(self.trials)) + hosted,
+        }
 
     def step_eagerly(self, slot: int, count: int, stops_at_infinity: bool) -> None:
         """Take up to `count` of a trial's steps without jit. Raise FloatingPointError at the first NaN."""

@@ -75,6 +75,18 @@ def gradient_cost(signature: Signature) -> float | None:
 
 
 @functools.lru_cache(maxsize=128)
+def optimizer_bytes(signature: Signature) -> int:
+    """What the optimizer's state holds besides the parameters."""
+    state = profile(signature).state
+
+    def params(traced: Any, own: Any) -> Any:
+        return signature.join(signature.arrays, traced).optimizer.params(own)
+
+    with computing_in(signature.precision):
+        return _bytes(state.optimizer) - _bytes(jax.eval_shape(params, signature.traced, state.optimizer))
+
+
+@functools.lru_cache(maxsize=128)
 def evaluation_bytes(signature: Signature) -> int:
     """Like `step_bytes`, for an evaluation."""
     costs = profile(signature)

@@ -89,6 +89,10 @@ class HostOptimizer(ABC):
     @abstractmethod
     def restore(self, arrays: dict[str, np.ndarray]) -> None: ...
 
+    @abstractmethod
+    def state_bytes(self) -> int:
+        """The size of what it remembers besides the parameters."""
+
 
 def entrywise_gain(optimizer: Any, role: Role, fan_in: int, fan_out: int) -> float | None:
     """`Optimizer.update_gain`, for a method that treats each entry alone, as SGD and Adam do."""

@@ -1,12 +1,12 @@
 """A comparison's figures. `palette` gives each method its look, the same in all of them."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
-from scipy.interpolate import PchipInterpolator
 
 from learnlab.report.axes import finite, legend_below, mark_diverged, named_ticks, tick, y_axis
 from learnlab.report.labels import is_share, key_label, metric_label
@@ -15,9 +15,9 @@ from learnlab.report.verdicts import Verdicts, failure_word
 from learnlab.studies.measure import Measure
 from learnlab.studies.profiles import MAX_RATIO
 from learnlab.studies.search import Choices, Range, Space
+from learnlab.studies.tuning.surrogate import Surrogate
 
-TREND_POINTS = 8  # the fewest runs through which a trend is drawn
-BANDWIDTH = 0.12  # of its kernel, as a share of the range tried
+LEAST_RUNS, MODEL_RUNS = 8, 200  # the fewest sound runs that a model is fitted to, and the most runs
 
 
 def draw_differences(canvas: Canvas, verdicts: Verdicts, base: str, palette: Palette) -> None:
@@ -81,6 +81,10 @@ def draw_tuning(
     # Runs that barely trained would squeeze the rest into a sliver. Every method's better half stays.
     merit = measure.sign * scores
     leading = scores[merit >= merit.groupby(trials["method"]).quantile(0.3).min()]
+    modelled = {
+        name: profiles(trials[trials["method"] == name], space, keys, measure)
+        for name, space in spaces.items()
+    }
     with canvas(len(keys)) as axes:
         for ax, key in zip(axes, keys, strict=True):
             spans = {name: space[key] for name, space in spaces.items() if key in space}
@@ -88,13 +92,14 @@ def draw_tuning(
                 dict.fromkeys(repr(c) for s in spans.values() if isinstance(s, Choices) for c in s.choices)
             )
             as_names = all(isinstance(span, Choices) for span in spans.values())
-            for name, span in spans.items():
+            for name in spans:
                 rows, look = trials[trials["method"] == name], palette[name]
                 x = rows[key].map(repr).map(choices.index) if as_names else pd.to_numeric(rows[key], "coerce")
                 score = finite(rows["score"])
                 ax.plot(x, score, ".", color=look.colour, alpha=0.4, markersize=4, markeredgewidth=0)
-                curve = trend(x, score, span.is_logarithmic) if isinstance(span, Range) else np.empty((2, 0))
-                (lines[name],) = ax.plot(*curve, **look.line)
+                values, median, *ends = modelled[name].get(key, np.empty((4, 0)))
+                ax.fill_between(values, *ends, **look.shade)
+                (lines[name],) = ax.plot(values, median, **look.line)
                 mark_diverged(ax, x[rows["diverged"]], measure.sign < 0, look.colour)
             _key_axis(ax, key, list(spans.values()), choices if as_names else [])
             y_axis(ax, measure.selecting, leading, leading, fit=True)
@@ -114,19 +119,25 @@ def draw_profiles(canvas: Canvas, ratios: pd.DataFrame, cost: str, palette: Pale
         legend_below([ax], zip(ratios.columns, ax.lines, strict=True))
 
 
-def trend(x: pd.Series, score: pd.Series, is_log: bool) -> np.ndarray:
-    """Smooth `score` by kernel regression on its ranks, which outliers cannot drag. Return x and y."""
-    known = x.notna() & score.notna()
-    places, values = x[known].to_numpy(float), score[known].to_numpy(float)
-    if len(np.unique(places)) < TREND_POINTS:
-        return np.empty((2, 0))
-    places = np.log(places) if is_log else places
-    grid = np.linspace(np.quantile(places, 0.02), np.quantile(places, 0.98), 60)
-    weights = np.exp(-0.5 * ((grid[:, None] - places) / (BANDWIDTH * np.ptp(places))) ** 2)
-    shares = weights @ np.argsort(np.argsort(values)) / weights.sum(axis=1) / (len(values) - 1)
-    knots = np.linspace(0, 1, 9)
-    smoothed = PchipInterpolator(knots, np.quantile(values, knots))(shares)
-    return np.array([np.exp(grid) if is_log else grid, smoothed])
+def profiles(runs: pd.DataFrame, space: Space, keys: list[str], measure: Measure) -> dict[str, np.ndarray]:
+    """Model one method's tuning `runs` as the tuner does, and vary each of the `keys` that has a range.
+
+    The rows are the key's values, the score with the other hyperparameters at their best, and the two ends of
+    its credible interval.
+    """
+    runs = runs.iloc[:: -(-len(runs) // MODEL_RUNS)] if len(runs) else runs
+    losses = measure.as_loss(finite(runs["score"]).mask(runs["diverged"]).to_numpy())
+    if np.isfinite(losses).sum() < LEAST_RUNS:
+        return {}
+    candidates: list[Any] = runs[list(space)].to_dict("records")
+    model, found = Surrogate(space, candidates, losses), {}
+    better = [candidates[row] for row in np.argsort(losses)[: len(losses) // 2]]
+    for key in keys:
+        if isinstance(span := space.get(key), Range):
+            tried = span.share(runs[key][np.isfinite(losses)].to_numpy(float))
+            values = sorted({span.value(share) for share in np.linspace(tried.min(), tried.max(), 30)})
+            found[key] = np.array([values, *measure.as_score(model.profile(key, values, better))])
+    return found
 
 
 def _key_axis(ax: Axes, key: str, spans: list[Range | Choices], choices: list[str]) -> None:

@@ -14,7 +14,13 @@ from learnlab.report.records import Outcome, StoredTrial
 from learnlab.report.section import UNTIMED, Section
 from learnlab.report.style import Palette
 from learnlab.report.tables import Row, file_name
-from learnlab.report.verdicts import Verdicts, failure_word, hyperparameters_table
+from learnlab.report.verdicts import (
+    Verdicts,
+    failure_word,
+    hyperparameters_table,
+    ranges_table,
+    resources_table,
+)
 from learnlab.studies.folder import Tables
 from learnlab.studies.plan import Method, Plan, WorkloadPlan
 from learnlab.studies.search import listed
@@ -82,7 +88,9 @@ class WorkloadRuns:
     def _add_verdicts(self, section: Section, verdicts: Verdicts) -> None:
         rows, settings = verdicts.rows, self._plan.settings
         section.answers.append(remarks.on_rank(rows, settings))
-        section.tables += [verdicts.table, hyperparameters_table(verdicts.table.frame)]
+        section.tables += [verdicts.table, hyperparameters_table(verdicts.table.frame), resources_table(rows)]
+        if any(method.space for method in self.workload.methods):
+            section.tables.append(ranges_table(self.workload))
         section.remarks.append(remarks.on_cost(verdicts))
         if rows["tuning_gain"].notna().any():
             section.remarks.append(remarks.on_gain(settings))
@@ -90,7 +98,7 @@ class WorkloadRuns:
         for row in verdicts.records:
             warnings = remarks.warnings(row, verdicts, settings)
             section.notes += [f"{row['method']}: {text}" for text in warnings]
-        if not rows["failed"].all():
+        if len(rows) > 1 and not rows["failed"].all():
             base = settings.reference or rows["method"].iloc[0]
             drawn = {"verdicts": verdicts, "base": base, "palette": section.palette}
             section.add_chart(
@@ -118,8 +126,9 @@ class WorkloadRuns:
             return
         looks = {"measure": verdicts.measure, "palette": section.palette}
         caption = (
-            "Every tuning run, with each method's smoothed trend. The other hyperparameters vary too, and "
-            "the worst runs are off the axis. A cross on the edge is a run that diverged."
+            "Lines are the tuner's model of the score, with the other hyperparameters at their best, and "
+            "bands its 95% credible intervals. Dots are tuning runs, in which those vary too. The worst are "
+            "off the axis, and a cross on the edge is a run that diverged."
         )
         caption += " The short runs of halving are left out." if settings.halving else ""
         caption += f" Not drawn: {', '.join(keys[MAX_KEYS:])}." if keys[MAX_KEYS:] else ""

@@ -44,7 +44,9 @@ def on_score(settings: Settings) -> str:
 def on_step_time(timings: pd.DataFrame) -> str:
     text = "Step time is a multiple of the quickest method's."
     is_mixed = timings["stored"].any() and not timings["stored"].all()
-    return f"{text} The stored methods' is scaled to this machine, and rough." if is_mixed else text
+    text += " The stored methods' is scaled to this machine, and rough." if is_mixed else ""
+    hosted = ", ".join(timings["method"][timings["on_host"]].unique())
+    return text + (f" PyTorch steps {hosted} uncompiled, which is slow on a small model." if hosted else "")
 
 
 def on_search(settings: Settings) -> str:
@@ -86,7 +88,9 @@ def on_rank(table: pd.DataFrame, settings: Settings) -> str:
     """Sum up a table of verdicts, best method first: where the reference stands, or else which one leads."""
     names, first = list(table["method"]), table.iloc[0]
     by = "overall score" if "score" in table else metric_label(first["metric"])
-    if settings.reference:
+    if len(names) == 1:
+        sentences = [f"{names[0]} is the only method, so there is no ranking."]
+    elif settings.reference:
         sentences = [
             f"By {by}, {settings.reference} ranks {1 + names.index(settings.reference)} of {len(names)}."
         ]

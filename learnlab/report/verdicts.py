@@ -5,16 +5,25 @@ from collections.abc import Sequence
 
 import pandas as pd
 
+from learnlab.config.plain import spelled
 from learnlab.report.labels import is_share, key_label, metric_label, sentence_case
 from learnlab.report.precision import SCORE_PRECISION, Precision
-from learnlab.report.tables import Cell, Row, Table, escape
+from learnlab.report.tables import Cell, Row, Table, cell, escape
 from learnlab.studies.folder import Tables
 from learnlab.studies.measure import Measure
 from learnlab.studies.plan import WorkloadPlan
 from learnlab.studies.profiles import step_costs
+from learnlab.studies.search import Choices, Range
+from learnlab.studies.statistics import ALONE
 
 FAILURES = ("diverged", "collapsed")
-BASES = ("best", "reference")  # the verdicts of the method from which the differences are
+BASES = ("best", "reference", ALONE)  # the verdicts of the method from which the differences are
+
+_RESOURCES = {
+    "step_seconds": ("Step\n(ms)", 1e-3),
+    "peak_bytes": ("Peak memory\n(MB)", 1e6),
+    "state_bytes": ("Optimizer\nstate (MB)", 1e6),
+}
 
 
 class Verdicts:
@@ -27,9 +36,10 @@ class Verdicts:
         )
         if sorted(rows["method"]) != sorted(method.name for method in workload.methods):
             raise ValueError("its methods are not those of comparison.json")
+        rows = rows.assign(step_seconds=rows["method"].map(timings.set_index("method")["step_seconds"]))
         self.workload, self.rows, self.records = workload, rows, rows.to_dict("records")
-        self.measure = Measure.of_verdicts(rows)
-        metric = self.measure.reporting
+        metric = rows["metric"].iloc[0]
+        self.measure = Measure.of_verdicts(rows)._replace(is_share=is_share(metric))
         self.precision = Precision.of(metric, rows["mean"], rows["ci_high"] - rows["mean"])
         self.heading = metric_label(metric) + (" (%)" if is_share(metric) else "")
         self.by_ratio = bool(rows["ratio"].notna().any())  # ratios are then shown in place of differences
@@ -37,7 +47,7 @@ class Verdicts:
         self.table = self._table(step_costs(timings))
 
     def _table(self, costs: dict[str, float]) -> Table:
-        """LaTeX has each method's hyperparameters too."""
+        """LaTeX has each method's hyperparameters and resources too."""
         paper = pd.DataFrame(
             {
                 "Method": _name(row, self.leader),
@@ -52,6 +62,7 @@ class Verdicts:
         if self.rows["tuning_gain"].isna().all():
             paper = paper.drop(columns="Tuning\ngain")
         page = paper.assign(**_step_times(self.records, costs))
+        paper = pd.concat([paper, _resources(self.rows)], axis="columns")
         details = [_settings(row["settings"]) for row in self.records]
         title = f"Verdicts on {metric_label(self.measure.reporting)}, with confidence intervals"
         return Table("comparison", title, self.rows, paper=paper, details=details, page=page)
@@ -68,6 +79,24 @@ def hyperparameters_table(rows: pd.DataFrame) -> Table:
     """Tabulate each method's tuned hyperparameters, and the command that trains with them."""
     frame = rows[["method"]].assign(hyperparameters=rows["settings"].map(_settings), command=rows["command"])
     return Table("hyperparameters", "Hyperparameters of each median repeat", frame, folded=True)
+
+
+def resources_table(rows: pd.DataFrame) -> Table:
+    """Tabulate each method's step time and memory."""
+    frame, shown = rows[["method", *_RESOURCES]], _resources(rows)
+    shown.insert(0, "Method", list(rows["method"]))
+    return Table("resources", "Step time and memory", frame, paper=shown, folded=True, page=shown)
+
+
+def ranges_table(workload: WorkloadPlan) -> Table:
+    """Tabulate each method's search space, as a paper's appendix has it."""
+    rows = [
+        (method.name, key_label(key), *_range(span))
+        for method in workload.methods
+        for key, span in method.dimensions.items()
+    ]
+    frame = pd.DataFrame(rows, columns=["Method", "Hyperparameter", "Range", "Scale", "May expand"])
+    return Table("ranges", "Search ranges", frame, folded=True)
 
 
 def workloads_table(workloads: Sequence[Verdicts], overall: pd.DataFrame, timings: pd.DataFrame) -> Table:
@@ -126,6 +155,25 @@ def _verdict(row: Row) -> str:
 def _step_times(records: Sequence[Row], costs: dict[str, float]) -> dict[str, list[Cell]]:
     cells = {method: Cell(f"{cost:.1f}x", cost, f"{cost:.1f}x") for method, cost in costs.items()}
     return {"Step time": [cells.get(row["method"], Cell("")) for row in records]} if costs else {}
+
+
+def _resources(rows: pd.DataFrame) -> pd.DataFrame:
+    """Those that are known of any method, to three digits."""
+
+    known = {key: own for key, own in _RESOURCES.items() if rows[key].notna().any()}
+    cells = {
+        heading: [cell(float(f"{value / unit:.3g}")) for value in rows[key]]
+        for key, (heading, unit) in known.items()
+    }
+    return pd.DataFrame(cells, range(len(rows)))
+
+
+def _range(span: Range | Choices) -> tuple[str, str, str]:
+    if isinstance(span, Choices):
+        return ", ".join(map(spelled, span.choices)), "choices", ""
+    scale = "log of 1 - value" if span.scale == "complement" else span.scale
+    ends = {"low": span.reach[0] < 0, "high": span.reach[1] > 1}
+    return f"{span.low:g} to {span.high:g}", scale, ", ".join(end for end in ends if ends[end])
 
 
 def _mean_alone(cell: Cell) -> Cell:

@@ -22,7 +22,7 @@ from learnlab.studies.measure import Measure
 from learnlab.studies.plan import label_refusals
 from learnlab.studies.store.files import Baseline, Provenance, StoredRun, own_values, write_results
 from learnlab.studies.store.probes import Probes, evaluations
-from learnlab.studies.store.results import RunResult, step_seconds
+from learnlab.studies.store.results import MEMORY, RunResult, step_seconds
 from learnlab.studies.store.validity import described
 from learnlab.training.execution import Work, waiting
 from learnlab.training.jobs import make_jobs, reload_data
@@ -88,7 +88,7 @@ def _baseline(study: Comparison, entry: Entry, probes: Probes) -> Baseline:
                 f"{now:.5g}. Export where and with what it was trained, or compare again in another folder."
             )
     results = [entry.result(spec) for spec in finals]
-    if any(run.ran_alone_on != environment()["device"] for run in results):
+    if any(run.on_host or run.ran_alone_on != environment()["device"] for run in results):
         return baseline
     return dataclasses.replace(
         baseline,
@@ -111,7 +111,7 @@ def _runs(study: Comparison, entry: Entry) -> Iterator[StoredRun]:
 
 def _kept(result: RunResult, stage: str, measure: Measure) -> RunResult:
     """What a study reads of a run at this stage. Of a tuning run, that is no test metric."""
-    names = {"final": [measure.selecting, measure.reporting], "check": COLUMNS}.get(
+    names = {"final": [measure.selecting, measure.reporting, *MEMORY], "check": COLUMNS}.get(
         stage, [measure.selecting]
     )
     names = [*names, *(["val_loss"] if measure.is_share else [])]  # it decides between equal accuracies

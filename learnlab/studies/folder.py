@@ -1,17 +1,17 @@
 """A comparison's folder: its plan, its tables, and ordinary runs and sweeps for each method."""
 
 import dataclasses
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
 
-from learnlab._system.files import read_table, write_json, write_table
-from learnlab.errors import Damage
+from learnlab._system.files import read_json, read_table, write_json, write_table
+from learnlab.errors import Damage, UnmetRequirement
 from learnlab.runs.folder import RunFolder, is_table_of, read_versioned, require_unused
 from learnlab.runs.migrations.studies import lacks_tables, migrate_tables
 from learnlab.runs.sweep import SweepFolder
+from learnlab.studies import verdict_file
 from learnlab.studies.plan import FORMAT, UNNAMED, Method, Plan, WorkloadPlan, read_plan
 
 _TEXT_COLUMNS = (
@@ -30,7 +30,7 @@ _TEXT_COLUMNS = (
 )
 # The parts of a plan on which the tables depend.
 _DECIDING = ("settings", "workloads", "suite", "retrain", "lengths")
-_DESCRIBING = ("overrides", "config_dir", "reuse", "definition")
+_DESCRIBING = ("overrides", "config_dir", "reuse", "definition", "require", "own_methods")
 
 
 class Tables(NamedTuple):
@@ -58,6 +58,7 @@ class ComparisonFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._plan = path / self.manifest
+        self._verdicts = path / "verdict.json"
         self.stored = path / "stored"  # a copy of its suite's stored results
 
     def exists(self) -> bool:
@@ -85,6 +86,7 @@ class ComparisonFolder:
                 self._table(name).unlink(missing_ok=True)
         elif stored and all(getattr(stored, key) == getattr(plan, key) for key in _DESCRIBING):
             return
+        self._verdicts.unlink(missing_ok=True)
         write_json(self._plan, {"format": FORMAT} | dataclasses.asdict(plan))
 
     def pilot(self, workload: WorkloadPlan, method: Method, number: int = 1) -> RunFolder:
@@ -139,7 +141,14 @@ class ComparisonFolder:
             raise Damage(f"{damage} `learnlab resume` makes it again.") from damage
         return Tables(overall=found.pop("overall", None), **migrate_tables(found, UNNAMED))
 
-    def write_tables(self, tables: Iterable[pd.DataFrame | None]) -> None:
+    def require_met(self) -> None:
+        """Raise unless the verdicts of a study that has just finished meet its `require`."""
+        verdicts = read_json(self._verdicts)
+        if unmet := verdicts["unmet"]:
+            raise UnmetRequirement("\n  ".join([f"require={verdicts['require']} is not met.", *unmet]))
+
+    def write_tables(self, plan: Plan, tables: Any) -> None:
+        write_json(self._verdicts, verdict_file.content(plan, tables[0], getattr(tables, "overall", None)))
         for name, table in reversed(list(zip(self.table_names, tables, strict=True))):
             if table is not None:
                 write_table(self._table(name), table)

@@ -24,6 +24,14 @@ class Measure(NamedTuple):
     is_share: bool = False
     resolution: float = 0.0  # the least change that `reporting` can show: for an accuracy, one example
 
+    def as_loss(self, score: Any) -> Any:
+        """A score of which less is better. A share of successes becomes an error rate."""
+        return (self.is_share and self.sign > 0) - self.sign * score
+
+    def as_score(self, loss: Any) -> Any:
+        """The inverse of `as_loss`."""
+        return self.sign * ((self.is_share and self.sign > 0) - loss)
+
     @staticmethod
     def of_verdicts(rows: pd.DataFrame) -> "Measure":
         """From one workload's rows of comparison.csv."""

@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal
 
 import pydantic
 
-from learnlab.config.plans import UNNAMED
+from learnlab.config.plans import UNNAMED, Requirement
 from learnlab.config.spec import RunSpec
 from learnlab.errors import Refusal
 from learnlab.runs.migrations.studies import migrate_plan
@@ -112,6 +112,8 @@ class Plan(Component):
     retrain: bool = False  # whether the suite's stored results are left unused
     reuse: list[str] = dataclasses.field(default_factory=list)  # other folders that may have equal runs
     definition: dict[str, Any] | None = None  # the YAML of a suite or a ladder that gives it; see `export`
+    require: Requirement | None = None
+    own_methods: list[str] = dataclasses.field(default_factory=list)  # the user's, which `require` is about
 
     def entries(self) -> Iterator[tuple[WorkloadPlan, Method]]:
         return ((workload, method) for workload in self.workloads for method in workload.methods)

@@ -14,6 +14,7 @@ MAX_REPEATS = 1000  # the most that are ever advised
 
 TIE = "no detectable difference"
 REFERENCE_FAILED = "reference failed"
+ALONE = "not compared"
 
 
 class Estimate(NamedTuple):
@@ -94,7 +95,7 @@ def paired_table(
     base = order[0] if reference is None else reference
     has_base = reference is not None or base not in failed
     against = scores[base] if has_base else scores[base] * math.nan
-    alpha = (1 - level) / (math.comb(len(order), 2) if reference is None else len(order) - 1)
+    alpha = (1 - level) / max(1, math.comb(len(order), 2) if reference is None else len(order) - 1)
 
     def pair(method: str, repeats: Any) -> Paired:
         own, other = scores[method][repeats], against[repeats]
@@ -111,7 +112,7 @@ def paired_table(
         worst, best = sorted((sign * paired.difference_low, sign * paired.difference_high))
         if method == base and has_base:
             verdict, paired = (
-                "best" if reference is None else "reference",
+                ALONE if len(order) == 1 else "best" if reference is None else "reference",
                 paired._replace(detectable=math.nan, detectable_ratio=math.nan),
             )
         elif best < 0 and base not in failed:

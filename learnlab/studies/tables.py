@@ -19,7 +19,7 @@ from learnlab.studies.plan import Method, Plan, Settings, WorkloadPlan
 from learnlab.studies.profiles import overall_table
 from learnlab.studies.search import listed
 from learnlab.studies.statistics import paired_table
-from learnlab.studies.store.results import RunResult, step_seconds
+from learnlab.studies.store.results import MEMORY, RunResult, step_seconds
 from learnlab.studies.tuning.tuner import Tuner
 from learnlab.training.jobs import reload_data, trial_of
 from learnlab.workloads.trivial import Trivial
@@ -41,7 +41,7 @@ class Confirmed:
     """A confirming run. One that diverged scores what its untrained model does, on the same split."""
 
     def __init__(self, spec: RunSpec, result: RunResult, measure: Measure, trivial: Trivial | None) -> None:
-        self.trivial = trivial
+        self.trivial, self.on_host = trivial, result.on_host
         self.spec, self.history, self._measure = spec, result.history(), measure
         self.ran_alone_on, self.stored_run, final = result.ran_alone_on, result.stored_run, result.metrics
         self.diverged = final.get(measure.selecting) is None or final.get(measure.reporting) is None
@@ -131,8 +131,8 @@ def timings(outcomes: list[Outcome], stored_seconds: StoredSeconds) -> pd.DataFr
         else:
             seconds = min(timed) if timed else stored_seconds(workload, method, next(iter(devices), None))
         is_stored = not timed and math.isfinite(seconds)
-        rows.append((workload.name, method.name, float(f"{seconds:.3g}"), is_stored))
-    return pd.DataFrame(rows, columns=["workload", "method", "step_seconds", "stored"])
+        rows.append((workload.name, method.name, float(f"{seconds:.3g}"), is_stored, runs[0].on_host))
+    return pd.DataFrame(rows, columns=["workload", "method", "step_seconds", "stored", "on_host"])
 
 
 def _default_target(outcomes: list[Outcome], measure: Measure, decides_the_overall_score: bool) -> float:
@@ -202,6 +202,7 @@ def _details(outcome: Outcome, measure: Measure, settings: Settings, target: flo
         "widen": " ".join(widen.values()),
         "undersampled": " ".join(key for key in tuned.undersampled() if key not in widen),
         "tuning_gain": float(f"{np.mean(tuned.gains()):.3g}"),
+        **{name: runs[typical[middle]].metrics.get(name, math.nan) for name in MEMORY},
     } | (
         {"seconds": np.median([run.history["seconds"].iloc[-1] for run in runs])} if settings.seconds else {}
     )
@@ -234,7 +235,7 @@ def _class_name(target: str) -> str:
 
 
 def _repeats(outcomes: list[Outcome], settings: Settings, target: float, root: Path) -> list[dict[str, Any]]:
-    devices = {run.ran_alone_on for outcome in outcomes for run in outcome.runs}
+    devices = {None if run.on_host else run.ran_alone_on for own in outcomes for run in own.runs}
     is_timed = bool(settings.seconds) or (len(devices) == 1 and None not in devices)
     return [
         {

@@ -130,6 +130,7 @@ class Loop:
 
     def _finish(self, slots: list[int]) -> None:
         tested, snapshot = self.group.test(), functools.cache(self.group.snapshot)
+        memory = self.group.memory()
         self._await_checkpoint()  # a run is finished only once its model is on the disk
 
         def model(slot: int) -> Named:
@@ -137,7 +138,7 @@ class Loop:
 
         for slot in slots:
             self.live[slot].metrics |= tested[slot]
-            self.live[slot].set_completed(self.group.position(slot), functools.partial(model, slot))
+            self.live[slot].set_completed(self.group.position(slot), memory, functools.partial(model, slot))
             del self.live[slot]
             self.progress.trial_ended(self.trial.budget.steps - self.group.step)
 

@@ -92,7 +92,7 @@ class Recorder:
             "diverged", position, cause=cause, **({"failure": failure._asdict()} if failure else {})
         )
 
-    def set_completed(self, position: Position, model: Callable[[], Named]) -> None:
+    def set_completed(self, position: Position, memory: dict[str, int], model: Callable[[], Named]) -> None:
         """Judge and record a run that has reached its end. `model` fetches its arrays, if they are needed."""
         job, last = self.job, self.metrics.get("kept_step", position.step)
         objectives = [objective for step, objective in self._objectives.items() if step <= last]
@@ -105,6 +105,7 @@ class Recorder:
                 self.metrics | errors_in_users_units(job.trial.problem, job.data, self.metrics)
             ),
             "trivial": _as_json(trivial.metrics if trivial else {}),
+            "memory": memory,
         }
         extra |= {"cause": cause} if cause else {"warning": warning}
         if position.step < job.trial.budget.steps:

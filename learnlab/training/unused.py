@@ -115,7 +115,8 @@ def warn_of_unused_settings(trials: Sequence[tuple[RunSpec, Setup, Trial]]) -> N
     for spec, setup, trial in trials:
         _require_hidden_layers(trial, spec.config)
         unused = _unused(setup, trial, alone=len(trials) == 1)
-        chosen = {*spec.changed, *_set_in_own_yaml(spec.config)}
+        chosen = {*spec.changed, *_set_in_own_yaml(spec.config), "regularizer"}
+        chosen |= set() if spec.value("schedule._target_") == "constant" else {"schedule"}
         found |= {(key, unused[key]): None for key in unused if key in chosen}
     for key, why in found:
         warn_of(key, why)

@@ -1,4 +1,5 @@
 import json
+import re
 import shlex
 import shutil
 import subprocess
@@ -18,13 +19,15 @@ from learnlab.config.spec import RunSpec
 from learnlab.errors import Refusal
 from learnlab.report import builder, page, tables
 from learnlab.report.bands import MAX_POINTS, band
-from learnlab.report.comparison_figures import trend
+from learnlab.report.comparison_figures import profiles
 from learnlab.report.of_sweep import SweepResult
 from learnlab.report.precision import Precision
 from learnlab.report.records import Found, read_trial
 from learnlab.report.sensitivity import sensitivity
 from learnlab.report.style import Palette
 from learnlab.runs.folder import locked
+from learnlab.studies.measure import Measure
+from learnlab.studies.search import Range
 
 NAMES = ["<script>", "=1+1", "a_b%", "[x] $\\y$ & #{~^} --"]
 
@@ -264,7 +267,11 @@ def test_a_comparison_shows_its_verdicts_and_leaves_out_its_pilots(tmp_path, rep
     result = command(["report", f"run={folder}", f"output={tmp_path / 'paper'}"])
     assert result.returncode == 0, result.stderr
     stored, written = (pd.read_csv(f / "comparison.csv") for f in (folder, tmp_path / "paper/report"))
-    pd.testing.assert_frame_equal(written.drop(columns="command"), stored)
+    pd.testing.assert_frame_equal(written.drop(columns=["command", "step_seconds"]), stored)
+    assert (written["step_seconds"] > 0).all()
+    assert "Peak memory & Optimizer" in (tmp_path / "paper/report/comparison.tex").read_text()
+    ranges = (tmp_path / "paper/report/ranges.tex").read_text()
+    assert re.search(r"sgd & learning rate & \S+ to \S+ & log & low, high", ranges)
     assert all(line.startswith("learnlab train ") for line in written["command"])
     shown = report(folder)
     assert shown.text.index("leads.") < shown.text.index("Verdicts on") < shown.text.index("learnlab compare")
@@ -319,15 +326,30 @@ def test_a_tables_numbers_have_one_precision():
     assert tiny.plus_minus(2.3e-6, 1.9e-6, 2.7e-6) == r"(2.30 \pm 0.40) \times 10^{-6}"
 
 
-def test_a_sensitivity_trend_is_smooth_and_finds_the_valley_among_outliers():
+def test_sensitivity_is_drawn_with_the_other_hyperparameters_at_their_best():
+    """The best learning rate falls as beta rises, and at that learning rate beta does not matter."""
     rng = np.random.default_rng(0)
-    rates = pd.Series(10 ** rng.uniform(-5, -1, 120))
-    losses = 1 + (np.log10(rates) + 3) ** 2 + rng.exponential(0.2, 120)
-    losses[::15] = 1e6
-    x, y = trend(rates, losses, is_log=True)
-    assert 5e-4 < x[y.argmin()] < 2e-3
-    assert np.count_nonzero(np.diff(np.sign(np.diff(y)))) == 1  # it turns once
-    assert trend(rates[:4], losses[:4], is_log=True).size == 0
+    space = {
+        "optimizer.lr": Range(low=1e-5, high=0.1),
+        "optimizer.beta": Range(low=0, high=1, scale="linear"),
+    }
+    rate, beta = rng.uniform(-5, -1, 150), rng.uniform(0, 1, 150)
+    losses = 1 + (rate + 2 + 2 * beta) ** 2 + rng.normal(0, 0.01, 150)
+    runs = pd.DataFrame({"optimizer.lr": 10**rate, "optimizer.beta": beta, "score": losses})
+    runs["diverged"] = losses > 8
+    measure = Measure("val_loss", "test_loss")
+    found = profiles(runs, space, list(space), measure)
+    np.testing.assert_allclose(found["optimizer.beta"][1], 1, atol=0.08)
+    assert losses[beta > 0.9].mean() > 2  # which a trend through the runs would show
+    rates, median, low, high = found["optimizer.lr"]
+    exact = 1 + (np.log10(rates) - np.log10(rates).clip(-4, -2)) ** 2
+    np.testing.assert_allclose(median, exact, rtol=0.12)
+    assert (low < median).all() and (median < high).all()
+
+    accuracies = runs.assign(score=1 - losses / 20)
+    found = profiles(accuracies, space, ["optimizer.beta"], Measure("val_accuracy", "test_accuracy", 1, True))
+    np.testing.assert_allclose(found["optimizer.beta"][1], 0.95, atol=0.004)
+    assert profiles(runs[:4], space, list(space), measure) == {}
 
 
 @pytest.mark.long

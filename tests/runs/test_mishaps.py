@@ -170,7 +170,7 @@ def test_a_sweep_stopped_while_being_extended_is_not_ranked_until_all_are_as_lon
         ((1, 1), "model.hidden=[4,4] model.init_scale=1e30", "before any step. Lower model.init_scale"),
         (
             (1e9, 1),
-            "model=linear optimizer=sgd optimizer.lr=0.1 dataset.normalize=none",
+            "model=linear optimizer=sgd optimizer.lr=0.2 dataset.normalize=none",
             "The inputs reach 1e+09",
         ),
         ((1e37, 1), "model=svm train.precision=float32 dataset.normalize=none", "The inputs reach 1e+37"),

@@ -41,10 +41,10 @@ def test_the_command_and_its_protocol():
         assert table["mean"][name] == pytest.approx(final["objective"].mean())
 
     # A trial's overrides, given to `train`, make that trial; and only the baselines took the schedule.
-    for name, schedule in (("momentum", "Cosine"), ("acc_sgd", "Constant")):
+    for name, schedule in (("momentum", "cosine"), ("acc_sgd", "constant")):
         trial = learnlab.load(f"study/final/{name}/0")
         words = [line[2:] for line in (trial.path / ".hydra/overrides.yaml").read_text().splitlines()]
-        assert trial.config.schedule._target_.endswith(schedule)
+        assert trial.config.schedule._target_ == schedule
         assert learnlab.train(words, quiet=True).results["gap"] == pytest.approx(
             trial.results["gap"], rel=1e-4
         )
@@ -169,8 +169,8 @@ def test_the_calibration_script_finds_the_worse_methods_and_few_false_alarms(tmp
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("", "two or more"),
-        ("optimizers=[sgd,sgd]", "two or more"),
+        ("", "Name the methods"),
+        ("optimizers=[sgd,sgd]", "each once"),
         ("optimizers=[sgd,adm]", "Did you mean adam"),
         ("optimizers=[sgd,adam] seeds=1", "seeds=1"),
         ("optimizers=[sgd,adam] tuner=adaptive halving=true", "use tuner=random"),

@@ -54,6 +54,9 @@ def records(folder):
 def test_it_finds_a_known_speedup_and_grows_resumes_and_reports():
     write_ladder()
     result = scaled("optimizers=[skip.py]")
+    unmet = command(f"{' '.join(result.args[1:])} require=better")
+    assert unmet.returncode == 3 and "skip against adam on w12: " in unmet.stderr
+    assert json.loads(Path("s/verdict.json").read_text())["verdicts"][-1]["speedup"] < 1
     assert "FLOPs to train: roughly" in result.stderr.splitlines()[0]
     assert "a forecast takes three rungs" in result.stdout
     before, first = records("s"), learnlab.load("s")

@@ -25,7 +25,8 @@ def announcement(comparison: Comparison) -> str:
         if settings.tuning == "each"
         else f"{search}, and the best one on {settings.seeds} fresh seeds"
     )
-    lines = [f"{trials} trials {size}. For each of {len(first.methods)} methods: a pilot, then {protocol}."]
+    each = f"each of {len(first.methods)} methods" if first.methods[1:] else first.methods[0].name
+    lines = [f"{trials} trials {size}. For {each}: a pilot, then {protocol}."]
     named = (entry.jobs[0].resolved_by_monitors().get("f1_class") for entry in comparison.entries)
     lines += [f"F1 is of the class {name}." for name in dict.fromkeys(named) if name]
     return "\n".join([*lines, *on_reuse(comparison)])

@@ -11,6 +11,7 @@ from learnlab.runs.migrations.records import is_maximized
 
 _LATER_COLUMNS = {"collapsed": 0, "widen": "", "undersampled": ""}
 _LATER_COLUMNS |= dict.fromkeys(("tuning_gain", "ratio", "detectable", "detectable_ratio"), float("nan"))
+_LATER_COLUMNS |= dict.fromkeys(("peak_bytes", "state_bytes"), float("nan"))
 _LATER_TABLES = {
     "repeats": ["workload", "method"],
     "budgets": ["workload", "method", "expected"],
@@ -68,6 +69,8 @@ def migrate_tables(tables: dict[str, pd.DataFrame], unnamed: str) -> dict[str, p
     tables["comparison"] = _migrate_verdicts(tables["comparison"], unnamed)
     if "collapsed" not in tables["repeats"]:
         tables["repeats"] = tables["repeats"].assign(collapsed=False)
+    if "on_host" not in tables["timings"]:  # such a method had no step time
+        tables["timings"] = tables["timings"].assign(on_host=False)
     return tables
 
 

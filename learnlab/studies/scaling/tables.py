@@ -81,7 +81,8 @@ def scaling_tables(
         own = [one for one in climbed if one.entry.workload is workload]
         mark_collapsed([run for one in own for run in one.runs[1]], own[0].measure)
     outcomes = [Outcome(one.entry.workload, one.entry.method, one.tuned, one.runs[1]) for one in climbed]
-    seconds = timings(outcomes, stored_seconds).set_index(["method", "workload"])["step_seconds"]
+    timed = timings(outcomes, stored_seconds).set_index(["method", "workload"])
+    seconds = timed["step_seconds"].mask(timed["on_host"])
     ladders = {name: [c for c in climbed if c.entry.method.name == name] for name in plan.extent.methods}
     references = ladders[str(settings.reference)]
     token_seconds = {

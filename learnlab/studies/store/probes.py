@@ -131,11 +131,11 @@ class Probes:
 
 
 def evaluations(job: Job) -> Iterator[dict[str, float]]:
-    """Train with no folder. Yield the metrics of each regular evaluation, and then those of the test."""
+    """Train with no folder. Yield the metrics of each evaluation, and then those of the test."""
     group = TrialGroup.started(job.trial)
     while not group.finished:
         group.advance()
-        if group.step % job.trial.eval_every == 0:
+        if job.trial.evaluates_at(group.step):
             yield group.evaluate()[0].row
     yield from group.test()
 

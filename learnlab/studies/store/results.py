@@ -8,14 +8,17 @@ import pandas as pd
 
 from learnlab.runs.folder import RunFolder
 
+MEMORY = ("peak_bytes", "state_bytes")
+
 
 class RunResult(NamedTuple):
-    metrics: dict[str, Any]  # the final ones. A run that diverged lacks them, or has None.
+    metrics: dict[str, Any]  # the final ones, and MEMORY. A run that diverged lacks them, or has None.
     history: Callable[[], pd.DataFrame]  # as in metrics.csv
     ran_alone_on: str | None = None  # the kind of device, if its seconds are its own
     stored_run: int | None = None  # its number in the stored results
     collapsed: bool = False  # by its own record
     useless: bool = False  # whether it fits the training data no better than the trivial predictor
+    on_host: bool = False  # whether PyTorch took its steps, whose seconds then say little of the method
 
 
 def step_seconds(history: pd.DataFrame) -> float:
@@ -26,6 +29,7 @@ def step_seconds(history: pd.DataFrame) -> float:
 def result_in(path: Path) -> RunResult:
     folder = RunFolder(path)
     record = folder.record()
-    is_timed = record["group_size"] == 1 and not record["on_host"] and not record.get("timed_elsewhere")
+    is_timed = record["group_size"] == 1 and not record.get("timed_elsewhere")
     device = record["environment"]["device"] if is_timed else None
-    return RunResult(record["metrics"], folder.history, device, collapsed=record["status"] == "collapsed")
+    metrics, collapsed = record["metrics"] | record.get("memory", {}), record["status"] == "collapsed"
+    return RunResult(metrics, folder.history, device, collapsed=collapsed, on_host=record["on_host"])

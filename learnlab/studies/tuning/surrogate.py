@@ -35,10 +35,11 @@ class Surrogate:
 
         self._space, primary = space, primary_keys(space)
         columns = [(key, span) for key, span in space.items() for _ in getattr(span, "choices", [key])]
+        self._keys, self._least = [key for key, _ in columns], np.nanmin(losses)
         is_primary = np.array([key in primary for key, _ in columns])
         self._is_curved = ~is_primary & [not isinstance(span, Choices) for _, span in columns]
 
-        excess, self._unit = losses - np.nanmin(losses), _unit(losses[np.isfinite(losses)])
+        excess, self._unit = losses - self._least, _unit(losses[np.isfinite(losses)])
         logarithms = np.log1p(excess / self._unit)
         logarithms = np.nan_to_num(logarithms, nan=np.nanmax(logarithms) + FAILURE_MARGIN)
         self._deviation = logarithms.std() or 1.0
@@ -87,6 +88,20 @@ class Surrogate:
         draws = rng.multivariate_normal(mean, covariance, SAMPLES, method="cholesky")
         excess = self._unit * np.expm1((draws + self._prior_mean(inputs)) * self._deviation)
         return float(np.mean(excess[:, 0] - excess.min(axis=1)))
+
+    def profile(self, key: str, values: Sequence[Any], others: Sequence[Candidate]) -> np.ndarray:
+        """The loss at each value of one hyperparameter, with the rest as in the best of `others` there.
+
+        The three rows are the posterior median and the ends of its 95% credible interval.
+        """
+        inputs, columns = self.encode(others), [own == key for own in self._keys]
+        grid = np.repeat(inputs[None], len(values), axis=0)
+        grid[:, :, columns] = self.encode([others[0] | {key: value} for value in values])[:, None, columns]
+        mean, deviation = self.predict(grid.reshape(-1, inputs.shape[1]))
+        ends = (mean + np.outer([0, -1.96, 1.96], deviation)).reshape(3, len(values), len(others))
+        # By the upper end, since the mean can dip far from every run.
+        logarithms = ends[:, range(len(values)), ends[2].argmin(axis=1)] * self._deviation
+        return self._least + self._unit * np.expm1(logarithms)
 
     def _prior_mean(self, inputs: np.ndarray) -> np.ndarray:
         return self._level + self._curvature * np.minimum((inputs[:, self._is_curved] - 0.5) ** 2, 1).sum(

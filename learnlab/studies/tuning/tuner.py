@@ -154,9 +154,8 @@ class Tuner:
 
     def _modelled(self, search: int) -> Search:
         def loss(tried: Tried) -> float:
-            return math.nan if tried.diverged else -self._measure.sign * tried.score + offset
+            return math.nan if tried.diverged else self._measure.as_loss(tried.score)
 
-        offset = 1 if self._measure.is_share and self._measure.sign > 0 else 0  # which makes it an error rate
         observed = [Observed(t.candidate, loss(t), t.useless) for t in self._searches[search]]
         return Search(self._space, observed, self._settings.search_seeds(search)[0])
 

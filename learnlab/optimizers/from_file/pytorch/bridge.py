@@ -155,6 +155,9 @@ class Bridge(HostOptimizer):
     def restore(self, arrays: dict[str, np.ndarray]) -> None:
         checkpoint.restore(self._loop, arrays, code_of(self._recipe.source).definitions)
 
+    def state_bytes(self) -> int:
+        return checkpoint.size(self._loop, code_of(self._recipe.source).definitions)
+
     def _to_torch(self, tree: Params) -> list[Tensor]:
         pairs = zip(self._layouts, jax.tree.leaves(tree), strict=True)
         return [tensor for layout, array in pairs for tensor in layout.to_torch(array)]

@@ -56,6 +56,12 @@ def storages(loop: Loop, definitions: Definitions) -> set[int]:
     return set(writer.storages)
 
 
+def size(loop: Loop, definitions: Definitions) -> int:
+    """The bytes of the tensors and arrays that the optimizers hold, apart from their weights."""
+    (writer := _Writer(loop, definitions)).node(loop.optimizers)
+    return sum(len(array) - 1 for array in writer.arrays.values())  # see `_Writer._stored`
+
+
 def _reads_old_gradients(loop: Loop) -> bool:
     usual = torch.optim.Optimizer.zero_grad
     return not loop.manner.zero_grad or any(type(one).zero_grad is not usual for one in loop.optimizers)
