@@ -1,4 +1,4 @@
-"""Counts the passes through the model that traced code makes, from the marks of `contracts.passes`.
+"""Counts the passes through the model that traced code makes, from the marks of `interfaces.passes`.
 
 A pass whose result is never used costs nothing. Where the number of passes is decided at run time, as in a
 line search, the loops and branches around them are rebuilt to carry a counter.

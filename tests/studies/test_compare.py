@@ -185,7 +185,7 @@ def test_the_calibration_script_finds_the_worse_methods_and_few_false_alarms(tmp
         ("optimizers=[sgd,adam] +methods.adam.dataset.split_seed=5", "same data"),
         ("optimizers=[sgd,sdca]", "needs a positive l2"),
         ("regularizers=[none,l2] metric=objective", "one objective"),
-        ("optimizers=[sgd,adam] +methods.sgd.loss=max_margin metric=loss", "define it differently"),
+        ("optimizers=[sgd] +methods.svm=[model\\=svm] metric=loss", "define it differently"),
         ("optimizers=[sgd,adam] dataset=quadratic +methods.sgd.dataset.noise=0", "same data"),
         ("optimizers=[sgd,adam] schedule.warmup=0.1", "warmup_fraction=0.1"),
         ("optimizers=[sgd,adam] ++optimizer.b11=0.5", "optimizer.b11 is not a setting of any"),

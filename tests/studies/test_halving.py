@@ -18,7 +18,7 @@ LINE = "optimizers=[sgd,acc_sgd] dataset=quadratic dataset.noise=0.1 train.steps
 )
 def test_stages(budget, expected):
     keys = {"tuning": "each", "tuning_seeds": 1, "seeds": 2, "first_seed": 0, "level": 0.9, "reference": None}
-    assert stages(Settings(budget=budget, halving=True, **keys)) == expected
+    assert stages(Settings(budget=budget, tuner="random", halving=True, **keys)) == expected
 
 
 @pytest.mark.long

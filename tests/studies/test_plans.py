@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import pandas as pd
 import pytest
@@ -228,7 +229,7 @@ def test_every_method_warms_up_for_the_same_share_of_its_run(tmp_path):
         "model=linear dataset.limit=64 train.batch_size=32 train.steps=24 schedule.warmup=6 budget=2 seeds=2"
     )
     table = compare(tmp_path / "paper", methods, f"{line} train.optimum=false tuning=once tuning_seeds=1")
-    assert set(table["grad_evals"]) == {24 * 32}
+    assert set(table["grad_evals"]) == {24 * 32, 7 * round(32 * 10 / 3)}  # whole steps, at 10/3 of a gradient
     lengths = set()
     for path in tmp_path.glob("paper/tuning/*/*/.hydra/config.yaml"):
         config = yaml.safe_load(path.read_text())
@@ -236,7 +237,7 @@ def test_every_method_warms_up_for_the_same_share_of_its_run(tmp_path):
             "steps"
         ] / 4
         lengths.add(config["train"]["steps"])
-    assert lengths >= {12, 24, 48} and len(lengths) <= 4
+    assert lengths == {7, 12, 24, 48}
 
 
 def test_a_method_takes_the_shared_overrides_that_apply_to_it(tmp_path):
@@ -260,8 +261,8 @@ def test_a_method_takes_the_shared_overrides_that_apply_to_it(tmp_path):
 
     def warned(method):
         row = {"method": method.name, "diverged": 0, "collapsed": 0, "at_edge": ""}
-        row["grad_evals"] = workload.grad_evals
-        return " ".join(remarks.warnings(row, workload, plan.settings))
+        row |= {"grad_evals": workload.grad_evals, "verdict": "best", "widen": "", "undersampled": ""}
+        return " ".join(remarks.warnings(row, SimpleNamespace(workload=workload), plan.settings))
 
     assert "optimizer.b1 is tuned for linear, and not here" in warned(searched)
     assert "It has no warm-up" in warned(longer) and not warned(linear)
