@@ -25,6 +25,7 @@ LONG = re.compile(
 # The README's are run all the same, with these overrides.
 SHRUNK = {
     "dataset=mnist": ["dataset.limit=512"],
+    "optimizers=[momentum,adam]": ["budget=2", "seeds=2", "train.epochs=3"],
     "suite=quick": ["workloads=[quick_regression]", "seeds=2"],
     "ladder=quick": ["~ladder.rungs.w64", "~ladder.rungs.w96", "seeds=2"],
 }

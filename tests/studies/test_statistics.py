@@ -67,7 +67,8 @@ def test_candidates_cover_each_range_on_its_scale():
 @pytest.mark.parametrize("group", ["optimizer", "regularizer"])
 def test_every_method_with_a_strength_or_a_rate_has_a_search_space(group):
     for name in set(options(group)) - {"none", "geco"}:
-        assert search_space(yaml.safe_load((CONF / group / f"{name}.yaml").read_text())), name
+        node = yaml.safe_load((CONF / group / f"{name}.yaml").read_text())
+        assert search_space({group: node.get(group, node)}), name
 
 
 def test_a_reference_is_corrected_for_its_own_pairs_and_can_be_beaten():
@@ -178,11 +179,12 @@ def test_whole_numbers_and_choices_are_drawn_evenly_and_a_larger_budget_only_add
         "beta": {"low": 0.5, "high": 0.9, "choices": [0.1, 0.2, 0.3]},
         "weight_decay": {"low": 1, "high": 4},
     }
-    drawn = candidates(search_space(config), 36, 0)
+    space = {key.partition(".")[2]: span for key, span in search_space({"optimizer": config}).items()}
+    drawn = candidates(space, 36, 0)
     assert Counter(repr(c["ns_steps"]) for c in drawn) == dict.fromkeys("1234", 9)
     assert Counter(c["beta"] for c in drawn) == dict.fromkeys([0.1, 0.2, 0.3], 12)
     assert len({c["weight_decay"] for c in drawn}) == 36
-    assert candidates(search_space(config), 5, 0) == drawn[:5]
+    assert candidates(space, 5, 0) == drawn[:5]
 
 
 def test_a_setting_that_one_optimizer_has_tuned_is_tuned_for_all_that_have_it():
