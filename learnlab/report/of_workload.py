@@ -15,6 +15,7 @@ from learnlab.report.section import UNTIMED, Section
 from learnlab.report.style import Palette
 from learnlab.report.tables import Row, file_name
 from learnlab.report.verdicts import (
+    RESOURCES,
     Verdicts,
     failure_word,
     hyperparameters_table,
@@ -88,7 +89,9 @@ class WorkloadRuns:
     def _add_verdicts(self, section: Section, verdicts: Verdicts) -> None:
         rows, settings = verdicts.rows, self._plan.settings
         section.answers.append(remarks.on_rank(rows, settings))
-        section.tables += [verdicts.table, hyperparameters_table(verdicts.table.frame), resources_table(rows)]
+        section.tables += [verdicts.table, hyperparameters_table(verdicts.table.frame)]
+        if rows[list(RESOURCES)].notna().any(axis=None):
+            section.tables.append(resources_table(rows))
         if any(method.space for method in self.workload.methods):
             section.tables.append(ranges_table(self.workload))
         section.remarks.append(remarks.on_cost(verdicts))

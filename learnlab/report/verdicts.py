@@ -19,7 +19,7 @@ from learnlab.studies.statistics import ALONE
 FAILURES = ("diverged", "collapsed")
 BASES = ("best", "reference", ALONE)  # the verdicts of the method from which the differences are
 
-_RESOURCES = {
+RESOURCES = {
     "step_seconds": ("Step\n(ms)", 1e-3),
     "peak_bytes": ("Peak memory\n(MB)", 1e6),
     "state_bytes": ("Optimizer\nstate (MB)", 1e6),
@@ -83,7 +83,7 @@ def hyperparameters_table(rows: pd.DataFrame) -> Table:
 
 def resources_table(rows: pd.DataFrame) -> Table:
     """Tabulate each method's step time and memory."""
-    frame, shown = rows[["method", *_RESOURCES]], _resources(rows)
+    frame, shown = rows[["method", *RESOURCES]], _resources(rows)
     shown.insert(0, "Method", list(rows["method"]))
     return Table("resources", "Step time and memory", frame, paper=shown, folded=True, page=shown)
 
@@ -160,7 +160,7 @@ def _step_times(records: Sequence[Row], costs: dict[str, float]) -> dict[str, li
 def _resources(rows: pd.DataFrame) -> pd.DataFrame:
     """Those that are known of any method, to three digits."""
 
-    known = {key: own for key, own in _RESOURCES.items() if rows[key].notna().any()}
+    known = {key: own for key, own in RESOURCES.items() if rows[key].notna().any()}
     cells = {
         heading: [cell(float(f"{value / unit:.3g}")) for value in rows[key]]
         for key, (heading, unit) in known.items()
