@@ -242,15 +242,9 @@ class _Reader:
         made = self._target(like, number, name)
         if made is not like and isinstance(made, torch.optim.Optimizer):
             made.__setstate__({"defaults": {}, "param_groups": [], "state": {}})  # which adds its hooks
-        return self._update(made, attributes.items())
-
-    def _update(self, like: Any, items: Any) -> Any:
-        """Set some of a dictionary's entries, or of an object's attributes, and leave the others."""
-        held = like if isinstance(like, dict) else vars(like)
-        for key, node in items:
-            key = self.value(key, _ABSENT)
-            held[key] = self.value(node, held.get(key, _ABSENT))
-        return like
+        for key, node in attributes.items():
+            vars(made)[key] = self.value(node, vars(made).get(key, _ABSENT))
+        return made
 
     def _target(self, like: Any, number: int, name: str) -> Any:
         """The object to fill: `like`, so that references to it hold, unless it is taken or another kind."""
