@@ -81,7 +81,7 @@ class Table(NamedTuple):
             r"\midrule",
             *rows,
             r"\bottomrule",
-            r"\end{tabular}}",
+            r"\end{tabular}}%",
         ]
         return "\n".join([r"% Needs \usepackage{booktabs,graphicx}.", *lines]) + "\n"
 

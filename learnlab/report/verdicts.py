@@ -19,11 +19,7 @@ from learnlab.studies.statistics import ALONE
 FAILURES = ("diverged", "collapsed")
 BASES = ("best", "reference", ALONE)  # the verdicts of the method from which the differences are
 
-RESOURCES = {
-    "step_seconds": ("Step\n(ms)", 1e-3),
-    "peak_bytes": ("Peak memory\n(MB)", 1e6),
-    "state_bytes": ("Optimizer\nstate (MB)", 1e6),
-}
+RESOURCES = {"step_seconds": "Step", "peak_bytes": "Peak memory", "state_bytes": "Optimizer state"}
 
 
 class Verdicts:
@@ -160,11 +156,11 @@ def _step_times(records: Sequence[Row], costs: dict[str, float]) -> dict[str, li
 def _resources(rows: pd.DataFrame) -> pd.DataFrame:
     """Those that are known of any method, to three digits."""
 
-    known = {key: own for key, own in RESOURCES.items() if rows[key].notna().any()}
-    cells = {
-        heading: [cell(float(f"{value / unit:.3g}")) for value in rows[key]]
-        for key, (heading, unit) in known.items()
-    }
+    cells, in_bytes = {}, ("MB", 1e6) if rows["peak_bytes"].max() >= 1e6 else ("kB", 1e3)
+    for key, heading in RESOURCES.items():
+        name, unit = ("ms", 1e-3) if key == "step_seconds" else in_bytes
+        if rows[key].notna().any():
+            cells[f"{heading}\n({name})"] = [cell(float(f"{value / unit:.3g}")) for value in rows[key]]
     return pd.DataFrame(cells, range(len(rows)))
 
 

@@ -182,7 +182,7 @@ def _verdicts(outcomes: list[Outcome], measure: Measure, settings: Settings, tar
 def _details(outcome: Outcome, measure: Measure, settings: Settings, target: float) -> dict[str, Any]:
     runs, tuned, middle = outcome.runs, outcome.tuned, (len(outcome.runs) - 1) // 2
     typical = sorted(range(len(runs)), key=lambda r: (runs[r].failed, -measure.sign * runs[r].validation))
-    widen = tuned.ends_to_widen()
+    widen, median = tuned.ends_to_widen(), runs[typical[middle]].metrics
     return {
         "method": outcome.method.name,
         "metric": measure.reporting,
@@ -202,7 +202,7 @@ def _details(outcome: Outcome, measure: Measure, settings: Settings, target: flo
         "widen": " ".join(widen.values()),
         "undersampled": " ".join(key for key in tuned.undersampled() if key not in widen),
         "tuning_gain": float(f"{np.mean(tuned.gains()):.3g}"),
-        **{name: runs[typical[middle]].metrics.get(name, math.nan) for name in MEMORY},
+        **{name: int(median[name]) if name in median else math.nan for name in MEMORY},
     } | (
         {"seconds": np.median([run.history["seconds"].iloc[-1] for run in runs])} if settings.seconds else {}
     )
