@@ -1,8 +1,8 @@
 """Warns of settings that the user chose and that the rest of the config leaves with nothing to do."""
 
 import functools
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from pathlib import Path
 from typing import Any
 
 import yaml
@@ -115,7 +115,7 @@ def warn_of_unused_settings(trials: Sequence[tuple[RunSpec, Setup, Trial]]) -> N
     for spec, setup, trial in trials:
         _require_hidden_layers(trial, spec.config)
         unused = _unused(setup, trial, alone=len(trials) == 1)
-        chosen = {*spec.changed, *_set_in_own_yaml(spec.config), "regularizer"}
+        chosen = {*spec.changed, *_set_in_own_yaml(spec.config, unused), "regularizer"}
         chosen |= set() if spec.value("schedule._target_") == "constant" else {"schedule"}
         found |= {(key, unused[key]): None for key in unused if key in chosen}
     for key, why in found:
@@ -135,25 +135,27 @@ def _require_hidden_layers(trial: Trial, config: Config) -> None:
             )
 
 
-def _set_in_own_yaml(config: Config) -> set[str]:
+def _set_in_own_yaml(config: Config, keys: Collection[str]) -> set[str]:
     """Hydra keeps no value's source, but one that conf/ never gives its key must be the user's."""
-    shipped = _shipped_values()
-    return {key for key, value in leaves(config) if key in shipped and value not in shipped[key]} - set(
-        RESOLVED_KEYS
-    )
+    values = {key: value for key, value in leaves(config) if key in keys and key not in RESOLVED_KEYS}
+    return {key for key in values if (shipped := _shipped_values(key)) and values[key] not in shipped}
 
 
 @functools.cache
-def _shipped_values() -> dict[str, list[Any]]:
-    """For each key, every value that a file in conf/ gives it."""
-    values = defaultdict(list)
-    for path in CONF.rglob("*.yaml"):
-        text = path.read_text(encoding="utf-8")
+def _shipped_values(key: str) -> list[Any]:
+    """Every value that a file in conf/ gives this key."""
+    values = []
+    for path, text in _shipped_files().items():
         is_global = path.parent == CONF or text.startswith("# @package _global_")
         prefix = "" if is_global else f"{path.parent.name}."
-        for key, value in leaves(yaml.load(text, YamlLoader) or {}, prefix):
-            values[key].append(value)
-    return dict(values)
+        if key.startswith(prefix) and f"{key.rpartition('.')[2]}:" in text:  # parsing all would delay a start
+            values += [own for name, own in leaves(yaml.load(text, YamlLoader), prefix) if name == key]
+    return values
+
+
+@functools.cache
+def _shipped_files() -> dict[Path, str]:
+    return {path: path.read_text(encoding="utf-8") for path in CONF.rglob("*.yaml")}
 
 
 def _unused(setup: Setup, trial: Trial, alone: bool) -> dict[str, str]:
