@@ -239,7 +239,7 @@ def test_the_preset_resumes_exactly_after_a_kill(train, shakespeare):
             assert process.poll() is None
             time.sleep(0.05)
         process.kill()
-    assert learnlab.load("killed").status == "running"
+    assert learnlab.load("killed").status == "killed"
     assert_identical(learnlab.resume("killed", quiet=True), train(line))
 
 
