@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from learnlab._system.files import is_file_target
+from learnlab._system.files import is_file_target, split_file_target
 from learnlab.config.plain import Config, foreign_targets
 from learnlab.config.user_code import added_paths, allow_imports_from, forget_edited_modules
 from learnlab.errors import Refusal
@@ -14,7 +14,8 @@ from learnlab.errors import Refusal
 def require_trust(config: Config, folder: Path, trust: bool, config_dir: str | None = None) -> None:
     """Importing a module runs it, so a stored config may name only learnlab's own unless the user agrees.
 
-    If they do, the code is also looked for in `config_dir`, the --config-dir that the folder remembers.
+    If they do, the code is also looked for in `config_dir`, the --config-dir that the folder remembers, and
+    an optimizer's file may import the files beside it.
     """
     if not (targets := foreign_targets(config)):
         return
@@ -25,6 +26,8 @@ def require_trust(config: Config, folder: Path, trust: bool, config_dir: str | N
             + ("" if all(map(is_file_target, targets)) else where)
         )
     allow_imports_from(config_dir)
+    for target in filter(is_file_target, targets):
+        allow_imports_from(str(split_file_target(target)[0].parent))
 
 
 @contextlib.contextmanager

@@ -163,7 +163,7 @@ def _is_live(target: str) -> bool:
 def _live_version(target: str) -> tuple[str, set[str]]:
     from learnlab.config.live_objects import live_checksum
     from learnlab.engine.compile import program
-    from learnlab.engine.profile import evaluation_bytes, gradient_cost, profile
+    from learnlab.engine.profile import evaluation_bytes, gradient_cost, optimizer_bytes, profile
     from learnlab.models.network import make_network
 
     module, _, name = target.rpartition(".")
@@ -171,7 +171,7 @@ def _live_version(target: str) -> tuple[str, set[str]]:
         _live[target] = live_checksum(getattr(sys.modules[module], name, object))
         if _compiled_live.get(target, _live[target][0]) != _live[target][0]:
             # These are keyed by the class, which stays the same when a global that it reads changes.
-            for cache in (make_network, profile, evaluation_bytes, gradient_cost, program):
+            for cache in (make_network, profile, evaluation_bytes, gradient_cost, optimizer_bytes, program):
                 cache.cache_clear()
         _compiled_live[target] = _live[target][0]
     return _live[target]

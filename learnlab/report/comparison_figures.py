@@ -129,6 +129,7 @@ def profiles(runs: pd.DataFrame, space: Space, keys: list[str], measure: Measure
     losses = measure.as_loss(finite(runs["score"]).mask(runs["diverged"]).to_numpy())
     if np.isfinite(losses).sum() < LEAST_RUNS:
         return {}
+    losses = np.minimum(losses, np.nanquantile(losses, 0.9))  # beside a vast loss the model would overshoot
     candidates: list[Any] = runs[list(space)].to_dict("records")
     model, found = Surrogate(space, candidates, losses), {}
     better = [candidates[row] for row in np.argsort(losses)[: len(losses) // 2]]

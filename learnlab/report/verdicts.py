@@ -92,7 +92,13 @@ def ranges_table(workload: WorkloadPlan) -> Table:
         for key, span in method.dimensions.items()
     ]
     frame = pd.DataFrame(rows, columns=["Method", "Hyperparameter", "Range", "Scale", "May expand"])
-    return Table("ranges", "Search ranges", frame, folded=True)
+    # LaTeX has a row for each method, so that a suite's fit on one page.
+    scales = frame["Scale"].map(lambda scale: "" if scale == "log" else f" ({scale})")
+    stars = frame["May expand"].map(lambda ends: "*" if ends else "")
+    texts = frame["Hyperparameter"] + " " + frame["Range"] + stars + scales
+    heading = "Search ranges, on a log scale unless marked (* may expand)"
+    paper = texts.groupby(frame["Method"], sort=False).agg(", ".join).rename(heading).reset_index()
+    return Table("ranges", "Search ranges", frame, paper=paper, folded=True)
 
 
 def workloads_table(workloads: Sequence[Verdicts], overall: pd.DataFrame, timings: pd.DataFrame) -> Table:

@@ -271,7 +271,7 @@ def test_a_comparison_shows_its_verdicts_and_leaves_out_its_pilots(tmp_path, rep
     assert (written["step_seconds"] > 0).all()
     assert "Peak memory & Optimizer" in (tmp_path / "paper/report/comparison.tex").read_text()
     ranges = (tmp_path / "paper/report/ranges.tex").read_text()
-    assert re.search(r"sgd & learning rate & \S+ to \S+ & log & low, high", ranges)
+    assert re.search(r"sgd & learning rate [\d.]+ to [\d.]+\{\*\}", ranges)
     assert all(line.startswith("learnlab train ") for line in written["command"])
     shown = report(folder)
     assert shown.text.index("leads.") < shown.text.index("Verdicts on") < shown.text.index("learnlab compare")

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from support import SMALL, command, contents
+from support import SMALL, assert_identical, command, contents, process
 
 import learnlab
 from learnlab.config.sources import read_source
@@ -254,3 +254,22 @@ exec(CELL.replace("sgd(lr)", "sgd(lr / 2)")); train("b")
 """
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, env=os.environ)
     assert result.stdout.split() == ["0.1582", "0.1582", "refused", "0.03125", "refused"], result.stderr
+
+
+@pytest.mark.long
+def test_another_process_resumes_a_file_that_imports_the_one_beside_it():
+    Path("code").mkdir()
+    Path("code/decay.py").write_text("DECAY = 0.8\n")
+    Path("code/mine.py").write_text(
+        "import optax\nfrom decay import DECAY\n\ndef mine(lr=0.01):\n    return optax.rmsprop(lr, DECAY)\n"
+    )
+    line = "train optimizer=code/mine.py model=linear train.eval_every=5"
+    assert command(f"{line} train.steps=5 hydra.run.dir=part").returncode == 0
+    assert command(f"{line} train.steps=10 hydra.run.dir=whole").returncode == 0
+    resumed = process("resume run=part train.steps=10 trust=true")
+    assert resumed.returncode == 0, resumed.stderr
+    assert_identical(learnlab.load("part"), learnlab.load("whole"))
+
+    Path("code/decay.py").write_text("DECAY = 0.99\n")
+    refused = process("resume run=part train.steps=15 trust=true")
+    assert refused.returncode == 2 and "decay.py changed" in refused.stderr
