@@ -242,9 +242,18 @@ class _Reader:
         made = self._target(like, number, name)
         if made is not like and isinstance(made, torch.optim.Optimizer):
             made.__setstate__({"defaults": {}, "param_groups": [], "state": {}})  # which adds its hooks
-        for key, node in attributes.items():
-            vars(made)[key] = self.value(node, vars(made).get(key, _ABSENT))
-        return made
+        return self._update(made, attributes.items())
+
+    def _update(self, like: Any, items: Any) -> Any:
+        """Set some of a dictionary's entries, or of an object's attributes, and leave the others.
+
+        It is also a kind of node, which `migrations.checkpoints` makes of an earlier release's state.
+        """
+        held = like if isinstance(like, dict) else vars(like)
+        for key, node in items:
+            key = self.value(key, _ABSENT)
+            held[key] = self.value(node, held.get(key, _ABSENT))
+        return like
 
     def _target(self, like: Any, number: int, name: str) -> Any:
         """The object to fill: `like`, so that references to it hold, unless it is taken or another kind."""
