@@ -57,10 +57,7 @@ class _Module(nnx.Module):
         self.head = MlpModule(model, features, schema.outputs, rngs)
 
     def __call__(self, x: Array, hidden: Hidden) -> Array:
-        if (side := self.shrink) > 1:
-            rows, columns = x.shape[1] // side, x.shape[2] // side
-            x = x[:, : rows * side, : columns * side]
-            x = x.reshape(len(x), rows, side, columns, side, -1).mean(axis=(2, 4))
+        x = _shrunk(x, self.shrink) if self.shrink > 1 else x
         for layer in self.convolutions:
             x = ACTIVATIONS[self.activation](layer(x))
             # As a reshape: on the CPU, the gradient of a pooling window is much slower.
@@ -69,6 +66,15 @@ class _Module(nnx.Module):
             windows = x.reshape(count, height // 2, 2, width // 2, 2, channels)
             x = hidden(windows.max(axis=(2, 4)) if self.pool == "max" else _averages(windows))
         return self.head(x, hidden)
+
+
+def _shrunk(images: Array, side: int) -> Array:
+    """The mean of each square of pixels. Additions fuse with reading the batch, and a reduction does not."""
+    count, height, width, _ = images.shape
+    rows, columns = height // side, width // side
+    squares = images[:, : rows * side, : columns * side].reshape(count, rows, side, columns, side, -1)
+    lines = sum(squares[:, :, number] for number in range(side))
+    return sum(lines[:, :, :, number] for number in range(side)) / side**2
 
 
 @jax.custom_jvp
