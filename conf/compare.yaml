@@ -15,11 +15,13 @@ retrain: false  # whether to train a suite's baselines here, even where their re
 reuse: null  # other folders, from which equal runs are copied and not trained again
 reference: auto  # the method that differences are from, or null for the leader; auto is the one method added to a suite, under require your one method, or else the leader
 require: null  # better or not_worse: exit with 3 unless your methods are that against the reference, on every workload
-seeds: 5  # repeats, each with its own tuning and then a fresh seed
+seeds: 5  # repeats, each with its own tuning and then fresh seeds
 tuner: auto  # adaptive (Bayesian optimization) or random; auto is what the folder or the suite's stored results have, or else adaptive
 budget: auto  # hyperparameter candidates in each search; auto is what those have, or else 32
 tuning: auto  # each, or once for all repeats; auto is what the folder has, or else each
 tuning_seeds: auto  # for each candidate; auto is what the folder has, or else 1, or 2 with tuning=once
+confirming_seeds: auto  # in each repeat, whose score is their mean; auto is what the folder or the suite's stored results have, or else 3, or 1 with tuning=once
+lr_backoff: auto  # the factor on a chosen learning rate that is near one which blew up; auto is what those have, or else 0.75
 halving: false  # successive halving: short runs first, and longer ones for the best quarter; it implies tuner=random
 metric: auto  # any that the workload or a monitor declares, such as accuracy, auc, f1, loss, bits_per_byte, objective or gap
 level: 0.95  # of the confidence intervals

@@ -46,6 +46,7 @@ from learnlab.studies.tuning.tuner import stages
 from learnlab.training.execution import Work, waiting
 
 BUDGET = 32  # candidates in a search, by default
+CONFIRMING_SEEDS, LR_BACKOFF = 3, 0.75
 
 C = TypeVar("C", bound=Comparison)
 
@@ -142,8 +143,6 @@ def train_missing(comparison: Comparison, runner: Runner, opening: str) -> Any:
         if work.jobs:
             say(f"{title}: {len(waiting(work))} of {len(work.jobs)} runs to train")
             runner.train(work, folder.path, sweeps)
-        for sweep, _ in sweeps:
-            sweep.write_summary()
 
     with locked(folder.path), runner.resumable(folder.path, [method.config for method in plan.methods]):
         folder.write_plan(plan)
@@ -151,6 +150,7 @@ def train_missing(comparison: Comparison, runner: Runner, opening: str) -> Any:
             stored.copy_to(folder.stored)
         say(opening)
         tables = comparison.run(train)
+        comparison.write_sweeps()
         folder.write_tables(plan, tables)
     return tables
 
@@ -179,7 +179,7 @@ def composed_plan(
         keys, stored.settings if stored else None, stored_protocol(results) if results else None
     )
     tuned = sum(stage.candidates for stage in stages(settings)) if settings.halving else settings.budget
-    each = 1 + settings.searches * tuned * settings.tuning_seeds + settings.seeds
+    each = 1 + settings.searches * tuned * settings.tuning_seeds + settings.seeds * settings.confirming_seeds
     if each * len(methods) * len(workloads) > MAX_TRIALS:
         cheaper = ", or tune only once with tuning=once" if settings.tuning == "each" else ""
         raise Refusal(
@@ -233,7 +233,16 @@ def _as_suite(
     methods: dict[str, MethodDefinition],
     workloads: dict[str, WorkloadDefinition],
 ) -> dict[str, Any]:
-    protocol = ("seeds", "budget", "tuner", "tuning", "tuning_seeds", "halving")
+    protocol = (
+        "seeds",
+        "budget",
+        "tuner",
+        "tuning",
+        "tuning_seeds",
+        "confirming_seeds",
+        "lr_backoff",
+        "halving",
+    )
     return {key: getattr(settings, key) for key in protocol} | {
         "seed": settings.first_seed,
         "grad_evals": keys.grad_evals,
@@ -243,7 +252,7 @@ def _as_suite(
 
 
 def _settings(keys: Keys, earlier: Settings | None, of_suite: Settings | None) -> Settings:
-    """`auto` is what the folder has. For the tuner and the budget, it is next what the suite has stored."""
+    """`auto` is what the folder has. For most keys, it is next what the suite has stored."""
     if keys.halving and keys.tuner == "adaptive":
         raise Refusal(
             "halving=true draws all its candidates at the start. Leave it out, or use tuner=random."
@@ -256,8 +265,12 @@ def _settings(keys: Keys, earlier: Settings | None, of_suite: Settings | None) -
         "tuning_seeds": earlier.tuning_seeds if earlier else 1 if tuning == "each" else 2,
         "tuner": "random" if keys.halving else known.tuner if known else "adaptive",
         "budget": known.budget if known else BUDGET,
+        "confirming_seeds": known.confirming_seeds if known else CONFIRMING_SEEDS if tuning == "each" else 1,
+        "lr_backoff": known.lr_backoff if known else LR_BACKOFF,
     }
     values = {key: usual[key] if getattr(keys, key) == "auto" else getattr(keys, key) for key in usual}
+    if values["tuner"] == "random" and keys.lr_backoff not in ("auto", usual["lr_backoff"]):
+        warn_of("lr_backoff", "tuner=random chooses a candidate as it is")
     values |= {key: getattr(keys, key) for key in ("seeds", "level", "reference", "halving", "seconds")}
     return construct(Settings, values | {"tuning": tuning, "first_seed": keys.seed}, "")
 

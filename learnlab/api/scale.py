@@ -60,11 +60,14 @@ def planned(config: DictConfig) -> Scaling:
     ladder = ladder_of(config)
     rungs, given = ladder.workloads(), plain(config, only=[key for key in KEYS if key in config])
     suite = {key: value for key in ("seeds", "budget") if (value := getattr(ladder, key))}
-    given |= {"suite": suite | {"workloads": rungs}, "metric": "loss"}
+    # Each rung tests the learning rate again, and a speed-up is read from runs on one seed.
+    protocol = {"metric": "loss", "confirming_seeds": 1, "lr_backoff": 1.0}
+    given |= {"suite": suite | {"workloads": rungs}} | protocol
     keys = read_keys(given, arguments_of(config).groups)[0]
-    if keys.workloads != rungs or keys.metric != "loss" or any(getattr(keys, key) for key in _OF_COMPARISONS):
+    is_changed = any(getattr(keys, key) != value for key, value in (protocol | {"workloads": rungs}).items())
+    if is_changed or any(getattr(keys, key) for key in _OF_COMPARISONS):
         raise Refusal(
-            f"A plan for `learnlab scale` takes no workloads, metric, {', '.join(_OF_COMPARISONS)}."
+            f"A plan for `learnlab scale` takes no workloads, {', '.join([*protocol, *_OF_COMPARISONS])}."
         )
     if keys.reference in (None, "auto"):
         raise Refusal("Speed-ups are over a reference. Give one of the methods, as in reference=adamw.")

@@ -3,8 +3,9 @@
 import dataclasses
 import re
 from collections.abc import Mapping
-from typing import Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
+import pydantic
 import yaml
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
@@ -20,6 +21,7 @@ from learnlab.settings import Auto, Component, Count, Positive, Seed, construct
 UNNAMED = "default"  # the one workload of a comparison that names none
 
 Requirement = Literal["better", "not_worse"]
+Backoff = Annotated[float, pydantic.Field(gt=0, le=1)]
 
 
 class Keys(Component):
@@ -40,6 +42,8 @@ class Keys(Component):
     budget: Count | Auto
     halving: bool
     tuning_seeds: Count | Auto
+    confirming_seeds: Count | Auto
+    lr_backoff: Backoff | Auto
     seeds: Any  # these two are checked with the plan's settings
     level: Any
     seed: Seed

@@ -2,10 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from learnlab.config.overrides import key_of, split
 from learnlab.config.plain import Config, spelled, with_values
+
+# What a run must leave. Each includes the ones before it.
+Wanted = Literal["validation", "test", "model"]
 
 
 class RunSpec(NamedTuple):
@@ -15,9 +18,9 @@ class RunSpec(NamedTuple):
     config: Config  # resolved, with learnlab's classes named by their options
     overrides: Sequence[str] = ()  # the words after `learnlab train` that give this config
     config_dir: str | None = None  # the user's folder of options and code
-    changed: Sequence[
-        str
-    ] = ()  # of a new spec: the keys whose values differ from the chosen options' defaults
+    # Of a new spec: the keys whose values differ from the chosen options' defaults.
+    changed: Sequence[str] = ()
+    wants: Wanted = "model"
 
     @property
     def typed(self) -> dict[str, str]:

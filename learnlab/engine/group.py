@@ -201,18 +201,19 @@ class TrialGroup:
             measurement(trial, self.position(slot), *found[slot]) for slot, trial in enumerate(self.trials)
         ]
 
-    def test(self) -> list[dict[str, float]]:
+    def test(self, reads_test_data: bool = True) -> list[dict[str, float]]:
         """The test metrics. Where the best state is kept: all of its metrics, and its step."""
-        self._tell("test")
+        self._tell("test", reads_test_data)
         with self._timing("eval"):
             state = self._reported_state()
-            found = self._evaluator.test(state)
+            found = self._evaluator.test(state) if reads_test_data else [{} for _ in self.trials]
             if self._kept:
                 for slot, (metrics, _) in enumerate(self._evaluator.measure(state)):
                     found[slot] |= metrics | {"kept_step": int(self._kept.step[slot])}
         if self._monitors:
             with self._timing("monitor"):
-                _add(found, self._monitors.score(state, "test"))
+                if reads_test_data:
+                    _add(found, self._monitors.score(state, "test"))
                 if self._kept:
                     _add(found, self._monitors.measure(state, self._kept.step))
         return [reported(trial, metrics) for trial, metrics in zip(self.trials, found, strict=True)]

@@ -1,9 +1,11 @@
 """Convolutions, each followed by 2x2 pooling, then a fully connected network."""
 
+import functools
 import itertools
 from typing import ClassVar, Literal
 
 import jax
+import jax.numpy as jnp
 from flax import nnx
 from jax import Array
 
@@ -73,8 +75,8 @@ def _shrunk(images: Array, side: int) -> Array:
     count, height, width, _ = images.shape
     rows, columns = height // side, width // side
     squares = images[:, : rows * side, : columns * side].reshape(count, rows, side, columns, side, -1)
-    lines = sum(squares[:, :, number] for number in range(side))
-    return sum(lines[:, :, :, number] for number in range(side)) / side**2
+    lines = functools.reduce(jnp.add, jnp.unstack(squares, axis=2))
+    return functools.reduce(jnp.add, jnp.unstack(lines, axis=3)) / side**2
 
 
 @jax.custom_jvp

@@ -59,7 +59,7 @@ class ComparisonResult(Result):
         self.palette.add(self._plan.extent.methods)
         search = remarks.on_search(settings)
         self.facts["tuning"] = f"{search}, {'in each repeat' if settings.tuning == 'each' else 'once'}"
-        self.facts["confirmation"] = f"{settings.seeds} fresh seeds"
+        self.facts["confirmation"] = f"{settings.seeds * settings.confirming_seeds} fresh seeds"
         if self._provenance:
             self.facts["stored results"] = self._provenance
         self.remarks += remarks.on_versions(self._plan)

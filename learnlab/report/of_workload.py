@@ -53,7 +53,7 @@ class WorkloadRuns:
             for run in self.stored[method.name]:
                 if run.stage == "final" and (number := run.result.stored_run) in statuses:
                     spec = method.spec(run.values)._replace(config_dir=self._plan.config_dir)
-                    outcome, curve = Outcome(status=statuses[number]), run.result.history()
+                    outcome, curve = Outcome(status=statuses[number]), run.result.history
                     trials.append(StoredTrial(f"stored run {number}", spec, outcome, curve=curve))
             trials += self._confirming.pop(method.name, [])
         self._confirming = confirming | self._confirming

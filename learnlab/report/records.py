@@ -4,7 +4,7 @@ import dataclasses
 import datetime
 import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -14,6 +14,7 @@ import pydantic
 from learnlab.config.spec import RunSpec
 from learnlab.errors import Refusal
 from learnlab.runs.folder import RunFolder
+from learnlab.runs.rows import Row
 from learnlab.runs.sweep import OTHER_LENGTH, SweepFolder, has_another_length
 from learnlab.studies.folder import ComparisonFolder
 from learnlab.studies.scaling.folder import ScalingFolder
@@ -75,7 +76,7 @@ class StoredTrial:
     spec: RunSpec
     outcome: Outcome
     damage: str = ""  # names a file that could not be read, once that has been tried
-    curve: pd.DataFrame | None = None  # of a suite's stored run, which has no folder and no seconds
+    curve: Callable[[], pd.DataFrame] | None = None  # of a row or a suite's stored run, which has no folder
 
     @property
     def status(self) -> str:
@@ -97,8 +98,8 @@ class StoredTrial:
 
     def history(self) -> pd.DataFrame | None:
         """metrics.csv, indexed by step. If it is unreadable, `fault` says why from then on."""
-        if self.curve is not None:
-            return self.curve.astype(float).set_axis(self.curve["step"].to_numpy())
+        if self.curve:
+            return (curve := self.curve()).astype(float).set_axis(curve["step"].to_numpy())
         try:
             history = RunFolder(self.spec.path).history().astype(float)
             if history.empty and self.status != "finished":
@@ -111,25 +112,28 @@ class StoredTrial:
             return None
 
 
-def read_trial(path: Path, name: str, planned: RunSpec | None = None) -> StoredTrial:
-    """`planned` is what a sweep asked of the trial, which may not have begun."""
-    folder, spec = RunFolder(path), planned or RunSpec(path, {}, [])
+def read_trial(path: Path, name: str, planned: RunSpec | None = None, row: Row | None = None) -> StoredTrial:
+    """`planned` is what a sweep asked of the trial, which may not have begun, or may have become a `row`."""
+    folder, spec = row or RunFolder(path), planned or RunSpec(path, {}, [])
     if planned and not folder.exists():
         return StoredTrial(name, spec, Outcome(status="not started"))
     try:
         record = folder.record()
-        spec, outcome = planned or _checked(folder.spec()), Outcome.model_validate(record)
+        spec, outcome = planned or _checked(RunFolder(path).spec()), Outcome.model_validate(record)
         outcome = outcome.model_copy(update={"status": folder.status(record)})
         if planned and has_another_length(planned, record):
             outcome = outcome.model_copy(update={"status": OTHER_LENGTH, "metrics": {}})
     except DAMAGE as error:
         return StoredTrial(name, spec, Outcome(status="damaged"), explain(error, path / "run.json"))
-    return StoredTrial(name, spec, outcome)
+    return StoredTrial(name, spec, outcome, curve=row.history if row else None)
 
 
 def read_trials(sweep: Path) -> list[StoredTrial]:
-    specs = map(_checked, SweepFolder(sweep).specs())
-    return [read_trial(spec.path, spec.path.relative_to(sweep).as_posix(), spec) for spec in specs]
+    folder = SweepFolder(sweep)
+    return [
+        read_trial(spec.path, spec.path.relative_to(sweep).as_posix(), spec, folder.rows.get(spec.path))
+        for spec in map(_checked, folder.specs())
+    ]
 
 
 def _checked(spec: RunSpec) -> RunSpec:

@@ -55,6 +55,12 @@ def on_search(settings: Settings) -> str:
     return f"up to {settings.budget} candidates on {seeds} {way}"
 
 
+def on_confirmation(settings: Settings) -> str:
+    """Of one search's choice."""
+    seeds = settings.confirming_seeds * settings.seeds // settings.searches
+    return "a fresh seed" if seeds == 1 else f"{seeds} fresh seeds"
+
+
 def on_gain(settings: Settings) -> str:
     if settings.tuner == "adaptive":
         return (
@@ -158,8 +164,8 @@ def warnings(row: Row, verdicts: Verdicts, settings: Settings) -> Iterator[str]:
     for failure, meaning in _FAILURES.items():
         if row[failure]:
             yield (
-                f"It {failure} in {row[failure]} of {settings.seeds} confirming runs, so it cannot lead. "
-                f"Each of those {meaning}."
+                f"It {failure} in {row[failure]} of {settings.seeds} repeats, so it cannot lead. "
+                f"Each such run {meaning}."
             )
     for key, end in zip(row["at_edge"].split(), row["widen"].split(), strict=False):
         yield (

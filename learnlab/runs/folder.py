@@ -19,7 +19,7 @@ from learnlab.config.spec import RunSpec
 from learnlab.errors import Damage, Refusal
 from learnlab.options import YamlLoader
 from learnlab.runs import checkpoints
-from learnlab.runs.history import COMPLETED, History, append_rows
+from learnlab.runs.history import DONE, History, append_rows
 from learnlab.runs.migrations.configs import migrate_config
 from learnlab.runs.migrations.records import FORMAT, migrate_record, with_divisor
 
@@ -92,8 +92,7 @@ class RunFolder:
     def origin(self) -> checkpoints.Origin:
         """How the run has been trained so far, by its record or else by a checkpoint. Empty if it has not."""
         if record := self.sound_record():
-            checksums = [record["environment"][f"{what}_checksum"] for what in ("data", "code")]
-            return {"checksums": checksums, "group_size": record["group_size"]}
+            return origin_of(record)
         if (origin := checkpoints.origin(self.path)) is None:
             raise Damage(
                 f"{self._record} is missing or damaged, and no checkpoint says what data the run had. To "
@@ -148,7 +147,7 @@ class RunFolder:
                 path.parent.mkdir(exist_ok=True)
                 write_text(path, copy)
         history = History(self._history, record)
-        if record["status"] in (*COMPLETED, "diverged") and history.has_cut_line and not history.fault():
+        if record["status"] in DONE and history.has_cut_line and not history.fault():
             log.warning("%s ends in something that is not a row. Removing that.", self._history)
             history.drop_cut_line()
         if completed := with_divisor(record, described):
@@ -185,6 +184,11 @@ class RunFolder:
                 "change, or delete the file and resume."
             )
         return config
+
+
+def origin_of(record: Record) -> checkpoints.Origin:
+    checksums = [record["environment"][f"{what}_checksum"] for what in ("data", "code")]
+    return {"checksums": checksums, "group_size": record["group_size"]}
 
 
 def _is_lost(path: Path, copy: str, can_be_edited: bool) -> bool:
@@ -249,12 +253,15 @@ def read_versioned(path: Path, newest: int = FORMAT) -> Record:
     content = read_json(path)
     if not isinstance(content, dict) or "format" not in content:
         raise Damage(f"{path} is damaged: it has no format.")
-    found = content["format"]
+    require_known_format(content["format"], path, newest)
+    return content
+
+
+def require_known_format(found: Any, path: Path, newest: int = FORMAT) -> None:
     if found not in range(1, newest + 1):
         raise Refusal(
             f"{path} has format {found}, and this learnlab reads format {newest}. A newer one may read it."
         )
-    return content
 
 
 def read_yaml(path: Path, kind: type) -> Any:

@@ -12,8 +12,9 @@ from learnlab.errors import Damage
 if TYPE_CHECKING:  # a single run does without it
     import pandas as pd
 
-COMPLETED = ("finished", "collapsed")  # with these statuses, a run has final metrics and a final model
-_ENDED = (*COMPLETED, "diverged", "interrupted")  # with these, every row up to the record's step is written
+COMPLETED = ("finished", "collapsed")  # with these statuses, a run has final metrics
+DONE = (*COMPLETED, "diverged")  # with these, there is nothing left to train
+_ENDED = (*DONE, "interrupted")  # with these, every row up to the record's step is written
 
 
 class History:
@@ -46,6 +47,10 @@ class History:
             if self._lines
             else pd.DataFrame()
         )
+
+    def columns(self) -> dict[str, list[float | None]]:
+        """For JSON, with None for a value that is not finite."""
+        return {n: [row[n] if math.isfinite(row[n]) else None for row in self._rows] for n in self._names}
 
     def fault(self) -> str | None:
         """What is wrong with the file, if anything is."""

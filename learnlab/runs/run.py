@@ -189,6 +189,7 @@ def load_run(path: str, trust: bool) -> Run:
     """For commands that need one trained model."""
     folder = open_folder(absolute(path))
     if isinstance(folder, SweepFolder):
+        folder.require_models()
         raise Refusal(
             f"{folder.path} is a sweep. Give one trial's folder, such as run={folder.specs()[0].path}"
         )

@@ -1,7 +1,9 @@
 """A sweep's folder: sweep.json lists its trials, so that it resumes even if some never began."""
 
+import functools
 import itertools
 import logging
+import shutil
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,8 +15,9 @@ from learnlab.config.spec import RunSpec
 from learnlab.errors import Damage, Refusal
 from learnlab.interfaces.metric import BITS_PER_BYTE, LOSS
 from learnlab.runs.folder import FORMAT, Record, RunFolder, is_table_of, read_versioned, require_unused
-from learnlab.runs.history import COMPLETED
+from learnlab.runs.history import COMPLETED, DONE
 from learnlab.runs.migrations.configs import migrate_config
+from learnlab.runs.rows import Row, append_rows, read_rows
 
 if TYPE_CHECKING:  # a single run does without it
     import pandas as pd
@@ -119,6 +122,38 @@ class SweepFolder:
             specs.append(RunSpec(self.path / name, config, entry["overrides"], entry.get("config_dir")))
         return specs
 
+    @functools.cached_property
+    def rows(self) -> dict[Path, Row]:
+        return {row.path: row for row in read_rows(self.path)}
+
+    def trial(self, path: Path) -> RunFolder | Row:
+        return self.rows.get(path) or RunFolder(path)
+
+    def add_rows(self, rows: Sequence[Row]) -> None:
+        known = self.rows
+        append_rows(self.path, rows)
+        known |= {row.path: row for row in rows}
+
+    def fold(self, specs: Sequence[RunSpec]) -> None:
+        """Replace by rows the folders of those of these trials that are done and have no model."""
+        folders = [(spec, RunFolder(spec.path)) for spec in specs if spec.path not in self.rows]
+        self.add_rows(
+            [
+                Row.of(folder, spec.path, spec.config, spec.wants == "test")
+                for spec, folder in folders
+                if (record := folder.record())["status"] in DONE and not record["has_model"]
+            ]
+        )
+        for path in self.rows.keys() & set(self.path.glob("*")):  # a kill may have left earlier ones
+            shutil.rmtree(path)
+
+    def require_models(self) -> None:
+        if self.rows:
+            raise Refusal(
+                f"The trials of {self.path} are a study's, and keep no models. Give the study's folder; or "
+                "train one again, with its overrides in sweep.json."
+            )
+
     def check(self, specs: Sequence[RunSpec]) -> None:
         """Refuse unless the folder is new or holds these same trials."""
         paths = {spec.path for spec in specs}
@@ -143,8 +178,8 @@ class SweepFolder:
         except Damage as damage:
             log.warning("%s Making it again from the trials' folders.", damage)
             listed = {}
-        numbered = {path for path in (*self.path.glob("*"), *listed) if path.name.isdecimal()}
-        unlisted = {path: config for path in numbered - listed.keys() if (config := RunFolder(path).config())}
+        numbered = {path for path in (*self.path.glob("*"), *listed, *self.rows) if path.name.isdecimal()}
+        unlisted = {path: own for path in numbered - listed.keys() if (own := self.trial(path).config())}
         folders = {identity(config): path for path, config in (unlisted | listed).items()}
         numbers = itertools.count(1 + max((int(path.name) for path in numbered), default=-1))
         placed = []
@@ -173,7 +208,7 @@ class SweepFolder:
         settings = swept_settings(specs)
         rows, records = [], []
         for spec, values in zip(specs, settings, strict=True):
-            folder = RunFolder(spec.path)
+            folder = self.trial(spec.path)
             record: Record = folder.record() if folder.exists() else {"status": "interrupted", "metrics": {}}
             if has_another_length(spec, record):
                 record = {"status": OTHER_LENGTH, "metrics": {}}
@@ -196,7 +231,7 @@ class SweepFolder:
         import pandas as pd
 
         table, swept, _ = self.summary()
-        histories = pd.concat({i: RunFolder(spec.path).history() for i, spec in enumerate(self.specs())})
+        histories = pd.concat({i: self.trial(spec.path).history() for i, spec in enumerate(self.specs())})
         labels = table[["trial", "status", *swept]]
         return labels.join(histories.droplevel(1), how="inner").reset_index(drop=True)
 

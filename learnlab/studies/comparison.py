@@ -24,14 +24,16 @@ from learnlab.studies.growth import changes_since
 from learnlab.studies.measure import Measure, shared_measure
 from learnlab.studies.plan import UNNAMED, Plan, label_refusals
 from learnlab.studies.search import Candidate, size
+from learnlab.studies.store.searches import record_searches, recorded_searches
 from learnlab.studies.store.store import Store
-from learnlab.studies.tables import Confirmed, Outcome, tables
+from learnlab.studies.tables import Confirmed, Outcome, Repeat, tables
 from learnlab.studies.tuning.tuner import Stage, Tuner, stages
 from learnlab.training.execution import Work, prepare_jobs
-from learnlab.training.jobs import load_data, make_jobs, reload_data
+from learnlab.training.jobs import Job, load_data, make_jobs, reload_data
 from learnlab.training.unused import warn_of_unused_settings
 
 ENTRIES_AT_ONCE = 3 * KEPT_PROGRAMS // 4
+_ELSEWHERE = "Put it back, or choose another folder."
 
 # Trains prepared work, under a title, as part of any sweeps given.
 Runner = Callable[[str, Work, Sweeps], None]
@@ -46,9 +48,7 @@ class Comparison:
         load, self.entries, self.measures = functools.cache(load_data), list[Entry](), dict[str, Measure]()
         self.store, self._to_train = Store(plan, folder, load), list[Entry]()
         self._listed = defaultdict[Path, list[RunSpec]](list)  # each sweep's runs, over the stages so far
-        self.log = defaultdict[Entry, dict[Path, tuple[str, RunSpec]]](
-            dict
-        )  # the runs so far, and their stages
+        self.log = defaultdict[Entry, dict[Path, tuple[str, RunSpec]]](dict)  # each run, and its stage
         self.tuners: dict[Entry, Tuner] = {}
         for workload in plan.workloads:
             entries = []
@@ -86,7 +86,9 @@ class Comparison:
             return sum(min(len(set(map(repr, search))), count) for count in counts)
 
         tuned = int(sum(tried(entry, own) for entry in self._to_train for own in entry.method.candidates))
-        others = sum(len(entry.pilot_specs()) + settings.seeds for entry in self._to_train)
+        others = sum(
+            len(entry.pilot_specs()) + settings.seeds * settings.confirming_seeds for entry in self._to_train
+        )
         return tuned * settings.tuning_seeds + others
 
     def run(self, runner: Runner) -> Tables:
@@ -105,6 +107,15 @@ class Comparison:
         ordered = [outcomes[entry] for entry in self.entries]
         return tables(self.plan, self.measures, ordered, self.folder.path, self.store.step_seconds)
 
+    def write_sweeps(self) -> None:
+        """After `run`: list and summarize each sweep's trials, and record the searches."""
+        for path, specs in self._listed.items():
+            self.folder.sweep(path).write(specs)
+            self.folder.sweep(path).write_summary()
+        for entry, tuner in self.tuners.items():
+            if entry.tuning.path in self._listed and self.plan.settings.tuner == "adaptive":
+                record_searches(entry.tuning, entry.method, tuner.ended)
+
     def _tuned(self, runner: Runner, entries: list[Entry]) -> dict[Entry, Tuner]:
         self._pilot(runner, {entry: entry.pilot_specs() for entry in entries})
         tuned = {entry: self._tuner_of(entry) for entry in entries}
@@ -120,16 +131,23 @@ class Comparison:
         tuned = self._tuned(runner, entries)
         final = {entry: entry.confirming_specs(own.chosen) for entry, own in tuned.items()}
         self._stage(runner, "Confirming", "final", final, lambda entry: entry.final)
-        outcomes = []
+        more = {entry: entry.replicate_specs(own.chosen) for entry, own in tuned.items()}
+        self._stage(runner, "Confirming on more seeds", "replicate", more, lambda entry: entry.replicates)
+        outcomes, each = [], self.plan.settings.confirming_seeds - 1
         for entry, specs in final.items():
-            measure, trivial = self.measures[entry.workload.name], entry.jobs[0].trivial()
-            runs = [Confirmed(spec, entry.result(spec), measure, trivial) for spec in specs]
-            outcomes.append(Outcome(entry.workload, entry.method, tuned[entry], runs))
+            runs, others = self._confirmed(entry, specs), iter(self._confirmed(entry, more[entry]))
+            repeats = [Repeat([run, *itertools.islice(others, each)]) for run in runs]
+            outcomes.append(Outcome(entry.workload, entry.method, tuned[entry], repeats))
         return outcomes
 
+    def _confirmed(self, entry: Entry, specs: list[RunSpec]) -> list[Confirmed]:
+        measure, trivial = self.measures[entry.workload.name], entry.jobs[0].trivial()
+        return [Confirmed(spec, entry.result(spec), measure, trivial) for spec in specs]
+
     def _tuner_of(self, entry: Entry) -> Tuner:
+        searches = recorded_searches(entry.tuning, entry.method) or entry.held.searches
         measure = self.measures[entry.workload.name]
-        return Tuner(entry.method, self.plan.settings, measure, entry.accepts, entry.held.searches)
+        return Tuner(entry.method, self.plan.settings, measure, entry.accepts, searches)
 
     def _pilot(self, runner: Runner, wanted: dict[Entry, list[RunSpec]]) -> None:
         self._stage(runner, "Pilots", "pilot", wanted, None)
@@ -164,14 +182,10 @@ class Comparison:
             entry: list({spec.path: spec for spec in own if not self.store.is_stored(spec)}.values())
             for entry, own in wanted.items()
         }
-        jobs = make_jobs(list(itertools.chain(*distinct.values())), functools.cache(reload_data))
-        owners = [entry for entry, own in distinct.items() for _ in own]
-        for entry, job in zip(owners, jobs, strict=True):
-            _require_same(entry, job.checksums, "while the comparison ran", "Put it back, and resume.")
-        is_timed = (
-            stage == "pilot" and self.plan.settings.seconds
-        )  # another folder's may be another machine's
-        if not is_timed and (copied := self.store.copy_equal_runs(jobs)):
+        jobs, as_rows = self._jobs(distinct), stage not in ("pilot", "final")
+        # Another folder's seconds may be another machine's.
+        is_timed = stage == "pilot" and self.plan.settings.seconds
+        if not is_timed and (copied := self.store.copy_equal_runs(jobs, as_rows)):
             title = f"{title}, with {copied} runs taken from other folders"
         sweeps = []
         for entry, own in distinct.items():
@@ -180,13 +194,28 @@ class Comparison:
                 known = {spec.path for spec in listed}
                 listed += [spec for spec in own if spec.path not in known]
                 sweeps.append((folder, listed))
-        runner(title, prepare_jobs(jobs), sweeps)
+        runner(title, prepare_jobs([job for job in jobs if not self.store.row(job.spec)]), sweeps)
+        for folder, listed in sweeps if as_rows else ():
+            folder.fold(listed)
+
+    def _jobs(self, wanted: dict[Entry, list[RunSpec]]) -> list[Job]:
+        """Of the runs that are not rows. Refuses any run of other data or code."""
+        owners, specs = [], []
+        for entry, spec in ((entry, spec) for entry, own in wanted.items() for spec in own):
+            if row := self.store.row(spec):
+                _require_same(entry, row.origin()["checksums"], f"since {row.path} was trained", _ELSEWHERE)
+            else:
+                owners.append(entry)
+                specs.append(spec)
+        jobs = make_jobs(specs, functools.cache(reload_data))
+        for entry, job in zip(owners, jobs, strict=True):
+            _require_same(entry, job.checksums, "while the comparison ran", "Put it back, and resume.")
+        return jobs
 
     def _require_the_earlier_inputs(self, entry: Entry) -> None:
         """Each run is checked in its turn. The first is checked here, before anything is written."""
         if origin := self.folder.first_origin(entry.workload, entry.method):
-            remedy = "Put it back, or choose another folder."
-            _require_same(entry, origin[1], f"since {origin[0]} was trained", remedy)
+            _require_same(entry, origin[1], f"since {origin[0]} was trained", _ELSEWHERE)
 
 
 def _with_prefix(runner: Runner, prefix: str, title: str, work: Work, sweeps: Sweeps) -> None:

@@ -13,7 +13,7 @@ import pandas as pd
 
 from learnlab.config.components import Load
 from learnlab.config.plain import identity
-from learnlab.config.spec import RunSpec
+from learnlab.config.spec import RunSpec, Wanted
 from learnlab.engine.profile import gradient_cost
 from learnlab.engine.trial import Trial
 from learnlab.errors import Refusal
@@ -45,7 +45,7 @@ class Entry:
         self.workload, self.method, self._store = workload, method, store
         self.held = store.held(workload, method)
         self.tuning, self.final = folder.tuning(workload, method), folder.final(workload, method)
-        self.check = folder.check(workload, method)
+        self.check, self.replicates = folder.check(workload, method), folder.replicates(workload, method)
         self._plan, self._folder, self._load = plan, folder, load
         first = list({repr(c): c for search in method.candidates for c in search}.values())
         self.jobs = self._checked(first[:1] if self.held.is_complete else first)
@@ -101,7 +101,7 @@ class Entry:
             for candidate in candidates
             for seed in self._plan.settings.search_seeds(search)
         ]
-        return self._placed(wanted, self.sweep_of(divisor))
+        return self._placed(wanted, self.sweep_of(divisor), "validation")
 
     @property
     def can_be_shortened(self) -> bool:
@@ -128,7 +128,15 @@ class Entry:
             keys = {"train.eval_every": self._period(candidate, is_tuning=choices is not chosen)}
             seed = settings.confirming_seed(repeat)
             wanted.append(self._spec(candidate, seed, keys | (alone if choices is chosen else {})))
-        return self._placed(wanted, self.final)
+        return self._placed(wanted, self.final, "model")
+
+    def replicate_specs(self, chosen: list[Candidate]) -> list[RunSpec]:
+        """For each repeat, its confirming runs after the first. They give a score and no learning curve."""
+        settings, wanted = self._plan.settings, []
+        for repeat, number in itertools.product(range(settings.seeds), range(1, settings.confirming_seeds)):
+            candidate, seed = chosen[settings.search_of(repeat)], settings.confirming_seed(repeat, number)
+            wanted.append(self._spec(candidate, seed, self._tuning_keys(candidate, 1)))
+        return self._placed(wanted, self.replicates, "test")
 
     def check_specs(self, candidates: list[Candidate]) -> list[RunSpec]:
         """A run for each search, in the sweep of the coordinate check."""
@@ -138,13 +146,14 @@ class Entry:
             )
             for search, candidate in enumerate(candidates)
         ]
-        return self._placed(wanted, self.check)
+        return self._placed(wanted, self.check, "validation")
 
     def _stored_path(self, spec: RunSpec) -> Path | None:
         return self.held.paths.get(identity(spec.config)) if self.held.paths else None
 
-    def _placed(self, wanted: list[RunSpec], sweep: SweepFolder) -> list[RunSpec]:
+    def _placed(self, wanted: list[RunSpec], sweep: SweepFolder, wants: Wanted) -> list[RunSpec]:
         """A stored run gets no folder."""
+        wanted = [spec._replace(wants=wants) for spec in wanted]
         paths = list(zip(wanted, map(self._stored_path, wanted), strict=True))
         placed = iter(sweep.place([spec for spec, path in paths if not path]))
         return [spec._replace(path=path) if path else next(placed) for spec, path in paths]
@@ -205,9 +214,8 @@ class Entry:
         every = period * -(-steps // (period * CURVE_POINTS))
         values = {"train.steps": steps, "train.eval_every": every, "seed": settings.first_seed}
         spec = self._as_spec(candidate | values | (_ALONE if settings.seconds else {}))
-        return spec._replace(
-            path=self._stored_path(spec) or self._pilot_folder(spec, self.pilot_specs())
-        ), trial
+        path = self._stored_path(spec) or self._pilot_folder(spec, self.pilot_specs())
+        return spec._replace(path=path, wants="validation"), trial
 
     def _pilot_folder(self, spec: RunSpec, others: list[RunSpec]) -> Path:
         """The folder that has this pilot already, or the first that is free."""

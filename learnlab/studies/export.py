@@ -111,6 +111,7 @@ def _runs(study: Comparison, entry: Entry) -> Iterator[StoredRun]:
 
 def _kept(result: RunResult, stage: str, measure: Measure) -> RunResult:
     """What a study reads of a run at this stage. Of a tuning run, that is no test metric."""
+    stage = "final" if stage == "replicate" else stage
     names = {"final": [measure.selecting, measure.reporting, *MEMORY], "check": COLUMNS}.get(
         stage, [measure.selecting]
     )

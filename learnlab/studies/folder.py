@@ -1,6 +1,7 @@
 """A comparison's folder: its plan, its tables, and ordinary runs and sweeps for each method."""
 
 import dataclasses
+import functools
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -37,7 +38,7 @@ class Tables(NamedTuple):
     """Each is a CSV file of its name."""
 
     comparison: pd.DataFrame  # a row for each workload and method
-    repeats: pd.DataFrame  # a row for each confirming run
+    repeats: pd.DataFrame  # a row for each workload, method and repeat
     budgets: pd.DataFrame  # the expected validation score after each number of candidates
     overall: pd.DataFrame | None  # a row for each method, if there are several workloads
     timings: pd.DataFrame  # the seconds of a step, for each workload and method
@@ -60,6 +61,7 @@ class ComparisonFolder:
         self._plan = path / self.manifest
         self._verdicts = path / "verdict.json"
         self.stored = path / "stored"  # a copy of its suite's stored results
+        self.sweep = functools.cache(SweepFolder)  # each reads its rows once
 
     def exists(self) -> bool:
         """Whether a comparison has begun here, even if it has lost its plan since."""
@@ -96,23 +98,27 @@ class ComparisonFolder:
         )
 
     def tuning(self, workload: WorkloadPlan, method: Method) -> SweepFolder:
-        return SweepFolder(self._root(workload) / "tuning" / method.folder)
+        return self.sweep(self._root(workload) / "tuning" / method.folder)
 
     def short_runs(self, workload: WorkloadPlan, method: Method, divisor: int) -> SweepFolder:
         """With halving: those of one length."""
-        return SweepFolder(self._root(workload) / "halving" / str(divisor) / method.folder)
+        return self.sweep(self._root(workload) / "halving" / str(divisor) / method.folder)
 
     def final(self, workload: WorkloadPlan, method: Method) -> SweepFolder:
-        return SweepFolder(self._root(workload) / "final" / method.folder)
+        return self.sweep(self._root(workload) / "final" / method.folder)
+
+    def replicates(self, workload: WorkloadPlan, method: Method) -> SweepFolder:
+        """The confirming runs of each repeat but its first."""
+        return self.sweep(self._root(workload) / "replicates" / method.folder)
 
     def check(self, workload: WorkloadPlan, method: Method) -> SweepFolder:
         """On a ladder: the short runs of the coordinate check."""
-        return SweepFolder(self._root(workload) / "check" / method.folder)
+        return self.sweep(self._root(workload) / "check" / method.folder)
 
     def first_origin(self, workload: WorkloadPlan, method: Method) -> tuple[Path, list[Any]] | None:
         """The first of a method's runs that was trained here, and the checksums of its data and code."""
         sweeps = self.tuning(workload, method), self.final(workload, method)
-        for run in (self.pilot(workload, method), *(RunFolder(sweep.path / "0") for sweep in sweeps)):
+        for run in (self.pilot(workload, method), *(sweep.trial(sweep.path / "0") for sweep in sweeps)):
             if run.exists() and (checksums := run.origin().get("checksums")):
                 return run.path, checksums
         return None

@@ -33,7 +33,16 @@ def fitted_to(folder: ComparisonFolder, plan: Plan) -> Plan:
             f"{folder.path} holds {reason} and cannot grow. Finish it with `learnlab resume`, or choose "
             "another folder."
         )
-    for key in ("tuning", "tuning_seeds", "first_seed", "halving", "tuner", "seconds"):
+    for key in (
+        "tuning",
+        "tuning_seeds",
+        "first_seed",
+        "halving",
+        "tuner",
+        "seconds",
+        "confirming_seeds",
+        "lr_backoff",
+    ):
         _require_equal(folder.path, key.removeprefix("first_"), stored.settings, plan.settings, key)
     finished = stored.extent if folder.is_finished() else stored.finished
     if finished:

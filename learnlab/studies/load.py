@@ -62,6 +62,7 @@ def runs_in(path: Path) -> dict[Path, dict[str, Any]] | None:
             for spec in final.specs()
         }
     if isinstance(sweep := open_folder(path), SweepFolder):
+        sweep.require_models()
         specs = sweep.specs()
         return dict(zip((spec.path for spec in specs), swept_settings(specs), strict=True))
     return None

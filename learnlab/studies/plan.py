@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal
 
 import pydantic
 
-from learnlab.config.plans import UNNAMED, Requirement
+from learnlab.config.plans import UNNAMED, Backoff, Requirement
 from learnlab.config.spec import RunSpec
 from learnlab.errors import Refusal
 from learnlab.runs.migrations.studies import migrate_plan
@@ -19,6 +19,7 @@ from learnlab.settings import Component, Count, Positive, Seed, construct
 from learnlab.studies.search import Candidate, Space, dimension
 
 FORMAT = 5
+REPLICATES_APART = 1_000_003  # in their seeds
 
 Tuning = Literal["each", "once"]
 
@@ -34,6 +35,8 @@ class Settings(Component):
     level: Annotated[float, pydantic.Field(gt=0, lt=1)]
     reference: str | None
     tuner: Literal["adaptive", "random"] = "adaptive"
+    confirming_seeds: Count = 1  # in each repeat, whose score is their mean
+    lr_backoff: Backoff = 1.0  # see `Search.choice`
     halving: bool = False
     seconds: Positive | None = None  # of training in each run, if runs are equal in that and not in gradients
 
@@ -49,9 +52,10 @@ class Settings(Component):
         first = self.first_seed + search * (self.tuning_seeds + 1)
         return range(first, first + self.tuning_seeds)
 
-    def confirming_seed(self, repeat: int) -> int:
+    def confirming_seed(self, repeat: int, replicate: int = 0) -> int:
         search = self.search_of(repeat)
-        return self.search_seeds(search).stop + repeat - search
+        seed = self.search_seeds(search).stop + repeat - search
+        return (seed + replicate * REPLICATES_APART) % 2**31 if replicate else seed
 
 
 class Method(Component):

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from pathlib import Path
+from statistics import fmean
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -63,19 +64,46 @@ class Confirmed:
         return self.history[column][reached].iloc[0] if reached.any() and not self.failed else math.nan
 
 
+class Repeat(NamedTuple):
+    """The confirming runs of one search's choice, each on its own seed. It has failed if any of them has."""
+
+    runs: list[Confirmed]  # only the first has a learning curve
+
+    @property
+    def score(self) -> float:
+        return fmean(run.score for run in self.runs)
+
+    @property
+    def validation(self) -> float:
+        return fmean(run.validation for run in self.runs)
+
+    @property
+    def diverged(self) -> bool:
+        return any(run.diverged for run in self.runs)
+
+    @property
+    def failed(self) -> bool:
+        return any(run.failed for run in self.runs)
+
+
 class Outcome(NamedTuple):
     workload: WorkloadPlan
     method: Method
     tuned: Tuner
-    runs: list[Confirmed]  # of each repeat
+    repeats: list[Repeat]
+
+    @property
+    def runs(self) -> list[Confirmed]:
+        """The first of each repeat."""
+        return [repeat.runs[0] for repeat in self.repeats]
 
     @property
     def diverged(self) -> int:
-        return sum(run.diverged for run in self.runs)
+        return sum(repeat.diverged for repeat in self.repeats)
 
     @property
     def failed(self) -> int:
-        return sum(run.failed for run in self.runs)
+        return sum(repeat.failed for repeat in self.repeats)
 
 
 def mark_collapsed(runs: list[Confirmed], measure: Measure) -> None:
@@ -107,7 +135,7 @@ def tables(
     verdicts, repeats, budgets = [], [], []
     for workload in plan.workloads:
         own, measure = [o for o in outcomes if o.workload is workload], measures[workload.name]
-        mark_collapsed([run for outcome in own for run in outcome.runs], measure)
+        mark_collapsed([run for outcome in own for repeat in outcome.repeats for run in repeat.runs], measure)
         target = _default_target(own, measure, several) if workload.target is None else workload.target
         verdicts.append(_verdicts(own, measure, settings, target))
         repeats += _repeats(own, settings, target, root)
@@ -124,7 +152,8 @@ def timings(outcomes: list[Outcome], stored_seconds: StoredSeconds) -> pd.DataFr
     """The time of a step in each method's quickest confirming run, of those that had a device alone."""
     devices = {run.ran_alone_on for outcome in outcomes for run in outcome.runs} - {None}
     rows = []
-    for workload, method, _, runs in outcomes:
+    for outcome in outcomes:
+        workload, method, runs = outcome.workload, outcome.method, outcome.runs
         timed = [step_seconds(run.history) for run in runs if run.ran_alone_on and not run.diverged]
         if len(devices) > 1 or not method.config.get("optimizer"):
             seconds = math.nan
@@ -151,9 +180,9 @@ def _default_target(outcomes: list[Outcome], measure: Measure, decides_the_overa
 
 
 def _verdicts(outcomes: list[Outcome], measure: Measure, settings: Settings, target: float) -> pd.DataFrame:
-    scores = pd.DataFrame({o.method.name: [run.score for run in o.runs] for o in outcomes})
+    scores = pd.DataFrame({o.method.name: [repeat.score for repeat in o.repeats] for o in outcomes})
     diverged = [outcome.method.name for outcome in outcomes if outcome.diverged]
-    failures = pd.DataFrame({o.method.name: [run.failed for run in o.runs] for o in outcomes})
+    failures = pd.DataFrame({o.method.name: [repeat.failed for repeat in o.repeats] for o in outcomes})
     is_share = measure.is_share
     by_ratio = not is_share and bool((scores > 0).all(axis=None))
     has_stored = any(run.stored_run is not None for outcome in outcomes for run in outcome.runs)
@@ -181,7 +210,8 @@ def _verdicts(outcomes: list[Outcome], measure: Measure, settings: Settings, tar
 
 def _details(outcome: Outcome, measure: Measure, settings: Settings, target: float) -> dict[str, Any]:
     runs, tuned, middle = outcome.runs, outcome.tuned, (len(outcome.runs) - 1) // 2
-    typical = sorted(range(len(runs)), key=lambda r: (runs[r].failed, -measure.sign * runs[r].validation))
+    order = [(repeat.failed, -measure.sign * repeat.validation) for repeat in outcome.repeats]
+    typical = sorted(range(len(runs)), key=order.__getitem__)
     widen, median = tuned.ends_to_widen(), runs[typical[middle]].metrics
     return {
         "method": outcome.method.name,
@@ -243,10 +273,10 @@ def _repeats(outcomes: list[Outcome], settings: Settings, target: float, root: P
             "method": outcome.method.name,
             "repeat": repeat,
             "seed": settings.confirming_seed(repeat),
-            "score": run.score,
-            "validation": run.validation,
-            "diverged": run.diverged,
-            "collapsed": run.collapsed,
+            "score": own.score,
+            "validation": own.validation,
+            "diverged": own.diverged,
+            "collapsed": own.failed and not own.diverged,
             "grad_evals_to_target": run.cost(target, "grad_evals"),
             "seconds_to_target": run.cost(target, "seconds") if is_timed else math.nan,
             "timed": is_timed,
@@ -255,7 +285,7 @@ def _repeats(outcomes: list[Outcome], settings: Settings, target: float, root: P
             "stored_run": run.stored_run,
         }
         for outcome in outcomes
-        for repeat, run in enumerate(outcome.runs)
+        for repeat, (own, run) in enumerate(zip(outcome.repeats, outcome.runs, strict=True))
     ]
 
 

@@ -107,7 +107,8 @@ def _collapse_remedy(job: Job) -> str:
 
 def _advice(job: Job, trivial: Trivial, metrics: dict[str, float], fits_training: bool) -> str:
     """Empty if the model is better than the trivial predictor on the held-out examples."""
-    held_out = [split for split in trivial.targets if split != "train"] or ["train"]
+    left_out = ("train", "test") if job.spec.wants == "validation" else ("train",)
+    held_out = [split for split in trivial.targets if split not in left_out] or ["train"]
     if trivial.is_beaten(metrics, held_out):
         is_no_more_accurate = "train_accuracy" in trivial.metrics and not trivial.is_less_accurate(
             metrics, held_out, errors=0

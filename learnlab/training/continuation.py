@@ -31,6 +31,8 @@ def remaining_work(
 
     `length` has any of `epochs`, `steps` and `tokens` that are to be raised. A branch may be shorter.
     """
+    if isinstance(folder, SweepFolder):
+        folder.require_models()
     listed = [folder.spec()] if isinstance(folder, RunFolder) else folder.specs()
     held = [own.spec() if (own := RunFolder(r.path)).config() else r for r in listed]
     for spec in (*listed, *held):

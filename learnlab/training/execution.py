@@ -22,7 +22,7 @@ from learnlab.engine.sharding import ONE_DEVICE, Placement, place
 from learnlab.errors import Interrupted, Refusal
 from learnlab.runs import checkpoints
 from learnlab.runs.folder import RunFolder, locked, require_free, require_unused
-from learnlab.runs.history import COMPLETED
+from learnlab.runs.history import DONE
 from learnlab.training.jobs import INIT_FROM, Job, code_versions, make_jobs
 from learnlab.training.live_logs import Logging
 from learnlab.training.loop import Loop, Progress, deferred_signals
@@ -156,12 +156,14 @@ def _is_done(job: Job, thorough: bool) -> bool:
     """`thorough` reads the final checkpoint, which takes too long to do for each trial of a sweep."""
     folder = RunFolder(job.spec.path)
     record = folder.sound_record()
-    if not record or record["status"] not in (*COMPLETED, "diverged") or folder.read_history().fault():
+    if not record or record["status"] not in DONE or folder.read_history().fault():
         return False
     if record["status"] == "diverged":
         return not job.trial.debugs
     has_ended = record["step"] == job.trial.budget.steps or record.get("stopped_early", False)
-    return has_ended and checkpoints.is_whole(folder.path, record["step"], thorough)
+    return has_ended and (
+        job.spec.wants != "model" or checkpoints.is_whole(folder.path, record["step"], thorough)
+    )
 
 
 def _starting_point(job: Job) -> checkpoints.Checkpoint | None:

@@ -29,6 +29,7 @@ FLUSH_SECONDS = 1.0
 # With train.checkpoint_every=auto: the least time between saves, and the greatest shares of the time that
 # training waits for them and that they are written in the background.
 CHECKPOINT_SECONDS, WAITING_SHARE, WRITING_SHARE = 2.0, 0.02, 0.05
+TRIAL_SECONDS = 60.0  # before the first save of a run that keeps no model
 
 
 class Progress(Protocol):
@@ -54,9 +55,11 @@ class Loop:
     ) -> None:
         """`remake` gives another group of the same trials, in which to replay one that fails."""
         self.group, self.live, self.progress, self._remake = group, recorders, progress, remake
-        self.trial = group.trials[0]
+        self.trial, self._first_step = group.trials[0], group.step
         self.flush_at = time.monotonic() + FLUSH_SECONDS
-        self.save_at = time.monotonic() + CHECKPOINT_SECONDS
+        wanted = {recorder.job.spec.wants for recorder in recorders.values()}
+        self._keeps_models, self._tests = "model" in wanted, wanted != {"validation"}
+        self.save_at = time.monotonic() + (CHECKPOINT_SECONDS if self._keeps_models else TRIAL_SECONDS)
         self._writer = ThreadPoolExecutor(1, "checkpoint")
         self._writing: Future[None] | None = None
 
@@ -74,23 +77,22 @@ class Loop:
             raise
 
     def _train(self, signals: list[int]) -> None:
-        group, first = self.group, self.group.step
+        group, first = self.group, self._first_step
         while True:
             if self.trial.evaluates_at(group.step):
                 self._evaluate()
             if not group.finished and (spent := [s for s, r in self.live.items() if r.is_out_of_patience]):
-                self._save(spent)
                 self._finish(spent)
             if not self.live:
                 return
             stopping = bool(signals)  # read once: a signal between the next two tests would skip the save
-            if group.step > first and (group.finished or stopping):
+            if group.finished:
+                return self._finish(list(self.live))
+            if group.step > first and stopping:
                 self._save(list(self.live))
             # A failed state must not displace the checkpoints from which its failure will be replayed.
             elif group.step > first and self._save_is_due() and (sound := self._sound_slots()):
                 self._save(sound)
-            if group.finished:
-                return self._finish(list(self.live))
             if stopping:
                 return self._end_all("interrupted")
             if time.monotonic() > self.flush_at and not self._writing:
@@ -124,12 +126,15 @@ class Loop:
                 position, objective = self.group.position(slot), evaluation.metrics["objective"]
                 if len(self.live) == 1:
                     self.group.release()
-                failure = None if math.isfinite(objective) else self._first_failure(slot)
+                is_explained = not math.isfinite(objective) and (self._keeps_models or self.trial.debugs)
+                failure = self._first_failure(slot) if is_explained else None
                 self.live.pop(slot).set_diverged(position, failure)
                 self.progress.trial_ended(self.trial.budget.steps - self.group.step)
 
     def _finish(self, slots: list[int]) -> None:
-        tested, snapshot = self.group.test(), functools.cache(self.group.snapshot)
+        if self._keeps_models and (self.group.step > self._first_step or not self.group.finished):
+            self._save(slots)
+        tested, snapshot = self.group.test(self._tests), functools.cache(self.group.snapshot)
         memory = self.group.memory()
         self._await_checkpoint()  # a run is finished only once its model is on the disk
 
@@ -145,7 +150,7 @@ class Loop:
     def _save_is_due(self) -> bool:
         if self._writing and self._writing.done():
             self._await_checkpoint()
-        if self.group.step == self.trial.stable_until:
+        if self.group.step == self.trial.stable_until and self._keeps_models:
             return True
         if every := self.trial.checkpoint_every:
             return self.group.step % every == 0

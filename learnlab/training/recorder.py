@@ -135,6 +135,7 @@ class Recorder:
             "seconds": {"load": job.load_seconds} | position.seconds,
             "group_size": self._group_size,
             "on_host": job.trial.parts.optimizer.runs_on_host,
+            "has_model": job.spec.wants == "model",
             "started": self._started,
             **throughput(job.trial, position, environment()["device"], self._devices),
             "resolved": job.resolved(),

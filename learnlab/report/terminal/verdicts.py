@@ -19,11 +19,11 @@ def announcement(comparison: Comparison) -> str:
     settings, (first, *others) = plan.settings, plan.workloads
     cost = f"{settings.seconds:g} s" if settings.seconds else f"{first.grad_evals:,} gradient evaluations"
     size = f"on {len(plan.workloads)} workloads" if others else f"of {cost} each"
-    search = remarks.on_search(settings)
+    search, fresh = remarks.on_search(settings), remarks.on_confirmation(settings)
     protocol = (
-        f"{settings.seeds} repeats of {search}, each with the best one on a fresh seed"
+        f"{settings.seeds} repeats of {search}, each with the best one on {fresh}"
         if settings.tuning == "each"
-        else f"{search}, and the best one on {settings.seeds} fresh seeds"
+        else f"{search}, and the best one on {fresh}"
     )
     each = f"each of {len(first.methods)} methods" if first.methods[1:] else first.methods[0].name
     lines = [f"{trials} trials {size}. For {each}: a pilot, then {protocol}."]

@@ -25,7 +25,7 @@ def migrate_record(record: dict[str, Any], config: Callable[[], Config], history
         return record
     metrics = record["metrics"]
     names = [*(["val_loss"] if "val_perplexity" in metrics else []), *_RANKING]
-    later: dict[str, Any] = {"trivial": {}, "cause": "", "copies": {}, "on_host": False}
+    later: dict[str, Any] = {"trivial": {}, "cause": "", "copies": {}, "on_host": False, "has_model": True}
     later["ranked_by"] = next((name for name in names if name in metrics), None)
     later["maximized"] = list(filter(is_maximized, metrics))
     if "has_encoding" not in record:

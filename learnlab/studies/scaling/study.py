@@ -17,7 +17,6 @@ from learnlab.studies.scaling.ladder import axis_of, require_whole_fresh_runs, w
 from learnlab.studies.scaling.tables import Climbed, scaling_tables
 from learnlab.studies.scaling.transfer import Transfer, with_learning_rates
 from learnlab.studies.search import Candidate
-from learnlab.studies.tables import Confirmed
 from learnlab.studies.tuning.tuner import Tuner
 from learnlab.training.throughput import step_flops
 
@@ -109,8 +108,7 @@ class Scaling(Comparison):
         }
         self._stage(runner, f"{rung}, confirming", "final", final, lambda entry: entry.final)
         for entry, specs in final.items():
-            measure, trivial = self.measures[entry.workload.name], entry.jobs[0].trivial()
-            runs = (Confirmed(spec, entry.result(spec), measure, trivial) for spec in specs)
+            measure, runs = self.measures[entry.workload.name], iter(self._confirmed(entry, specs))
             by_length = {n: list(itertools.islice(runs, self.plan.settings.seeds)) for n in transfers[entry]}
             self.climbed.append(
                 Climbed(entry, measure, tuned[entry], transfers[entry], by_length, checks[entry])

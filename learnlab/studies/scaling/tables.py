@@ -21,7 +21,7 @@ from learnlab.studies.scaling.transfer import DIVERGED, FACTOR, Transfer
 from learnlab.studies.search import listed
 from learnlab.studies.statistics import REFERENCE_FAILED, TIE
 from learnlab.studies.store.results import step_seconds
-from learnlab.studies.tables import Confirmed, Outcome, StoredSeconds, mark_collapsed, timings
+from learnlab.studies.tables import Confirmed, Outcome, Repeat, StoredSeconds, mark_collapsed, timings
 from learnlab.studies.tuning.tuner import Tuner
 
 MAX_FORECAST = 10  # times the largest rung
@@ -80,7 +80,10 @@ def scaling_tables(
     for workload in plan.workloads:
         own = [one for one in climbed if one.entry.workload is workload]
         mark_collapsed([run for one in own for run in one.runs[1]], own[0].measure)
-    outcomes = [Outcome(one.entry.workload, one.entry.method, one.tuned, one.runs[1]) for one in climbed]
+    outcomes = [
+        Outcome(one.entry.workload, one.entry.method, one.tuned, [Repeat([run]) for run in one.runs[1]])
+        for one in climbed
+    ]
     timed = timings(outcomes, stored_seconds).set_index(["method", "workload"])
     seconds = timed["step_seconds"].mask(timed["on_host"])
     ladders = {name: [c for c in climbed if c.entry.method.name == name] for name in plan.extent.methods}

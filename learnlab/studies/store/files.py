@@ -59,14 +59,15 @@ class Provenance(Component):
 
 
 class StoredRun(NamedTuple):
-    stage: str  # pilot, tuning, final, a ladder's transfer or check; or choice, which only names a candidate
+    # pilot, tuning, final, replicate, a ladder's transfer or check; or choice, which only names a candidate
+    stage: str
     values: dict[str, Any]  # see `own_values`
     result: RunResult
 
 
 class StoredSearch(NamedTuple):
     candidates: list[Candidate]  # in the order in which they were tried
-    chosen: Candidate
+    chosen: Candidate | None  # None if it was chosen by another rule
     gain: float  # see `Tuner.gains`
 
 

@@ -1,12 +1,12 @@
-"""What a comparison needs of a finished run, whether it lies in a folder or in a suite's stored results."""
+"""What a comparison needs of a finished run, from a folder, a row or a suite's stored results."""
 
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
 
 from learnlab.runs.folder import RunFolder
+from learnlab.runs.rows import Row
 
 MEMORY = ("peak_bytes", "state_bytes")
 
@@ -26,8 +26,7 @@ def step_seconds(history: pd.DataFrame) -> float:
     return float((history["seconds"].diff() / history["step"].diff()).median())
 
 
-def result_in(path: Path) -> RunResult:
-    folder = RunFolder(path)
+def result_in(folder: RunFolder | Row) -> RunResult:
     record = folder.record()
     is_timed = record["group_size"] == 1 and not record.get("timed_elsewhere")
     device = record["environment"]["device"] if is_timed else None

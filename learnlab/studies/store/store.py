@@ -15,11 +15,12 @@ from typing import NamedTuple
 from learnlab._system.files import CONF
 from learnlab.config.components import Load
 from learnlab.config.plain import identity, with_values
-from learnlab.config.spec import RunSpec
+from learnlab.config.spec import RunSpec, Wanted
 from learnlab.errors import Damage, Refusal
 from learnlab.runs import checkpoints
 from learnlab.runs.folder import RunFolder
-from learnlab.runs.history import COMPLETED
+from learnlab.runs.history import DONE
+from learnlab.runs.rows import ROWS, Row, read_rows
 from learnlab.studies.folder import ComparisonFolder
 from learnlab.studies.plan import Method, Plan, WorkloadPlan
 from learnlab.studies.store.files import Baseline, StoredResults, StoredSearch, searches_in
@@ -45,17 +46,20 @@ class Store:
     def __init__(self, plan: Plan, folder: ComparisonFolder, load: Load) -> None:
         self._plan, self._folder, self._probes = plan, folder, Probes(load)
         self.published = None if plan.retrain or plan.settings.seconds else _published(plan, folder)
-        self._rows: dict[Path, RunResult] = {}
+        self._results: dict[Path, RunResult] = {}
         self._held: dict[tuple[str, str], Baseline] = {}
         # For each line to be said, the workloads on which it is true of each method.
         self._lines: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
 
     def result(self, spec: RunSpec) -> RunResult:
-        return self._rows.get(spec.path) or result_in(spec.path)
+        return self._results.get(spec.path) or result_in(self.row(spec) or RunFolder(spec.path))
+
+    def row(self, spec: RunSpec) -> Row | None:
+        return self._folder.sweep(spec.path.parent).rows.get(spec.path)
 
     def is_stored(self, spec: RunSpec) -> bool:
         """Whether it is one of a suite's runs, which has no folder."""
-        return spec.path in self._rows
+        return spec.path in self._results
 
     def held(self, workload: WorkloadPlan, method: Method) -> Held:
         """Check the stored results of a baseline, and take them in if they hold."""
@@ -77,25 +81,33 @@ class Store:
         is_repeated = all(getattr(there, key) == getattr(here, key) for key in _OF_A_SEARCH)
         is_repeated &= (baseline.space, baseline.grad_evals) == (method.space, workload.grad_evals)
         searches = searches_in(runs, method, there) if is_repeated and here.tuner == "adaptive" else []
+        if there.lr_backoff != here.lr_backoff:
+            searches = [search._replace(chosen=None) for search in searches]
         rows = {
             self._folder.stored / str(run.result.stored_run): run for run in runs if run.stage != "choice"
         }
-        self._rows |= {path: run.result for path, run in rows.items()}
+        self._results |= {path: run.result for path, run in rows.items()}
         paths = {identity(with_values(method.config, run.values)): path for path, run in rows.items()}
         return Held(paths, {run.values["train.steps"] for run in rows.values()}, not lack, searches)
 
-    def copy_equal_runs(self, jobs: Sequence[Job]) -> int:
-        """From the folders in `reuse`, fill those of the jobs that have not begun. Returns their number."""
-        copied = 0
+    def copy_equal_runs(self, jobs: Sequence[Job], as_rows: bool) -> int:
+        """From the folders in `reuse`, copy those of the jobs that have not begun. Returns their number."""
+        copied, rows = 0, defaultdict(list)
         for job in jobs if self._plan.reuse else ():
-            if not (path := job.spec.path).exists() and (source := self._equal_to(job)):
-                draft = path.with_name(f".{path.name}.copy")
-                shutil.rmtree(draft, ignore_errors=True)
-                shutil.copytree(source, draft, ignore=shutil.ignore_patterns(".lock", ".draft*"))
-                if (record := RunFolder(draft).record())["environment"].get("machine") != machine():
-                    RunFolder(draft).write_record(record | {"timed_elsewhere": True})
-                draft.rename(path)
-                copied += 1
+            if (path := job.spec.path).exists() or not (source := self._equal_to(job, as_rows)):
+                continue
+            copied += 1
+            if as_rows:
+                rows[path.parent].append(Row.of(source, path, job.spec.config, job.spec.wants == "test"))
+                continue
+            draft = path.with_name(f".{path.name}.copy")
+            shutil.rmtree(draft, ignore_errors=True)
+            shutil.copytree(source.path, draft, ignore=shutil.ignore_patterns(".lock", ".draft*"))
+            if (record := RunFolder(draft).record())["environment"].get("machine") != machine():
+                RunFolder(draft).write_record(record | {"timed_elsewhere": True})
+            draft.rename(path)
+        for sweep, own in rows.items():
+            self._folder.sweep(sweep).add_rows(own)
         return copied
 
     def step_seconds(self, workload: WorkloadPlan, method: Method, device_here: str | None) -> float:
@@ -129,27 +141,38 @@ class Store:
             lines += [f"The runs of {', '.join(names)}{where} {line}" for where, names in methods.items()]
         return lines
 
-    def _equal_to(self, job: Job) -> Path | None:
+    def _equal_to(self, job: Job, as_row: bool) -> RunFolder | Row | None:
         """Two runs are equal if their configs, data, user's code and libraries' versions are."""
-        for folder in self._elsewhere.get(identity(job.spec.config), ()):
-            record = folder.record()
-            is_whole = record["status"] == "diverged" or checkpoints.is_whole(
-                folder.path, record["step"], False
-            )
-            is_as_here = versions().items() <= record["environment"]["versions"].items()
-            if is_whole and is_as_here and job.has_inputs(folder.origin()["checksums"]):
-                return folder.path
+        for run in self._elsewhere.get(identity(job.spec.config), ()):
+            is_as_here = versions().items() <= run.record()["environment"]["versions"].items()
+            has_all = _has(run, job.spec.wants) and (as_row or isinstance(run, RunFolder))
+            if is_as_here and has_all and job.has_inputs(run.origin()["checksums"]):
+                return run
         return None
 
     @functools.cached_property
-    def _elsewhere(self) -> dict[str, list[RunFolder]]:
+    def _elsewhere(self) -> dict[str, list[RunFolder | Row]]:
         """The finished runs in `reuse`, by identity. A folder that cannot be read is passed over."""
-        found = defaultdict(list)
-        for path in sorted(path for root in self._plan.reuse for path in Path(root).rglob("run.json")):
+        found, roots = defaultdict[str, list[RunFolder | Row]](list), list(map(Path, self._plan.reuse))
+        for path in sorted(
+            path for root in roots for name in ("run.json", ROWS) for path in root.rglob(name)
+        ):
             with contextlib.suppress(Refusal):
-                if (folder := RunFolder(path.parent)).record()["status"] in (*COMPLETED, "diverged"):
-                    found[identity(folder.spec().config)].append(folder)
+                for run in read_rows(path.parent) if path.name == ROWS else [RunFolder(path.parent)]:
+                    if run.record()["status"] in DONE and (config := run.config()):
+                        found[identity(config)].append(run)
         return found
+
+
+def _has(run: RunFolder | Row, wanted: Wanted) -> bool:
+    record = run.record()
+    if isinstance(run, RunFolder) and run.read_history().fault():
+        return False
+    if wanted == "validation" or record["status"] == "diverged":
+        return True
+    if wanted == "test":
+        return record["has_model"] or any(name.startswith("test_") for name in record["metrics"])
+    return checkpoints.is_whole(run.path, record["step"], False)
 
 
 def find_stored(suite: str | None, config_dir: str | None, folder: ComparisonFolder) -> Path | None:

@@ -11,7 +11,7 @@ from learnlab.studies.store.files import Baseline, StoredRun
 from learnlab.studies.store.probes import Probes, agree, probe_settings
 from learnlab.training.jobs import Job
 
-_PROTOCOL = ("tuner", "tuning", "tuning_seeds", "budget", "halving")
+_PROTOCOL = ("tuner", "tuning", "tuning_seeds", "budget", "halving", "lr_backoff")
 
 
 def described(workload: WorkloadPlan, method: Method, probes: Probes) -> Baseline:
@@ -63,8 +63,9 @@ def why_incomplete(
     pairs = {key: (getattr(there, key), getattr(here, key)) for key in _PROTOCOL}
     pairs["seed"] = there.first_seed, here.first_seed
     pairs["grad_evals"] = baseline.grad_evals, workload.grad_evals
-    if here.seeds > there.seeds:
-        pairs["seeds"] = there.seeds, here.seeds
+    for key in ("seeds", "confirming_seeds"):
+        if getattr(here, key) > getattr(there, key):
+            pairs[key] = getattr(there, key), getattr(here, key)
     for key, (old, new) in pairs.items():
         if old != new:
             return f"{key} is {old} there and {new} here"

@@ -9,7 +9,7 @@ import copy
 import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import scipy
@@ -22,6 +22,9 @@ FIRST_SPREAD = 0.6  # the middle share of a secondary range that the first round
 EXPLORATION = 1.2  # standard deviations in the lower confidence bound
 CAUTION = 1.0  # standard deviations that count against a candidate in the final choice
 MARGIN = 1.2  # the factor in the learning rate over which that choice must hold
+# A choice is near the edge of stability if, at up to this multiple of its learning rate, a run failed or
+# ended at that multiple of the least loss.
+EDGE_FACTOR, BLOWN_UP = 4.0, 5.0
 POOL, STEP = 400, 0.12  # how many neighbours are rated, and their usual distance as a share of a range
 BRACKET_DECADES = 0.5  # a learning rate this far beyond the best one shows that the optimum is not out there
 NEAR_DECADES, FAR_DECADES = 0.6, 1.5  # of a first step outward
@@ -87,10 +90,11 @@ class Search:
                 break
         return found[:count]
 
-    def choice(self) -> Candidate:
+    def choice(self, backoff: float = 1.0) -> Candidate:
         """The sound candidate whose expected loss is least, which its neighbours' runs help to decide.
 
-        Another seed moves the edge of stability. So the loss is averaged over slightly other learning rates.
+        Another seed moves the edge of stability. So the loss is averaged over slightly other learning rates,
+        and near that edge the learning rate is multiplied by `backoff`.
         """
         if not self._has_scores or not self._has_log_rate:
             return self._tried[self._ranking[0]]
@@ -98,7 +102,13 @@ class Search:
             self._upper_bounds([own | {LEARNING_RATE: factor * own[LEARNING_RATE]} for own in self._tried])
             for factor in (1 / MARGIN, 1, MARGIN)
         ]
-        return self._tried[np.lexsort([np.mean(bounds, axis=0), np.isnan(self._losses)])[0]]
+        best = self._tried[np.lexsort([np.mean(bounds, axis=0), np.isnan(self._losses)])[0]]
+        span = cast(Range, self._space[LEARNING_RATE])
+        if backoff == 1 or not span.is_logarithmic or not self._is_near_the_edge(best, span):
+            return best
+        return best | {
+            LEARNING_RATE: span.value(max(span.share(backoff * best[LEARNING_RATE]), span.reach[0]))
+        }
 
     def expected_gain(self) -> float:
         """By how much the best settings nearby are expected to beat the choice. NaN if every run diverged."""
@@ -134,6 +144,12 @@ class Search:
         if not self._has_scores:  # the least learning rate is the likeliest to survive another seed
             return np.argsort([own.get(LEARNING_RATE, 0) for own in self._tried], kind="stable")
         return np.lexsort([self._upper_bounds(self._tried), np.isnan(self._losses)])
+
+    def _is_near_the_edge(self, candidate: Candidate, span: Range) -> bool:
+        own, *others = self._model.effective_rates([candidate, *self._tried])
+        factors, least = (span.high / span.low) ** (np.array(others) - own), np.nanmin(self._losses)
+        blew_up = np.isnan(self._losses) | ((least > 0) & (self._losses > BLOWN_UP * least))
+        return bool((blew_up & (factors > 1) & (factors < EDGE_FACTOR)).any())
 
     def _upper_bounds(self, candidates: list[Candidate]) -> np.ndarray:
         mean, deviation = self._model.predict(self._model.encode(candidates))

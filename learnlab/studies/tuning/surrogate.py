@@ -73,6 +73,10 @@ class Surrogate:
         variance = deviation**2 - self._process.kernel_.k2.noise_level
         return mean + self._prior_mean(inputs), np.sqrt(variance.clip(0))
 
+    def effective_rates(self, candidates: Sequence[Candidate]) -> np.ndarray:
+        """Their learning rates as shares of the range, less what their other hyperparameters account for."""
+        return self._sheared(self.encode(candidates), self._slopes) @ self._is_rate
+
     def assume_tried(self, inputs: np.ndarray) -> None:
         """Take the predictions there as observed, so that a batch does not try one place twice."""
         self._residuals = np.concatenate(

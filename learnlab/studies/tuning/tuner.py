@@ -9,7 +9,7 @@ early would favour learning rates that are too low. Nothing here reads a test me
 import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -77,7 +77,24 @@ class Tuner:
         """Of each search, once all stages are over."""
         if not self._is_adaptive:
             return [min(search, key=lambda tried: tried.order).candidate for search in self._searches]
-        return [own.chosen if isinstance(own, StoredSearch) else own.choice() for own in self._ended()]
+        return [cast(Candidate, search.chosen) for search in self.ended]
+
+    @functools.cached_property
+    def ended(self) -> list[StoredSearch]:
+        """The adaptive searches, once all stages are over."""
+        searches = []
+        for number, tried in enumerate(self.tried):
+            search = self._stored.get(number)
+            if not search or search.candidates != tried or search.chosen is None:
+                model = self._modelled(number)
+                chosen = model.choice(self._settings.lr_backoff)
+                search = StoredSearch(
+                    tried,
+                    chosen if chosen in tried or self._accepts(chosen) else model.choice(),
+                    model.expected_gain(),
+                )
+            searches.append(search)
+        return searches
 
     @property
     def tried(self) -> list[list[Candidate]]:
@@ -109,9 +126,7 @@ class Tuner:
         half of the budget gained, which another doubling seldom exceeds.
         """
         if self._is_adaptive:
-            return [
-                own.gain if isinstance(own, StoredSearch) else own.expected_gain() for own in self._ended()
-            ]
+            return [search.gain for search in self.ended]
         scores = self.expected_scores()
         if self._space and scores.shape[1] < 2:
             return [np.nan] * len(scores)
@@ -145,12 +160,6 @@ class Tuner:
         distinct = list({repr(tried.candidate): tried for tried in held}.values())
         best = sorted(range(len(distinct)), key=lambda number: distinct[number].order)[:count]
         return [distinct[number].candidate for number in sorted(best)]
-
-    def _ended(self) -> list[StoredSearch | Search]:
-        return [
-            stored if (stored := self._stored.get(n)) and stored.candidates == tried else self._modelled(n)
-            for n, tried in enumerate(self.tried)
-        ]
 
     def _modelled(self, search: int) -> Search:
         def loss(tried: Tried) -> float:
