@@ -8,7 +8,7 @@ nothing, so one command's repeats are dealt out to several comparisons of the de
 import argparse
 import json
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import pandas as pd
@@ -38,22 +38,30 @@ def verdicts(
     short = [*momentum(1), f"train.steps={round(shorter * STEPS)}"]
     plan = {"methods": {"first": momentum(1), "copy": momentum(1.15), "short": short}}
     (path := folder.with_suffix(".yaml")).write_text(json.dumps(plan), encoding="utf-8")
-    # Saving runs this short takes longer than training them, unless they run and are saved together.
+    # Runs this short take less time together, under vmap.
     words = [f"plan={path}", f"hydra.run.dir={folder}", f"train.steps={STEPS}", "train.width=80", *overrides]
     learnlab.compare([*words, f"seeds={comparisons * REPEATS}", f"seed={number * SEEDS_APART}"], quiet=True)
-    repeats, rows = pd.read_csv(folder / "repeats.csv"), []
-    repeats["failed"] = repeats["diverged"] | repeats["collapsed"]
-    for _, own in repeats.groupby(repeats["repeat"] // REPEATS):
-        scores, failed = (
-            own.pivot(index="repeat", columns="method", values=name) for name in ("score", "failed")
+    rows = []
+    for scores, failed in dealt_out(folder):
+        copy, short_one = (worse_of(scores, failed, "first", other) for other in ("copy", "short"))
+        rows.append(
+            dict(scores.mean()) | {"copy_found": copy is not None, "short_found": short_one == "short"}
         )
-        row = dict(scores.mean())
-        for other, losers in (("copy", ["first", "copy"]), ("short", ["short"])):
-            pair = ["first", other]
-            table = paired_table(scores[pair], False, 0.95, by_ratio=True, failures=failed[pair])
-            row[f"{other}_found"] = table["method"][table["verdict"] == "worse"].isin(losers).any()
-        rows.append(row)
     return pd.DataFrame(rows)
+
+
+def dealt_out(folder: Path) -> Iterator[tuple[pd.DataFrame, pd.DataFrame]]:
+    """For each five of a comparison's repeats: the methods' losses, and which of them failed."""
+    repeats = pd.read_csv(folder / "repeats.csv").eval("failed = diverged | collapsed")
+    for _, own in repeats.groupby(repeats["repeat"] // REPEATS):
+        table = own.pivot(index="repeat", columns="method")
+        yield table["score"], table["failed"]
+
+
+def worse_of(scores: pd.DataFrame, failed: pd.DataFrame, *pair: str) -> str | None:
+    """The method that a comparison of these two alone calls worse."""
+    table = paired_table(scores[list(pair)], False, 0.95, by_ratio=True, failures=failed[list(pair)])
+    return next(iter(table["method"][table["verdict"] == "worse"]), None)
 
 
 def rate(events: pd.Series) -> str:

@@ -101,11 +101,21 @@ def contents(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
+def trained(folder):
+    """Each run under a study's folder, with what would change if it were trained again."""
+    found = {path.parent: path.stat().st_mtime_ns for path in Path(folder).rglob("run.json")}
+    for path in Path(folder).rglob("rows.jsonl"):
+        found |= {
+            path.parent / str(json.loads(line)["trial"]): line for line in path.read_text().splitlines()
+        }
+    return found
+
+
 def assert_resumes_to(folder, expected):
     learnlab.resume(folder, quiet=True)
     records = list(expected.rglob("run.json"))
     assert len(records) == len(list(folder.rglob("run.json"))) > 0
-    for record in records:
+    for record in (record for record in records if "pilot" not in record.parts):  # which keeps no model
         assert_identical(
             learnlab.load(folder / record.parent.relative_to(expected)), learnlab.load(record.parent)
         )

@@ -14,6 +14,7 @@ from learnlab.report.records import DAMAGE, Found, explain, tally
 from learnlab.report.section import UNTIMED, Chart, Result, Section
 from learnlab.report.tables import file_name
 from learnlab.report.verdicts import Verdicts, overall_table, workloads_table
+from learnlab.runs.rows import ROWS
 from learnlab.runs.sweep import SweepFolder
 from learnlab.studies.folder import ComparisonFolder, Tables, stored_methods
 from learnlab.studies.plan import WorkloadPlan
@@ -33,6 +34,7 @@ class ComparisonResult(Result):
         super().__init__(found)
         folder = ComparisonFolder(found.path)
         self._plan = plan = folder.plan()
+        self._is_finished = folder.is_finished()
         self.command = command("compare", plan.overrides, plan.config_dir)
         self._runs = [
             WorkloadRuns(plan, own, self._sweeps(own, folder.tuning), self._sweeps(own, folder.final))
@@ -117,6 +119,11 @@ class ComparisonResult(Result):
             except DAMAGE as error:
                 self.add_damage(explain(error, folder.path / "sweep.json"))
                 continue
+            lost = [trial for trial in sweeps[method.name].trials if trial.status == "not started"]
+            if lost and folder.path.parent.name == "tuning" and self._is_finished:
+                self.add_damage(
+                    f"{folder.path / ROWS} lacks {len(lost)} trial(s). `learnlab resume` trains them."
+                )
             for trial in sweeps[method.name].trials:
                 trial.name = f"{name}/{trial.name}"
         return sweeps

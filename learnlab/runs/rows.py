@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from learnlab._system.files import sync
+from learnlab._system.files import sync, write_text
 from learnlab.config.plain import Config
 from learnlab.runs.checkpoints import Origin
 from learnlab.runs.folder import Record, RunFolder, origin_of, require_known_format
@@ -71,10 +71,8 @@ def read_rows(sweep: Path) -> Iterator[Row]:
             log.warning("%s is damaged: line %d is not a whole trial, and is passed over.", path, number)
 
 
-def append_rows(sweep: Path, rows: Iterable[Row]) -> None:
-    """They are on the disk when it returns. Each begins a line, whatever a kill has left of the last one."""
-    if text := "".join("\n" + json.dumps(row.content, separators=(",", ":")) for row in rows):
-        sweep.mkdir(parents=True, exist_ok=True)
-        with (sweep / ROWS).open("a", encoding="utf-8") as file:
-            file.write(text if file.tell() else text[1:])
-        sync([sweep / ROWS, sweep])
+def write_rows(sweep: Path, rows: Iterable[Row]) -> None:
+    """They are on the disk when it returns, so that their folders can go."""
+    sweep.mkdir(parents=True, exist_ok=True)
+    write_text(sweep / ROWS, "".join(json.dumps(row.content, separators=(",", ":")) + "\n" for row in rows))
+    sync([sweep / ROWS, sweep])

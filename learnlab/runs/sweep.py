@@ -17,7 +17,7 @@ from learnlab.interfaces.metric import BITS_PER_BYTE, LOSS
 from learnlab.runs.folder import FORMAT, Record, RunFolder, is_table_of, read_versioned, require_unused
 from learnlab.runs.history import COMPLETED, DONE
 from learnlab.runs.migrations.configs import migrate_config
-from learnlab.runs.rows import Row, append_rows, read_rows
+from learnlab.runs.rows import Row, read_rows, write_rows
 
 if TYPE_CHECKING:  # a single run does without it
     import pandas as pd
@@ -130,9 +130,10 @@ class SweepFolder:
         return self.rows.get(path) or RunFolder(path)
 
     def add_rows(self, rows: Sequence[Row]) -> None:
-        known = self.rows
-        append_rows(self.path, rows)
-        known |= {row.path: row for row in rows}
+        if rows:
+            joined = self.rows | {row.path: row for row in rows}
+            write_rows(self.path, joined.values())
+            self.rows = joined
 
     def fold(self, specs: Sequence[RunSpec]) -> None:
         """Replace by rows the folders of those of these trials that are done and have no model."""

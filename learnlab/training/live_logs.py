@@ -43,7 +43,7 @@ class LiveLogs:
     def __init__(self, job: Job, shared: Logging) -> None:
         self._shared, self._path = shared, job.spec.path
         self._logs: dict[Logger, Log] = {}
-        if not job.loggers:
+        if not job.loggers or job.spec.wants != "model":  # a study has hundreds of the others
             return
         settings = {key: value for key, value in leaves(job.spec.config) if is_setting(key)}
         group = shared.root if shared.root in self._path.parents else None

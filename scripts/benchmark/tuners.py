@@ -30,7 +30,7 @@ from learnlab.engine.group import TrialGroup
 from learnlab.studies.search import Candidate
 from learnlab.studies.store.results import RunResult
 from learnlab.studies.tuning.tuner import Tuner, stages
-from learnlab.training.jobs import make_jobs, reload_data
+from learnlab.training.jobs import reload_data, trial_of
 
 _TEXT = (
     "dataset.context=16 model.layers=1 model.heads=2 model.width=32 schedule.warmup_fraction=0.05 "
@@ -75,14 +75,10 @@ class Pair:
         if (key := json.dumps([candidate, seed], sort_keys=True)) not in self._known:
             steps = self._entry.pilot_specs()[0].config["train"]["steps"]
             values = candidate | {"seed": seed, "train.steps": steps, "train.eval_every": steps}
-            trial = make_jobs([self._entry.method.spec(Path(), values, None)], self._load)[0].trial
             with compilation_cache():
-                group = TrialGroup([trial], trial.arrays())
-            group.start()
+                group = TrialGroup.started(trial_of(self._entry.method.spec(values).config, self._load))
             first = group.evaluate()[0].row[self._measure.selecting]
-            while not group.finished:
-                group.advance()
-            last = group.evaluate()[0].row[self._measure.selecting]
+            last = group.run().evaluate()[0].row[self._measure.selecting]
             self._known[key] = [last if last is not None and last < 10 * first else None, first]
             with self._path.open("a", encoding="utf-8") as file:
                 print(json.dumps([key, self._known[key]]), file=file)
@@ -154,7 +150,7 @@ class Pair:
 def _comparison(workload: str, tuner: str) -> Any:
     words = [f"optimizers=[{','.join(OPTIMIZERS)}]", f"tuner={tuner}", f"seeds={SEARCHES}"]
     arguments = parse_arguments([*words, *WORKLOADS[workload].split(), "hydra.run.dir=outputs/unused"])
-    return planned(arguments.compose("compare", arguments.overrides))
+    return planned(arguments.compose_command("compare"))
 
 
 def regrets(pair: Pair, tuners: list[str], seeds: range) -> pd.DataFrame:

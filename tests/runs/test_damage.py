@@ -82,6 +82,7 @@ def reported(folder, run):
 def resumed(folder, run):
     result = learnlab.resume(folder, quiet=True)
     runs = [learnlab.load(path.parent.parent) for path in sorted(folder.rglob("config.yaml"))]
+    runs = [run for run in runs if "pilot" not in run.path.parts]  # which keeps no model
     return (
         timeless(getattr(result, "metrics", result)),
         [(r.status, r.results, timeless(r.metrics), r.results and flat(r.params).tolist()) for r in runs],

@@ -1,5 +1,6 @@
 """A run, a sweep or a comparison that is killed at random moments ends as an undisturbed one does."""
 
+import contextlib
 import json
 import random
 import subprocess
@@ -21,12 +22,14 @@ COMPARISON = "compare train.steps=900 optimizers=[acc_sgd,momentum] budget=3 see
 
 
 def newest_change(folder):
-    return max((path.stat().st_mtime_ns for path in records(folder)), default=0)
+    with contextlib.suppress(FileNotFoundError):  # a trial's folder has just become a row
+        return max((path.stat().st_mtime_ns for path in records(folder)), default=0)
+    return None
 
 
 def records(folder):
     """A search of the whole tree would meet checkpoints as they are being renamed."""
-    places = (".", "[0-9]*", "pilot/*", "tuning/*/[0-9]*", "final/*/[0-9]*")
+    places = (".", "[0-9]*", "pilot/*", "*/*/[0-9]*")
     return [path for place in places for path in folder.glob(f"{place}/run.json")]
 
 
@@ -34,7 +37,7 @@ def kill_at_random(words, folder, rng):
     """Starting up takes longer than training, so the clock starts when the first trial does."""
     before = newest_change(folder)
     with subprocess.Popen([*LEARNLAB, *words], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as process:
-        while newest_change(folder) == before:
+        while (newest_change(folder) or 0) <= before:
             assert process.poll() is None, process.stderr.read()
             time.sleep(0.005)
         time.sleep(rng.uniform(0, 0.6))
@@ -64,7 +67,8 @@ def test_random_kills(tmp_path, line, kills):
         for record in records(folder):
             trial = record.parent
             if json.loads(record.read_text())["status"] in ("finished", "diverged", "collapsed"):
-                finished.setdefault(trial, contents(trial))
+                if not {"tuning", "replicates"} & set(trial.relative_to(folder).parts):  # those become rows
+                    finished.setdefault(trial, contents(trial))
             elif len(history := RunFolder(trial).history()):
                 step = found.position.step if (found := checkpoints.latest(trial)) else 0
                 assert step >= max(saved.get(trial, 0), history["step"].max() - INTERVAL)

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from support import trained
 
 import learnlab
 from learnlab.api.compare import planned
@@ -83,6 +84,19 @@ def test_a_lucky_run_among_failures_is_not_chosen():
     assert 0.001 < Search({LR: space()[LR]}, observed, 0).choice()[LR] < 0.01
 
 
+@pytest.mark.parametrize(("edge", "factor"), [(0.02, 0.75), (1.0, 1)])
+def test_the_learning_rate_backs_off_only_near_the_edge_of_stability(edge, factor):
+    rates = [float(f"{rate:.3g}") for rate in np.geomspace(1e-4, 0.1, 16)]
+    observed = [Observed({LR: lr}, np.nan if lr > edge else 1 + np.log10(lr / 0.01) ** 2) for lr in rates]
+    search = Search({LR: space()[LR]}, observed, 0)
+    assert search.choice(0.75)[LR] == pytest.approx(factor * search.choice()[LR], rel=1e-3)
+
+
+def test_backing_off_stays_within_a_hard_limit():
+    observed = [Observed({LR: lr}, loss) for lr, loss in ((1e-4, 1.0), (2e-4, np.nan), (0.01, np.nan))]
+    assert Search({LR: space(())[LR]}, observed, 0).choice(0.75) == {LR: 1e-4}
+
+
 def test_the_expected_gain_falls_with_the_budget():
     gains = [[searched(space(), bowl, s, budget)[0].expected_gain() for s in range(3)] for budget in (8, 24)]
     assert 0 < 3 * np.mean(gains[1]) < np.mean(gains[0])
@@ -143,10 +157,10 @@ def test_a_learning_rate_in_other_units_is_found():
 def test_growing_gives_the_tables_of_a_fresh_comparison():
     line = f"optimizers=[sgd,adam] {QUADRATIC} train.width=1"
     compare(f"{line} budget=10")
-    before = {path: path.stat().st_mtime_ns for path in Path("study/tuning").rglob("run.json")}
+    before = trained("study/tuning")
     grown = compare(f"{line} budget=13")
-    assert len(list(Path("study/tuning").rglob("run.json"))) == 2 * 2 * 13
-    assert len(before) == 40 and all(path.stat().st_mtime_ns == when for path, when in before.items())
+    assert len(trained("study/tuning")) == 2 * 2 * 13
+    assert len(before) == 40 and before.items() <= trained("study/tuning").items()
     pd.testing.assert_frame_equal(grown, compare(f"{line} budget=13", "fresh"), check_exact=True)
     pd.testing.assert_frame_equal(grown, compare(line), check_exact=True)  # the folder remembers its budget
     tuning = learnlab.load("study/tuning/adam")

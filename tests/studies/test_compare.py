@@ -4,13 +4,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from support import command, contents
+from support import command, trained
 
 import learnlab
 from learnlab.api.runner import Runner
 from learnlab.cli.compare import conclude
 from learnlab.errors import Refusal
-from learnlab.runs import checkpoints
+from learnlab.runs import sweep
 
 QUADRATIC = "dataset=quadratic dataset.noise=0.1 train.steps=50 budget=4 seeds=4"
 
@@ -25,7 +25,7 @@ def test_the_command_and_its_protocol():
     line = f"optimizers=[sgd,acc_sgd,momentum] {QUADRATIC} tuner=random {crippled}"
     result = command(f"compare {line} hydra.run.dir=study")
     assert result.returncode == 0, result.stderr
-    assert result.stderr.startswith("63 trials of 50 gradient evaluations")
+    assert result.stderr.startswith("87 trials of 50 gradient evaluations")
     assert "Widen the range: raise optimizer.search.lr.high." in result.stdout
     assert "Fixed: optimizer=Momentum optimizer.nesterov=false schedule=Cosine" in result.stdout
     table = learnlab.load("study").set_index("method")
@@ -38,7 +38,11 @@ def test_the_command_and_its_protocol():
         best = tuning.loc[tuning.groupby("seed")["objective"].idxmin(), "optimizer.lr"]
         assert list(best) == list(final["optimizer.lr"])
         assert any(f"optimizer.lr={lr}" in table["settings"][name] for lr in best)
-        assert table["mean"][name] == pytest.approx(final["objective"].mean())
+        confirming = pd.concat([final, pd.read_csv(f"study/replicates/{name}/summary.csv")])
+        assert confirming["seed"].nunique() == 12 and not {*confirming["seed"]} & {*tuning["seed"]}
+        scores = confirming.groupby("optimizer.lr", sort=False)["objective"].mean()
+        np.testing.assert_allclose(pd.read_csv("study/repeats.csv").query("method == @name")["score"], scores)
+        assert table["mean"][name] == pytest.approx(scores.mean())
 
     # A trial's overrides, given to `train`, make that trial; and only the baselines took the schedule.
     for name, schedule in (("momentum", "cosine"), ("acc_sgd", "constant")):
@@ -80,26 +84,26 @@ def test_the_same_method_twice_ties_and_divergence_counts_as_no_training():
 
 @pytest.mark.long
 def test_a_killed_comparison_resumes_to_the_same_table(monkeypatch):
-    line, publish, calls = (
+    line, write, calls = (
         f"optimizers=[sgd,adam] {QUADRATIC} budget=10 seeds=2",
-        checkpoints._publish,
-        iter(range(10**6)),
+        sweep.write_rows,
+        iter(range(99)),
     )
 
     def mortal(*args):
-        if next(calls) == 37:  # in the second round
+        write(*args)
+        if next(calls) == 2:  # in the second round, with one method's rows written and all the folders left
             raise SystemExit
-        publish(*args)
 
-    monkeypatch.setattr(checkpoints, "_publish", mortal)
+    monkeypatch.setattr(sweep, "write_rows", mortal)
     with pytest.raises(SystemExit):
         compare(line)
-    done = contents(Path("study/tuning/sgd/0"))
+    done = trained("study/tuning/sgd")
     resumed = learnlab.resume("study", quiet=True).set_index("method")
     pd.testing.assert_frame_equal(resumed, compare(line, "whole"), check_exact=True)
     pd.testing.assert_frame_equal(resumed, compare(line.replace("sgd,adam", "adam,sgd")), check_exact=True)
-    assert done
-    assert contents(Path("study/tuning/sgd/0")) == done
+    assert len(done) == 20 and trained("study/tuning/sgd") == done
+    assert not list(Path("study/tuning").glob("*/[0-9]*"))
 
 
 def test_tuning_once_chooses_one_setting_on_the_mean_of_its_seeds():

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from support import command, contents
+from support import command, contents, trained
 
 from learnlab.studies.folder import ComparisonFolder
 
@@ -24,19 +24,15 @@ def compare(line):
     return result
 
 
-def runs(folder):
-    return {path: path.stat().st_mtime_ns for path in Path(folder).rglob("run.json")}
-
-
 def test_the_same_command_after_an_edit_trains_that_method_alone():
     write(1)
     compare("optimizers=[mine.py,sgd,adam]")
     (folder,) = Path("outputs").glob("*/*")
-    first, before = pd.read_csv(folder / "comparison.csv"), runs(folder)
+    first, before = pd.read_csv(folder / "comparison.csv"), trained(folder)
     write(0.1)
     result = compare("optimizers=[mine.py,sgd,adam]")
-    assert list(Path("outputs").glob("*/*")) == [folder] and before.items() < runs(folder).items()
-    assert all("mine-2" in path.parts for path in runs(folder).keys() - before.keys())
+    assert list(Path("outputs").glob("*/*")) == [folder] and before.items() < trained(folder).items()
+    assert all("mine-2" in path.parts for path in trained(folder).keys() - before.keys())
     assert 'Fixed: optimizer="mine.py:mine"' in result.stdout
     assert "mine has changed" in result.stderr and "2 versions of mine were tried" in result.stdout
     compare("optimizers=[mine.py,sgd,adam] hydra.run.dir=fresh")
@@ -45,9 +41,9 @@ def test_the_same_command_after_an_edit_trains_that_method_alone():
     assert "2 versions of mine" in (folder / "report.html").read_text()
 
     write(1)  # undoing the edit trains nothing
-    both = runs(folder)
+    both = trained(folder)
     compare("optimizers=[mine.py,sgd,adam]")
-    assert runs(folder) == both
+    assert trained(folder) == both
     pd.testing.assert_frame_equal(pd.read_csv(folder / "comparison.csv"), first)
 
 
@@ -56,11 +52,11 @@ def test_a_method_is_renamed_dropped_and_redefined():
         "methods: {A: [optimizer=sgd], B: [optimizer=adam], C: [optimizer=momentum]}"
     )
     compare("plan=plan.yaml hydra.run.dir=study")
-    before = runs("study")
+    before = trained("study")
     Path("plan.yaml").write_text("methods: {A: [optimizer=sgd], Adam: [optimizer=adam]}")
     result = compare("plan=plan.yaml hydra.run.dir=study")
     assert (
-        runs("study") == before
+        trained("study") == before
         and "B is now Adam" in result.stderr
         and "dropped from the tables: C" in result.stdout
     )
@@ -77,7 +73,7 @@ def test_reuse_takes_equal_runs_and_no_others():
     compare("optimizers=[mine.py,sgd] hydra.run.dir=first")
     write(0.1)
     result = compare("optimizers=[mine.py,sgd] reuse=[first] hydra.run.dir=second")
-    assert "Tuning, with 4 runs taken from other folders: 4 of 8 runs to train" in result.stderr
+    assert "Tuning, with 4 runs taken from other folders: 4 of 4 runs to train" in result.stderr
     compare("optimizers=[mine.py,sgd] hydra.run.dir=fresh")
     pd.testing.assert_frame_equal(pd.read_csv("second/comparison.csv"), pd.read_csv("fresh/comparison.csv"))
     assert "not a folder" in command(f"{LINE} optimizers=[mine.py,sgd] reuse=[absent]").stderr
@@ -98,6 +94,8 @@ def test_lr_scale_and_the_plateau_are_searched():
 
 def test_reuse_takes_no_other_versions_runs_and_no_other_machines_seconds():
     compare("optimizers=[adam,sgd] hydra.run.dir=first")
+    for path in Path("first/tuning/adam").glob("rows.jsonl"):
+        path.write_text(path.read_text().replace('"learnlab":"', '"learnlab":"0.'))
     for path in Path("first").rglob("run.json"):
         record = json.loads(path.read_text())
         record["environment"]["machine"] = "another"
@@ -121,9 +119,9 @@ def test_an_edit_to_a_file_that_the_code_reads_is_an_edit():
         "    return optax.sgd(float(numpy.loadtxt('factor.txt')) * lr, 0.5)\n"
     )
     compare("optimizers=[mine.py,sgd] hydra.run.dir=study")
-    first, before = pd.read_csv("study/comparison.csv", index_col="method"), runs("study")
+    first, before = pd.read_csv("study/comparison.csv", index_col="method"), trained("study")
     compare("optimizers=[mine.py,sgd] hydra.run.dir=study")
-    assert runs("study") == before
+    assert trained("study") == before
     Path("factor.txt").write_text("0.01")
     refused = command("resume run=study/final/mine/0 trust=true")
     assert refused.returncode == 2 and "factor.txt changed" in refused.stderr

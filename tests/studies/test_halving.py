@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from support import command
+from support import command, trained
 
 import learnlab
 from learnlab.errors import Refusal
@@ -25,7 +25,7 @@ def test_stages(budget, expected):
 def test_each_rung_goes_on_with_the_best_at_equal_cost():
     result = command(f"compare {LINE} budget=12 hydra.run.dir=study")
     assert result.returncode == 0, result.stderr
-    assert result.stderr.startswith(f"{len(list(Path('study').rglob('run.json')))} trials")
+    assert result.stderr.startswith(f"{len(trained('study'))} trials")
     for name in ("sgd", "acc_sgd"):
         stages = [
             learnlab.load(f"study/{stage}/{name}") for stage in ("halving/16", "halving/4", "tuning", "final")

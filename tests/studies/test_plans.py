@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import pandas as pd
 import pytest
 import yaml
-from support import LEARNLAB, contents, options
+from support import LEARNLAB, contents, options, trained
 
 import learnlab
 from learnlab._system.files import CONF
@@ -20,6 +20,7 @@ from learnlab.errors import Refusal
 from learnlab.report import remarks
 from learnlab.report.builder import write_report
 from learnlab.report.style import COLOURS
+from learnlab.runs.sweep import SweepFolder
 
 pytestmark = pytest.mark.long
 
@@ -52,10 +53,7 @@ def checked(overrides):
 
 
 def runs(folder):
-    return {
-        record.parent: (record.stat().st_mtime_ns, contents(record.parent))
-        for record in folder.rglob("run.json")
-    }
+    return {path: (mark, contents(path)) for path, mark in trained(folder).items()}
 
 
 def assert_same_tables(folder, expected):
@@ -106,7 +104,7 @@ def test_growth_survives_a_sigkill(stored, small):
     before = runs(small)
     command = [*LEARNLAB, "compare", *words(small, ABLATION | BASELINE, "budget=2 seeds=3", WORKLOADS)]
     with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
-        while not (small / "workloads/digits/tuning/SGD_100_/1/run.json").exists():
+        while not (small / "workloads/digits/tuning/SGD_100_/sweep.json").exists():
             assert process.poll() is None
             time.sleep(0.005)
         process.kill()
@@ -129,13 +127,12 @@ def test_more_budget_and_a_first_named_workload_reuse_what_there_is(tmp_path):
     table = compare(folder, ABLATION, "budget=3 seeds=2", workloads).query("workload == 'bowl'")
     compare(tmp_path / "whole", ABLATION, "budget=3 seeds=2", workloads)
     assert_same_tables(folder, tmp_path / "whole")
-    assert (
-        before.items() <= runs(folder).items() and len(list(folder.glob("tuning/Heavy_ball/*/run.json"))) == 6
-    )
+    assert before.items() <= runs(folder).items() and len(trained(folder / "tuning/Heavy_ball")) == 6
     # The confirming runs that a better candidate has replaced stay on disk, and out of the sweep.
     final = learnlab.load(folder / "final/Heavy_ball").query("step == 10")
     assert len(final) == 2 < len(list(folder.glob("final/Heavy_ball/*/run.json")))
-    assert final["objective"].mean() == pytest.approx(table.set_index("method")["mean"]["Heavy ball"])
+    confirming = pd.concat([final, learnlab.load(folder / "replicates/Heavy_ball").query("step == 10")])
+    assert confirming["objective"].mean() == pytest.approx(table.set_index("method")["mean"]["Heavy ball"])
 
 
 @pytest.mark.parametrize(
@@ -231,8 +228,9 @@ def test_every_method_warms_up_for_the_same_share_of_its_run(tmp_path):
     table = compare(tmp_path / "paper", methods, f"{line} train.optimum=false tuning=once tuning_seeds=1")
     assert set(table["grad_evals"]) == {24 * 32, 7 * round(32 * 10 / 3)}  # whole steps, at 10/3 of a gradient
     lengths = set()
-    for path in tmp_path.glob("paper/tuning/*/*/.hydra/config.yaml"):
-        config = yaml.safe_load(path.read_text())
+    for config in (
+        spec.config for path in tmp_path.glob("paper/tuning/*") for spec in SweepFolder(path).specs()
+    ):
         assert (config["schedule"].get("warmup") or config["optimizer"]["warmup"]) == config["train"][
             "steps"
         ] / 4

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from support import TUTORIAL, command, process
+from support import TUTORIAL, command, process, trained
 
 import learnlab
 from learnlab.api import scale
@@ -46,10 +46,6 @@ def scaled(line, folder="s"):
     return result
 
 
-def records(folder):
-    return {path: path.stat().st_mtime_ns for path in Path(folder).rglob("run.json")}
-
-
 @pytest.mark.long
 def test_it_finds_a_known_speedup_and_grows_resumes_and_reports():
     write_ladder()
@@ -59,12 +55,12 @@ def test_it_finds_a_known_speedup_and_grows_resumes_and_reports():
     assert json.loads(Path("s/verdict.json").read_text())["verdicts"][-1]["speedup"] < 1
     assert "FLOPs to train: roughly" in result.stderr.splitlines()[0]
     assert "a forecast takes three rungs" in result.stdout
-    before, first = records("s"), learnlab.load("s")
+    before, first = trained("s"), learnlab.load("s")
 
     write_ladder(3)
     result = scaled("optimizers=[skip.py]")
-    assert before.items() <= records("s").items()
-    assert all("w48" in path.parts for path in records("s").keys() - before.keys())
+    assert before.items() <= trained("s").items()
+    assert all("w48" in path.parts for path in trained("s").keys() - before.keys())
     table, trends = learnlab.load("s"), pd.read_csv("s/trends.csv", index_col="method")
     pd.testing.assert_frame_equal(table[table["rung"] != "w48"].reset_index(drop=True), first)
     skip = table[table["method"] == "skip"]
@@ -74,9 +70,7 @@ def test_it_finds_a_known_speedup_and_grows_resumes_and_reports():
     assert "skip: its speed-up over adam is" in result.stdout
 
     # Every run is whole, under muP from the first rung, and confirms on a seed that tuning never saw.
-    tuning_seeds = {
-        learnlab.load(path.parent).config.seed for path in Path("s").glob("*/w12/tuning/adam/*/run.json")
-    }
+    tuning_seeds = set(learnlab.load("s/workloads/w12/tuning/adam")["seed"])
     for row in pd.read_csv("s/repeats.csv").itertuples():
         run = learnlab.load(Path("s", row.run))
         assert run.record["resolved"]["schedule.steps"] == run.record["step"] == row.length * 160
@@ -132,20 +126,20 @@ def test_stored_results_give_the_same_table_and_train_nothing():
     table = learnlab.scale(["--config-dir", "published", "ladder=copy", "hydra.run.dir=s"], quiet=True)
     columns = ["method", "rung", "loss", "speedup", "settings", "verdict", "logit_change"]
     pd.testing.assert_frame_equal(table[columns], learnlab.load("trained")[columns], rtol=1e-3)
-    assert not records("s") and table["wall_speedup"].notna().all()
+    assert not trained("s") and table["wall_speedup"].notna().all()
 
 
 @pytest.mark.long
 def test_the_quick_ladders_stored_results_hold(mnist):
     table = learnlab.scale(["ladder=quick", "hydra.run.dir=s"], quiet=True)
-    assert not records("s") and table["parameters"].max() >= 16 * table["parameters"].min()
+    assert not trained("s") and table["parameters"].max() >= 16 * table["parameters"].min()
     assert (table.query("method == 'muon'")["verdict"] == "better").all()
 
 
 @pytest.mark.slow
 def test_an_optimizer_climbs_the_quick_ladder_alone(mnist):
     result = process(f"scale optimizers=[{TUTORIAL}/mine.py] ladder=quick hydra.run.dir=s", timeout=3600)
-    assert result.returncode == 0 and {path.parts[-3] for path in records("s")} == {"mine"}
+    assert result.returncode == 0 and {path.parts[-3] for path in trained("s")} == {"mine"}
     assert learnlab.load("s").query("method == 'mine'")["speedup"].between(0.5, 2).all()
 
 

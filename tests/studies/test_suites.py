@@ -11,7 +11,7 @@ import optax
 import pandas as pd
 import pytest
 import yaml
-from support import LEARNLAB, command, process
+from support import LEARNLAB, command, process, trained
 
 import learnlab
 from learnlab._system.files import CONF
@@ -67,9 +67,7 @@ def checked(line):
 
 def trained_in(folder):
     """The methods that have a run there."""
-    return {
-        path.parts[-2] if "pilot" in path.parts else path.parts[-3] for path in Path(folder).rglob("run.json")
-    }
+    return {path.parts[-1] if "pilot" in path.parts else path.parts[-2] for path in trained(folder)}
 
 
 def assert_same_tables(folder, expected):
@@ -203,7 +201,7 @@ def test_a_larger_protocol_trains_only_what_it_adds(tiny):
     for folder, more in (("grown", ""), ("whole", "retrain=true")):
         assert command(f"compare {tiny} seeds=3 {more} hydra.run.dir={folder}").returncode == 0
     assert_same_tables("grown", "whole")
-    assert len(list(Path("grown").rglob("run.json"))) == 2 * 2 * (9 + 1)
+    assert len(trained("grown")) == 2 * 2 * (9 + 3)
     assert command("report run=grown").returncode == 0
 
 
