@@ -9,6 +9,7 @@ import itertools
 import math
 from collections import defaultdict
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -146,8 +147,10 @@ class Comparison:
 
     def _tuner_of(self, entry: Entry) -> Tuner:
         searches = recorded_searches(entry.tuning, entry.method) or entry.held.searches
-        measure = self.measures[entry.workload.name]
-        return Tuner(entry.method, self.plan.settings, measure, entry.accepts, searches)
+        settings, facts = self.plan.settings, entry.jobs[0].trial.problem.facts
+        if facts.smoothness or facts.optimum is not None:  # convex: no seed moves its edge much
+            settings = replace(settings, lr_backoff=1.0)
+        return Tuner(entry.method, settings, self.measures[entry.workload.name], entry.accepts, searches)
 
     def _pilot(self, runner: Runner, wanted: dict[Entry, list[RunSpec]]) -> None:
         self._stage(runner, "Pilots", "pilot", wanted, None)

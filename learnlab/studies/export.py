@@ -12,6 +12,7 @@ import yaml
 from learnlab._system import hardware
 from learnlab._system.files import write_text
 from learnlab.config.commands import command
+from learnlab.engine.device import compilation_cache
 from learnlab.errors import Refusal
 from learnlab.monitors.coordinates import COLUMNS
 from learnlab.runs.folder import RunFolder
@@ -33,6 +34,7 @@ _DRAWN = ("gap", "train_loss", "val_loss", "val_accuracy")  # in a report
 _HEADER = "# Written by `learnlab export`, which may replace it.\n"
 
 
+@compilation_cache()
 def export_study(study: Comparison, root: Path, name: str) -> Path:
     """Write GROUP/NAME.yaml and GROUP/NAME/ under `root`. A suite's own YAML file stays as it is."""
     plan, place = study.plan, root / study.folder.group / name
