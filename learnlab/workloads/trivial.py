@@ -123,6 +123,7 @@ def errors_in_users_units(problem: Problem, data: Data | None, metrics: dict[str
     if data and isinstance(problem, OnExamples) and problem.schema.task == "regression":
         unit = (data.encoding or {}).get("target_scale", 1.0)
         for name in problem.sizes if type(problem.criterion) is Squared else ():
-            square = 2 * metrics[f"{name}_loss"] / data.loss_scale
-            errors |= regression_errors(name, square, float(problem.split_targets(name).var()), unit)
+            if (loss := metrics.get(f"{name}_loss")) is not None:  # a tuning trial has no test loss
+                variance = float(problem.split_targets(name).var())
+                errors |= regression_errors(name, 2 * loss / data.loss_scale, variance, unit)
     return errors

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from support import trained
 
 import learnlab
 
@@ -21,10 +22,19 @@ def test_the_sweep_resumes():
     assert run.results == pytest.approx(json.loads((STORED / "expected.json").read_text()), rel=1e-3)
 
 
+def test_the_comparisons_rows_give_its_tables_again():
+    folder = shutil.copytree(STORED / "comparison", Path("comparison"))
+    before = trained(folder)
+    (folder / "comparison.csv").unlink()
+    table, stored = learnlab.resume(folder, quiet=True), learnlab.load(STORED / "comparison")
+    pd.testing.assert_frame_equal(table[stored.columns], stored, rtol=1e-4)
+    assert trained(folder) == before and learnlab.load(folder / "tuning/sgd")["trial"].nunique() == 18
+
+
 def test_the_suite_gives_the_comparisons_table_and_trains_nothing():
     table = learnlab.compare(
         ["suite=old", "--config-dir", str(STORED / "conf"), "hydra.run.dir=c"], quiet=True
     )
     columns = ["method", "mean", "settings", "maximize"]
     pd.testing.assert_frame_equal(table[columns], learnlab.load(STORED / "comparison")[columns], rtol=1e-4)
-    assert not list(Path("c").rglob("run.json"))
+    assert not trained("c")

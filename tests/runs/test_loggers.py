@@ -11,7 +11,7 @@ import pytest
 from support import SMALL, assert_identical, read_events
 
 import learnlab
-from learnlab.loggers.tensorboard import EventFile
+from learnlab.loggers.tensorboard import EventFile, TensorBoard
 from learnlab.training.recorder import Recorder
 
 RUN = f"{SMALL} optimizer=adam train.steps=12 train.eval_every=4"
@@ -47,6 +47,17 @@ def test_a_resumed_log_has_each_step_once(train):
     shutil.rmtree(run.path / "checkpoints/12")  # so that steps which were logged are taken again
     assert_logged(learnlab.resume(run.path, steps=20, quiet=True))
     assert [step for step, _ in logged_losses(run.path)] == [0, 4, 8, 12, 16, 20]
+
+
+@pytest.mark.long
+def test_a_comparison_logs_only_each_repeats_first_confirming_run(monkeypatch):
+    opened, original = [], TensorBoard.open
+    monkeypatch.setattr(TensorBoard, "open", lambda self, run: opened.append(run.path) or original(self, run))
+    line = (
+        "optimizers=[sgd] dataset=quadratic train.steps=5 budget=2 seeds=2 logger=tensorboard hydra.run.dir=c"
+    )
+    learnlab.compare(line.split(), quiet=True)
+    assert sorted(opened) == sorted(Path("c/final/sgd").absolute().glob("[0-9]"))
 
 
 def test_a_logger_is_no_part_of_a_runs_identity(train):

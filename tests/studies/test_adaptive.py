@@ -154,6 +154,18 @@ def test_a_learning_rate_in_other_units_is_found():
 
 
 @pytest.mark.long
+@pytest.mark.parametrize(
+    ("problem", "backs_off"),
+    [("dataset=quadratic", False), ("dataset=teacher dataset.rows=200 model.hidden=[8]", True)],
+)
+def test_only_a_networks_choice_backs_off(problem, backs_off):
+    line = f"optimizers=[sgd] {problem} train.steps=60 budget=12 seeds=3 confirming_seeds=1"
+    compare(line)
+    tried, chosen = (pd.read_csv(f"study/{stage}/sgd/summary.csv")[LR] for stage in ("tuning", "final"))
+    assert chosen.isin(tried).all() != backs_off
+
+
+@pytest.mark.long
 def test_growing_gives_the_tables_of_a_fresh_comparison():
     line = f"optimizers=[sgd,adam] {QUADRATIC} train.width=1"
     compare(f"{line} budget=10")

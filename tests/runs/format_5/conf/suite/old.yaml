@@ -4,6 +4,8 @@ budget: 9
 tuner: adaptive
 tuning: each
 tuning_seeds: 1
+confirming_seeds: 3
+lr_backoff: 0.75
 halving: false
 seed: 0
 grad_evals: null

@@ -1,0 +1,11 @@
+- schedule=cosine
+- dataset=quadratic
+- train.epochs=20
+- optimizer=adam
+- train.steps=20
+- train.eval_every=2
+- train.width=1
+- optimizer.lr=2.645
+- optimizer.b1=0.95748
+- optimizer.b2=0.96634
+- seed=1

@@ -1,0 +1,11 @@
+- schedule=cosine
+- dataset=quadratic
+- train.epochs=20
+- optimizer=adam
+- train.steps=20
+- train.eval_every=2
+- train.width=1
+- optimizer.lr=1.656
+- optimizer.b1=0.7863
+- optimizer.b2=0.9607
+- seed=3

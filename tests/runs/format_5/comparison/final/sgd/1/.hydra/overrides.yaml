@@ -1,0 +1,9 @@
+- schedule=cosine
+- dataset=quadratic
+- train.epochs=20
+- optimizer=sgd
+- train.steps=20
+- train.eval_every=2
+- train.width=1
+- optimizer.lr=1.758
+- seed=3

@@ -1,0 +1,10 @@
+- schedule=cosine
+- dataset=quadratic
+- train.epochs=20
+- optimizer=adam
+- optimizer.lr=0.0001983
+- optimizer.b1=0.7633
+- optimizer.b2=0.98266
+- train.steps=20
+- train.eval_every=2
+- seed=0

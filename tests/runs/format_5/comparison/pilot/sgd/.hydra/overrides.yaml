@@ -1,0 +1,8 @@
+- schedule=cosine
+- dataset=quadratic
+- train.epochs=20
+- optimizer=sgd
+- optimizer.lr=0.0176
+- train.steps=20
+- train.eval_every=2
+- seed=0
