@@ -70,7 +70,7 @@ class Workload:
         outputs = (self.llama if "heads" in self.model else self.mlp)(w, x)
         if y.is_floating_point():
             return functional.mse_loss(outputs[:, 0], y) / 2
-        return functional.cross_entropy(outputs, y.flatten())
+        return functional.cross_entropy(outputs, y.flatten().clamp(min=-1), ignore_index=-1)
 
     def run(self, candidate: dict[str, float], seed: int, split: str) -> float:
         w, x, y, size = self.start(seed), self.data["train_x"], self.data["train_y"], self.about["batch_size"]

@@ -114,7 +114,7 @@ def test_the_suites_collapsed_runs_are_counted_and_do_not_shield_their_methods()
     line = "compare suite=quick workloads=[quick_regression] reference=muon --config-dir conf"
     result = command(f"{line} hydra.run.dir=c")
     table, repeats = (pd.read_csv(f"c/{name}.csv", index_col="method") for name in ("comparison", "repeats"))
-    assert repeats["collapsed"].equals(repeats["score"] > 0.4)  # the targets' variance is 1
+    assert repeats["collapsed"].equals(repeats["score"] > 0.5 / 3)  # a repeat is a mean of three
     assert table["collapsed"][table["failed"] > 0].to_dict() == {"acc_sgd": 1, "momentum": 1}
     assert table["verdict"][["adamw", "acc_sgd", "momentum"]].tolist() == ["worse"] * 3
     assert result.stdout.count("worse (1 collapsed)") == 2

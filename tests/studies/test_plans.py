@@ -176,11 +176,12 @@ def test_a_report_has_each_workload_and_one_colour_for_a_method(stored, tmp_path
 def test_eval_takes_a_comparison_and_a_sweep(small, caplog):
     table = learnlab.evaluate(small, quiet=True)
     scored = pd.read_csv(small / "repeats.csv").merge(table, on="run").query("workload_x == 'digits'")
-    assert len(scored) == 4 and scored["accuracy"].tolist() == pytest.approx(scored["score"].tolist())
+    own = [learnlab.load(small / run).metrics["test_accuracy"].iloc[-1] for run in scored["run"]]
+    assert len(scored) == 4 and scored["accuracy"].tolist() == pytest.approx(own)
     assert "and 3 more: Left out, since it has no model" in caplog.text
     means = pd.read_csv(small / "eval/accuracy/means.csv").query("result == 'accuracy'").set_index("method")
-    expected = learnlab.load(small).query("workload == 'digits'").set_index("method")
-    assert means["mean"].to_dict() == pytest.approx(expected["mean"].to_dict())
+    expected = pd.Series(own).groupby(scored["method_x"].to_numpy()).mean()
+    assert means["mean"].to_dict() == pytest.approx(expected.to_dict())
     sweep = small / "workloads/digits/final/Heavy_ball"
     trials = learnlab.evaluate(sweep, output="results", quiet=True)
     assert trials["seed"].tolist() == [1, 3] and Path("results/1/summary.json").exists()
