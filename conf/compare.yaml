@@ -8,7 +8,7 @@ defaults:
 optimizers: null  # as in [acc_sgd,momentum,adam]
 regularizers: null  # as in [none,l2,[l2,mixup]]; given both lists, every pair is a method
 methods: {}  # one method's own keys, as in +methods.adam.optimizer.search.lr.high=0.1
-workloads: null  # options of the group `workload`, as in [digits_mlp,least_squares]
+workloads: null  # options of the group `workload` or files, as in [digits_mlp,wave.py]
 plan: null  # a YAML file that gives methods and workloads, each a name and a list of overrides
 suite: null  # an option of the group `suite`: workloads, and baselines whose results may be stored
 retrain: false  # whether to train a suite's baselines here, even where their results are stored

@@ -11,6 +11,7 @@ defaults:
   - loss: auto
   - model: mlp
   - dataset: digits
+  - workload: null
   - experiment: null
   - override hydra/sweeper: grid
   - override hydra/launcher: batch

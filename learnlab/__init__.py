@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from learnlab.api.runs import list_runs as list_runs
     from learnlab.api.scale import scale as scale
     from learnlab.api.train import train as train
+    from learnlab.data.arrays import arrays as arrays
     from learnlab.errors import Refusal as Refusal
     from learnlab.errors import UnmetRequirement as UnmetRequirement
     from learnlab.optimizers.accelerated.transformations import acc_adam as acc_adam
@@ -34,6 +35,7 @@ _EXPORTS = {
     "list_runs": "learnlab.api.runs",
     "Run": "learnlab.runs.run",
     "roles": "learnlab.api.roles",
+    "arrays": "learnlab.data.arrays",
     "Refusal": "learnlab.errors",
     "UnmetRequirement": "learnlab.errors",
     "acc_adam": "learnlab.optimizers.accelerated.transformations",

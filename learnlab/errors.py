@@ -1,20 +1,32 @@
 """The ways a command stops early without having crashed."""
 
+import contextlib
 import difflib
 import logging
 import sys
 import traceback
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from types import FrameType
 
-_LIBRARIES = {"learnlab", "jax", "optax", "torch", "numpy", *sys.stdlib_module_names}
+_LIBRARIES = {"learnlab", "jax", "flax", "optax", "torch", "numpy", *sys.stdlib_module_names}
 
 
 class Refusal(ValueError):
     """Input that learnlab will not accept. The message names the key or file, and the remedy."""
 
 
+class UsersError(Refusal):
+    """An exception in the user's code. The message is its traceback, without the libraries' frames."""
+
+    summary = ""  # in one sentence
+
+
 class Damage(Refusal):
     """A file that learnlab wrote is missing, or is not as it was written. The message names it."""
+
+
+class Broken(Exception):
+    """A clause of `learnlab check` does not hold. The message says how."""
 
 
 class UnmetRequirement(Exception):
@@ -43,13 +55,32 @@ def unknown_key(key: str, known: list[str]) -> str:
 
 def described(error: BaseException) -> str:
     """An error of the user's code in one sentence, with the last of their lines that led to it."""
-    frames = [
-        f" ({frame.f_code.co_filename}, line {line})"
+    frames = [f" ({frame.f_code.co_filename}, line {line})" for frame, line in _users_frames(error)]
+    message = " ".join(str(error).strip().splitlines()[:1]).rstrip(".")
+    return f"{type(error).__name__}{': ' * bool(message)}{message}{''.join(frames[-1:])}."
+
+
+@contextlib.contextmanager
+def showing_users_traceback() -> Iterator[None]:
+    """Enclose a call of the user's code. train.debug's own exception passes."""
+    try:
+        yield
+    except (Refusal, FloatingPointError):
+        raise
+    except Exception as error:
+        frames = traceback.StackSummary.extract(iter(_users_frames(error))).format()
+        lines = [*frames, *traceback.format_exception_only(type(error), error)]
+        shown = UsersError("Your code raised an exception:\n" + "".join(lines).rstrip())
+        shown.summary = described(error)
+        raise shown from error
+
+
+def _users_frames(error: BaseException) -> list[tuple[FrameType, int]]:
+    return [
+        (frame, line)
         for frame, line in traceback.walk_tb(error.__traceback__)
         if str(frame.f_globals.get("__name__")).partition(".")[0] not in _LIBRARIES
     ]
-    message = " ".join(str(error).strip().splitlines()[:1]).rstrip(".")
-    return f"{type(error).__name__}{': ' * bool(message)}{message}{''.join(frames[-1:])}."
 
 
 def warn_of(key: str, why: str) -> None:

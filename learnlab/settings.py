@@ -25,7 +25,8 @@ Auto = Literal["auto"]
 # `check` the overrides that it needs in order to run on a small problem.
 ANNOTATIONS = ("_target_", "search", "check")
 
-_FILE_LOADER = "learnlab.optimizers.from_file.loader"  # makes the class for a target that is a file
+# For each group whose options may be files: the module that has their `option` and `component_class`.
+FILE_LOADERS = {group: f"learnlab.{group}s.from_file.loader" for group in ("optimizer", "workload")}
 _EARLIER = "learnlab.runs.migrations.readers"  # has the class for a node that a migration has marked
 
 if typing.TYPE_CHECKING:
@@ -97,8 +98,8 @@ def locate(base: Any, node: Any, key: str) -> Any:
         )
     target = import_path(key, node["_target_"])
     module, _, name = target.rpartition(".")
-    if is_file_target(target):
-        cls = importlib.import_module(_FILE_LOADER).optimizer_class(target)
+    if key == "workload" or (key in FILE_LOADERS and is_file_target(target)):
+        cls = importlib.import_module(FILE_LOADERS[key]).component_class(target)
     else:
         try:
             cls = getattr(importlib.import_module(_EARLIER if "earlier_rules" in node else module), name)

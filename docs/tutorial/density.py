@@ -2,27 +2,27 @@
 
 import jax
 import jax.numpy as jnp
+from flax import nnx
 
-from learnlab.interfaces import Metric
-from learnlab.workloads.drawn import Drawn
+METRIC, MAXIMIZE, COMBINE = "likelihood", ["likelihood"], {"surprise": "max"}
 
 
-class Density(Drawn):
-    metrics = (Metric("likelihood", maximize=True), Metric("surprise", combine="max"))
-    mean: float
+class Gaussian(nnx.Module):
+    def __init__(self):
+        self.mean, self.log_scale = nnx.Param(jnp.zeros(())), nnx.Param(jnp.zeros(()))
 
-    def init(self, key):
-        return {"mean": jnp.zeros(()), "log_scale": jnp.zeros(())}
 
-    def draw(self, key, size):
-        return self.mean + 0.5 * jax.random.normal(key, (size,))
+def model():
+    return Gaussian()
 
-    def losses(self, params, batch):
-        return -jax.scipy.stats.norm.logpdf(batch, params["mean"], jnp.exp(params["log_scale"]))
 
-    def batch_loss(self, params, batch, key):
-        return self.losses(params, batch).mean()
+def batch(key, size, mean=2.0):
+    return mean + 0.5 * jax.random.normal(key, (size,))
 
-    def score(self, params, batch):
-        losses = self.losses(params, batch)
-        return {"likelihood": jnp.exp(-losses).mean(), "surprise": losses.max()}
+
+def loss(model, batch):
+    return -jax.scipy.stats.norm.logpdf(batch, model.mean[...], jnp.exp(model.log_scale[...]))
+
+
+def metrics(model, batch):
+    return {"likelihood": jnp.exp(-loss(model, batch)), "surprise": loss(model, batch)}

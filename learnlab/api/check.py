@@ -19,8 +19,8 @@ def findings(arguments: Arguments) -> Iterator[Finding]:
     listed = [own for key, own in leaves(specs.defaults(overrides)) if key.endswith(".check")]
     arguments = arguments._replace(overrides=[*itertools.chain(*listed), *overrides])
     chosen, overrides = specs.composed(arguments.overrides), arguments.overrides
-    small = ["train.precision=float64", "train.deterministic=true"]
-    small += ["dataset.limit=256"] if "limit" in chosen.config["dataset"] else []
+    small = ["train.deterministic=true", *([] if chosen.value("workload") else ["train.precision=float64"])]
+    small += ["dataset.limit=256"] if "limit" in chosen.config.get("dataset", ()) else []
     if chosen.value("optimizer"):
         is_batched = chosen.value("train.batch_size") != "full"
         small += ["train.steps=40", *(["train.batch_size=32"] if is_batched else [])]

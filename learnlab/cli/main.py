@@ -22,11 +22,11 @@ COMMANDS = {
     "predict": "Apply a trained model: run=DIR input=FILE output=FILE.csv",
     "compare": "Tune methods equally, and test their differences: optimizers=[A,B], suite=NAME, plan=FILE",
     "scale": "Measure speed-ups over AdamW as the model grows: optimizers=[A] ladder=quick",
-    "export": "Publish a finished study as a suite with stored results: run=DIR output=DIR name=NAME",
+    "export": "Write a study as a suite, or a run's weights: run=DIR output=DIR name=NAME, or output=FILE",
     "report": "Draw a run, a sweep, a comparison or all outputs as one page: run=DIR",
     "runs": "List the runs under a folder, and what differs among them: [DIR] [KEY=VALUE ...]",
     "compile": "Compile a job for a GPU that need not be there, and say whether it fits: device=h100",
-    "check": "Run the contract suite on a method: optimizer=NAME",
+    "check": "Look for the usual mistakes in your code: optimizer=FILE.py, workload=FILE.py",
     "list": "Show every option of every group",
 }
 

@@ -16,7 +16,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from learnlab._system.files import CONF
-from learnlab.config.file_options import register_files
+from learnlab.config.file_options import is_file, register_files
 from learnlab.config.hydra_private import ConfigLoaderImpl, create_config_search_path, get_args_parser
 from learnlab.config.overrides import (
     group_of,
@@ -24,6 +24,8 @@ from learnlab.config.overrides import (
     mended,
     parsed,
     parses,
+    quoted,
+    split,
     typed_keys,
     unreadable,
     with_added_keys,
@@ -95,6 +97,46 @@ class Arguments(NamedTuple):
     def options(self, group: str) -> list[str]:
         return self.loader().get_group_options(group)
 
+    def workload_option(self, name: str) -> dict[str, Any]:
+        """The content of workload/NAME.yaml. A workload's file that it names may lie beside it."""
+        if name not in (options := [own for own in self.options("workload") if not is_file(own)]):
+            raise Refusal(f"The workload {name} is not an option, nor a .py file. {suggest(name, options)}")
+        node: Any = OmegaConf.to_container(self.compose(f"workload/{name}", [])).get("workload")  # type: ignore[union-attr]
+        if not isinstance(node, dict) or not isinstance(node.get("overrides"), list):
+            raise Refusal(f"workload/{name}.yaml must have `overrides`, a list, and no @package line.")
+        is_users = self.user_conf and (self.user_conf / f"workload/{name}.yaml").is_file()
+        folder = (self.user_conf if self.user_conf and is_users else CONF) / "workload"
+
+        def located(word: Any) -> Any:
+            key, value = split(str(word))
+            return (
+                f"{key}{quoted(str(folder / value))}"
+                if key == "workload=" and (folder / value).is_file()
+                else word
+            )
+
+        return node | {"overrides": list(map(located, node["overrides"]))}
+
+    def with_workload_spelled_out(self) -> "Arguments":
+        """With the overrides that a workload=NAME stands for, ahead of the others."""
+        chosen = [word for word in self.overrides if split(word)[0] == "workload=" and ".py" not in word]
+        if not chosen or split(chosen[-1])[1] == "null":
+            return self
+        if "," in (name := split(chosen[-1])[1]):
+            raise Refusal(
+                f"A sweep takes one workload by name. For several, use `compare 'workloads=[{name}]'`."
+            )
+        node, typed = self.workload_option(name), [word for word in self.overrides if word not in chosen]
+        own = [mended(str(word)) for word in node["overrides"]]
+        own += [f"train.metric={node['metric']}"] if node.get("metric", "auto") != "auto" else []
+        if "schedule" in typed_keys(typed):
+            own = [word for word in own if group_of(word) != "schedule"]
+        elif "schedule" in map(group_of, own):
+            own.insert(0, "schedule=cosine")  # as in a comparison
+        return self._replace(
+            overrides=[*(word for word in own if key_of(word) not in typed_keys(typed)), *typed]
+        )
+
 
 def compose(loader: Loader, name: str, overrides: Sequence[str], sweeping: bool = False) -> DictConfig:
     """The config `name` under these overrides, of which some may be swept if `sweeping`."""
@@ -129,9 +171,10 @@ def parse_arguments(words: Sequence[str]) -> Arguments:
         overrides = [word for override in overrides for word in (*_first_choice(override), override)]
     if parsed.experimental_rerun:
         raise Refusal("--experimental-rerun loads a pickle. Use `learnlab resume run=DIR`.")
-    register_files(overrides)
     is_query = any((parsed.help, parsed.hydra_help, parsed.cfg, parsed.info, parsed.shell_completion))
-    return Arguments(overrides, flags, parsed.multirun, user_conf, parsed.config_name, is_query)
+    arguments = Arguments(overrides, flags, parsed.multirun, user_conf, parsed.config_name, is_query)
+    register_files((arguments := arguments.with_workload_spelled_out()).overrides)
+    return arguments
 
 
 def arguments_of(config: DictConfig) -> Arguments:

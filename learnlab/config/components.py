@@ -152,6 +152,20 @@ class Given(NamedTuple):
         return self.dataset.prepare(regularizers, train.precision, batch_size), None
 
 
+class FromFile(NamedTuple):
+    """The option `workload`."""
+
+    dataset: Any  # a WorkloadFile
+
+    def problem(
+        self, regularizers: tuple[Regularizer, ...], train: Train, load: Load | None = None
+    ) -> tuple[Workload, Data | None]:
+        if train.stream:
+            raise Refusal("A workload's file reads its own examples. Leave train.stream=false.")
+        batch_size = None if train.batch_size == "full" else train.batch_size
+        return self.dataset.workload(regularizers, train.precision, batch_size), None
+
+
 class Solved(NamedTuple):
     """A model with its own loss and solver."""
 
@@ -225,7 +239,7 @@ class Trained(NamedTuple):
         return "linear_unit" if is_equivalent and not has_own_scale else "linear"
 
 
-Objective = Given | Solved | Trained
+Objective = Given | FromFile | Solved | Trained
 
 
 def _loaded(dataset: Dataset, train: Train, load: Load) -> Data:
@@ -238,6 +252,7 @@ class _Top(Component):
     seed: Seed
     train: Any
     format: int = CONFIG_FORMAT
+    workload: Any = None
     dataset: Any = None
     model: Any = None
     loss: Any = None
@@ -295,6 +310,13 @@ def parse(config: Config) -> Setup:
 
 
 def _objective_and_optimizer(top: _Top, train: Train) -> tuple[Objective, Optimizer[Any]]:
+    if top.workload:
+        if "_target_" not in top.workload or top.dataset or top.model or top.loss:
+            raise Refusal(
+                "The keys under `workload` are those of a workload=FILE.py, which takes the place of "
+                "dataset, model and loss. Give either one or the others."
+            )
+        return FromFile(build(Component, top.workload, "workload")), build_optimizer(top.optimizer)
     dataset = build((Dataset, Workload), top.dataset, "dataset")
     if not isinstance(dataset, Dataset):
         if top.model or top.loss:

@@ -1,19 +1,24 @@
-"""Makes `optimizer=FILE.py` an option that Hydra can compose, as if the file had come with a YAML file."""
+"""Makes `optimizer=FILE.py` and `workload=FILE.py` options that Hydra can compose, as if each were YAML."""
 
+import importlib
 import re
 from collections.abc import Iterable
 from pathlib import PurePosixPath
 
 from hydra.core.config_store import ConfigStore
 
-from learnlab._system.files import absolute
-from learnlab.config.overrides import parsed, parses, split
+from learnlab._system.files import CONF, absolute
+from learnlab.config.overrides import parsed, parses
 
 _FILE = re.compile(r"(.+\.py)(?::(\w+))?", re.DOTALL)
 
 
-def method_name(option: str) -> str:
-    """The name of an optimizer in a comparison: a file's own name, and any that follows its colon."""
+def is_file(option: str) -> bool:
+    return bool(_FILE.fullmatch(option))
+
+
+def short_name(option: str) -> str:
+    """An option's name in a comparison: a file's own name, and any that follows its colon."""
     if not (found := _FILE.fullmatch(option)):
         return option
     stem = PurePosixPath(found[1]).stem
@@ -21,23 +26,25 @@ def method_name(option: str) -> str:
 
 
 def register_files(overrides: Iterable[str]) -> None:
-    """Read each optimizer's file that these overrides choose. That runs the file."""
+    """Read each file that these overrides choose. That runs the file."""
     for override in overrides:
-        if split(override)[0] != "optimizer=" or ".py" not in override or not parses(override):
+        if ".py" not in override or not parses(override):
             continue
-        read = parsed(override)
+        if (read := parsed(override)).get_key_element() not in ("optimizer", "workload"):
+            continue
         for value in read.sweep_iterator() if read.is_choice_sweep() else [read.value()]:
             if found := _FILE.fullmatch(getattr(value, "text", str(value))):
-                _register(found)
+                _register(read.key_or_group, found)
 
 
-def _register(found: re.Match[str]) -> None:
+def _register(group: str, found: re.Match[str]) -> None:
     from learnlab.config.user_code import code_checksums
-    from learnlab.optimizers.from_file.loader import option
+    from learnlab.settings import FILE_LOADERS
 
     path = absolute(found[1])
-    if path.is_file():
+    if path.is_file() and not path.is_relative_to(CONF):
         code_checksums({"_target_": f"{path}:{found[2] or 'any'}"})  # notes its version, before it is run
+    option = importlib.import_module(FILE_LOADERS[group]).option(path, found[2])
     *folders, name = filter(None, found[0].split("/"))
-    group = "/".join(["optimizer", *folders])
-    ConfigStore.instance().store(name, option(path, found[2]), group, package="optimizer")
+    package = "_global_" if group == "workload" else group  # a workload also sets keys of `train`
+    ConfigStore.instance().store(name, option, "/".join([group, *folders]), package)

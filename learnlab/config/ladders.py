@@ -41,6 +41,8 @@ def ladder_of(config: DictConfig) -> Ladder:
 
 def mup_values(first: Config, config: Config, changed: Collection[str]) -> dict[str, Any]:
     """Those that put a rung's run under muP, from the `first` rung's model. Keys that were `changed` stay."""
+    if not first.get("model"):
+        return {}
     size = build(Model, first["model"], "model").mup_size()
     if not size.width or (
         "train.parameterization" in changed and config["train"]["parameterization"] != "mup"

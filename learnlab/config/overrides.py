@@ -15,8 +15,8 @@ from learnlab.errors import Refusal
 _NAMING_KEYS = {
     f"dataset.{key}" for key in ("target", "input", "columns", "ignore", "categorical", "positive", "field")
 }
-# Any optimizer has these, though its YAML does not list them.
-_ADDED = ("optimizer.lr_scale.", "optimizer.search.lr_scale")
+# Any optimizer has the first two, though its YAML does not list them. A study's own config lacks the last.
+_ADDED = ("optimizer.lr_scale.", "optimizer.search.lr_scale", "workload.")
 
 
 @functools.lru_cache(maxsize=2**16)
@@ -84,11 +84,11 @@ def mended(override: str) -> str:
     may_be_swept = key.endswith("path") or key in ("train.init_from", "model.pretrained", "dataset.tokenizer")
     if value and (names_a_place or may_be_swept) and (path := _path_meant(override, value, names_a_place)):
         return f"{key}={_in_quotes(path)}"
-    if key == "optimizer" and ".py" in value and not parses(override):
+    if key in ("optimizer", "workload") and ".py" in value and not parses(override):
         return f"{key}={quoted(value)}"
     if key == "analysis.prompt" and not _is_quoted(value):  # any text, commas and colons too
         return f"{key}={_in_quotes(without_interpolation(value))}"
-    if key in (*_NAMING_KEYS, "optimizers", "reuse") and not parses(override):
+    if key in (*_NAMING_KEYS, "optimizers", "workloads", "reuse") and not parses(override):
         if value.startswith("[") and value.endswith("]"):
             names = (name.strip() for name in value[1:-1].split(","))
             return f"{key}=[{','.join(quoted(name) for name in names)}]"

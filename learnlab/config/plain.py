@@ -74,7 +74,7 @@ def identity(config: Config) -> str:
 
 
 def _settings(config: Config) -> dict[str, Any]:
-    """Those that can change a result. An optimizer's file is known by its name, and by its checksum."""
+    """Those that can change a result. A component's file is known by its name, and by its checksum."""
     return {
         key: Path(value).name if key.endswith("_target_") and is_file_target(str(value)) else value
         for key, value in leaves(config)

@@ -2,7 +2,7 @@
 
 import dataclasses
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Literal, NamedTuple
 
 import pydantic
@@ -12,7 +12,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from learnlab._system.files import CONF, absolute
 from learnlab.config.arguments import Arguments
-from learnlab.config.file_options import method_name
+from learnlab.config.file_options import is_file, short_name
 from learnlab.config.overrides import mended
 from learnlab.config.plain import leaves, spelled
 from learnlab.errors import Refusal, suggest, unknown_key
@@ -148,7 +148,7 @@ def workloads_of(keys: Keys, arguments: Arguments) -> dict[str, WorkloadDefiniti
         )
     workloads, common = {}, common_overrides(arguments)
     for name, node in nodes.items():
-        node = _workload_option(name, arguments) if node is None else node
+        node = arguments.workload_option(name) if node is None else node
         own = construct(
             WorkloadDefinition,
             node if isinstance(node, Mapping) else {"overrides": node},
@@ -202,9 +202,7 @@ def _selections(keys: Keys) -> list[tuple[str, list[str]]]:
     """The methods that `optimizers` and `regularizers` name. Given both, every pair is one."""
     if not keys.optimizers and not keys.regularizers:
         return []
-    names = {option: method_name(option) for option in keys.optimizers or ()}
-    shared = {name for name in names.values() if list(names.values()).count(name) > 1}
-    names = {option: option if name in shared else name for option, name in names.items()}
+    names = _short_names(keys.optimizers or ())
     optimizers = [([names[name]], [mended(f"optimizer={name}")]) for name in keys.optimizers or ()]
     combinations = [[own] if isinstance(own, str) else list(own) for own in keys.regularizers or ()]
     regularizers = [(own, [f"regularizer=[{','.join(own)}]"]) for own in combinations]
@@ -213,22 +211,22 @@ def _selections(keys: Keys) -> list[tuple[str, list[str]]]:
     ]
 
 
+def _short_names(options: Sequence[str]) -> dict[str, str]:
+    """Options that would share one keep their own."""
+    names = list(map(short_name, options))
+    return {
+        option: option if names.count(name) > 1 else name for option, name in zip(options, names, strict=True)
+    }
+
+
 def _named(workloads: Any) -> dict[Any, Any]:
     """None stands for the option of that name."""
     if isinstance(workloads, list) and all(isinstance(name, str) for name in workloads):
-        return dict.fromkeys(workloads)
+        names = _short_names(workloads).items()
+        return {name: [f"workload={option}"] if is_file(option) else None for option, name in names}
     if workloads is not None and not isinstance(workloads, dict):
         raise Refusal("workloads must list options, or give each name its overrides.")
     return workloads or {}
-
-
-def _workload_option(name: str, arguments: Arguments) -> Any:
-    if name not in (options := arguments.options("workload")):
-        raise Refusal(f"workloads names {name}, which is not an option. {suggest(name, options)}")
-    config = arguments.compose(f"workload/{name}", [])
-    if "workload" not in config:
-        raise Refusal(f"workload/{name}.yaml must have `overrides`, a list, and no @package line.")
-    return OmegaConf.to_container(config.workload)
 
 
 def _name(name: Any, key: str) -> str:

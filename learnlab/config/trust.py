@@ -15,7 +15,7 @@ def require_trust(config: Config, folder: Path, trust: bool, config_dir: str | N
     """Importing a module runs it, so a stored config may name only learnlab's own unless the user agrees.
 
     If they do, the code is also looked for in `config_dir`, the --config-dir that the folder remembers, and
-    an optimizer's file may import the files beside it.
+    an optimizer's or a workload's file may import the files beside it.
     """
     if not (targets := foreign_targets(config)):
         return

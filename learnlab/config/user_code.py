@@ -12,6 +12,7 @@ from pathlib import Path
 import psutil
 
 from learnlab._system.files import is_file_target, split_file_target
+from learnlab._system.user_files import module_name, returned
 from learnlab.config import opened_files
 from learnlab.config.plain import Config, foreign_targets
 from learnlab.config.sources import Source, reached_sources, read_source, source_path
@@ -73,6 +74,7 @@ def allow_imports_from(config_dir: str | None) -> None:
 def forget_edited_modules() -> None:
     """At the start of a command: have the modules that were edited imported again."""
     _live.clear()
+    returned.clear()
     _forget(_is_edited)
 
 
@@ -122,11 +124,9 @@ def _forget(is_stale: Callable[[str, Source], bool]) -> None:
 
 
 def _file_sources(path: Path) -> dict[str, Source]:
-    """An optimizer's file, and what it reaches. It may import the files beside it, as a script would."""
-    from learnlab.optimizers.from_file.loader import module_name
-
+    """A component's file, and what it reaches. It may import the files beside it, as a script would."""
     if not path.is_file():
-        raise Refusal(f"The optimizer's file {path} does not exist. Put it back.")
+        raise Refusal(f"The file {path} does not exist. Put it back.")
     allow_imports_from(str(path.parent))
     own = read_source(path.stem, path)._replace(name=path.name)
     for name in own.imports - {path.stem}:

@@ -333,7 +333,12 @@ class TrialGroup:
     @contextlib.contextmanager
     def _timing(self, name: str) -> Iterator[None]:
         with self._accounts.timing(name), device.computing_in(self._lead.problem.precision):
-            yield
+            try:
+                yield
+            except (jax.errors.JaxRuntimeError, ValueError) as error:
+                if own := self._lead.problem.host_error():
+                    raise own from own.__cause__
+                raise error
 
 
 def _add(metrics: Sequence[dict[str, float]], more: Sequence[dict[str, float]]) -> None:

@@ -76,7 +76,7 @@ def lanes(trials: Sequence[Trial], plans: Sequence[GroupPlan]) -> int:
     leads = [trials[own.members[0]] for own in plans]
     if any(lead.width != "auto" or own.width > 1 for lead, own in zip(leads, plans, strict=True)):
         return 1
-    if any(lead.parts.optimizer.runs_on_host for lead in leads):  # PyTorch has one random generator
+    if any(lead.runs_on_host for lead in leads):  # PyTorch has one random generator
         return 1
     each = max(profile(lead.signature).data_bytes + _trial_bytes(lead) for lead in leads)
     return max(1, min(MAX_LANES, device.cores(), len(plans), memory.memory_bytes() // (2 * each)))
@@ -91,7 +91,7 @@ def _placement(trial: Trial, waiting: int) -> Placement:
         raise Refusal(
             f"train.shard={shard} needs train.batch_size={batch_size} to be a multiple of {count} devices."
         )
-    if count == 1 or trial.parts.optimizer.runs_on_host:
+    if count == 1 or trial.runs_on_host:
         return ONE_DEVICE
     if shard != "auto":
         return Placement(shard)
@@ -109,7 +109,7 @@ def _placement(trial: Trial, waiting: int) -> Placement:
 
 def _most_on_a_device(trial: Trial, waiting: int, placement: Placement) -> int:
     costs = profile(trial.signature)
-    is_alone = trial.parts.optimizer.runs_on_host
+    is_alone = trial.runs_on_host
     asked = 1 if trial.width == "auto" or is_alone else min(trial.width, waiting)
     state_bytes = costs.state_bytes // (placement.devices if placement.shard == "fsdp" else 1)
     memory.require_memory(

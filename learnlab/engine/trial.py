@@ -122,6 +122,11 @@ class Trial:
         return LOSS if self.metric == "auto" else self.metrics[self.metric]
 
     @property
+    def runs_on_host(self) -> bool:
+        """Whether its optimizer or its workload does."""
+        return self.parts.optimizer.runs_on_host or self.problem.runs_on_host
+
+    @property
     def period(self) -> int | None:
         return self.parts.optimizer.period(self.budget)
 

@@ -12,6 +12,7 @@ class Metric(NamedTuple):
     is_share: bool = False  # whether it lies in [0, 1], as an accuracy does
     per_split: bool = True  # whether it is logged as val_NAME and test_NAME, and not as NAME
     of_loss: bool = False  # whether it means something else under another loss
+    is_direction_assumed: bool = False  # whether it is minimized only because nobody said otherwise
 
     def column(self, split: str = "val") -> str:
         return f"{split}_{self.name}" if self.per_split else self.name

@@ -44,7 +44,7 @@ def _not_text(schema: Schema) -> str | None:
     return None if schema.next_token else "this is other data. Train on dataset=corpus or tiny_shakespeare."
 
 
-_NO_EXAMPLES = "this dataset has no examples. Try dataset=least_squares."
+_NO_EXAMPLES = "this workload has no examples with logits and targets. Try a dataset and a model."
 
 EXAMPLES = _of_examples("data to train on", lambda schema: None)
 IMAGES = _of_examples("images", _not_images)

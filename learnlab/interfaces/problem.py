@@ -80,6 +80,15 @@ class Problem(Declaring, ABC):
         """Each parameter's role, and its input and output axes."""
         return roles_from_shapes(self.parameter_shapes())
 
+    @property
+    def keeps_start(self) -> bool:
+        """Whether its first weights are given, so that an optimizer's own initializer must leave them."""
+        return False
+
+    def without_gradient(self) -> set[int]:
+        """On the host: the parameters, by position, that no backward pass has reached since the last call."""
+        return set()
+
     def other_than_l2(self) -> list[Regularizer]:
         """The regularizers that do anything but add (l2 / 2) |w|^2."""
         return [one for one in self.regularizers if not one.is_l2_on(self.parameter_shapes)]

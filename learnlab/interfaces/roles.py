@@ -25,6 +25,7 @@ class Role:
     input_axes: tuple[int, ...] = ()
     output_axes: tuple[int, ...] = ()
     window_axes: tuple[int, ...] = field(default=(), compare=False)  # a convolution's, among its input axes
+    is_pytorchs: bool = field(default=False, compare=False)  # whether its array has PyTorch's layout
 
     @classmethod
     def from_shape(cls, shape: tuple[int, ...], stacked: int = 0) -> "Role":

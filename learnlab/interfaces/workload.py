@@ -27,6 +27,7 @@ class Workload(Problem, ABC):
     is_solved: ClassVar[bool] = False  # whether it is fitted in one step, by a solver of its own
 
     schema: Schema | None = supplied(None)  # if a model gives logits for its examples
+    eval_examples: int | None = supplied(None)  # train.eval_examples
 
     def prepare(self, regularizers: tuple[Regularizer, ...], precision: Precision, batch: int | None) -> Self:
         """For an option of `dataset`: take the run's other settings, or refuse them."""
@@ -78,6 +79,25 @@ class Workload(Problem, ABC):
         """The model's state after one pass in training mode over a batch."""
         return {}
 
+    def host_error(self) -> Exception | None:
+        """If it `runs_on_host`: what it raised there, after compiled code has failed for that."""
+        return None
+
+    @property
+    def runs_on_host(self) -> bool:
+        """Whether its compiled code calls back into Python. Its trials then run one at a time."""
+        return False
+
+    @property
+    def draws_examples(self) -> bool:
+        """Whether each step has fresh ones. `size` is then that of a batch."""
+        return False
+
+    @property
+    def checksum(self) -> str | None:
+        """Of the arrays that it has read for itself."""
+        return None
+
     @property
     def parts(self) -> tuple[Declaring, ...]:
         """The components that it was made of, as they were prepared."""
@@ -112,7 +132,6 @@ class Workload(Problem, ABC):
 class Labelled(Workload, ABC):
     """A workload made of examples with targets, which the host can read."""
 
-    eval_examples: int | None = None  # train.eval_examples
     eval_batch_size: int = 1  # evaluation takes at least this many examples at a time
 
     @property

@@ -47,12 +47,12 @@ class PureNetwork(Component):
 
     def init(self, key: Array) -> Params:
         # Drawn in float32, so that a seed gives the same start at every precision.
-        return _cast(self.graph.build(self.model, key)[0], storage_dtype(self.precision))
+        return cast_reals(self.graph.build(self.model, key)[0], storage_dtype(self.precision))
 
     def init_state(self, key: Array) -> ModelState:
         if not self.graph.state:
             return {}
-        return _cast(self.graph.build(self.model, key)[1], storage_dtype(self.precision))
+        return cast_reals(self.graph.build(self.model, key)[1], storage_dtype(self.precision))
 
     def train_scores(
         self, params: Params, x: Array, hidden: Hidden, state: ModelState = None, key: Array | None = None
@@ -81,7 +81,9 @@ class PureNetwork(Component):
     def _apply(
         self, params: Params, state: ModelState, x: Array, hidden: Hidden, key: Array | None, mode: Mode
     ) -> tuple[Array, ModelState]:
-        params, x = _cast((params, x), "float32" if self.precision == "tensorfloat32" else self.precision)
+        params, x = cast_reals(
+            (params, x), "float32" if self.precision == "tensorfloat32" else self.precision
+        )
         scores, state = self.graph.apply(replicate(params), state, x, hidden, key, mode)
         scores = model_pass(scores.astype(storage_dtype(self.precision)), len(x))
         if self.model.mup_growth.width != 1 and self.graph.has_tied_head:  # muP's multiplier
@@ -104,7 +106,7 @@ class FittedNetwork(Fitted):
         return {"params": self.params, "statistics": self.statistics}
 
 
-def _cast(tree: Any, dtype: Any) -> Any:
+def cast_reals(tree: Any, dtype: Any) -> Any:
     """Whole numbers stay whole."""
     return jax.tree.map(
         lambda leaf: leaf.astype(dtype) if jnp.issubdtype(leaf.dtype, jnp.floating) else leaf, tree

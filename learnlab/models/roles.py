@@ -48,7 +48,7 @@ class LayerRoles(NamedTuple):
         return roles | {last: replace(roles[last], name="head")}
 
     def with_last_layer_as_head(self, assigned: Sequence[Path]) -> dict[Path, Role]:
-        """Without a call to go by: the last matrix to be `assigned`.
+        """Where the outputs are not known: the last matrix to be `assigned`, or to be first used.
 
         Beside an embedding, a matrix that writes to the residual stream is no head, which is then tied.
         """
@@ -64,9 +64,9 @@ class LayerRoles(NamedTuple):
         return self.with_head(layers[-1:], outputs[layers[-1]])
 
 
-def uses_in_order(jaxpr: Any, variables: Sequence[Any], params: Any) -> tuple[Path, ...]:
-    """The path of the parameter at each use in a traced call. `variables` begins with those of `params`."""
-    paths = [parameter_path(path) for path, _ in jax.tree.leaves_with_path(params)]
+def uses_in_order(jaxpr: Any, variables: Sequence[Any], *trees: Any) -> tuple[Path, ...]:
+    """The path of the parameter at each use in a traced call. `variables` begins with those of `trees`."""
+    paths = [parameter_path(path) for tree in trees for path, _ in jax.tree.leaves_with_path(tree)]
     inputs = dict(zip(map(id, variables), paths, strict=False))
     return tuple(inputs[id(v)] for step in jaxpr.eqns for v in step.invars if id(v) in inputs)
 
@@ -92,7 +92,7 @@ def layer_roles(module: nnx.Module) -> LayerRoles:
     for path, shape in shapes.items():
         if path in bare:
             roles[path] = _of_bare_array(shape, _stack_around(path, stacks))
-        roles[path] = _as_declared(roles[path], params[path].get_metadata(), path, shape)
+        roles[path] = as_declared(roles[path], params[path].get_metadata(), path, shape)
     declared = frozenset(path for path, param in params.items() if "role" in param.get_metadata())
     return LayerRoles(roles, shapes, bare, declared)
 
@@ -148,7 +148,7 @@ def _of_bare_array(shape: tuple[int, ...], stack: tuple[int, ...]) -> Role:
     return Role("vector") if is_broadcast else Role.from_shape(shape, stacked)
 
 
-def _as_declared(role: Role, metadata: Mapping[str, Any], path: Path, shape: tuple[int, ...]) -> Role:
+def as_declared(role: Role, metadata: Mapping[str, Any], path: Path, shape: tuple[int, ...]) -> Role:
     if not metadata.keys() & {"role", "input_axes", "output_axes"}:
         return role
     where = f"The parameter {'.'.join(map(str, path))}, of shape {shape},"

@@ -59,7 +59,7 @@ class Structure:
         norms: set[tuple[Any, ...]] = set()
 
         def take_apart() -> list[Any]:
-            module = _built(model, schema, _first_key())
+            module = _built(model, schema, first_key())
             self.definition = nnx.graphdef(module)
             self._arguments = inspect.signature(module.__call__).parameters
             norms.update(path for path, part in nnx.iter_modules(module) if isinstance(part, nnx.BatchNorm))
@@ -158,12 +158,12 @@ class Structure:
         wide = jnp.promote_types(dtype, "float32")
         zeros = {path: jnp.zeros(leaf.shape, wide) for path, leaf in blank.items() if path in self._measured}
         keys = _keys(key)
-        streams = jax.tree.map(lambda leaf: _restarted(leaf, keys), self._streams)
+        streams = _restarted_with(self._streams, keys)
         variables = unflatten_dict(zeros | flatten_dict(state))
         module = nnx.merge(self.definition, params, streams, variables, copy=True)
         (module.train if mode == "train" else module.eval)()
         module.set_attributes(param_dtype=dtype, raise_if_not_found=False)  # a recurrent cell's first carry
-        _compute_in(module, dtype)
+        compute_in(module, dtype)
         if mode == "measure":
             module.set_attributes(nnx.BatchNorm, use_running_average=False, momentum=0.0)
         scores = self._call(module, x, hidden, keys, mode)
@@ -224,7 +224,7 @@ class Structure:
         x = self._two_inputs
         params = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape, "float32"), self.params)
         with jax.enable_x64(False):
-            traced, scores = jax.make_jaxpr(forward, return_shape=True)(_first_key(), params, self.state, x)
+            traced, scores = jax.make_jaxpr(forward, return_shape=True)(first_key(), params, self.state, x)
         reads_key = dce_jaxpr(traced.jaxpr, [True] * len(traced.jaxpr.outvars))[1][0]
         used = uses_in_order(traced.jaxpr, traced.jaxpr.invars[1:], params)
         flops = matmul_flops(traced.jaxpr) // len(x)
@@ -259,8 +259,11 @@ class Structure:
 
 
 def _built(model: Model, schema: Schema, key: Array) -> Any:
-    module = model.module(schema, nnx.Rngs(key))
-    # Flax takes a bare array for data, unless it is being traced, as it always is here.
+    return with_arrays_as_data(model.module(schema, nnx.Rngs(key)))
+
+
+def with_arrays_as_data(module: Any) -> Any:
+    """Flax takes a bare array for data, unless it is being traced, as it is here."""
     for _, part in list(nnx.iter_modules(module)):
         for name, value in list(vars(part).items()):
             if isinstance(value, jax.core.Tracer):
@@ -268,7 +271,7 @@ def _built(model: Model, schema: Schema, key: Array) -> Any:
     return module
 
 
-def _compute_in(module: nnx.Module, dtype: Any) -> None:
+def compute_in(module: nnx.Module, dtype: Any) -> None:
     """Have Flax's layers compute in the parameters' dtype, unless one was given its own.
 
     An embedding always casts its table to the dtype that it was built in. The others would promote their
@@ -281,14 +284,23 @@ def _compute_in(module: nnx.Module, dtype: Any) -> None:
             layer.dtype = dtype
 
 
-def _first_key() -> Array:
+def first_key() -> Array:
     return jax.random.key(0, impl="threefry2x32")
 
 
 def _keys(key: Array | None) -> Iterator[Array]:
     """One for each random stream, in the order of their paths. Without a key they are always the same."""
     for number in itertools.count():
-        yield jax.random.fold_in(_first_key() if key is None else key, number)
+        yield jax.random.fold_in(first_key() if key is None else key, number)
+
+
+def restarted_streams(streams: Any, key: Array) -> Any:
+    """A module's random streams, of these shapes, begun afresh from `key`."""
+    return _restarted_with(streams, _keys(key))
+
+
+def _restarted_with(streams: Any, keys: Iterator[Array]) -> Any:
+    return jax.tree.map(lambda leaf: _restarted(leaf, keys), streams)
 
 
 def _restarted(leaf: jax.ShapeDtypeStruct, keys: Iterator[Array]) -> Array:

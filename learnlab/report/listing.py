@@ -19,7 +19,7 @@ from learnlab.report.labels import value_text
 from learnlab.report.records import DAMAGE, KINDS, Found, StoredTrial, find, read_trial, read_trials
 
 OWN_COLUMNS = ("folder", "kind", "started", "status", "step", "steps", "result")
-_GROUPS = ("dataset", "model", "optimizer", "schedule", "loss", "posterior")
+_GROUPS = ("workload", "dataset", "model", "optimizer", "schedule", "loss", "posterior")
 _COMBINED_GROUPS = ("regularizer", "monitor")  # a run may have several options of each
 _ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 

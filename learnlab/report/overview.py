@@ -58,7 +58,9 @@ def _comparable(runs: Sequence[StoredTrial]) -> list[list[StoredTrial]]:
 
 
 def _data(run: StoredTrial) -> tuple[object, object]:
-    return run.spec.config.get("dataset"), run.outcome.environment.get("data_checksum")
+    return run.spec.value("workload._target_") or run.spec.config.get("dataset"), run.outcome.environment.get(
+        "data_checksum"
+    )
 
 
 def _label(run: StoredTrial, shared: set[tuple[str, str]]) -> str:

@@ -1,6 +1,8 @@
 """Stored runs and sweeps, as Python objects."""
 
 import functools
+import importlib.util
+import os
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +27,7 @@ from learnlab.runs import checkpoints
 from learnlab.runs.folder import RunFolder
 from learnlab.runs.history import COMPLETED
 from learnlab.runs.migrations.records import changed_since, require_divisor
-from learnlab.runs.saved_model import restore_predictor, wraps_its_model
+from learnlab.runs.saved_model import restore_predictor, restore_workload, wraps_its_model
 from learnlab.runs.sweep import SweepFolder
 from learnlab.workloads.blocks import block_rows, host_blocks
 from learnlab.workloads.predictor import Predictor, sparse_scores
@@ -79,6 +81,10 @@ class Run:
     @importing_user_code()
     def predictor(self) -> Predictor:
         """The model as a JAX function from raw inputs to logits."""
+        if self._config.get("workload"):
+            raise Refusal(
+                f"{self.path} trained a workload's file. For its model, use `Run.module` or `export`."
+            )
         if "schema" not in self.record["problem"]:
             raise Refusal(f"{self.path} minimized an objective with no model, so it cannot predict.")
         # Where it is trusted, an optimizer of the user's is imported too: it may wrap the model.
@@ -88,6 +94,30 @@ class Run:
         if self._trust and wraps_its_model(self._config):
             self.require_same_code("optimizer")
         return restore_predictor(self._config, self.record, self.checkpoint.model, self._trust)
+
+    @functools.cached_property
+    def module(self) -> Any:
+        """Of a run on a workload's file: that file's module, with the trained weights, in evaluation mode."""
+        return self._file_workload.backend.module(*self._file_workload.restored(self.checkpoint.model))
+
+    def save_weights(self, path: str | os.PathLike[str]) -> None:
+        """Write all the weights of `module` as safetensors, under their own names."""
+        if importlib.util.find_spec("safetensors") is None:
+            raise Refusal("Writing safetensors needs learnlab's extra `pretrained`. Install that.")
+        absolute(path).parent.mkdir(parents=True, exist_ok=True)
+        self._file_workload.backend.save(self.module, str(absolute(path)))
+
+    @functools.cached_property
+    @importing_user_code()
+    def _file_workload(self) -> Any:
+        if not self._config.get("workload"):
+            raise Refusal(f"{self.path} did not train a workload's file. Use its `params` or `predict`.")
+        require_trust({"workload": self._config["workload"]}, self.path, self._trust)
+        self.require_same_code("workload")
+        workload = restore_workload(self._config)
+        if workload.checksum != self.record["environment"]["data_checksum"]:
+            raise Refusal(f"{self.path} was made with other data or frozen weights than its file now gives.")
+        return workload
 
     def require_same_code(self, *groups: str) -> None:
         """Refuse if the user's code that these config groups reach has changed since training."""

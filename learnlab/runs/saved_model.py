@@ -5,16 +5,16 @@ from dataclasses import replace
 import jax
 from flax import traverse_util
 
-from learnlab.config.components import build_optimizer, build_train
+from learnlab.config.components import FromFile, build_optimizer, build_train
 from learnlab.config.plain import Config, foreign_targets
 from learnlab.config.user_code import code_checksums
 from learnlab.data.normalization import Normalizer
 from learnlab.engine.device import computing_in
 from learnlab.engine.sharding import Named, rebuilt
-from learnlab.interfaces import Fitted, Model, Optimizer, Precision, Schema, storage_dtype
+from learnlab.interfaces import Fitted, Model, Optimizer, Precision, Schema, Workload, storage_dtype
 from learnlab.models.network import FittedNetwork, make_network
 from learnlab.runs.folder import Record
-from learnlab.settings import build, construct, locate
+from learnlab.settings import Component, build, construct, locate
 from learnlab.workloads.predictor import Predictor
 from learnlab.workloads.solver import Solver
 
@@ -40,6 +40,13 @@ def restore_predictor(config: Config, record: Record, arrays: Named, trust: bool
     return Predictor(
         fitted=replace(blank, **restored), normalizer=normalizer, schema=schema, precision=precision
     )
+
+
+def restore_workload(config: Config) -> Workload:
+    """That of a run on a workload's file."""
+    return FromFile(build(Component, config["workload"], "workload")).problem(
+        (), build_train(config["train"])
+    )[0]
 
 
 def wraps_its_model(config: Config) -> bool:

@@ -167,7 +167,10 @@ class Comparison:
         wanted = {entry: entry.tuning_specs(own, stage.divisor) for entry, own in searches.items()}
         self._stage(runner, title, "tuning", wanted, lambda entry: entry.sweep_of(stage.divisor))
         for entry, own in searches.items():
-            tuned[entry].add(own, [entry.result(spec) for spec in wanted[entry]], stage.divisor)
+            results = [entry.result(spec) for spec in wanted[entry]]
+            if stage == stages(self.plan.settings)[0]:  # later candidates differ too little to tell
+                self.measures[entry.workload.name].require_direction([run.metrics for run in results])
+            tuned[entry].add(own, results, stage.divisor)
 
     def _stage(
         self,

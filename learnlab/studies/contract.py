@@ -14,10 +14,13 @@ from learnlab.engine.compile import program
 from learnlab.engine.device import compilation_cache, computing_in
 from learnlab.engine.group import TrialGroup
 from learnlab.engine.step import StepFunctions
+from learnlab.errors import Broken
 from learnlab.studies.plain_loop import distance_from_plain_loop
 from learnlab.studies.search import search_space
 from learnlab.studies.tuning.effects import keys_without_effect
+from learnlab.studies.workload_clauses import WorkloadClauses
 from learnlab.training.jobs import make_jobs, reload_data
+from learnlab.workloads.from_file.workload import file_workload_of
 
 TOLERANCE = 1e-6  # between a trial alone and under vmap, in float64, relative to the largest value
 
@@ -26,10 +29,6 @@ class Finding(NamedTuple):
     clause: str
     passed: bool
     detail: str
-
-
-class Broken(Exception):
-    pass
 
 
 def check(spec: RunSpec, beside_plain_loop: Config | None = None) -> Iterator[Finding]:
@@ -44,6 +43,9 @@ def check(spec: RunSpec, beside_plain_loop: Config | None = None) -> Iterator[Fi
         "resumes exactly": suite.resumes,
         "is the same in a batch": suite.batches,
     }
+    if workload := file_workload_of(suite.trial.problem):
+        del clauses["is the same in a batch"]  # its precision is the file's own, in which that is not exact
+        clauses |= WorkloadClauses(suite.trial, workload).by_name()
     if beside_plain_loop:
         clauses["follows a plain loop"] = functools.partial(_follows_plain_loop, beside_plain_loop)
         clauses["reads its tuned hyperparameters"] = suite.reads_hyperparameters
@@ -91,7 +93,7 @@ class _Suite:
         start = TrialGroup.started(self.trial).evaluate()[0].metrics["objective"]
         end = self.alone.evaluate()[0].metrics["objective"]
         change = f"the objective goes from {start:.4g} to {end:.4g} in {self.alone.step} steps"
-        if not end < 0.9 * start:
+        if not end < (start if self.spec.value("workload") else 0.9 * start):  # whose least may be anywhere
             raise Broken(
                 f"{change}. Check the update's sign and `params`, or add a learning rate under `check:`."
             )
@@ -114,7 +116,7 @@ class _Suite:
         return f"from step {stopped.step}"
 
     def batches(self) -> str:
-        if self.trial.parts.optimizer.runs_on_host:
+        if self.trial.runs_on_host:
             return "not tried, since it steps on the host, one trial at a time"
         parts = self.trial.parts._replace(seed=self.trial.parts.seed ^ 1)
         pair = TrialGroup.started(dataclasses.replace(self.trial, parts=parts), self.trial).run()

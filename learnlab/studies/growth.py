@@ -109,10 +109,14 @@ def _require_same_methods(path: Path, old: WorkloadPlan, new: WorkloadPlan) -> N
         method.name: difference(_shared_part(earlier[method.name]), _shared_part(method.config))
         for method in new.methods
         if method.name in earlier
-    } or {"every method": difference(old.methods[0].config["dataset"], new.methods[0].config["dataset"])}
+    } or {"every method": difference(*(_source(own.methods[0].config) for own in (old, new)))}
     if all(changes.values()):  # a change to all of them is one to the workload
         name, changed = next(iter(changes.items()))
         _refuse(path, f"{where}for {name}, {str(changed)[:200]}")
+
+
+def _source(config: Config) -> Config:
+    return config.get("workload") or config["dataset"]
 
 
 def _shared_part(config: Config) -> Config:

@@ -14,6 +14,11 @@ from learnlab.interfaces.metric import BITS_PER_BYTE, GAP, OBJECTIVE, Metric
 from learnlab.training.jobs import Job
 from learnlab.workloads.examples import examples_of
 
+FEWEST_RUNS, OPPOSED = (
+    4,
+    -0.5,
+)  # from which, and by which rank correlation, a metric is seen to oppose the loss
+
 
 class Measure(NamedTuple):
     """A metric, as a comparison applies it."""
@@ -23,6 +28,7 @@ class Measure(NamedTuple):
     sign: int = -1  # 1 if higher is better
     is_share: bool = False
     resolution: float = 0.0  # the least change that `reporting` can show: for an accuracy, one example
+    is_direction_assumed: bool = False  # see Metric
 
     def as_loss(self, score: Any) -> Any:
         """A score of which less is better. A share of successes becomes an error rate."""
@@ -31,6 +37,18 @@ class Measure(NamedTuple):
     def as_score(self, loss: Any) -> Any:
         """The inverse of `as_loss`."""
         return self.sign * ((self.is_share and self.sign > 0) - loss)
+
+    def require_direction(self, runs: Sequence[dict[str, Any]]) -> None:
+        """Given some tuning runs' metrics: refuse to minimize by default what rises as the loss falls."""
+        if not self.is_direction_assumed:
+            return
+        scores = pd.DataFrame(runs, columns=["val_loss", self.selecting], dtype=float).dropna()
+        if len(scores) >= FEWEST_RUNS and scores.corr("spearman").iloc[0, 1] < OPPOSED:
+            name = self.selecting.removeprefix("val_")
+            raise Refusal(
+                f"Runs with a lower loss have a higher {name}, and tuning would minimize that. In the "
+                f'workload\'s file, write MAXIMIZE = ["{name}"]; or MAXIMIZE = [] if less is better.'
+            )
 
     @staticmethod
     def of_verdicts(rows: pd.DataFrame) -> "Measure":
@@ -60,7 +78,8 @@ def shared_measure(name: str, jobs: Sequence[Job]) -> Measure:
         )
     if problem.splits and "val" not in problem.splits and name not in (OBJECTIVE.name, GAP.name):
         raise Refusal(
-            "Tuning needs validation data. Set dataset.validation above 0, or use metric=objective."
+            "Tuning needs validation data. Set dataset.validation above 0, or have a workload's `data` "
+            "return `val`, or use metric=objective."
         )
     if name == "auto":
         name = OBJECTIVE.name if first.ranked_by == GAP and first.metric == "auto" else first.ranked_by.name
@@ -72,7 +91,14 @@ def shared_measure(name: str, jobs: Sequence[Job]) -> Measure:
     split = "test" if "test" in problem.splits else "val"
     is_of_labels = problem.labelled and metric.is_share and metric.per_split
     resolution = _resolution(metric, problem.labelled, split) if is_of_labels else 0.0
-    return Measure(metric.column(), metric.column(split), metric.sign, metric.is_share, resolution)
+    return Measure(
+        metric.column(),
+        metric.column(split),
+        metric.sign,
+        metric.is_share,
+        resolution,
+        metric.is_direction_assumed,
+    )
 
 
 def _resolution(metric: Metric, examples: Any, split: str) -> float:

@@ -82,7 +82,7 @@ def assess(
 ) -> Assessment:
     """Judge the final model by its `metrics`, and the `objectives` of the evaluations that led to it."""
     if (trivial := job.trivial()) is None:
-        return Assessment("finished")
+        return _against_its_start(job, metrics["objective"], objectives[0])
     useless = f"The model is no better than always answering {trivial.answer}."
     fits, objective, least = trivial.is_beaten(metrics), metrics["objective"], min(objectives)
     if not fits and job.spec.config.get("optimizer"):
@@ -96,6 +96,16 @@ def assess(
             return Assessment("collapsed", f"{useless} {constant} {_collapse_remedy(job)}")
     advice = _advice(job, trivial, metrics, fits)
     return Assessment("finished", warning=advice and f"{useless} {advice}")
+
+
+def _against_its_start(job: Job, objective: float, start: float) -> Assessment:
+    """Where no trivial predictor is known, the untrained model stands for one."""
+    if objective < start or job.data or "train" not in job.trial.problem.splits:
+        return Assessment("finished")
+    useless = f"The model is no better than it began: its objective went from {start:.4g} to {objective:.4g}."
+    if objective - start > RELAPSE * abs(start):
+        return Assessment("collapsed", f"{useless} {_collapse_remedy(job)}")
+    return Assessment("finished", warning=useless)
 
 
 def _collapse_remedy(job: Job) -> str:

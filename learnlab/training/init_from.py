@@ -30,7 +30,9 @@ _UNITS = (
 def started_from(name: str, workload: Workload, data: Data | None) -> tuple[Workload, str]:
     """The problem, and a checksum of the weights that it now starts from."""
     if data is None or not (problem := risk_of(workload)):
-        raise Refusal("train.init_from needs a model that an optimizer trains. Leave it unset.")
+        raise Refusal(
+            "train.init_from needs a dataset, and a model that an optimizer trains. Leave it unset."
+        )
     try:
         arrays, checksum = data.remembered(("init_from", name), lambda: _read(Path(name), problem, data))
         graph = problem.network.graph

@@ -73,7 +73,7 @@ class Job(NamedTuple):
 
     @property
     def data_checksum(self) -> str | None:
-        return self.data.checksum if self.data else None
+        return self.data.checksum if self.data else self.trial.problem.checksum
 
     @property
     def encoding(self) -> dict[str, Any] | None:
@@ -190,6 +190,8 @@ def _trial(setup: Setup, problem: Workload, data: Data | None) -> Trial:
         )
     if optimizer.runs_on_host and (train.average or train.shard in ("batch", "fsdp")):
         raise Refusal(f"{name} steps on the host, on one device. Leave train.average and train.shard unset.")
+    if problem.runs_on_host and train.shard in ("batch", "fsdp"):
+        raise Refusal("A PyTorch workload runs on one device. Leave train.shard unset.")
     average = math.log(train.average) if train.average and not problem.is_solved else None
     watch = watch_of(setup.monitors, problem, budget, optimizer.period(budget))
     is_trained = not problem.is_solved
@@ -243,12 +245,11 @@ def _require_scalable(optimizer: Optimizer, name: str, problem: Workload) -> Non
 def _configured(problem: Workload, setup: Setup, budget: Budget) -> Workload:
     """With the keys of `train` that say how gradients and metrics are taken."""
     train, examples = setup.train, budget.batch_size or problem.size or 1
+    problem = dataclasses.replace(problem, eval_examples=train.eval_examples)
     if labelled := problem.labelled:
         # A micro-batch fits in memory with its gradient, so an accelerator evaluates no fewer at a time.
         micro_batch = 1 if is_cpu() else (budget.batch_size or 1) // (train.accumulate or 1)
-        problem = dataclasses.replace(
-            labelled, eval_examples=train.eval_examples, eval_batch_size=micro_batch
-        )
+        problem = dataclasses.replace(labelled, eval_batch_size=micro_batch)
         if problem.facts.optimum is not None and len(problem.measured_rows("train")) < problem.sizes["train"]:
             raise Refusal(
                 "`gap` needs all examples. Leave train.eval_examples unset, or set train.optimum=false."

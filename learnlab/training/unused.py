@@ -85,7 +85,9 @@ OF_THE_RUN = (
     Unused(
         ("train.eval_examples",),
         "there are no more training examples than that",
-        lambda setup, problem, _: (problem.size or 0) <= (setup.train.eval_examples or 0),
+        lambda setup, problem, _: (
+            not problem.draws_examples and (problem.size or 0) <= (setup.train.eval_examples or 0)
+        ),
     ),
     Unused(("train.micro_batch_size",), "there are no examples", lambda setup, problem, _: not problem.size),
     Unused(("train.accumulate",), "1 is the whole batch", lambda setup, *_: setup.train.accumulate == 1),

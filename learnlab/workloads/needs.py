@@ -5,7 +5,6 @@ from collections.abc import Callable
 from learnlab.interfaces import Context, Need
 from learnlab.interfaces.needs import EXAMPLES
 from learnlab.losses import Logistic, Squared
-from learnlab.workloads.drawn import Drawn
 from learnlab.workloads.risk import EmpiricalRisk, risk_of
 
 
@@ -58,7 +57,7 @@ def _rough_loss(problem: EmpiricalRisk) -> str | None:
 
 
 def _minibatches(context: Context) -> str | None:
-    if isinstance(context.problem, Drawn):
+    if getattr(context.problem, "draws_examples", False):
         return "this workload draws new ones for each. Choose another optimizer."
     return (
         "this run takes batches. Set train.batch_size=full."

@@ -65,6 +65,10 @@ class EmpiricalRisk(OnExamples):
         return type(self.network.model) is Linear
 
     @property
+    def keeps_start(self) -> bool:
+        return bool(self.start)
+
+    @property
     def draws_weights(self) -> bool:
         """Whether each step has another random network."""
         return False

@@ -27,7 +27,8 @@ PEER = Path(__file__).parent / "peer_verdict.py"
 WORKLOADS = {name: f"workloads=[{name}]" for name in ("quick_mlp", "quick_transformer", "quick_regression")}
 WORKLOADS["larger_llama"] = (
     "dataset=tiny_shakespeare dataset.context=64 dataset.validation=0.004 dataset.test=0.004 model=llama "
-    "model.layers=2 schedule.warmup_fraction=0.1 train.batch_size=64 train.steps=16 train.eval_examples=32 metric=loss"
+    "model.layers=2 schedule.warmup_fraction=0.1 train.batch_size=64 train.steps=16 "
+    "train.eval_examples=32 metric=loss"
 )
 
 

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 import jax
 
+from learnlab._system.user_files import REQUIRED, is_number, is_plain
 from learnlab.errors import Refusal, suggest
 from learnlab.interfaces import Budget, Problem
 from learnlab.settings import ANNOTATIONS
 
 LEARNING_RATES = ("learning_rate", "lr", "step_size", "stepsize", "eta", "max_learning_rate", "max_lr")
 USUAL_RATE = 0.001  # where the function gives no default
-REQUIRED = "???"  # as Hydra spells it
 BASE_OPTIMIZER = "base_optimizer"  # the key for the class of torch.optim that an optimizer wraps
 BY_ROLE = {"muon_params": True, "adamw_params": False}  # lists of weights: the hidden matrices, and the rest
 # Arguments that, with no default, are the run's length or the number of training examples.
@@ -58,7 +58,7 @@ class Signature(NamedTuple):
         if not rate and not is_for_torch:
             raise Refusal(f"The optimizer {name} must take a learning rate.")
         usual = None if is_for_torch and not wraps and (not rate or rate.default is None) else USUAL_RATE
-        defaults: dict[str, Any] = {"lr": float(rate.default) if rate and _is_number(rate.default) else usual}
+        defaults: dict[str, Any] = {"lr": float(rate.default) if rate and is_number(rate.default) else usual}
         defaults |= {BASE_OPTIMIZER: REQUIRED} if wraps and is_for_torch else {}
         for one in arguments:
             if one.name in _RESERVED:
@@ -67,7 +67,7 @@ class Signature(NamedTuple):
                 )
             if one is not rate and one.default is one.empty:
                 defaults[one.name] = "auto" if one.name in (*_STEPS, *_EXAMPLES) else REQUIRED
-            elif one is not rate and _is_plain(one.default):
+            elif one is not rate and is_plain(one.default):
                 defaults[one.name] = list(one.default) if isinstance(one.default, tuple) else one.default
         splits_betas = isinstance(defaults.get("betas"), list) and defaults.keys().isdisjoint(_BETAS)
         defaults |= dict.fromkeys(_BETAS[: len(defaults["betas"])]) if splits_betas else {}
@@ -96,18 +96,13 @@ def with_run_values(settings: dict[str, Any], problem: Problem, budget: Budget) 
     return {name: known.get(name, own) if own == "auto" else own for name, own in settings.items()}
 
 
-def annotation_of(default: Any) -> Any:
-    """What a key accepts. Many a real number has a default such as 0."""
-    return {bool: bool, float: float | None, int: int | float | None}.get(type(default), Any)
-
-
 def search_space(defaults: Mapping[str, Any], rate: str | None, given: Mapping[str, Any]) -> dict[str, Any]:
     """The usual range of each key that has a usual name, which may expand, and over those the file's own."""
     space: dict[str, Any] = {}
     for key, default in defaults.items():
         is_entry = key in _BETAS and default is None and isinstance(defaults.get("betas"), list)
         default = defaults["betas"][_BETAS.index(key)] if is_entry else default
-        if (key == "lr" or key.endswith("_lr")) and _is_number(default) and default > 0:
+        if (key == "lr" or key.endswith("_lr")) and is_number(default) and default > 0:
             space[key] = {"low": float(f"{default / 10:.3g}"), "high": max(0.1, float(f"{10 * default:.3g}"))}
         elif key in _USUAL_RANGES and (span := _holding(_USUAL_RANGES[key], default)):
             space[key] = span | ({"replaces": "betas"} if is_entry else {})
@@ -127,7 +122,7 @@ def _holding(span: dict[str, Any], default: Any) -> dict[str, Any] | None:
     """A usual range, widened to hold a default. None if it cannot be: the name then means another thing."""
     if default is None or default == REQUIRED:
         return span
-    if not _is_number(default) or default < 0 or (span.get("scale") == "complement" and default >= 1):
+    if not is_number(default) or default < 0 or (span.get("scale") == "complement" and default >= 1):
         return None
     return span | {"low": min(span["low"], float(default)), "high": max(span["high"], float(default))}
 
@@ -145,13 +140,3 @@ def _arguments(source: Callable[..., Any]) -> list[inspect.Parameter]:
         if len(named) == len(own):
             break
     return list(found.values())
-
-
-def _is_number(value: Any) -> bool:
-    return type(value) in (int, float)
-
-
-def _is_plain(value: Any) -> bool:
-    if isinstance(value, tuple | list):
-        return all(map(_is_number, value))
-    return value is None or isinstance(value, bool | str) or (_is_number(value) and abs(value) < float("inf"))

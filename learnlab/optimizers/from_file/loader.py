@@ -1,8 +1,6 @@
 """Runs the user's file, finds the optimizer in it, and makes a class whose keys are its arguments."""
 
 import functools
-import hashlib
-import importlib.util
 import inspect
 import sys
 from collections.abc import Callable, Mapping
@@ -11,9 +9,10 @@ from types import ModuleType
 from typing import Any
 
 from learnlab._system.files import split_file_target
-from learnlab.errors import Refusal, described, suggest
+from learnlab._system.user_files import annotation_of, module_of
+from learnlab.errors import Refusal, suggest
 from learnlab.interfaces import Optimizer
-from learnlab.optimizers.from_file.arguments import LEARNING_RATES, Signature, annotation_of, search_space
+from learnlab.optimizers.from_file.arguments import LEARNING_RATES, Signature, search_space
 from learnlab.optimizers.from_file.optax_function import OptaxFunction
 from learnlab.settings import keys_of
 
@@ -21,16 +20,11 @@ from learnlab.settings import keys_of
 _PARAMETERS = ("params", "parameters", "param_groups", "groups", "model")
 
 
-def module_name(path: Path) -> str:
-    """Unlike the file's own name, it can shadow no library, and no other file."""
-    return f"_learnlab_file_{hashlib.sha256(bytes(path)).hexdigest()[:16]}"
-
-
 def option(path: Path, name: str | None) -> dict[str, Any]:
     """What an optimizer's YAML file would hold: the target, the defaults, and the search space."""
-    module = _module(path)
+    module = module_of(path, "optimizer")
     name = name or _only_candidate(module, path)
-    cls = optimizer_class(f"{path}:{name}")
+    cls = component_class(f"{path}:{name}")
     given = getattr(module, "SEARCH", {})
     if not isinstance(given, Mapping):
         raise Refusal(
@@ -40,10 +34,10 @@ def option(path: Path, name: str | None) -> dict[str, Any]:
     return {"_target_": f"{path}:{name}", **cls.defaults, "search": search}
 
 
-def optimizer_class(target: str) -> Any:
+def component_class(target: str) -> Any:
     """The subclass of `Optimizer` for a target of the form PATH:NAME."""
     path, name = split_file_target(target)
-    module = _module(path)
+    module = module_of(path, "optimizer")
     if not callable(found := getattr(module, name or "", None)):
         raise Refusal(f"{path} has no function or class {name}. {suggest(str(name), _candidates(module))}")
     if isinstance(found, type) and issubclass(found, Optimizer):
@@ -63,30 +57,6 @@ def _class_for(source: Callable[..., Any], name: str, module: ModuleType) -> typ
     keys = {key: annotation_of(value) for key, value in defaults.items() if key not in keys_of(base)}
     namespace = {"source": staticmethod(source), "signature": signature, "defaults": defaults}
     return type(name, (base,), namespace | {"extra_keys": keys, "__module__": __name__})
-
-
-def _module(path: Path) -> ModuleType:
-    """It is run from its text, since cached bytecode can miss a quick edit."""
-    if (name := module_name(path)) in sys.modules:
-        return sys.modules[name]
-    if not path.is_file():
-        raise Refusal(f"The optimizer's file {path} does not exist.")
-    spec = importlib.util.spec_from_file_location(name, path)
-    assert spec
-    sys.modules[name] = module = importlib.util.module_from_spec(spec)
-    try:
-        exec(compile(path.read_bytes(), path, "exec"), vars(module))
-    except BaseException as error:
-        del sys.modules[name]
-        if isinstance(error, SyntaxError):
-            raise Refusal(f"{error.filename}, line {error.lineno}, is not Python: {error.msg}.") from error
-        if isinstance(error, ModuleNotFoundError):
-            remedy = "Install learnlab with the extra `torch`." if error.name == "torch" else "Install it."
-            raise Refusal(f"{path} imports {error.name}, which is not installed. {remedy}") from error
-        if isinstance(error, Exception):
-            raise Refusal(f"{path} fails as it is imported: {described(error)}") from error
-        raise
-    return module
 
 
 def _only_candidate(module: ModuleType, path: Path) -> str:

@@ -18,7 +18,7 @@ def as_rungs(workloads: list[WorkloadPlan]) -> list[WorkloadPlan]:
 
     def on_rung(workload: WorkloadPlan, method: Method, first: Method) -> Method:
         with label_refusals(method.name, workload.name):
-            if method.own_length or not method.config.get("model"):
+            if method.own_length or not method.config.keys() & {"model", "workload"}:
                 raise Refusal("A method must train a network, and leave the run's length to the rung.")
             spec = method.spec(mup_values(first.config, method.config, method.changed))
         return replace(
@@ -67,12 +67,12 @@ def axis_of(entries: list[Entry], axis: str | None = None) -> str:
 
 def require_whole_fresh_runs(entry: Entry, longest: int) -> None:
     """Refuse a run that would see a token twice, or be scored before its end. `longest` is in steps."""
-    trial, dataset = entry.jobs[0].trial, entry.method.config["dataset"]
+    trial, dataset = entry.jobs[0].trial, entry.method.config.get("dataset", {})
     is_overlapping = bool(dataset.get("stride")) and dataset["stride"] < dataset["context"]
     if trial.period or is_overlapping:
         cause = "the optimizer makes full passes" if trial.period else "dataset.stride makes windows overlap"
         raise Refusal(f"A ladder's runs see no token twice, and here {cause}.")
-    if longest > trial.budget.steps_per_epoch:
+    if longest > trial.budget.steps_per_epoch and not trial.problem.draws_examples:
         raise Refusal(
             f"A ladder's runs see no token twice. The longest has {longest:,} steps, and the data lasts for "
             f"{trial.budget.steps_per_epoch:,}. Give more data, or shorten the rung or ladder.lengths."

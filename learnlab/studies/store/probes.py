@@ -73,6 +73,7 @@ def on_toy_problem(config: Config) -> Config:
     batch_size = "full" if config["train"]["batch_size"] == "full" else 16
     train = {"epochs": None, "batch_size": batch_size, "eval_examples": None, "parameterization": "standard"}
     return config | {
+        "workload": None,
         "dataset": {"_target_": f"{__name__}.ToyData", "validation": 0.0, "test": 0.0},
         "model": {"_target_": f"{__name__}.ToyModel"},
         "loss": {"_target_": "auto"},

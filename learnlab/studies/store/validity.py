@@ -85,6 +85,6 @@ def _comparable(config: Config) -> Config:
 
 
 def _portable_checksum(job: Job) -> str | None:
-    """None for generated data, whose last bits depend on the processor. Its keys and its probe define it."""
-    is_generated = isinstance(parse(job.spec.config).objective.dataset, Generated)
+    """None for computed data, whose last bits depend on the processor. Its keys and its probe define it."""
+    is_generated = job.data is None or isinstance(parse(job.spec.config).objective.dataset, Generated)
     return None if is_generated else job.data_checksum

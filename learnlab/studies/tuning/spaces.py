@@ -59,7 +59,7 @@ def role_ranges(method: ComposedMethod, space: Space, load: Load) -> dict[str, R
     There are none where the learning rate is fixed, or the optimizer cannot scale its updates by role.
     """
     config = method.spec.config
-    if LEARNING_RATE not in space or not config.get("model"):
+    if LEARNING_RATE not in space or not config.keys() & {"model", "workload"}:
         return {}
     first = {key: span.value(0.0) for key, span in space.items() if key.startswith("optimizer.")}
     node = config["optimizer"] | {key.split(".")[1]: own for key, own in first.items() if key.count(".") == 1}

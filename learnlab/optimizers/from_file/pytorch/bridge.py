@@ -17,7 +17,7 @@ import torch
 from jax import Array
 from torch import Tensor
 
-from learnlab.interfaces import Params, Role, Roles
+from learnlab.interfaces import Params, Problem, Role
 from learnlab.interfaces.optimizer import CompiledStep, HostOptimizer
 from learnlab.optimizers.from_file.pytorch import state as checkpoint
 from learnlab.optimizers.from_file.pytorch.loop import Manner
@@ -43,6 +43,8 @@ class Layout(NamedTuple):
 
     @classmethod
     def of(cls, role: Role, shape: tuple[int, ...]) -> "Layout":
+        if role.is_pytorchs:
+            return cls(list(range(len(shape))), shape, shape)
         if not role.is_matrix:
             return cls(list(range(len(shape))), (math.prod(shape),), shape)
         channels = tuple(axis for axis in role.input_axes if axis not in role.window_axes)
@@ -70,11 +72,13 @@ class Layout(NamedTuple):
 
 
 class _Loss(torch.autograd.Function):
-    """A loss whose gradient is known, and whose Hessian can be asked for."""
+    """A loss whose gradient is known, and whose Hessian can be asked for. The `unreached` get no .grad."""
 
     @staticmethod
-    def forward(ctx: Any, value: float, gradient: list[Tensor], product: Any, *weights: Tensor) -> Tensor:
-        ctx.gradient, ctx.product, ctx.weights = gradient, product, weights
+    def forward(
+        ctx: Any, value: float, gradient: list[Tensor], product: Any, unreached: set[int], *weights: Tensor
+    ) -> Tensor:
+        ctx.gradient, ctx.product, ctx.unreached, ctx.weights = gradient, product, unreached, weights
         return weights[0].new_tensor(float(value))
 
     @staticmethod
@@ -82,7 +86,7 @@ class _Loss(torch.autograd.Function):
         gradient = ctx.gradient
         if torch.is_grad_enabled():  # create_graph
             gradient = _Gradient.apply(gradient, ctx.product, *ctx.weights)
-        return None, None, None, *(factor * own for own in gradient)
+        return *[None] * 4, *(None if n in ctx.unreached else factor * own for n, own in enumerate(gradient))
 
 
 class _Gradient(torch.autograd.Function):
@@ -97,13 +101,11 @@ class _Gradient(torch.autograd.Function):
 
 
 class Bridge(HostOptimizer):
-    def __init__(
-        self, recipe: Recipe, manner: Manner, roles: Roles, params: Params, seed: int, is_pretrained: bool
-    ) -> None:
-        self._recipe, self._seed, self._is_pretrained = recipe, seed, is_pretrained
+    def __init__(self, recipe: Recipe, manner: Manner, problem: Problem, params: Params, seed: int) -> None:
+        self._recipe, self._seed, self._problem = recipe, seed, problem
         self._group = GroupOfOne.joined() if manner.is_distributed else None
         arrays, self._structure = jax.tree.flatten(params)
-        own_roles = jax.tree.leaves(roles)
+        own_roles = jax.tree.leaves(problem.roles())
         self._layouts = [Layout.of(r, array.shape[1:]) for r, array in zip(own_roles, arrays, strict=True)]
         names = [
             r.name for r, layout in zip(own_roles, self._layouts, strict=True) for _ in range(layout.layers)
@@ -115,7 +117,7 @@ class Bridge(HostOptimizer):
 
     def start(self, state: TorchState) -> TorchState:
         with self._at(-1):
-            if not self._is_pretrained:
+            if not self._problem.keeps_start:
                 self._recipe.initialize(self._loop)
         return state._replace(params=self._to_jax(self._weights))
 
@@ -142,7 +144,9 @@ class Bridge(HostOptimizer):
                 return self._to_torch(state.gradient)
 
             loss = ask(GRADIENT, self._weights)
-            return _Loss.apply(loss, self._to_torch(state.gradient), product, *self._weights)
+            gradient = self._to_torch(state.gradient)
+            unreached = {number for number in self._problem.without_gradient() if not gradient[number].any()}
+            return _Loss.apply(loss, gradient, product, unreached, *self._weights)
 
         with self._at(step):
             self._loop.step(forward, lambda: float(np.asarray(state.share)[0]))

@@ -51,7 +51,6 @@ class TorchOptimizer(Optimizer, inherits=True):
     _extra: dict[str, Any] = dataclasses.field(default_factory=dict)  # its other arguments
     _manner: Manner = Manner()
     _follows_schedule: bool = True
-    _is_pretrained: bool = False
 
     @property
     def recipe(self) -> Recipe:
@@ -82,7 +81,6 @@ class TorchOptimizer(Optimizer, inherits=True):
             zero_grad=manner.zero_grad and self.zero_grad,
             _manner=manner,
             _follows_schedule=follows_schedule,
-            _is_pretrained=bool(getattr(problem, "start", None)),
         )
 
     def _rehearse(self, shapes: Shapes, dtype: torch.dtype) -> tuple[Manner, bool]:
@@ -130,7 +128,7 @@ class TorchOptimizer(Optimizer, inherits=True):
         return state.params
 
     def on_host(self, problem: Problem, state: TorchState, seed: int) -> HostOptimizer:
-        return Bridge(self.recipe, self._manner, problem.roles(), state.params, seed, self._is_pretrained)
+        return Bridge(self.recipe, self._manner, problem, state.params, seed)
 
 
 def option_defaults(source: Callable[..., Any], signature: Signature) -> dict[str, Any]:
@@ -138,7 +136,7 @@ def option_defaults(source: Callable[..., Any], signature: Signature) -> dict[st
     if signature.first == "model":
         raise Refusal(
             f"{source.__name__} takes a torch.nn.Module, to read its layers' names or hook its gradients, "
-            "and learnlab's models are JAX's. If it can do with parameters and their roles, write a function "
+            "and learnlab gives it weights. If it can do with parameters and their roles, write a function "
             "(params, lr) that builds it."
         )
     defaults = signature.defaults | {"zero_grad": "auto", "parameter_groups": "auto", "unneeded": []}

@@ -2,11 +2,9 @@
 
 import contextlib
 import os
-import random
 import socket
 import sys
 import weakref
-from collections.abc import Iterator
 from typing import ClassVar
 from unittest import mock
 
@@ -14,30 +12,14 @@ import numpy as np
 import torch
 import torch.distributed
 
+from learnlab._system.generators import seeded_with
+
 _ALONE = {"RANK": "0", "LOCAL_RANK": "0", "WORLD_SIZE": "1"}  # as torchrun would set them
 
 
-@contextlib.contextmanager
-def seeded(seed: int, step: int, like: torch.Tensor) -> Iterator[None]:
-    """Make random numbers depend on the seed and the step, and new tensors have `like`'s dtype.
-
-    The caller's generators are left as they were.
-    """
-    generators = [torch.default_generator]
-    generators += [torch.cuda.default_generators[like.device.index]] if like.is_cuda else []
-    number = int(np.random.SeedSequence([seed, step + 1]).generate_state(1)[0])
-    legacy = np.random.mtrand._rand
-    with contextlib.ExitStack() as stack:
-        for generator in generators:
-            stack.callback(generator.set_state, generator.get_state())
-            generator.manual_seed(number)
-        stack.callback(legacy.set_state, legacy.get_state())
-        stack.callback(random.setstate, random.getstate())
-        stack.callback(torch.set_default_dtype, torch.get_default_dtype())
-        legacy.seed(number)
-        random.seed(number)
-        torch.set_default_dtype(like.dtype)
-        yield
+def seeded(seed: int, step: int, like: torch.Tensor) -> contextlib.AbstractContextManager[None]:
+    """Make random numbers depend on the seed and the step, and new tensors have `like`'s dtype."""
+    return seeded_with(int(np.random.SeedSequence([seed, step + 1]).generate_state(1)[0]), like.dtype)
 
 
 class GroupOfOne:

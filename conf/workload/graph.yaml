@@ -1,0 +1,6 @@
+# A graph network on 6,400 digits of MNIST as graphs, for 400 steps.
+overrides:
+  - workload=graph.py
+  - train.batch_size=32
+  - train.steps=400
+  - train.eval_examples=256

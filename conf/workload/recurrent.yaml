@@ -1,0 +1,6 @@
+# A GRU on the characters of Tiny Shakespeare, for 400 steps.
+overrides:
+  - workload=recurrent.py
+  - train.batch_size=16
+  - train.steps=400
+  - train.eval_examples=256
