@@ -85,9 +85,10 @@ def main() -> None:
                 write_table(path, verdicts(number, Path(scratch, "runs"), [*WORKLOAD, *options.overrides]))
             print(f"{(number + 1) * AT_ONCE} of {options.comparisons} comparisons", flush=True)
     table = pd.concat(map(pd.read_csv, paths))
-    first, copy, short = table[["first", "copy", "short"]].mean()
-    print(f"The first scores {first:.4g} and its copy {copy:.4g}; told apart in {rate(table['copy_found'])}")
-    print(f"With fewer steps it scores {short:.4g}; found worse in {rate(table['short_found'])}")
+    first, copy, short = table[["first", "copy", "short"]].median()
+    print(f"Median losses: the first {first:.4g}, its copy {copy:.4g}, with fewer steps {short:.4g}")
+    print(f"The copy is told apart in {rate(table['copy_found'])}")
+    print(f"The shorter run is found worse in {rate(table['short_found'])}")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Train the transformer that `workload=lora` fine-tunes, and write its weights beside that workload's file."""
+"""Train the transformer that `workload=lora` fine-tunes, and write its weights beside that file."""
 
 import tempfile
 
@@ -14,5 +14,7 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         words = [f"workload={CONF}/workload/lora.py", *PRETRAINING.split(), *OPTIMIZER.split()]
         arrays = learnlab.train([*words, f"hydra.run.dir={folder}"]).checkpoint.model
-    weights = {name.removeprefix("params/").replace("/", "."): own.astype("float16") for name, own in arrays.items()}
+    weights = {
+        name.removeprefix("params/").replace("/", "."): own.astype("float16") for name, own in arrays.items()
+    }
     np.savez_compressed(CONF / "workload/lora_base.npz", **weights)

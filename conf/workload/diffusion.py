@@ -12,7 +12,9 @@ PIXELS, FREQUENCIES = 64, 8
 class Block(nnx.Module):
     def __init__(self, width, rngs):
         self.norm = nnx.LayerNorm(width, rngs=rngs)
-        self.modulation = nnx.Linear(2 * FREQUENCIES, 2 * width, kernel_init=nnx.initializers.zeros, rngs=rngs)
+        self.modulation = nnx.Linear(
+            2 * FREQUENCIES, 2 * width, kernel_init=nnx.initializers.zeros, rngs=rngs
+        )
         self.up, self.down = nnx.Linear(width, width, rngs=rngs), nnx.Linear(width, width, rngs=rngs)
 
     def __call__(self, h, level):

@@ -1,4 +1,4 @@
-"""A graph network that classifies MNIST's digits, each as 20 points of its ink, joined to their neighbours."""
+"""A graph network that classifies MNIST's digits, each as 20 points of ink, joined to their neighbours."""
 
 import jax.numpy as jnp
 import numpy as np

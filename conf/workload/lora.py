@@ -44,7 +44,10 @@ class Transformer(nnx.Module):
 def model(rngs, rank=4):
     if not rank:
         return Transformer(functools.partial(nnx.Linear, rngs=rngs), rngs)
-    module, base = Transformer(functools.partial(nnx.LoRALinear, lora_rank=rank, rngs=rngs), rngs), np.load(BASE)
+    module, base = (
+        Transformer(functools.partial(nnx.LoRALinear, lora_rank=rank, rngs=rngs), rngs),
+        np.load(BASE),
+    )
     for path, variable in nnx.to_flat_state(nnx.state(module, nnx.Param)):
         if not isinstance(variable, nnx.LoRAParam):
             variable[...] = jnp.asarray(base[".".join(map(str, path))], "float32")

@@ -16,7 +16,9 @@ def solution(x, t):
 
 def model(rngs, width=24, depth=3):
     hidden = [nnx.Linear(width if number else 2, width, rngs=rngs) for number in range(depth)]
-    return nnx.Sequential(*(part for layer in hidden for part in (layer, nnx.tanh)), nnx.Linear(width, 1, rngs=rngs))
+    return nnx.Sequential(
+        *(part for layer in hidden for part in (layer, nnx.tanh)), nnx.Linear(width, 1, rngs=rngs)
+    )
 
 
 def batch(key, size):

@@ -10,7 +10,9 @@ CHARACTERS = 65
 
 def model(rngs, width=48):
     recurrence = nnx.RNN(nnx.GRUCell(16, width, rngs=rngs), rngs=rngs)
-    return nnx.Sequential(nnx.Embed(CHARACTERS, 16, rngs=rngs), recurrence, nnx.Linear(width, CHARACTERS, rngs=rngs))
+    return nnx.Sequential(
+        nnx.Embed(CHARACTERS, 16, rngs=rngs), recurrence, nnx.Linear(width, CHARACTERS, rngs=rngs)
+    )
 
 
 def data(context=16):

@@ -26,7 +26,9 @@ class VisionTransformer(nnx.Module):
         self.norm, self.head = nnx.LayerNorm(width, rngs=rngs), nnx.Linear(width, 10, rngs=rngs)
 
     def __call__(self, patches):
-        return self.head(self.norm(self.blocks(self.patches(patches / 255) + self.positions[...]).mean(axis=1)))
+        return self.head(
+            self.norm(self.blocks(self.patches(patches / 255) + self.positions[...]).mean(axis=1))
+        )
 
 
 def model(rngs, width=24, depth=2):

@@ -116,7 +116,7 @@ def checksum_of(tree: Any) -> str:
             )  # NumPy lacks bfloat16
         if (array := np.ascontiguousarray(leaf)).dtype != object:
             digest.update(f"{array.dtype}{array.shape}".encode())
-            digest.update(array.reshape(-1).view(np.uint8))
+            digest.update(array.reshape(-1).view(np.uint8).data)
     return digest.hexdigest()
 
 

@@ -18,18 +18,18 @@ _CONVOLUTIONS = (nn.Conv1d, nn.Conv2d, nn.Conv3d, nn.ConvTranspose1d, nn.ConvTra
 
 
 class UsesInOrder(torch.overrides.TorchFunctionMode):
-    """Notes the `paths` of a module's parameters, in the order in which the enclosed code first uses them."""
+    """Notes in `paths` each use that the enclosed code makes of a module's parameters."""
 
     def __init__(self, module: nn.Module) -> None:
         super().__init__()
-        self._unused = {id(own): tuple(name.split(".")) for name, own in module.named_parameters()}
+        self._known = {id(own): tuple(name.split(".")) for name, own in module.named_parameters()}
         self.paths: list[Path] = []
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = function(*args, **(kwargs or {}))
         if any(isinstance(own, torch.Tensor) for own in (result if isinstance(result, tuple) else [result])):
             given = jax.tree.leaves([args, list((kwargs or {}).values())], lambda own: isinstance(own, dict))
-            self.paths += [self._unused.pop(id(own)) for own in given if id(own) in self._unused]
+            self.paths += [self._known[id(own)] for own in given if id(own) in self._known]
         return result
 
 
@@ -46,7 +46,7 @@ def module_roles(module: nn.Module, used: Sequence[Path]) -> dict[str, Role]:
         )
         roles[path] = as_declared(role, vars(own), path, shapes[path])
     declared = frozenset(path for path, own in params.items() if "role" in vars(own))
-    known = LayerRoles(roles, shapes, frozenset(), declared).with_last_layer_as_head(used)
+    known = LayerRoles(roles, shapes, frozenset(), declared).with_head_by_use(used)
     return {".".join(path): replace(role, is_pytorchs=True) for path, role in known.items()}
 
 

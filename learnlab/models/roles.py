@@ -47,8 +47,15 @@ class LayerRoles(NamedTuple):
             return roles
         return roles | {last: replace(roles[last], name="head")}
 
+    def with_head_by_use(self, used: Sequence[Path]) -> dict[Path, Role]:
+        """Where the outputs are not known. A loss that differentiates uses the matrices again, in reverse."""
+        matrices = [path for path in used if path in self.roles and self.roles[path].is_matrix]
+        if matrices and self.roles[matrices[-1]].name == "embedding":  # a tied head
+            return self.roles
+        return self.with_last_layer_as_head(list(dict.fromkeys(matrices)))
+
     def with_last_layer_as_head(self, assigned: Sequence[Path]) -> dict[Path, Role]:
-        """Where the outputs are not known: the last matrix to be `assigned`, or to be first used.
+        """Without a call to go by: the last matrix to be `assigned`.
 
         Beside an embedding, a matrix that writes to the residual stream is no head, which is then tied.
         """

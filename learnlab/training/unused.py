@@ -140,6 +140,8 @@ def _require_hidden_layers(trial: Trial, config: Config) -> None:
 def _set_in_own_yaml(config: Config, keys: Collection[str]) -> set[str]:
     """Hydra keeps no value's source, but one that conf/ never gives its key must be the user's."""
     values = {key: value for key, value in leaves(config) if key in keys and key not in RESOLVED_KEYS}
+    if config.get("workload"):  # its option is made from its file, and sets keys of `train`
+        values = {key: value for key, value in values.items() if not key.startswith("train.")}
     return {key for key in values if (shipped := _shipped_values(key)) and values[key] not in shipped}
 
 

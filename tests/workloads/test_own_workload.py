@@ -11,14 +11,12 @@ from support import TUTORIAL, command
 import learnlab
 from learnlab.errors import Refusal
 
-OWN = ["--config-dir", str(TUTORIAL), "dataset=density"]
+OWN = [f"workload={TUTORIAL}/density.py", "train.steps=300", "train.eval_every=30", "train.batch_size=64"]
 ENTROPY = 0.5 * np.log(2 * np.pi * np.e * 0.25)
 
 
 def test_it_takes_under_forty_lines():
-    assert (
-        sum((TUTORIAL / name).read_text().count("\n") for name in ("density.py", "dataset/density.yaml")) < 40
-    )
+    assert (TUTORIAL / "density.py").read_text().count("\n") < 40
 
 
 def train(line):

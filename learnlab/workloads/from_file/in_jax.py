@@ -66,7 +66,8 @@ class InJax(Backend):
         )
 
     def module(self, params: Params, state: ModelState) -> nnx.Module:
-        (module := self._merged(*jax.device_put((self.arrays[1], params, state)), first_key())).eval()
+        frozen, params, state = jax.device_put((self.arrays[1], params, state))
+        (module := self._merged(frozen, params, state, first_key())).eval()
         return module
 
     def save(self, module: nnx.Module, path: str) -> None:
@@ -140,7 +141,7 @@ class InJax(Backend):
 
     def _rehearse(self, arrays: Any, others: Any) -> set[Any]:
         """Trace the file's functions, for the roles and the metrics. Returns the variables that change."""
-        changed = set()
+        changed = set[Any]()
 
         def loss(params: Params, others: Any, arrays: Any, rows: Array, key: Array) -> Array:
             value, after = self._trained(arrays, params, others, rows, key)
@@ -166,8 +167,7 @@ class InJax(Backend):
             raise self.refusal(SAME_BATCH)
         self.has_fixed_noise = self._draws_without_key(traces[0].jaxpr)
         uses = uses_in_order(traces[0].jaxpr, traces[0].jaxpr.invars, self.shapes, others)
-        used = [path for path in uses if path in self._layer_roles.roles]
-        known = self._layer_roles.with_last_layer_as_head(list(dict.fromkeys(used)))
+        known = self._layer_roles.with_head_by_use(uses)
         self.roles = jax.tree.map_with_path(
             lambda path, leaf: known.get(parameter_path(path)) or Role.from_shape(leaf.shape), self.shapes
         )

@@ -153,7 +153,7 @@ class InPyTorch(Backend):
 
         leaves, structure = jax.tree.flatten(shapes)
         results = buffer_callback(callback, leaves, vmap_method="sequential")(*jax.tree.leaves(arguments))
-        return structure.unflatten(results)
+        return jax.tree.unflatten(structure, results)
 
     def _unless_diverged(self, function: Callable[..., Tensors], given: Tensors, wanted: Tensors) -> Tensors:
         """An error that the first weights do not raise is a divergence: much code rejects a NaN."""
