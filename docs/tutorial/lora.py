@@ -1,4 +1,4 @@
-"""A workload in PyTorch: a LoRA of SmolLM2-135M, fine-tuned on Tiny Shakespeare. It needs transformers and peft."""
+"""A workload in PyTorch: a LoRA of SmolLM2-135M on Tiny Shakespeare. It needs transformers and peft."""
 
 import torch
 from peft import LoraConfig, get_peft_model
@@ -16,7 +16,10 @@ def model(rank=8):
 
 def data(context=64, held_out=32):
     splits = learnlab.arrays("tiny_shakespeare", tokenizer=BASE, context=context)
-    return {split: ids[: None if split == "train" else held_out].astype("int64") for split, (ids, _) in splits.items()}
+    return {
+        split: ids[: None if split == "train" else held_out].astype("int64")
+        for split, (ids, _) in splits.items()
+    }
 
 
 def loss(model, batch):

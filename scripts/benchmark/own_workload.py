@@ -1,4 +1,4 @@
-"""The cost of `workload=FILE.py`: a PyTorch step beside a plain loop's, and a JAX sweep beside a built-in model's.
+"""Times `workload=FILE.py`: PyTorch's steps beside a plain loop's, and JAX's sweeps beside a built-in's.
 
 The plain loop has PyTorch's own AdamW and data in memory. The runners take turns, and each time is a median.
 """
@@ -28,27 +28,34 @@ TOKENS = """
 def data(): return {"train": (torch.randint(1000, (2048, 64)),)}
 def loss(model, batch): return model(input_ids=batch[0], labels=batch[0]).loss
 """
+PERCEPTRON = """
+SHAPE = (784,)
+def model():
+    hidden = nn.Linear(784, 512), nn.ReLU(), nn.Linear(512, 512), nn.ReLU()
+    return nn.Sequential(*hidden, nn.Linear(512, 10))
+"""
+CNN = """
+SHAPE = (1, 28, 28)
+def block(a, b): return nn.Conv2d(a, b, 3, 2, 1), nn.BatchNorm2d(b), nn.ReLU()
+def model(): return nn.Sequential(*block(1, 32), *block(32, 64), nn.Flatten(), nn.Linear(3136, 10))
+"""
+RESNET = """
+import timm
+SHAPE = (3, 32, 32)
+def model(): return timm.create_model("resnet18", num_classes=10)
+"""
+GPT2 = """
+from transformers import GPT2Config, GPT2LMHeadModel
+def model():
+    config = GPT2Config(vocab_size=1000, n_embd=128, n_layer=4, n_head=4, bos_token_id=0, eos_token_id=0)
+    return GPT2LMHeadModel(config)
+"""
 # Each with its batch size.
 MODELS = {
-    "An MLP": (
-        256,
-        "SHAPE = (784,)\ndef model(): return nn.Sequential(nn.Linear(784, 512), nn.ReLU(), "
-        f"nn.Linear(512, 512), nn.ReLU(), nn.Linear(512, 10)){IMAGES}",
-    ),
-    "A CNN with batch norm": (
-        64,
-        "SHAPE = (1, 28, 28)\ndef block(a, b): return nn.Conv2d(a, b, 3, 2, 1), nn.BatchNorm2d(b), nn.ReLU()\n"
-        f"def model(): return nn.Sequential(*block(1, 32), *block(32, 64), nn.Flatten(), nn.Linear(3136, 10)){IMAGES}",
-    ),
-    "timm's ResNet-18": (
-        32,
-        f"import timm\nSHAPE = (3, 32, 32)\ndef model(): return timm.create_model('resnet18', num_classes=10){IMAGES}",
-    ),
-    "transformers' GPT-2, 4 layers": (
-        8,
-        "from transformers import GPT2Config, GPT2LMHeadModel\ndef model(): return GPT2LMHeadModel(GPT2Config("
-        f"vocab_size=1000, n_embd=128, n_layer=4, n_head=4, bos_token_id=0, eos_token_id=0)){TOKENS}",
-    ),
+    "An MLP": (256, PERCEPTRON + IMAGES),
+    "A CNN with batch norm": (64, CNN + IMAGES),
+    "timm's ResNet-18": (32, RESNET + IMAGES),
+    "transformers' GPT-2, 4 layers": (8, GPT2 + TOKENS),
 }
 MLP = """
 import optax, learnlab
@@ -58,7 +65,8 @@ def model(rngs):
     return nnx.Sequential(first, nnx.relu, second, nnx.relu, head)
 def data(): return learnlab.arrays("mnist")
 def logits(model, x): return model((x.reshape(len(x), -1) / 255 - 0.13) / 0.31)
-def loss(model, batch): return optax.softmax_cross_entropy_with_integer_labels(logits(model, batch[0]), batch[1])
+def loss(model, batch):
+    return optax.softmax_cross_entropy_with_integer_labels(logits(model, batch[0]), batch[1])
 def metrics(model, batch): return {"accuracy": logits(model, batch[0]).argmax(1) == batch[1]}
 """
 SWEEP = "-m optimizer=adamw optimizer.lr=0.001,0.003 seed=0,1,2,3 train.epochs=3 train.eval_examples=2048"
@@ -99,14 +107,23 @@ def step_seconds(runners: list[Steps]) -> list[float]:
 
 
 def pytorch_steps(folder: Path) -> None:
-    print("| model | plain loop, ms | `adamw`, times that | PyTorch's AdamW as a file, times that |\n" + "|---" * 4 + "|")
+    print(
+        "| model | plain loop, ms | `adamw`, times that | PyTorch's AdamW as a file, times that |\n"
+        + "|---" * 4
+        + "|"
+    )
     (optimizer := folder / "optimizer.py").write_text("from torch.optim import AdamW")
     for number, (name, (batch_size, source)) in enumerate(MODELS.items()):
-        (path := folder / f"model_{number}.py").write_text(source := f"import torch\nfrom torch import nn\n{source}")
+        (path := folder / f"model_{number}.py").write_text(
+            source := f"import torch\nfrom torch import nn\n{source}"
+        )
         words = f"workload={path}", f"train.batch_size={batch_size}"
         runners = [in_learnlab(*words, f"optimizer={own}") for own in ("adamw", optimizer)]
         plain, *others = step_seconds([plain_loop(source, batch_size), *runners])
-        print(f"| {name} | {1e3 * plain:.1f} | {' | '.join(f'{own / plain:.2f}' for own in others)} |", flush=True)
+        print(
+            f"| {name} | {1e3 * plain:.1f} | {' | '.join(f'{own / plain:.2f}' for own in others)} |",
+            flush=True,
+        )
 
 
 def jax_sweep(folder: Path) -> None:

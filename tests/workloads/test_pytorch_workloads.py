@@ -71,6 +71,8 @@ def adamw(params):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_it_follows_a_plain_loop_under_adamw_and_under_a_pytorch_optimizer(kind):
+    if kind == "timm":  # of the extra `benchmark`: it needs a torchvision that was built for this PyTorch
+        pytest.importorskip("timm")
     Path("adafactor.py").write_text(ADAFACTOR)
     optimizers = {
         "adamw": adamw,

@@ -26,6 +26,8 @@ from learnlab.optimizers.from_file.pytorch.surroundings import GroupOfOne, seede
 
 GRADIENT, HESSIAN_PRODUCT, LOSS = range(3)  # what the compiled step may be asked for
 
+_copied = jax.jit(lambda arrays: list(map(jnp.copy, arrays)))
+
 
 class TorchState(NamedTuple):
     params: Params  # between steps, the weights to evaluate
@@ -65,8 +67,8 @@ class Layout(NamedTuple):
         return [tensor.clone(memory_format=torch.contiguous_format) for tensor in stack]
 
     def to_jax(self, tensors: list[Any]) -> Tensor:
-        """A new tensor, in this array's layout."""
-        stack = torch.stack([tensor.detach() for tensor in tensors])
+        """In this array's layout. It may be a view."""
+        stack = (torch.stack(tensors) if len(tensors) > 1 else tensors[0]).detach()
         permuted = stack.reshape([self.original[axis] for axis in self.order])
         return permuted.permute(np.argsort(self.order).tolist())[None].contiguous()
 
@@ -170,9 +172,9 @@ class Bridge(HostOptimizer):
         """Copies, since the compiled step donates its arguments, and PyTorch owns the tensors' memory."""
         rest = iter(tensors)
         stacks = (layout.to_jax([next(rest) for _ in range(layout.layers)]) for layout in self._layouts)
-        return jax.tree.unflatten(
-            self._structure, (jnp.from_dlpack(own.to(self._like.dtype)).copy() for own in stacks)
-        )
+        read = Tensor.numpy if self._like.is_cpu else jnp.from_dlpack
+        arrays = _copied([read(own.to(self._like.dtype)) for own in stacks])
+        return jax.tree.unflatten(self._structure, jax.block_until_ready(arrays))
 
     @contextlib.contextmanager
     def _at(self, step: int) -> Iterator[None]:
