@@ -31,6 +31,9 @@ newest() {
   "$learnlab" train
   "$learnlab" train -m dataset=quadratic optimizer.c=1,2
   test -s outputs/*/*/summary.csv
+  mkdir own && cp "$repo/docs/tutorial/wave.py" own
+  (cd own && "$learnlab" compare 'workloads=[wave.py]' 'optimizers=[adamw,soap]' budget=2 seeds=2 train.steps=100)
+  "$learnlab" train workload=pinn train.steps=20
   XLA_FLAGS= run_tests -n 2 tests/engine/test_steps.py tests/optimizers/test_goldens.py tests/runs/test_resume.py \
     tests/engine/test_devices.py::test_a_host_with_other_data_is_refused -k 'not signal and not between'
 }

@@ -30,6 +30,7 @@ from learnlab.config.overrides import (
     unreadable,
     with_added_keys,
 )
+from learnlab.config.plain import LENGTH_KEYS
 from learnlab.config.user_code import allow_imports_from
 from learnlab.errors import Refusal, suggest, unknown_key
 
@@ -128,14 +129,29 @@ class Arguments(NamedTuple):
             )
         node, typed = self.workload_option(name), [word for word in self.overrides if word not in chosen]
         own = [mended(str(word)) for word in node["overrides"]]
+        own = [word for word in own if not word.startswith("++optimizer.") or self._optimizer_has(word)]
         own += [f"train.metric={node['metric']}"] if node.get("metric", "auto") != "auto" else []
         if "schedule" in typed_keys(typed):
             own = [word for word in own if group_of(word) != "schedule"]
         elif "schedule" in map(group_of, own):
             own.insert(0, "schedule=cosine")  # as in a comparison
-        return self._replace(
-            overrides=[*(word for word in own if key_of(word) not in typed_keys(typed)), *typed]
-        )
+        replaced = set(typed_keys(typed))
+        replaced.update(LENGTH_KEYS if replaced.intersection(LENGTH_KEYS) else ())
+        return self._replace(overrides=[*(word for word in own if key_of(word) not in replaced), *typed])
+
+    def _optimizer_has(self, override: str) -> bool:
+        """Whether the chosen optimizer, or any of a sweep's, has the key that `override` sets."""
+        chosen = [parsed(word) for word in self.overrides if split(word)[0] == "optimizer="][-1:]
+        values = [
+            value
+            for read in chosen
+            for value in (
+                read.sweep_string_iterator() if read.is_sweep_override() else [read.get_value_string()]
+            )
+        ]
+        choices = [[f"optimizer={value}"] for value in values] or [[]]
+        key = key_of(override).removeprefix("optimizer.")
+        return any(key in self.compose("train", choice).optimizer for choice in choices)
 
 
 def compose(loader: Loader, name: str, overrides: Sequence[str], sweeping: bool = False) -> DictConfig:

@@ -20,12 +20,12 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 # These need a download, a cluster, files that are not ours, or minutes. Their configs are only composed.
 LONG = re.compile(
     r"mnist|imagenet|slurm|SMSSpam|a9a|photos|minute|shakespeare|novels|suite=|fineweb|learnlab compile"
-    r"|ladder="
+    r"|ladder=|sine.py"
 )
 # The README's are run all the same, with these overrides.
 SHRUNK = {
     "dataset=mnist": ["dataset.limit=512"],
-    "optimizers=[momentum,adam]": ["budget=2", "seeds=2", "train.epochs=3"],
+    "workloads=[docs/tutorial/sine.py]": ["budget=2", "seeds=2", "train.steps=100"],
     "suite=quick": ["workloads=[quick_regression]", "seeds=2"],
     "ladder=quick": ["~ladder.rungs.w64", "~ladder.rungs.w96", "seeds=2"],
 }
@@ -61,9 +61,19 @@ def test_the_manual_quotes_its_plan_as_it_is():
     assert (ROOT / "docs/tutorial/paper.yaml").read_text() in blocks(ROOT / "docs/comparing.md", "yaml")
 
 
-@pytest.mark.parametrize(("page", "file"), [("your-optimizer.md", "mine.py"), ("tutorial.md", "cautious.py")])
-def test_the_manual_quotes_an_optimizer_as_it_is(page, file):
-    assert blocks(ROOT / "docs" / page, "python")[0] in (ROOT / "docs/tutorial" / file).read_text()
+@pytest.mark.parametrize(
+    ("page", "number", "file"),
+    [
+        ("README.md", 0, "sine.py"),
+        ("README.md", 1, "signum.py"),
+        ("docs/your-optimizer.md", 0, "mine.py"),
+        ("docs/your-workload.md", 0, "classifier.py"),
+        ("docs/tutorial.md", 0, "cautious.py"),
+    ],
+)
+def test_the_manual_quotes_a_file_as_it_is(page, number, file):
+    quoted = blocks(ROOT / page, "python")[number].removeprefix(f"# docs/tutorial/{file}\n")
+    assert quoted in (ROOT / "docs/tutorial" / file).read_text()
 
 
 def test_the_manual_is_short():
@@ -83,7 +93,9 @@ def test_links():
 
 
 @pytest.mark.docs
-@pytest.mark.parametrize("name", ["train", "compare", "resume", "evaluate", "load", "list_runs", "roles"])
+@pytest.mark.parametrize(
+    "name", ["train", "compare", "resume", "evaluate", "load", "list_runs", "roles", "arrays"]
+)
 def test_the_example_in_a_public_functions_docstring(name):
     text = getattr(learnlab, name).__doc__
     example = doctest.DocTestParser().get_doctest(text, {"learnlab": learnlab}, name, None, None)

@@ -210,5 +210,9 @@ def test_a_ladder_sets_its_keys():
 def test_a_built_in_workload_trains_by_name(train):
     run = train("workload=least_squares train.steps=3")
     assert (run.config.dataset._target_, run.record["step"]) == ("least_squares", 3)
+    assert train("workload=diffusion train.epochs=1").record["step"] < 30  # its own length is 600 steps
+    for optimizer, decay in (("", None), ("optimizer=sgd", None), ("optimizer=adamw", 0)):
+        convex = train(f"workload=quick_convex train.epochs=1 {optimizer}")
+        assert convex.config.optimizer.get("weight_decay") == decay
     with pytest.raises(Refusal, match="Did you mean least_squares"):
         train("workload=least_square")
