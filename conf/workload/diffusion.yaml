@@ -4,3 +4,4 @@ overrides:
   - train.batch_size=64
   - train.steps=600
   - train.eval_examples=256
+target: 0.415

@@ -4,3 +4,4 @@ overrides:
   - train.batch_size=32
   - train.steps=400
   - train.eval_examples=256
+target: 0.58

@@ -5,3 +5,4 @@ overrides:
   - train.batch_size=32
   - train.steps=256
   - train.eval_examples=256
+target: 0.48

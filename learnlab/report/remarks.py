@@ -138,9 +138,10 @@ def on_power(row: Row, precision: Precision, settings: Settings) -> str:
     if row["detectable"] == 0:
         return "Its scores are the same in every repeat as those that it is compared with."
     ratio = row.get("detectable_ratio")  # overall scores have no ratios
-    size = (
-        f"difference of {precision.amount(row['detectable'])}" if pd.isna(ratio) else f"ratio of {ratio:.3g}"
-    )
+    if pd.isna(ratio):
+        size = f"difference of {precision.amount(row['detectable'])}"
+    else:
+        size = f"ratio of {ratio:.{3 if ratio >= 1.01 else 6}g}"  # one near 1 would be rounded to 1
     found = f"A {size} would be detected {POWER:.0%} of the time."
     if row["detectable"] > 1 and ("score" in row or precision.scale == 100):  # more than the whole scale
         found = f"With {settings.seeds} repeats, no difference would be detected reliably."

@@ -99,6 +99,16 @@ def test_the_quick_suites_results_still_hold(workloads):
 
 
 @pytest.mark.long
+@needs("mnist", "tiny_shakespeare")
+def test_the_diverse_suites_results_still_hold():
+    table = learnlab.compare(["suite=diverse", "hydra.run.dir=ranked"], quiet=True)
+    assert trained_in("ranked") == set(), REMAKE
+    assert set(table["at_edge"]) == set(table["undersampled"]) == {""}
+    reached = table.groupby("workload")["grad_evals_to_target"].count()
+    assert len(reached) == 6 and reached.between(4, 5).all()
+
+
+@pytest.mark.long
 def test_stored_results_give_the_tables_of_their_runs(tiny, made):
     result = command(f"compare {tiny} hydra.run.dir=ranked")
     assert result.returncode == 0 and "Stored results stand in for sgd, adamw" in result.stderr
