@@ -11,7 +11,7 @@ from learnlab.interfaces import Optimizer
 from learnlab.studies.plan import Method, Settings, WorkloadPlan, label_refusals
 from learnlab.studies.search import LEARNING_RATE, as_node, candidates
 from learnlab.studies.tuning.bayesian import first_round
-from learnlab.studies.tuning.effects import keys_without_effect
+from learnlab.studies.tuning.effects import keys_declared_unused, keys_without_effect
 from learnlab.studies.tuning.lr_limit import within_max_lr
 from learnlab.studies.tuning.spaces import has_range, role_ranges, tuned_space
 from learnlab.training.jobs import make_jobs, reload_data
@@ -55,6 +55,11 @@ class WorkloadComposer:
             for key in keys_without_effect(config, space, self._load_data):
                 warn_of(key, f"{name} takes the same steps at any value, so it is not tuned")
                 del space[key]
+        elif optimizer:
+            unused = keys_declared_unused(optimizer, config, space, self._load_data)
+            space = {
+                key: own for key, own in space.items() if key not in unused or has_range(composed.given, key)
+            }
         if LEARNING_RATE in space:  # a candidate's learning rate is given
             config["train"]["limit_lr"] = False
         if is_adaptive:

@@ -121,6 +121,7 @@ def _kept(result: RunResult, stage: str, measure: Measure) -> RunResult:
     metrics = {name: result.metrics[name] for name in names if result.metrics.get(name) is not None}
     is_tuning = stage in ("tuning", "transfer")
     metrics |= {"useless": 1} if is_tuning and result.useless else {}
+    metrics |= {"collapsed": 1} if stage == "final" and result.collapsed else {}
     if stage == "check" or (is_tuning and measure.selecting in metrics):
         return RunResult(metrics, pd.DataFrame)
     history = result.history()

@@ -109,7 +109,7 @@ class Outcome(NamedTuple):
 def mark_collapsed(runs: list[Confirmed], measure: Measure) -> None:
     """Mark those of a workload's runs that learnt nothing, where another shows that there was more to learn.
 
-    A run alone cannot tell a failure from a task that is too hard, and stored results record no status.
+    A run alone cannot tell a failure from a task that is too hard, and stored results may lack a status.
     """
     sound = [(run, run.trivial) for run in runs if run.trivial and not run.failed]
     if not sound:

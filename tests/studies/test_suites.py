@@ -104,6 +104,11 @@ def test_the_diverse_suites_results_still_hold():
     table = learnlab.compare(["suite=diverse", "hydra.run.dir=ranked"], quiet=True)
     assert trained_in("ranked") == set(), REMAKE
     assert set(table["at_edge"]) == set(table["undersampled"]) == {""}
+    tuned = table[table["method"] == "muon"].set_index("workload")["tuned"]
+    assert "adam_lr" in tuned["vit"] and "adam_lr" not in tuned["lora"]  # a LoRA has only matrices
+    assert (
+        table.set_index(["workload", "method"])["collapsed"]["lora", "acc_sgd"] == 1
+    )  # as when it was trained
     reached = table.groupby("workload")["grad_evals_to_target"].count()
     assert len(reached) == 6 and reached.between(4, 5).all()
 

@@ -98,8 +98,9 @@ class StoredResults:
             cells = {str(name): json.loads(cell) for name, cell in row.items() if cell}
             values = {key: value for key, value in cells.items() if key == "seed" or "." in key}
             metrics = {name: value for name, value in cells.items() if name not in values}
-            history, useless = functools.partial(self._history, number), metrics.pop("useless", 0)
-            result = RunResult(metrics, history, stored_run=number, useless=bool(useless))
+            collapsed, useless = (bool(metrics.pop(name, 0)) for name in ("collapsed", "useless"))
+            history = functools.partial(self._history, number)
+            result = RunResult(metrics, history, stored_run=number, collapsed=collapsed, useless=useless)
             runs.append(StoredRun(stage, values, result))
         return runs
 

@@ -1,7 +1,8 @@
-"""Finds the hyperparameters of a user's optimizer that have no effect, and so must not be tuned.
+"""Finds the hyperparameters of an optimizer that have no effect, and so must not be tuned.
 
-Two runs that differ in one hyperparameter take steps side by side. Most part within a few steps of a toy
-problem. One has no effect only if they are still equal, to the last bit, at the end of a real run.
+A built-in one declares them. For a user's, two runs that differ in one hyperparameter take steps side by
+side. Most part within a few steps of a toy problem. One has no effect only if they are still equal, to the
+last bit, at the end of a real run.
 """
 
 import itertools
@@ -14,6 +15,7 @@ from learnlab.config.plain import Config, with_values
 from learnlab.engine.device import compilation_cache
 from learnlab.engine.group import TrialGroup
 from learnlab.errors import Refusal
+from learnlab.interfaces import Optimizer
 from learnlab.studies.search import Candidate, Choices, Space
 from learnlab.studies.store.probes import on_toy_problem
 from learnlab.training.jobs import trial_of
@@ -34,6 +36,18 @@ def keys_without_effect(config: Config, space: Space, load: Load) -> list[str]:
         for key in own
         if all(_are_equal(problem, pair, load) for problem in (toy, config) for pair in _pairs(own, key))
     ]
+
+
+def keys_declared_unused(optimizer: type[Optimizer], config: Config, space: Space, load: Load) -> set[str]:
+    """The tuned keys that the optimizer says have no effect on this problem, at both ends of the space."""
+    keys = {key for one in optimizer.declared("unused_settings") for key in one.keys} & space.keys()
+    for share in (0.25, 0.999) if keys else ():
+        try:
+            trial = trial_of(with_values(config, {key: own.value(share) for key, own in space.items()}), load)
+        except Refusal:  # the candidates are checked later
+            return set()
+        keys &= trial.parts.optimizer.unused_keys(trial.problem, trial.budget).keys()
+    return keys
 
 
 def _pairs(space: Space, key: str) -> Iterator[list[Candidate]]:
