@@ -1,5 +1,6 @@
 """The sentences that explain and qualify a comparison's verdicts, on the terminal and on the page alike."""
 
+import math
 from collections.abc import Iterator
 
 import pandas as pd
@@ -137,7 +138,7 @@ def on_power(row: Row, precision: Precision, settings: Settings) -> str:
         return ""
     if row["detectable"] == 0:
         return "Its scores are the same in every repeat as those that it is compared with."
-    ratio = row.get("detectable_ratio")  # overall scores have no ratios
+    ratio = row.get("detectable_ratio", math.nan)  # overall scores have no ratios
     if pd.isna(ratio):
         size = f"difference of {precision.amount(row['detectable'])}"
     else:
