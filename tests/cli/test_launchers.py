@@ -55,7 +55,7 @@ def test_the_size_of_a_job_means_nothing_without_a_launcher(train, caplog):
 def test_a_comparison_goes_through_a_launcher():
     line = "optimizers=[sgd,gd] +methods.gd.optimizer.lr=0.1 dataset=quadratic train.steps=9 budget=2 seeds=2"
     sent = learnlab.compare([*line.split(), LOCAL, "hydra.run.dir=sent"], quiet=True)
-    assert sizes_of_jobs("sent") == [2, 4, 6]  # pilots, confirming and tuning
+    assert sizes_of_jobs("sent") == [2, 4, 6, 8]  # pilots, confirming, tuning, and the further seeds
     pd.testing.assert_frame_equal(sent, learnlab.compare(line.split(), quiet=True))
 
 
