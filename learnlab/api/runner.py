@@ -114,8 +114,9 @@ class Runner:
         plot_path(summary, folder.path)
         if not self.quiet:
             results.print_sweep(summary, folder.path)
-        for best in summary.ranked()["trial"].head(1):
-            _warn_if_useless(RunFolder(folder.path / str(best)), f"trial {best} is the best. ")
+        for part in summary.by_problem().values():
+            for best in part.ranked()["trial"].head(1):
+                _warn_if_useless(RunFolder(folder.path / str(best)), f"trial {best} is the best. ")
 
     @contextlib.contextmanager
     def resumable(self, path: Path, configs: Sequence[Config], length: Sequence[str] = ()) -> Iterator[None]:

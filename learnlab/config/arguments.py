@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, NoReturn, cast
 import yaml
 from hydra.core.config_loader import ConfigLoader
 from hydra.core.config_search_path import SearchPathQuery
+from hydra.core.override_parser.types import Override
 from hydra.core.utils import setup_globals
 from hydra.errors import HydraException, MissingConfigException, OverrideParseException
 from hydra.types import RunMode
@@ -120,7 +121,7 @@ class Arguments(NamedTuple):
 
     def with_workload_spelled_out(self) -> "Arguments":
         """With the overrides that a workload=NAME stands for, ahead of the others."""
-        chosen = [word for word in self.overrides if split(word)[0] == "workload=" and ".py" not in word]
+        chosen = [word for word in self.overrides if split(word)[0] == "workload=" and _has_a_name(word)]
         if not chosen or split(chosen[-1])[1] == "null":
             return self
         if "," in (name := split(chosen[-1])[1]):
@@ -142,13 +143,7 @@ class Arguments(NamedTuple):
     def _optimizer_has(self, override: str) -> bool:
         """Whether the chosen optimizer, or any of a sweep's, has the key that `override` sets."""
         chosen = [parsed(word) for word in self.overrides if split(word)[0] == "optimizer="][-1:]
-        values = [
-            value
-            for read in chosen
-            for value in (
-                read.sweep_string_iterator() if read.is_sweep_override() else [read.get_value_string()]
-            )
-        ]
+        values = [value for read in chosen for value in _values(read)]
         choices = [[f"optimizer={value}"] for value in values] or [[]]
         key = key_of(override).removeprefix("optimizer.")
         return any(key in self.compose("train", choice).optimizer for choice in choices)
@@ -269,4 +264,15 @@ def _unknown(key: str, command: str, arguments: Arguments) -> str:
         return f"{key} is not set yet. Add it as +{key}=VALUE."
     return unknown_key(
         key, [f"{prefix}{name!s}" for name in node if name not in ("_target_", "search", "check", "hydra")]
+    )
+
+
+def _values(read: Override) -> list[str]:
+    return list(read.sweep_string_iterator()) if read.is_sweep_override() else [read.get_value_string()]
+
+
+def _has_a_name(override: str) -> bool:
+    """Whether any of its values is an option's name, where the others are files."""
+    return ".py" not in override or (
+        parses(override) and any(".py" not in v for v in _values(parsed(override)))
     )

@@ -1,7 +1,7 @@
 """A sweep's part of a report. It is ranked without test data, which is shown for the winner alone."""
 
 from collections import Counter, defaultdict
-from collections.abc import Container
+from collections.abc import Container, Iterable
 from typing import Any
 
 import pandas as pd
@@ -51,13 +51,13 @@ class SweepResult(Result):
         ranking = Ranking.of(outcomes)
         for name in {metric, f"val_{metric}"} & {name for own in outcomes for name in own["metrics"]}:
             ranking = Ranking(name, any(name in own["maximized"] for own in outcomes))
-        column = ranking.column or LISTED[0]
-        self._tests = [] if metric else [*_TESTS, f"test_{column.removeprefix('val_')}"]
+        columns = [ranking.column or LISTED[0], *filter(None, (own["ranked_by"] for own in outcomes))]
+        self._tests = [] if metric else [*_TESTS, *(f"test_{name.removeprefix('val_')}" for name in columns)]
         # A perplexity marks a language model.
-        wanted = dict.fromkeys([*LISTED, column, *self._tests, "val_perplexity"])
+        wanted = dict.fromkeys([*LISTED, *columns, *self._tests, "val_perplexity"])
         metrics = pd.DataFrame([trial.outcome.metrics for trial in trials], columns=[*wanted], dtype=float)
         metrics = metrics.dropna(axis="columns", how="all")
-        self.summary = Summary(pd.DataFrame(labels).join(metrics), list(values[0]), ranking)
+        self.summary = Summary(pd.DataFrame(labels).join(metrics), list(values[0]), ranking, outcomes)
 
         # A setting is the trials that differ only in their seed. Its number is that of its first trial.
         firsts: dict[tuple[Any, ...], int] = {}
@@ -70,22 +70,27 @@ class SweepResult(Result):
             self._seeds[setting].append(trial)
         self._metrics = metrics.groupby(self._setting_of)
         self._means = self.summary.seed_means()
-        self._ranking = self._ranked(self._means)
-        scored = self.summary._replace(table=self._means).ranked()
-        self._winner = scored.index[0] if len(scored) else None
+        self._problems = self.summary.by_problem()
+        means = [part._replace(table=part.seed_means()) for part in self._problems.values()]
+        self._ranking = _best_first(means)
+        self._winners = {winner: part for part in means for winner in part.ranked().index[:1]}
         self.ranked_by = self.summary.criterion
-        if self._winner is not None:
-            self.scores = self._means.loc[self._winner].to_dict()
+        if self._winners and len(means) == 1:
+            self.scores = self._means.loc[self._ranking[0]].to_dict()
 
     def fill(self) -> None:
-        if self.ranked_by:
+        if criteria := dict.fromkeys(part.criterion for part in self._problems.values() if part.criterion):
             has_validation = any(name.startswith("val_") for name in self._means)
-            self.facts["ranked by"] = self.ranked_by + ("" if has_validation else " (no validation data)")
-        if self._winner is not None:
-            seeds = len(self._seeds[self._winner])
-            which = f"The best of {len(self._seeds):,} settings is {self._label(self._winner)}. "
+            self.facts["ranked by"] = ", ".join(criteria) + (
+                "" if has_validation else " (no validation data)"
+            )
+        if len(self._problems) > 1:
+            self.notes.append("Each workload or dataset is ranked by itself.")
+        for winner, part in self._winners.items():
+            seeds = len(self._seeds[winner])
+            which = f"The best of {len(part.table):,} settings is {self._label(winner)}. "
             means = f" These are means over {seeds} seeds." if seeds > 1 else ""
-            scores = on_metrics(self.scores, self.ranked_by)
+            scores = on_metrics(part.table.loc[winner].to_dict(), part.criterion)
             self.answers.append((which if self.keys else "") + scores + means)
         self.notes += ranking_warnings(self.summary)
         if not self.command:
@@ -111,9 +116,8 @@ class SweepResult(Result):
         frame = self.summary.table.loc[self._ranking, self.keys]
         frame["seeds"] = [tally(self._seeds[setting]) for setting in self._ranking]
         spreads = unless_missing(self._metrics, "std")
-        winners = [] if self._winner is None else [self._winner]
         for name in self._means:
-            shown = winners if name in self._tests else self._ranking
+            shown = list(self._winners) if name in self._tests else self._ranking
             frame[name] = self._means.loc[shown, name]
             if name in (self.ranked_by, "test_accuracy"):
                 frame[f"{name} sd"] = spreads.loc[shown, name]
@@ -167,21 +171,22 @@ class SweepResult(Result):
 
     def _trials_table(self) -> Table:
         frame = self.summary.table.copy()
-        others = [setting != self._winner for setting in self._setting_of]
+        others = [setting not in self._winners for setting in self._setting_of]
         frame.loc[others, [name for name in frame if name in self._tests]] = float("nan")
         if any(trial.timed for trial in self.trials):
             frame["seconds"] = pd.Series([trial.seconds for trial in self.trials], dtype=float)
         frame["command"] = [train_command([trial.spec]) for trial in self.trials]
-        frame = frame.loc[self._ranked(frame)]
+        frame = frame.loc[_best_first(self._problems.values())]
         return Table("trials", "Trials, best first", frame, page=self._labelled(frame))
 
     def _labelled(self, frame: pd.DataFrame) -> pd.DataFrame:
         return frame.rename(columns=lambda name: name if name in self.keys else metric_label(name))
 
-    def _ranked(self, frame: pd.DataFrame) -> list[int]:
-        """The rows' labels: the best first, and last those with nothing to rank by."""
-        return list(dict.fromkeys([*self.summary._replace(table=frame).ranked().index, *frame.index]))
-
     def _label(self, setting: int) -> str:
         values = self._values[setting]
         return ", ".join(f"{key}={cell(values[key]).text}" for key in self.keys) or "all seeds"
+
+
+def _best_first(parts: Iterable[Summary]) -> list[int]:
+    """The rows' labels, a part at a time: its best first, and last those with nothing to rank by."""
+    return [row for part in parts for row in dict.fromkeys([*part.ranked().index, *part.table.index])]

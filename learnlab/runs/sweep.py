@@ -25,6 +25,7 @@ if TYPE_CHECKING:  # a single run does without it
 log = logging.getLogger(__name__)
 
 OTHER_LENGTH = "other length"  # the status of a trial that finished, but not at its sweep's length
+_PROBLEM_KEYS = ("workload", "dataset", "dataset.path")
 
 
 class Ranking(NamedTuple):
@@ -49,6 +50,18 @@ class Summary(NamedTuple):
     table: "pd.DataFrame"  # as in summary.csv
     swept: list[str]
     ranking: Ranking
+    records: Sequence[Record] = ()  # of the table's rows
+
+    def by_problem(self) -> dict[str, "Summary"]:
+        """A summary for each swept workload or dataset, under its name, since their scores do not compare."""
+        if not (keys := [key for key in self.swept if key in _PROBLEM_KEYS]):
+            return {"": self}
+        others, parts = [key for key in self.swept if key not in keys], {}
+        for values, rows in self.table.groupby(keys, sort=False):
+            name = ", ".join(f"{key}={value}" for key, value in zip(keys, values, strict=True))
+            ranking = Ranking.of([self.records[number] for number in rows.index])
+            parts[name] = Summary(rows.drop(columns=keys).dropna(axis="columns", how="all"), others, ranking)
+        return parts
 
     @property
     def criterion(self) -> str | None:
@@ -220,7 +233,7 @@ class SweepFolder:
                 | values
                 | record["metrics"]
             )
-        return Summary(pd.DataFrame(rows), list(settings[0]), Ranking.of(records))
+        return Summary(pd.DataFrame(rows), list(settings[0]), Ranking.of(records), records)
 
     def write_summary(self) -> Summary:
         summary = self.summary()
@@ -231,7 +244,7 @@ class SweepFolder:
         """Every trial's metrics.csv in one long table, beside its name, status and swept settings."""
         import pandas as pd
 
-        table, swept, _ = self.summary()
+        table, swept, *_ = self.summary()
         histories = pd.concat({i: self.trial(spec.path).history() for i, spec in enumerate(self.specs())})
         labels = table[["trial", "status", *swept]]
         return labels.join(histories.droplevel(1), how="inner").reset_index(drop=True)
@@ -286,8 +299,9 @@ def ranking_warnings(summary: Summary) -> list[str]:
             f"{len(others)} trial(s), such as {others[0]}, ran to another length than the sweep's, and are "
             "not ranked. `learnlab resume` on the sweep, with the longest's length, makes them equal."
         )
-    if "val_perplexity" in summary.table and len(summary.ranked()) < sum(
-        summary.table["status"] == "finished"
+    if any(
+        "val_perplexity" in part.table and len(part.ranked()) < sum(part.table["status"] == "finished")
+        for part in summary.by_problem().values()
     ):
         texts.append("Trials whose tokenizers alter the text have no bits per byte, and are not ranked.")
     if keys := [key for key in summary.swept if key in LENGTH_KEYS]:

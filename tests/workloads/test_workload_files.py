@@ -1,5 +1,6 @@
 """A workload's file in JAX: what it trains, what is refused, and the commands that take it."""
 
+import re
 import runpy
 import shutil
 from pathlib import Path
@@ -216,3 +217,17 @@ def test_a_built_in_workload_trains_by_name(train):
         assert convex.config.optimizer.get("weight_decay") == decay
     with pytest.raises(Refusal, match="Did you mean least_squares"):
         train("workload=least_square")
+    with pytest.raises(Refusal, match="one workload by name"):
+        train(f"-m workload=least_squares,{TUTORIAL / 'wave.py'}")
+
+
+@pytest.mark.long
+def test_a_sweep_ranks_each_workload_by_itself():
+    Path("low.py").write_text(TABLE)
+    Path("high.py").write_text(TABLE.replace("** 2", "** 2 + 100"))
+    grid = "workload=low.py,high.py optimizer=adamw optimizer.lr=1e-6,0.03 train.steps=60"
+    result = command(f"train -m {grid} hydra.sweep.dir=s")
+    assert re.findall(r"Best trial by val_loss: (\d)", result.stdout) == ["1", "3"]
+    assert command("report run=s").returncode == 0
+    winners = re.findall(r"The best of 2 settings is (.*?)\. ", Path("s/report.html").read_text())
+    assert winners == [f"workload={name}.py, optimizer.lr=0.03" for name in ("low", "high")]

@@ -51,6 +51,20 @@ def print_run(record: Record, path: Path) -> None:
 
 
 def print_sweep(summary: Summary, path: Path) -> None:
+    for name, part in summary.by_problem().items():
+        if name:
+            print(f"\n{name}")
+        _print_ranking(part)
+    for text in ranking_warnings(summary):
+        print(text)
+    counts = ", ".join(
+        f"{count} {status}" for status, count in summary.table["status"].value_counts().items()
+    )
+    print(f"Trials: {counts}")
+    print(f"Sweep folder: {path}")
+
+
+def _print_ranking(summary: Summary) -> None:
     table, criterion, ranked = summary.table, summary.criterion, summary.ranked()
     if criterion is not None and len(ranked):
         # Test metrics appear for the chosen trial alone, so that the eye cannot select on them either.
@@ -73,11 +87,6 @@ def print_sweep(summary: Summary, path: Path) -> None:
                 values = table.loc[[first], [key for key in summary.swept if key != "seed"]]
                 setting = values.to_dict("records")[0] | {criterion: means[criterion]}
                 print(f"Best mean over seeds: {_listing(setting)}")
-    for text in ranking_warnings(summary):
-        print(text)
-    counts = ", ".join(f"{count} {status}" for status, count in table["status"].value_counts().items())
-    print(f"Trials: {counts}")
-    print(f"Sweep folder: {path}")
 
 
 def print_table(columns: list[str], rows: list[list[str]], justify: JustifyMethod = "right") -> None:
