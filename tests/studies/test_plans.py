@@ -176,7 +176,7 @@ def test_a_report_has_each_workload_and_one_colour_for_a_method(stored, tmp_path
 def test_eval_takes_a_comparison_and_a_sweep(small, caplog):
     table = learnlab.evaluate(small, quiet=True)
     scored = pd.read_csv(small / "repeats.csv").merge(table, on="run").query("workload_x == 'digits'")
-    own = [learnlab.load(small / run).metrics["test_accuracy"].iloc[-1] for run in scored["run"]]
+    own = [learnlab.load(small / run).record["metrics"]["test_accuracy"] for run in scored["run"]]
     assert len(scored) == 4 and scored["accuracy"].tolist() == pytest.approx(own)
     assert "and 3 more: Left out, since it has no model" in caplog.text
     means = pd.read_csv(small / "eval/accuracy/means.csv").query("result == 'accuracy'").set_index("method")
@@ -311,7 +311,8 @@ def test_an_optimum_that_is_asked_for_is_that_of_the_penalized_problem():
 def test_the_built_in_workloads_are_accepted():
     names = [name for name in options("workload") if not name.startswith(("mnist", "quick", "standard"))]
     plan = checked(["optimizers=[sgd,gd]", f"workloads=[{','.join(names)}]", "budget=1", "seeds=2"]).plan
-    assert plan.extent.workloads == names and plan.workloads[-2].metric == "gap"
+    assert plan.extent.workloads == names
+    assert plan.workloads[names.index("least_squares")].metric == "gap"
 
 
 @pytest.mark.parametrize(
