@@ -3,6 +3,7 @@
 import random
 import shutil
 from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -104,10 +105,10 @@ def damage_at_random(stored, tmp_path, trials):
         sorts = {path: "checkpoint" if "checkpoints" in path.parts else path.name for path in files}
         sort = rng.choice([*sorted(set(sorts.values())), "checkpoint"])
         file, harm = rng.choice([path for path in files if sorts[path] == sort]), rng.choice(list(HARMS))
-        models = [
-            path.parent.relative_to(stored / kind) for path in sorted((stored / kind).rglob("checkpoints"))
-        ]
-        run = next((path for path in models if path in file.parents), models[0])
+        models = sorted(
+            {Path(*p.parts[: p.parts.index("checkpoints")]) for p in files if sorts[p] == "checkpoint"}
+        )
+        run = next((path for path in models if path in file.parents and "pilot" not in path.parts), models[0])
         for command in (predicted, reported, resumed):
             key = kind, command, run if command is predicted else None
             expected[key] = expected.get(key) or command(stored / kind, run)
