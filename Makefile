@@ -50,7 +50,7 @@ gpu-report: $(VENV)/.has-base
 $(VENV)/cuda: | $(VENV)/.has-dev
 	$(BIN)/python -m pip install --quiet uv
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --target $@.new \
-	  "jax-cuda12-plugin[with-cuda]==$$($(BIN)/python -c 'import jaxlib; print(jaxlib.__version__)')"
+	  "jax-cuda13-plugin[with-cuda]==$$($(BIN)/python -c 'import jaxlib; print(jaxlib.__version__)')"
 	mv $@.new $@
 
 $(BIN)/python:

@@ -30,7 +30,7 @@ class Broken(Exception):
 
 
 class UnmetRequirement(Exception):
-    """A study has finished, and its verdicts are not what `require` asks for. The message lists them."""
+    """A command's answer is no: a study's verdicts are not what `require` asks for, or a job does not fit."""
 
 
 class Interrupted(KeyboardInterrupt):

@@ -19,6 +19,6 @@ logit_cap: null  # c in the soft cap z / sqrt(1 + (z/c)^2)
 init: normal  # standard deviation 0.02, as in GPT-2; or zero_outputs, with 1/sqrt(3 fan-in), unit embeddings, and zeros in the head and the blocks' outputs
 dropout: 0.0
 remat: false  # activation checkpointing: whether the backward pass recomputes each block's activations, to save memory
-scan: auto  # whether one block is compiled for all layers; auto does above 24 layers, or 8 on a CPU
+scan: auto  # whether one block is compiled for all layers; auto does under FSDP, and above 24 layers, or 8 on a CPU
 pretrained: null  # Llama weights, by hub name or folder, which also set the architecture's keys
 check: [dataset=tiny_shakespeare, dataset.context=16, dataset.validation=0.001, dataset.test=0.001, model.layers=1, model.width=16, model.heads=2]

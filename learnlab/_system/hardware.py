@@ -79,7 +79,12 @@ def described() -> Described | None:
 @contextlib.contextmanager
 def compiling_for(gpu: Gpu, count: int) -> Iterator[Described]:
     """Have the enclosed code trace, plan and compile as it would on `count` such GPUs."""
+    from unittest import mock
+
     from jax.experimental import topologies
+
+    def is_at_least(capability: str) -> bool:
+        return gpu.compute_capability >= float(capability)
 
     try:
         topology = topologies.get_topology_desc(
@@ -92,7 +97,9 @@ def compiling_for(gpu: Gpu, count: int) -> Iterator[Described]:
         ) from error
     _described.append(Described(gpu, list(topology.devices)))
     try:
-        yield _described[-1]
+        # JAX would ask the device at hand how wide cuDNN's heads may be.
+        with mock.patch("jax._src.cudnn.fused_attention_stablehlo.check_compute_capability", is_at_least):
+            yield _described[-1]
     finally:
         _described.pop()
 

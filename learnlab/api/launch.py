@@ -6,6 +6,7 @@ import os
 import signal
 import sys
 import uuid
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -36,13 +37,14 @@ def launch(config: DictConfig, work: Work, path: Path, quiet: bool) -> None:
     batches = _batches(work)
     if not batches:
         return
+    name, needs_gpu, gpus = config.hydra.runtime.choices["hydra/launcher"], requests_gpu(config), None
+    if name == "submitit_local" and device.is_gpu():
+        # submitit starts all jobs at once, and gives each the first GPUs or none.
+        needs_gpu, gpus = True, _shares(device.visible_gpus(), config.hydra.launcher.gpus_per_node or 1)
+        batches = [list(chain(*batches[first :: len(gpus)])) for first in range(min(len(gpus), len(batches)))]
     folder.mkdir(parents=True)
     for number, batch in enumerate(batches):
         write_json(folder / f"{number}.json", [_order(work.jobs[n], work.replaces[n]) for n in batch])
-    name, needs_gpu, gpus = config.hydra.runtime.choices["hydra/launcher"], requests_gpu(config), None
-    if name == "submitit_local" and not needs_gpu and device.is_gpu():
-        # submitit would hide the GPUs from a job that asks for none.
-        needs_gpu, gpus = True, device.visible_gpus()
     if name == "submitit_slurm" and not needs_gpu and not quiet:
         log.warning("These jobs ask for no GPU. For one each, add hydra.launcher.gpus_per_node=1.")
     if not quiet:
@@ -53,6 +55,13 @@ def launch(config: DictConfig, work: Work, path: Path, quiet: bool) -> None:
         )
     job = functools.partial(_job, folder, arguments.config_dir, needs_gpu, gpus)
     launch_jobs(config, folder, len(batches), job)
+
+
+def _shares(gpus: list[str], each: int) -> list[str]:
+    """A value of CUDA_VISIBLE_DEVICES for each job that the machine can run at once."""
+    if each > len(gpus):
+        raise Refusal(f"hydra.launcher.gpus_per_node={each} is more than this machine's {len(gpus)}.")
+    return [",".join(gpus[first : first + each]) for first in range(0, len(gpus) - each + 1, each)]
 
 
 def _batches(work: Work) -> list[list[int]]:
@@ -72,9 +81,9 @@ def _order(job: Job, replaces: RunSpec) -> dict[str, Any]:
 def _job(
     folder: Path, config_dir: str | None, needs_gpu: bool, gpus: list[str] | None, config: DictConfig
 ) -> None:
-    """Run again after a requeue, it continues from its trials' checkpoints. The jobs take `gpus` in turn."""
+    """Run again after a requeue, it continues from its trials' checkpoints. `gpus` has each job's share."""
     if gpus:
-        os.environ["CUDA_VISIBLE_DEVICES"] = gpus[config.job % len(gpus)]
+        os.environ["CUDA_VISIBLE_DEVICES"] = gpus[config.job]
     if fault := unused_gpu(needs_gpu):
         raise Refusal(fault)
     orders = read_json(folder / f"{config.job}.json")

@@ -11,7 +11,7 @@ from omegaconf import DictConfig
 from learnlab._system.files import absolute
 from learnlab.config.arguments import arguments_of
 from learnlab.config.composition import grid, is_multirun, plain, run_spec, sweep_specs, task_overrides
-from learnlab.errors import Refusal, suggest
+from learnlab.errors import Refusal, UnmetRequirement, suggest
 
 _OWN_KEYS = ("device", "devices", "output", "ladder")
 
@@ -46,8 +46,12 @@ def task(config: DictConfig) -> None:
             specs = sweep_specs(arguments.loader(), job.compose_command("train"), swept, 0)
         else:
             specs = [run_spec(job.compose_command("train"))]
+        too_large = []
         for folder, record in compile_specs(specs, output):
             _print(record, folder, is_sweep=is_multirun(config) and len(specs) > 1)
+            too_large += [] if record["fits"] else [str(folder)]
+    if too_large:
+        raise UnmetRequirement(f"The job does not fit device={own.device}. See {', '.join(too_large)}.")
 
 
 def _print(record: dict[str, Any], folder: Path, is_sweep: bool) -> None:

@@ -26,6 +26,8 @@ def take_over() -> None:
     atexit.register(gc.freeze)
     logging.basicConfig(format="%(message)s")  # before a library sets a format of its own
     os.environ["HYDRA_FULL_ERROR"] = "1"  # so that Hydra raises its errors instead of exiting with 1
+    # JAX would claim three quarters of a GPU at once, and starve PyTorch or a launcher's jobs beside it.
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     fuse_small_loops()
     _report_failures_once()
 
@@ -35,10 +37,7 @@ def set_environment(config: "DictConfig") -> None:
     from learnlab.config.composition import choice, is_multirun
     from learnlab.config.job_settings import LOCAL_LAUNCHERS, shared_environment
 
-    launcher = choice(config, "hydra/launcher")
-    if launcher == "submitit_local":  # each JAX process would claim three quarters of a GPU, this one first
-        os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-    if launcher in LOCAL_LAUNCHERS or not is_multirun(config):
+    if choice(config, "hydra/launcher") in LOCAL_LAUNCHERS or not is_multirun(config):
         os.environ.update(shared_environment(config))
         fuse_small_loops()
 

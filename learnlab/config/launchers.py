@@ -20,8 +20,9 @@ def launch_jobs(config: DictConfig, folder: Path, count: int, job: Callable[[Dic
     config = copy.deepcopy(config)
     OmegaConf.set_readonly(config.hydra, False)
     config.hydra.sweep.dir = literal(str(folder))
-    # A launcher composes a config for each job, and makes it a folder. A job needs neither.
-    own = [f"hydra.sweep.dir={quoted(literal(str(folder)))}", "hydra.sweep.subdir=."]
+    # A launcher composes a config for each job, and makes it a folder. A job needs neither, and stays in the
+    # command's directory, from which the user's code may read.
+    own = [f"hydra.sweep.dir={quoted(literal(str(folder)))}", "hydra.sweep.subdir=.", "hydra.job.chdir=false"]
     context = HydraContext(arguments_of(config).loader(), Callbacks())
     launcher = Plugins.instance().instantiate_launcher(context, job, config)
     try:

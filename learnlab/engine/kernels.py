@@ -21,7 +21,7 @@ class Kernel(NamedTuple):
 
 class Summary(NamedTuple):
     traffic: int  # the bytes that the kernels read and write
-    kernels: dict[str, int]  # calls by kind. A matrix multiplication's kind has the dtype of its operands.
+    kernels: dict[str, int]  # calls by kind. A matrix multiplication's kind has its precision.
     collectives: dict[str, int]
     host_waits: int  # branches, and loops of unknown length. A GPU sends their conditions to the host.
 
@@ -57,7 +57,7 @@ def _kernels(computation: str, bodies: dict[str, str], calls: int) -> Iterator[K
         elif opcode == "custom-call":
             yield Kernel(_library_call(line, operands), _bytes(_WORKSPACE.sub("", result), *operands), calls)
         elif opcode in ("fusion", "copy"):
-            kind = f"matmul {_dtype(operands)}" if "gemm" in name else opcode
+            kind = _matmul(line, operands) if "gemm" in name else opcode
             yield Kernel(kind, _bytes(result, *operands), calls)
         elif opcode in _COLLECTIVES:
             yield Kernel(opcode, 0, calls)
@@ -68,8 +68,13 @@ def _library_call(line: str, operands: list[str]) -> str:
     if "fmha" in target:
         return "fused attention backward" if "Backward" in target else "fused attention"
     if "cublas" in target and "triangular" not in target:
-        return f"matmul {_dtype(operands)}"
+        return _matmul(line, operands)
     return f"convolution {_dtype(operands)}" if "$conv" in target else target.strip("_")
+
+
+def _matmul(line: str, operands: list[str]) -> str:
+    is_tf32 = _dtype(operands) == "f32" and "HIGHEST" not in line
+    return f"matmul {'tf32' if is_tf32 else _dtype(operands)}"
 
 
 def _dtype(operands: list[str]) -> str:

@@ -14,11 +14,14 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax._src.distributed import global_state
 from jax.experimental import multihost_utils
 
 from learnlab._system import hardware
 from learnlab.engine import device
 from learnlab.errors import Refusal
+
+LONGEST_WAIT_MS = 20 * 24 * 3600 * 1000
 
 # A Python program may have joined hosts for its own ends. They take no orders, and learnlab leaves them be.
 _joined: list[int] = []
@@ -111,6 +114,7 @@ def listen() -> tuple[str, list[Any], dict[str, np.ndarray]]:
 
 def failing(is_failing: bool) -> list[int]:
     """Every host calls this together, and learns which of them said True."""
+    _wait_for_all()
     return np.flatnonzero(multihost_utils.process_allgather(np.int32(is_failing))).tolist()
 
 
@@ -127,7 +131,14 @@ def shard_checkpointer() -> Any:
     return ocp.AsyncCheckpointer(ocp.PyTreeCheckpointHandler())
 
 
+def _wait_for_all() -> None:
+    """A collective would time out while a host prepares data. This fails only if a host has died."""
+    assert global_state.client
+    global_state.client.wait_at_barrier("learnlab", LONGEST_WAIT_MS)
+
+
 def _broadcast(content: bytes) -> bytes:
+    _wait_for_all()
     words = np.frombuffer(np.int64(len(content)).tobytes(), np.uint32)
     length = int(multihost_utils.broadcast_one_to_all(words).view(np.int64)[0])
     padded = content.ljust(1 << max(10, length.bit_length()))  # few sizes, so few programs

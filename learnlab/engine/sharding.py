@@ -12,7 +12,7 @@ from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 from learnlab._system import hardware
 from learnlab.engine import multihost
 from learnlab.errors import Refusal
-from learnlab.interfaces.mesh import BATCH_AXIS
+from learnlab.interfaces.mesh import BATCH_AXIS, FSDP_AXIS
 
 Shard = Literal["none", "trials", "batch", "fsdp"]
 
@@ -71,8 +71,9 @@ class Placement(NamedTuple):
 
     @property
     def _mesh(self) -> Mesh:
-        axis = BATCH_AXIS if self.is_data_parallel else "trials"
-        return Mesh(multihost.devices()[: self.devices], (axis,), (AxisType.Auto,))
+        axes = {"batch": (BATCH_AXIS,), "fsdp": (FSDP_AXIS, BATCH_AXIS)}.get(self.shard, ("trials",))
+        devices = np.array(multihost.devices()[: self.devices], ndmin=len(axes))
+        return Mesh(devices, axes, (AxisType.Auto,) * len(axes))
 
     def _sharding(self, *axes: str | None) -> NamedSharding | None:
         is_default = self.shard == "none" and not hardware.described()

@@ -18,7 +18,7 @@ def accumulate(function: Callable[[Any, Array], Any], batch: Any, key: Array, mi
     """Compute `function(batch, key)`, a mean over examples, one micro-batch at a time.
 
     The last micro-batch may be smaller than the others. Each has a key of its own, and is divided among the
-    devices.
+    devices. The loop only adds: XLA then moves the gradient's all-reduce out of it, which a factor prevents.
     """
     leaves = jax.tree.leaves(batch)
     if micro_batches == 1 or not leaves:
@@ -29,18 +29,18 @@ def accumulate(function: Callable[[Any, Array], Any], batch: Any, key: Array, mi
     stacked = jax.tree.map(lambda leaf: leaf[: whole * size].reshape(whole, size, *leaf.shape[1:]), batch)
     stacked = shard_examples(stacked, axis=1)
 
-    def weighted(micro_batch: Any, first: Any, length: int) -> Any:
-        value = function(shard_examples(micro_batch), jax.random.fold_in(key, first))
-        return optax.tree.scale(length / count, value)
+    def mean(micro_batch: Any, first: Any) -> Any:
+        return function(shard_examples(micro_batch), jax.random.fold_in(key, first))
 
     def term(number: Any) -> Any:
-        return weighted(jax.tree.map(lambda leaf: jnp.asarray(leaf)[number], stacked), number * size, size)
+        return mean(jax.tree.map(lambda leaf: jnp.asarray(leaf)[number], stacked), number * size)
 
+    zeros = optax.tree.zeros_like(jax.eval_shape(lambda: term(0)))
+    total = jax.lax.fori_loop(0, whole, lambda number, total: optax.tree.add(total, term(number)), zeros)
     if left:
-        total = weighted(jax.tree.map(lambda leaf: leaf[whole * size :], batch), whole * size, left)
-    else:
-        total = optax.tree.zeros_like(jax.eval_shape(lambda: term(0)))
-    return jax.lax.fori_loop(0, whole, lambda number, total: optax.tree.add(total, term(number)), total)
+        last = mean(jax.tree.map(lambda leaf: leaf[whole * size :], batch), whole * size)
+        total = optax.tree.add_scale(total, left / size, last)
+    return optax.tree.scale(size / count, total)
 
 
 def clip_by_global_norm(gradient: Params, max_norm: Scalar, norm: Array) -> Params:

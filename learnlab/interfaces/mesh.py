@@ -11,6 +11,7 @@ import jax.numpy as jnp
 from learnlab._system import hardware
 
 BATCH_AXIS = "examples"  # the mesh has it while a step is traced for train.shard=batch or fsdp
+FSDP_AXIS = "fsdp"  # it also has this, of length 1, if the parameters are divided along BATCH_AXIS
 
 
 def batch_devices() -> int:
@@ -26,6 +27,23 @@ def shard_examples(tree: Any, axis: int = 0) -> Any:
 def replicate(tree: Any) -> Any:
     """Give every device the whole of each array. Under FSDP this is the all-gather of the parameters."""
     return _constrained(tree, jax.P())
+
+
+def is_fsdp() -> bool:
+    return FSDP_AXIS in jax.sharding.get_abstract_mesh().shape
+
+
+def gathering_twice(layer: Callable[..., Any]) -> Callable[..., Any]:
+    """Have a scanned layer's backward pass gather again what it replicates, so that this is not kept.
+
+    The results of matrix multiplications and attention are kept, and what lies between them is recomputed.
+    Outside a scan, XLA would merge the two all-gathers.
+    """
+
+    def is_kept(primitive: Any, *operands: Any, **params: Any) -> bool:
+        return primitive.name.startswith(("dot_general", "dot_product_attention"))
+
+    return jax.checkpoint(layer, prevent_cse=False, policy=is_kept)
 
 
 def map_over_devices(

@@ -39,6 +39,8 @@ class Model(Declaring, ABC):
     # For muP across depth: the module's attribute that holds its residual blocks, of which there are as many
     # as the key `layers` says. The module divides each residual branch by `mup_growth.depth`.
     mup_blocks: ClassVar[str | None] = None
+    # Under FSDP, the attribute of its module whose parameters the module gathers itself, a layer at a time.
+    gathers_itself: ClassVar[str | None] = None
 
     _growth: Growth | None = None
 

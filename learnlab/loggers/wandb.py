@@ -4,6 +4,8 @@ import uuid
 from collections.abc import Mapping
 from typing import Any, Literal
 
+from flax.traverse_util import unflatten_dict
+
 from learnlab._system.files import write_text
 from learnlab.loggers.interface import LoggedRun, Logger, Row
 from learnlab.settings import Positive
@@ -50,7 +52,7 @@ class Wandb(Logger):
                 entity=self.entity,
                 tags=self.tags,
                 mode=self.mode,
-                config=run.settings,
+                config=unflatten_dict(dict(run.settings), sep="."),  # W&B keeps dots for nesting
                 allow_val_change=True,  # an extended run has another length
                 settings=settings,
             )

@@ -5,6 +5,7 @@ derivatives are taken of the XLA form. A method or a monitor need not say that i
 """
 
 import functools
+import logging
 import math
 from collections.abc import Callable
 from typing import Any
@@ -16,6 +17,9 @@ from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
 from learnlab._system import hardware
+from learnlab.interfaces.mesh import BATCH_AXIS, batch_devices
+
+log = logging.getLogger(__name__)
 
 Attend = Callable[[Array, Array, Array], Array]
 
@@ -30,16 +34,46 @@ def attention(q: Array, k: Array, v: Array, causal: bool, scale: float | None = 
     plain = functools.partial(_in_xla, causal=causal, scale=scale)
     if not _suits_cudnn(q):
         return plain(q, k, v)
-    fused = functools.partial(
-        jax.nn.dot_product_attention, is_causal=causal, scale=scale, implementation="cudnn"
-    )
-    return with_all_derivatives(fused, plain)(q, k, v)
+    return with_all_derivatives(functools.partial(_in_cudnn, causal=causal, scale=scale), plain)(q, k, v)
 
 
 def _suits_cudnn(q: Array) -> bool:
     _, length, _, head_width = q.shape
-    has_shape = head_width % 8 == 0 and head_width <= 128 and length % 2 == 0
-    return has_shape and q.dtype == jnp.bfloat16 and hardware.compute_capability() >= 8
+    if q.dtype != jnp.bfloat16 or length == 1 or (capability := hardware.compute_capability()) < 8:
+        return False
+    widest = 256 if capability == 9 else 128
+    if head_width > widest:
+        _warn_of_wide_heads(head_width, widest)
+    return head_width <= widest
+
+
+@functools.cache  # once
+def _warn_of_wide_heads(head_width: int, widest: int) -> None:
+    log.warning(
+        "learnlab: warning: Flash attention takes heads of up to %d features on this GPU, and these have %d. "
+        "Attention will be slower, and take more memory. Raise model.heads.",
+        *(widest, head_width),
+    )
+
+
+def _in_cudnn(q: Array, k: Array, v: Array, causal: bool, scale: float) -> Array:
+    """The kernel wants an even length, and heads of a multiple of 8 features. Zeros fill both."""
+    _, length, _, head_width = q.shape
+    padding = [(0, 0), (0, length % 2), (0, 0), (0, -head_width % 8)]
+
+    def kernel(*qkv: Array) -> Array:
+        q, k, v = (jnp.pad(part, padding) for part in qkv)
+        keys = jnp.full(len(q), length, "int32") if length % 2 and not causal else None  # masks the added one
+        mixed = jax.nn.dot_product_attention(
+            q, k, v, scale=scale, is_causal=causal, key_value_seq_lengths=keys, implementation="cudnn"
+        )
+        return mixed[:, :length, :, :head_width]
+
+    if batch_devices() == 1:
+        return kernel(q, k, v)
+    # JAX would partition the kernel by a callback, with which each start misses the compilation cache.
+    examples = jax.P(BATCH_AXIS) if len(q) % batch_devices() == 0 else jax.P()
+    return jax.shard_map(kernel, in_specs=examples, out_specs=examples, check_vma=False)(q, k, v)
 
 
 def _in_xla(q: Array, k: Array, v: Array, causal: bool, scale: float) -> Array:

@@ -5,6 +5,7 @@ model stacks them inside the call and scans over them, so that one block is comp
 """
 
 import math
+import operator
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Annotated, Any, Literal, Self
@@ -19,6 +20,7 @@ from jax import Array
 from learnlab._system import hardware
 from learnlab.errors import Refusal
 from learnlab.interfaces import Params, Schema
+from learnlab.interfaces.mesh import gathering_twice, is_fsdp, replicate
 from learnlab.interfaces.needs import TEXT
 from learnlab.models import pretrained
 from learnlab.models.attention import attention
@@ -28,6 +30,7 @@ from learnlab.models.transformer_layers import (
     TransformerBase,
     attention_scale,
     branch,
+    embedded,
     gelu,
     in_parallel,
     linear,
@@ -37,6 +40,7 @@ from learnlab.models.transformer_layers import (
 from learnlab.settings import Auto, Count, Positive, PositiveOrAuto
 
 # With scan=auto, the most layers that are unrolled. That runs faster, and takes longer to compile.
+# FSDP always scans, which gathers one layer at a time.
 MOST_UNROLLED_ON_CPU, MOST_UNROLLED = 8, 24
 
 Drop = Callable[[Array], Array]
@@ -44,6 +48,7 @@ Drop = Callable[[Array], Array]
 
 class Llama(TransformerBase):
     requires = (TEXT,)
+    gathers_itself = "blocks"
 
     kv_heads: Count | Auto
     mlp_width: Count | Auto
@@ -159,6 +164,22 @@ class _Block(nnx.Module):
         return h + branch(drops[1](self.down(inner)), self.depth)
 
 
+def _blocks(model: Llama, rngs: nnx.Rngs) -> nnx.List:
+    """Their weights are drawn in a scan, so that one block's initializers are compiled."""
+    streams, definitions = nnx.graphdef(rngs), []
+
+    def draw(state: Any, _: None) -> tuple[Any, Any]:
+        own = nnx.merge(streams, state, copy=True)
+        definition, weights = nnx.split(_Block(model, own))
+        definitions.append(definition)
+        return nnx.state(own), weights
+
+    state, stacked = jax.lax.scan(draw, nnx.state(rngs), length=model.layers)
+    nnx.update(rngs, state)
+    layers = (jax.tree.map(operator.itemgetter(number), stacked) for number in range(model.layers))
+    return nnx.List(nnx.merge(definitions[0], weights) for weights in layers)
+
+
 def _rotated(x: Array, angles: np.ndarray) -> Array:
     """RoPE. Feature i of a head is paired with feature i + head width / 2."""
     dtype = jnp.promote_types(x.dtype, "float32")
@@ -178,7 +199,7 @@ class _Decoder(nnx.Module):
         self.inputs = nnx.Embed(schema.outputs, model.width, embedding_init=initializer, rngs=rngs)
         self.embedding_norm = _Norm(model) if model.embedding_norm else None
         self.dropout = nnx.Dropout(float(model.dropout))
-        self.blocks = nnx.List(_Block(model, rngs) for _ in range(model.layers))
+        self.blocks = _blocks(model, rngs)
         self.norm = _Norm(model)
         is_zero = model.init == "zero_outputs"
         self.output = None if model.tied_head else _linear(model, model.width, schema.outputs, rngs, is_zero)
@@ -191,7 +212,7 @@ class _Decoder(nnx.Module):
 
     def _logits(self, x: Array, hidden: Hidden, key: Array) -> Array:
         keys = jax.random.split(key, (1 + len(self.blocks), 2))
-        h = self.inputs(x.reshape(-1))
+        h = embedded(self.inputs, x.reshape(-1)) if self.output is None else self.inputs(x.reshape(-1))
         h = self._drop(keys[0, 0])(h if self.embedding_norm is None else self.embedding_norm(h))
         angles = np.outer(np.arange(x.shape[1]), self.frequencies)
         h = self.norm(self._through_blocks(h, angles, hidden, keys[1:]))
@@ -208,15 +229,19 @@ class _Decoder(nnx.Module):
     def _through_blocks(self, h: Array, angles: np.ndarray, hidden: Hidden, keys: Array) -> Array:
         definition, layers = nnx.graphdef(self.blocks[0]), [nnx.state(block) for block in self.blocks]
         most = MOST_UNROLLED_ON_CPU if hardware.platform() == "cpu" else MOST_UNROLLED
-        scans = hidden is unchanged and (len(layers) > most if self.scan == "auto" else self.scan)
+        scans = hidden is unchanged and (
+            len(layers) > most or is_fsdp() if self.scan == "auto" else self.scan
+        )
 
         def traced_afresh() -> Callable[[Array, Any], tuple[Array, None]]:
             def apply(h: Array, layer: Any) -> tuple[Array, None]:
                 weights, (first, second) = layer
-                block = nnx.merge(definition, weights)
+                block = nnx.merge(definition, replicate(weights))
                 return block(h, angles, hidden, (self._drop(first), self._drop(second))), None
 
-            return jax.checkpoint(apply, prevent_cse=not scans) if self.remat else apply
+            if self.remat:
+                return jax.checkpoint(apply, prevent_cse=not scans)
+            return gathering_twice(apply) if scans and is_fsdp() else apply
 
         if scans:
             stacked = jax.tree.map(lambda *arrays: jnp.stack(arrays), *layers)

@@ -84,7 +84,10 @@ class PureNetwork(Component):
         params, x = cast_reals(
             (params, x), "float32" if self.precision == "tensorfloat32" else self.precision
         )
-        scores, state = self.graph.apply(replicate(params), state, x, hidden, key, mode)
+        params = {
+            name: own if name == self.model.gathers_itself else replicate(own) for name, own in params.items()
+        }
+        scores, state = self.graph.apply(params, state, x, hidden, key, mode)
         scores = model_pass(scores.astype(storage_dtype(self.precision)), len(x))
         if self.model.mup_growth.width != 1 and self.graph.has_tied_head:  # muP's multiplier
             scores /= self.model.mup_growth.width

@@ -24,6 +24,7 @@ from learnlab.models.transformer_layers import (
     LayerNorm,
     PatchEmbedding,
     TransformerBase,
+    embedded,
     in_parallel,
     linear,
     token_logits,
@@ -92,7 +93,8 @@ class _Module(nnx.Module):
         return in_parallel(lambda part: self._scores(part, hidden), x)
 
     def _scores(self, x: Array, hidden: Hidden) -> Array:
-        h = self.dropout(self.inputs(x) + self.positions.embedding[...])
+        h = embedded(self.inputs, x) if isinstance(self.inputs, nnx.Embed) else self.inputs(x)
+        h = self.dropout(h + self.positions.embedding[...])
         count, length, width = h.shape
         h = h.reshape(-1, width)  # a row per token
         for block in self.blocks:

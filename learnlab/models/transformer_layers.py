@@ -123,6 +123,15 @@ def branch(added: Array, depth_growth: float) -> Array:
     return added if depth_growth == 1 else added / depth_growth
 
 
+def embedded(table: nnx.Embed, ids: Array) -> Array:
+    """`table(ids)`, for a table that may also be the head.
+
+    Without the added axis, XLA scatters this gradient into the head's, and then reduces that across devices
+    at each micro-batch.
+    """
+    return jnp.take(table.embedding[...][:, None], ids, axis=0)[..., 0, :]
+
+
 def token_logits(h: Array, head: Array) -> Array:
     """`h @ head`, in the precision of its factors. The loss takes its log-sum-exp in float32.
 

@@ -1,8 +1,11 @@
+import contextlib
 import json
 import shlex
+import sqlite3
 import subprocess
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import pandas as pd
 import psutil
@@ -11,6 +14,7 @@ import yaml
 from support import LEARNLAB, SMALL, TINY_MODEL, assert_identical, process, write_words
 
 import learnlab
+from learnlab.api import launch
 
 LOCAL = "hydra/launcher=submitit_local"
 
@@ -86,3 +90,31 @@ def test_optuna_seeks_the_trial_that_the_sweep_ranks_first(direction, data):
     best = summary["val_accuracy"].idxmax() if data == SMALL else summary["val_loss"].idxmin()
     found = yaml.safe_load(Path("sweep/optimization_results.yaml").read_text())["best_params"]
     assert found["optimizer.lr"] == pytest.approx(summary["optimizer.lr"][best])
+
+
+@pytest.mark.long
+def test_optuna_keeps_its_study_in_a_database():
+    search = "hydra/sweeper=optuna hydra.sweeper.n_trials=2 hydra.sweeper.storage=sqlite:///study.db"
+    result = process(f"train -m dataset=quadratic optimizer=sgd optimizer.lr=interval(0.01,0.1) {search}")
+    assert result.returncode == 0, result.stderr
+    with contextlib.closing(sqlite3.connect("study.db")) as database:
+        assert database.execute("SELECT state FROM trials").fetchall() == [("COMPLETE",)] * 2
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(("asked", "shares"), [("null", ["4", "5", "6", "7"]), (2, ["4,5", "6,7"])])
+def test_local_jobs_are_no_more_than_the_gpus_and_each_has_its_own(train, monkeypatch, asked, shares):
+    """The command is told that it has GPUs. Its jobs train on the CPU, and note which they were given."""
+    monkeypatch.setattr(
+        launch, "device", SimpleNamespace(is_gpu=lambda: True, visible_gpus=lambda: list("4567"))
+    )
+    monkeypatch.setenv("JAX_PLATFORMS", "cpu")
+    Path("noting.py").write_text(
+        "import os, optax\n\ndef noting(lr=0.1):\n"
+        "    os.makedirs(f'given/{os.environ.get(\"CUDA_VISIBLE_DEVICES\")}', exist_ok=True)\n"
+        "    return optax.sgd(lr)\n"
+    )
+    line = "-m dataset=quadratic optimizer=noting.py train.steps=2 seed=range(5) train.per_job=1"
+    runs = train(f"{line} {LOCAL} hydra.launcher.gpus_per_node={asked}", Path("sweep").absolute())
+    assert [run.status for run in runs] == ["finished"] * 5 and len(sizes_of_jobs("sweep")) == len(shares)
+    assert {path.name for path in Path("given").iterdir()} - {"None"} == set(shares)

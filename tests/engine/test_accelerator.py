@@ -188,7 +188,7 @@ def test_a_job_that_was_meant_for_a_gpu_does_not_train_on_a_cpu_in_silence(
     monkeypatch.delenv("JAX_PLATFORMS", raising=False)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")  # as submitit_local leaves it
     with pytest.raises(Refusal, match="JAX finds none"):
-        launch._job(tmp_path, None, True, ["2", "5"], OmegaConf.create({"job": 3}))
+        launch._job(tmp_path, None, True, ["2", "5"], OmegaConf.create({"job": 1}))
     assert multihost.os.environ["CUDA_VISIBLE_DEVICES"] == "5"
     monkeypatch.setenv("SLURM_GPUS_ON_NODE", "1")
     train("dataset=quadratic train.steps=2")

@@ -1,5 +1,6 @@
 """Four virtual devices, and two processes on loopback, against one device."""
 
+import json
 import os
 import socket
 import subprocess
@@ -89,7 +90,7 @@ def on_two_hosts(line, tmp_path, **seconds_own):
         for number, (folder, own) in enumerate(((tmp_path, {}), (tmp_path / "second", seconds_own)))
     ]
     try:
-        return [(process.communicate(timeout=200)[0], process.returncode) for process in processes]
+        return [(process.communicate(timeout=500)[0], process.returncode) for process in processes]
     finally:
         for process in processes:
             process.kill()
@@ -148,3 +149,34 @@ def test_a_host_with_other_data_is_refused(tmp_path):
     assert (one, other) == (2, 2), first + second
     assert "Host 1 lacks" in first
     assert "differs from host 0's" in second
+
+
+SLOW_DATA = """
+import os, time
+import numpy as np
+from flax import nnx
+
+def model(rngs):
+    return nnx.Linear(2, 1, rngs=rngs)
+
+def data():
+    time.sleep(float(os.environ["SECONDS_TO_PREPARE"]))
+    x = np.random.RandomState(0).normal(size=(96, 2))
+    return {"train": (x[:64], x[:64].sum(1)), "val": (x[64:], x[64:].sum(1))}
+
+def loss(model, batch):
+    return (model(batch[0])[:, 0] - batch[1]) ** 2
+"""
+
+
+# Gloo gives the hosts 30 seconds to find each other, and JAX's coordinator has timeouts of 100 and 300.
+@pytest.mark.long
+@pytest.mark.parametrize("seconds", [40, pytest.param(320, marks=pytest.mark.slow)])
+def test_the_others_wait_while_host_0_prepares_the_data(tmp_path, monkeypatch, seconds):
+    (tmp_path / "slow.py").write_text(SLOW_DATA)
+    monkeypatch.setenv("SECONDS_TO_PREPARE", str(seconds))
+    line = f"train workload={tmp_path / 'slow.py'} train.batch_size=16 train.steps=8 hydra.run.dir=run"
+    ends = on_two_hosts(line, tmp_path, SECONDS_TO_PREPARE="0")
+    assert [status for _, status in ends] == [0, 0], ends
+    record = json.loads((tmp_path / "run/run.json").read_text())
+    assert (record["status"], record["environment"]["devices"]) == ("finished", 2)

@@ -300,3 +300,24 @@ def test_smollm2s_logits_are_those_of_transformers(monkeypatch):
     found = jax.jit(problem.scores)(problem.start, ids)
     print(f"The greatest difference is {np.abs(found - expected).max():.2g}.")
     np.testing.assert_allclose(found, expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("causal", [True, False])
+def test_padding_for_flash_attention_changes_nothing(causal, monkeypatch):
+    """JAX's other implementation of the same call stands in for cuDNN's."""
+    real, shapes = jax.nn.dot_product_attention, []
+
+    def in_xla(q, k, v, **options):
+        shapes.append(q.shape)
+        return real(q, k, v, **options | {"implementation": "xla"})
+
+    monkeypatch.setattr(jax.nn, "dot_product_attention", in_xla)
+    qkv = [np.random.default_rng(heads).normal(size=(2, 7, heads, 6)).astype("float32") for heads in (4, 2)]
+    qkv.append(qkv[1][::-1])
+    (value, pullback), (expected, expected_pullback) = (
+        jax.vjp(lambda *own, form=form: form(*own, causal, 0.4), *qkv)
+        for form in (attention._in_cudnn, attention._in_xla)
+    )
+    assert shapes == [(2, 8, 4, 8)]
+    for own, other in zip((value, *pullback(value)), (expected, *expected_pullback(value)), strict=True):
+        np.testing.assert_allclose(own, other, atol=1e-5)

@@ -118,6 +118,8 @@ def test_wandb_gets_a_run_for_each_trial_and_the_same_one_after_a_resume(train, 
         assert (run.project, run.run_group, run.display_name) == ("mine", "sweep", f"sweep/{trial.path.name}")
         assert {path.name for path in files} == {f"run-{run.run_id}.wandb"}
         ids.add(run.run_id)
+        config = {item.key: json.loads(item.value_json) for item in run.config.update}
+        assert config["train"]["steps"] == 16 and not any("." in key for key in config)
         rows = [
             {item.key or item.nested_key[0]: json.loads(item.value_json) for item in record.history.item}
             for record in records

@@ -105,7 +105,10 @@ class Kronecker(Optimizer, inherits=True):
         weights, gradients, moments, roles = map(
             tree.flatten_up_to, (state.params, gradient, state.moments, problem.roles())
         )
-        directions, moments = self.directions(moments, list(map(self._as_tensors, gradients, roles)), tick)
+        with jax.default_matmul_precision("highest"):  # TF32 would round a factor's small eigenvalues away
+            directions, moments = self.directions(
+                moments, list(map(self._as_tensors, gradients, roles)), tick
+            )
         lr = tick.step_size(self.lr)
         decay = Decay(self.weight_decay, self.cautious_decay, self.hyperball, self.spare_vectors)
         updates = tree.unflatten(

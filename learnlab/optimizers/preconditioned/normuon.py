@@ -4,7 +4,8 @@
     O' = O / (sqrt(v) + eps);             Muon's step follows, with O' |O| / |O'| in place of O
 
 This is the authors' code, which keeps Muon's norm and so its learning rates. Their paper sets the update's
-root mean square to 0.2 instead.
+root mean square to 0.2 instead. On a convolution it follows the paper, whose neuron is an output channel.
+Their code there normalizes each row of each kernel, and keeps each kernel's norm.
 """
 
 from typing import Any

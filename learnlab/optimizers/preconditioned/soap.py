@@ -18,6 +18,7 @@ from typing import Literal
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.custom_batching import sequential_vmap
 
 from learnlab.interfaces import Role, Tick, Unused
 from learnlab.interfaces.optimizer import entrywise_gain
@@ -31,6 +32,7 @@ from learnlab.optimizers.preconditioned.kronecker import (
 )
 
 SLOPE = 1e-4  # the most that is added, as a share of the mean eigenvalue
+LARGEST_BATCHED_QR = 128
 
 
 class Soap(Kronecker):
@@ -90,8 +92,17 @@ def _iterated(moments: Moments) -> Moments:
         if factor is not None and basis is not None:
             product = _sloped(factor) @ basis
             order = jnp.argsort(jnp.sum(basis * product, axis=0), descending=True)
-            v, bases[axis] = jnp.take(v, order, axis=axis), jnp.linalg.qr(product[:, order])[0]
+            v, bases[axis] = jnp.take(v, order, axis=axis), _orthonormalized(product[:, order])
     return moments._replace(v=v, derived=tuple(bases))
+
+
+def _orthonormalized(matrix: Array) -> Array:
+    """Q of its QR decomposition. A GPU gives a batch to geqrfBatched, which suits only small matrices."""
+
+    def basis(matrix: Array) -> Array:
+        return jnp.linalg.qr(matrix)[0]
+
+    return (basis if len(matrix) <= LARGEST_BATCHED_QR else sequential_vmap(basis))(matrix)
 
 
 def _sloped(factor: Array) -> Array:
