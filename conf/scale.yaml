@@ -6,10 +6,11 @@ defaults:
   - override schedule: cosine  # for the optimizers that follow one
 
 optimizers: null  # as in [mine.py,lion]; they join the ladder's baselines
+regularizers: null  # as in [mine.py,[mine.py,dropout]]; given both lists, every pair is a method
 methods: {}  # one method's own keys, as in +methods.adamw.optimizer.search.lr.high=0.1
 plan: null  # a YAML file that gives methods, each a name and a list of overrides
 ladder: null  # an option of the group `ladder`: a workload, its rungs, and baselines whose results may be stored
-reference: adamw  # the method that speed-ups are over
+reference: adamw  # the method that speed-ups are over; a ladder may name another
 require: null  # better or not_worse: exit with 3 unless your methods are that against the reference, on every rung
 seeds: 5  # repeats, each with its own tuning and its own runs of the reference; a ladder may set another number
 tuner: auto  # as for `compare`

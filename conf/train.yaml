@@ -38,7 +38,7 @@ train:
   clip: null  # gradient clipping: the maximum global norm
   accumulate: null  # gradient accumulation: the number of micro-batches in each batch
   micro_batch_size: null  # gradient accumulation, by the micro-batch size on each device
-  average: null  # the decay of an exponential moving average (EMA) of the weights, which is then the model that is evaluated and saved
+  average: null  # the decay of an exponential moving average (EMA) of the weights, or uniform (SWA) from the share train.average_start (0.75) of the run; the average is evaluated and saved
   patience: null  # early stopping: the number of evaluations without a better validation score
   init_from: null  # a run whose weights to start from
   eval_examples: null  # measure the training metrics on this many examples, and not on all

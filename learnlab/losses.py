@@ -55,6 +55,11 @@ class CrossEntropy(ClassificationLoss):
     def __call__(self, scores: Array, y: Array) -> Array:
         return -jnp.sum(jax.nn.log_softmax(scores), axis=1, where=_is_label(scores, y))
 
+    def soft(self, scores: Array, labels: Array) -> Array:
+        if type(self) is not CrossEntropy:
+            return super().soft(scores, labels)
+        return -jnp.sum(labels * jax.nn.log_softmax(scores), axis=1)
+
 
 class Logistic(ClassificationLoss):
     """log(1 + exp(-y f))."""
@@ -96,6 +101,10 @@ class PerPosition(Loss):
 
     def __call__(self, scores: Array, y: Array) -> Array:
         return over_positions(self.inner, scores, y) / self.targets
+
+    def soft(self, scores: Array, labels: Array) -> Array:
+        values = self.inner.soft(*(own.reshape(-1, own.shape[-1]) for own in (scores, labels)))
+        return jnp.sum(values.reshape(labels.shape[:2]), axis=1, where=labels.any(axis=2)) / self.targets
 
 
 def over_positions(function: Callable[[Array, Array], Array], scores: Array, y: Array) -> Array:

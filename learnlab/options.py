@@ -1,6 +1,7 @@
 """The built-in options in conf/, by whose names a stored config knows their classes."""
 
 import functools
+import pkgutil
 from typing import Any
 
 import yaml
@@ -19,6 +20,14 @@ def options(group: str) -> dict[str, dict[str, Any]]:
         node: Any = content.get(group, content)
         nodes[path.stem] = node if "_target_" in node else node.get(path.stem, {})
     return {name: node for name, node in nodes.items() if "_target_" in node}
+
+
+def monitor_of(metric: str) -> str | None:
+    """The built-in monitor that logs a metric."""
+    for name, node in options("monitor").items() if metric not in ("auto", "loss", "accuracy") else ():
+        if any(own.name == metric for own in pkgutil.resolve_name(node["_target_"]).metrics):
+            return name
+    return None
 
 
 def import_path(key: str, target: str) -> str:

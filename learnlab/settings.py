@@ -26,7 +26,9 @@ Auto = Literal["auto"]
 ANNOTATIONS = ("_target_", "search", "check")
 
 # For each group whose options may be files: the module that has their `option` and `component_class`.
-FILE_LOADERS = {group: f"learnlab.{group}s.from_file.loader" for group in ("optimizer", "workload")}
+FILE_LOADERS = {
+    group: f"learnlab.{group}s.from_file.loader" for group in ("optimizer", "regularizer", "workload")
+}
 _EARLIER = "learnlab.runs.migrations.readers"  # has the class for a node that a migration has marked
 
 if typing.TYPE_CHECKING:
@@ -98,8 +100,8 @@ def locate(base: Any, node: Any, key: str) -> Any:
         )
     target = import_path(key, node["_target_"])
     module, _, name = target.rpartition(".")
-    if key == "workload" or (key in FILE_LOADERS and is_file_target(target)):
-        cls = importlib.import_module(FILE_LOADERS[key]).component_class(target)
+    if (group := key.partition(".")[0]) == "workload" or (group in FILE_LOADERS and is_file_target(target)):
+        cls = importlib.import_module(FILE_LOADERS[group]).component_class(target)
     else:
         try:
             cls = getattr(importlib.import_module(_EARLIER if "earlier_rules" in node else module), name)

@@ -113,6 +113,7 @@ def parts(is_small: bool) -> dict[str, tuple[float, Callable[[Part], str]]]:
     peers = ["JAX", "resident", "vmap"] if has_torch else ["JAX"]
     steps = f"--trials 1 --repeats 1 --steps {10 if is_small else 500} --peers" + " eager" * has_torch
     job = [*LEARNLAB, "train", "optimizer=acc_sgd", "dataset=mnist", *["train.epochs=1"] * is_small]
+    cifar = [*LEARNLAB, "train", "experiment=cifar10_fast"]
     return {
         "The main job": (1, lambda part: part.run(*job)),
         "A resume": (2, lambda part: resume(part, is_small)),
@@ -133,6 +134,7 @@ def parts(is_small: bool) -> dict[str, tuple[float, Callable[[Part], str]]]:
             for optimizer in ("AdamW", "Muon")
             if not is_small
         },
+        **({} if is_small else {"CIFAR-10": (2, lambda part: part.run(*cifar))}),
         "Sweeps": (
             5,
             lambda part: part.run(

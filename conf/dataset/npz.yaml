@@ -10,7 +10,7 @@ dataset:
   test_labels_path: null
   task: auto
   scale_target: auto  # centres and scales a regression target as the model needs; true also scales the losses
-  validation: 0.1
+  validation: auto  # the share held out; auto is the file's x_val and y_val, or else 0.1
   test: null  # the share held out where there is no test_path; by default 0.2
   split_seed: 0
   limit: null

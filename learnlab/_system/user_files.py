@@ -3,7 +3,7 @@
 import hashlib
 import importlib.util
 import sys
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -47,6 +47,23 @@ def module_of(path: Path, kind: str) -> ModuleType:
 def annotation_of(default: Any) -> Any:
     """What a key accepts. Many a real number has a default such as 0."""
     return {bool: bool, float: float | None, int: int | float | None}.get(type(default), Any)
+
+
+def add_key(keys: dict[str, Any], name: str, default: Any, file: str) -> None:
+    """Note the default of an argument, which several of a file's functions may have."""
+    default = list(default) if isinstance(default, tuple) else default
+    if keys.setdefault(name, default) != default:
+        raise Refusal(
+            f"In {file}, `{name}` has the defaults {keys[name]} and {default}, and they would be one key. "
+            "Make them equal, or rename one."
+        )
+
+
+def whole_where_it_fits(span: Any, default: Any) -> Any:
+    """An entry of a file's SEARCH. A range is of whole numbers if its ends and its default are."""
+    is_range = isinstance(span, Mapping) and "low" in span
+    is_whole = is_range and all(type(own) is int for own in (default, span["low"], span.get("high")))
+    return {"whole": True, **span} if is_whole else span
 
 
 def is_number(value: Any) -> bool:

@@ -59,7 +59,7 @@ def planned(config: DictConfig) -> Scaling:
     folder = ScalingFolder(absolute(config.hydra.run.dir))
     ladder = ladder_of(config)
     rungs, given = ladder.workloads(), plain(config, only=[key for key in KEYS if key in config])
-    suite = {key: value for key in ("seeds", "budget") if (value := getattr(ladder, key))}
+    suite = {key: value for key in ("seeds", "budget", "reference") if (value := getattr(ladder, key))}
     # Each rung tests the learning rate again, and a speed-up is read from runs on one seed.
     protocol = {"metric": "loss", "confirming_seeds": 1, "lr_backoff": 1.0}
     given |= {"suite": suite | {"workloads": rungs}} | protocol
@@ -81,7 +81,9 @@ def planned(config: DictConfig) -> Scaling:
         "lengths": list(ladder.lengths)
     }
     definition["rungs"] = {name: rung["overrides"] for name, rung in made["workloads"].items()}
-    fields: dict[str, Any] = vars(plan) | {"workloads": as_rungs(plan.workloads), "definition": definition}
+    definition |= {key: value for key in ("reference", "repeats_text") if (value := getattr(ladder, key))}
+    fields: dict[str, Any] = vars(plan) | {"definition": definition, "repeats_text": ladder.repeats_text}
+    fields["workloads"] = as_rungs(plan.workloads, tunes_each=ladder.repeats_text)
     return in_its_folder(
         config, folder, LadderPlan(**fields, lengths=sorted({1.0, *ladder.lengths})), Scaling
     )

@@ -30,6 +30,7 @@ from learnlab.config.overrides import (
     typed_keys,
     unreadable,
     with_added_keys,
+    with_monitor_of,
 )
 from learnlab.config.plain import LENGTH_KEYS
 from learnlab.config.user_code import allow_imports_from
@@ -140,6 +141,15 @@ class Arguments(NamedTuple):
         replaced.update(LENGTH_KEYS if replaced.intersection(LENGTH_KEYS) else ())
         return self._replace(overrides=[*(word for word in own if key_of(word) not in replaced), *typed])
 
+    def with_monitors(self) -> "Arguments":
+        """With the monitor of `train.metric`; and that of a study's `metric`, if one of its keys is set."""
+        words = self.overrides
+        has_keys = any(word.startswith("monitor.") for word in words)
+        for start, metric in map(split, self.overrides):
+            if start == "train.metric=" or (start == "metric=" and has_keys):
+                words = with_monitor_of(metric, words)
+        return self._replace(overrides=words)
+
     def _optimizer_has(self, override: str) -> bool:
         """Whether the chosen optimizer, or any of a sweep's, has the key that `override` sets."""
         chosen = [parsed(word) for word in self.overrides if split(word)[0] == "optimizer="][-1:]
@@ -184,7 +194,7 @@ def parse_arguments(words: Sequence[str]) -> Arguments:
         raise Refusal("--experimental-rerun loads a pickle. Use `learnlab resume run=DIR`.")
     is_query = any((parsed.help, parsed.hydra_help, parsed.cfg, parsed.info, parsed.shell_completion))
     arguments = Arguments(overrides, flags, parsed.multirun, user_conf, parsed.config_name, is_query)
-    register_files((arguments := arguments.with_workload_spelled_out()).overrides)
+    register_files((arguments := arguments.with_workload_spelled_out().with_monitors()).overrides)
     return arguments
 
 

@@ -1,5 +1,6 @@
 """The typed form of a spec's config: its components, and the workload that they make."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -14,6 +15,7 @@ from learnlab.data.dataset import Data, Dataset, Use
 from learnlab.data.records import refuse_whole_split
 from learnlab.data.sparse import is_sparse
 from learnlab.engine.sharding import Shard
+from learnlab.engine.trial import MovingAverage, UniformAverage
 from learnlab.errors import Refusal
 from learnlab.interfaces import (
     Budget,
@@ -37,6 +39,7 @@ from learnlab.settings import (
     Auto,
     Component,
     Count,
+    Fraction,
     NonNegative,
     Positive,
     Seed,
@@ -77,7 +80,8 @@ class Train(Component):
     clip: Positive | None = None
     accumulate: Count | None = None
     micro_batch_size: Count | None = None
-    average: Annotated[float, pydantic.Field(gt=0, lt=1)] | None = None
+    average: Annotated[float, pydantic.Field(gt=0, lt=1)] | Literal["uniform"] | None = None
+    average_start: Fraction = 0.75
     patience: Count | None = None
     init_from: str | None = None
     eval_examples: Count | None = None
@@ -105,6 +109,11 @@ class Train(Component):
                 "Lower train.epochs, train.steps or train.tokens."
             )
         return Budget(steps, batch_size, steps_per_epoch)
+
+    def weight_average(self, budget: Budget) -> MovingAverage | UniformAverage | None:
+        if self.average == "uniform":
+            return UniformAverage(float(int(self.average_start * budget.steps)))
+        return MovingAverage(math.log(self.average)) if self.average else None
 
     def parameterized(self, model: Model) -> Model:
         if self.parameterization == "standard":

@@ -12,6 +12,7 @@ import yaml
 
 from learnlab._system import hardware
 from learnlab._system.files import CONF
+from learnlab.config.overrides import UNLISTED
 from learnlab.config.plain import CONFIG_FORMAT, Config, foreign_targets, leaves
 from learnlab.config.user_code import code_checksums
 from learnlab.data.dataset import Dataset
@@ -24,6 +25,7 @@ from learnlab.settings import Component, keys_of, locate
 
 # Their `auto` becomes a value that no option has.
 RESOLVED_KEYS = ("model.linear_start", "train.limit_lr", "train.parameterization")
+VALIDATION_INPUTS = ("x_val", "x_valid", "x_validation")  # in an .npz file
 _USUAL_PARTS = {
     "dataset": "csv",
     "model": "mlp",
@@ -64,6 +66,10 @@ def resolve_defaults(
     dataset, model, optimizer, train = (
         _node(config, key) for key in ("dataset", "model", "optimizer", "train")
     )
+    for key, default in UNLISTED.items():
+        group, name = key.split(".")
+        if _node(config, group).get(name) == default:
+            del config[group][name]
     if train.get("precision") == "auto":
         is_language_model = _is_a(config, "dataset", Windows) or model.get("_target_") == "llama"
         has_bfloat16 = is_language_model and (is_sent_to_gpu or hardware.has_bfloat16())
@@ -72,7 +78,12 @@ def resolve_defaults(
         train["steps"] = None  # a preset's
     if dataset.get("_target_") == "npz" and dataset.get("normalize") == "auto":
         # As for a LIBSVM file: centring a sparse matrix would touch every feature.
-        dataset["normalize"] = "none" if _holds_a_sparse_matrix(str(dataset["path"])) else "standard"
+        is_sparse = {"format", "shape", "data"} <= _array_names(str(dataset["path"]))
+        dataset["normalize"] = "none" if is_sparse else "standard"
+    if dataset.get("_target_") == "npz" and dataset.get("validation") == "auto":
+        is_named = dataset.get("input") or dataset.get("target")
+        has_own = not is_named and not _array_names(str(dataset["path"])).isdisjoint(VALIDATION_INPUTS)
+        dataset |= {"validation": 0.0, "own_validation": True} if has_own else {"validation": 0.1}
     if dataset.get("positive") is not None and (f1 := _node(_node(config, "monitor"), "f1")):
         f1["of"] = "positive"
     # Unless it is on, the key goes: a user's model may have taken mlp.yaml's keys without knowing this one.
@@ -138,10 +149,11 @@ def _drop_unknown(config: Config, group: str, names: Collection[str], changed: C
                 config[group].pop(name, None)
 
 
-def _holds_a_sparse_matrix(path: str) -> bool:
+def _array_names(path: str) -> set[str]:
+    """In lower case. Reading the file will say what is wrong with one that has none."""
     with contextlib.suppress(OSError, ValueError, zipfile.BadZipFile), zipfile.ZipFile(path) as file:
-        return {"format.npy", "shape.npy", "data.npy"} <= set(file.namelist())
-    return False
+        return {name.lower().removesuffix(".npy") for name in file.namelist()}
+    return set()
 
 
 def _node(config: Config, group: str) -> Config:

@@ -1,4 +1,4 @@
-"""Makes `optimizer=FILE.py` and `workload=FILE.py` options that Hydra can compose, as if each were YAML."""
+"""Makes an optimizer's, a regularizer's or a workload's file an option that Hydra composes like YAML."""
 
 import importlib
 import re
@@ -9,6 +9,7 @@ from hydra.core.config_store import ConfigStore
 
 from learnlab._system.files import CONF, absolute
 from learnlab.config.overrides import parsed, parses
+from learnlab.errors import Refusal
 
 _FILE = re.compile(r"(.+\.py)(?::(\w+))?", re.DOTALL)
 
@@ -25,15 +26,27 @@ def short_name(option: str) -> str:
     return stem if found[2] in (None, stem) else f"{stem}:{found[2]}"
 
 
+def key_name(option: str) -> str:
+    """The NAME in a regularizer's keys, regularizer.NAME.ARG."""
+    return re.sub(r"\W", "_", short_name(option))
+
+
 def register_files(overrides: Iterable[str]) -> None:
     """Read each file that these overrides choose. That runs the file."""
     for override in overrides:
         if ".py" not in override or not parses(override):
             continue
-        if (read := parsed(override)).get_key_element() not in ("optimizer", "workload"):
+        if (read := parsed(override)).get_key_element() not in ("optimizer", "regularizer", "workload"):
             continue
         for value in read.sweep_iterator() if read.is_choice_sweep() else [read.value()]:
-            if found := _FILE.fullmatch(getattr(value, "text", str(value))):
+            names = [
+                getattr(own, "text", str(own)) for own in (value if isinstance(value, list) else [value])
+            ]
+            if len(set(map(key_name, names))) < len(set(names)):
+                raise Refusal(
+                    f"Two of {', '.join(names)} have one name, and would share keys. Rename a file."
+                )
+            for found in filter(None, map(_FILE.fullmatch, names)):
                 _register(read.key_or_group, found)
 
 
@@ -45,6 +58,7 @@ def _register(group: str, found: re.Match[str]) -> None:
     if path.is_file() and not path.is_relative_to(CONF):
         code_checksums({"_target_": f"{path}:{found[2] or 'any'}"})  # notes its version, before it is run
     option = importlib.import_module(FILE_LOADERS[group]).option(path, found[2])
+    option = {key_name(found[0]): option} if group == "regularizer" else option  # a run may have several
     *folders, name = filter(None, found[0].split("/"))
     package = "_global_" if group == "workload" else group  # a workload also sets keys of `train`
     ConfigStore.instance().store(name, option, "/".join([group, *folders]), package)

@@ -24,6 +24,8 @@ class Ladder(Component):
     methods: dict[Any, Any] | None = None  # baselines, whose results may be stored
     seeds: Count | None = None
     budget: Count | None = None
+    reference: str | None = None
+    repeats_text: bool = False  # see LadderPlan
 
     def workloads(self) -> dict[Any, list[str]]:
         """Each rung's overrides, after the ladder's."""

@@ -7,13 +7,13 @@ the parts which it chooses, and its own overrides win.
 from typing import Any, NamedTuple
 
 from learnlab.config.composition import Specs
-from learnlab.config.overrides import chosen_options, group_of, key_of, typed_keys
+from learnlab.config.file_options import key_name
+from learnlab.config.overrides import choosing, chosen_options, group_of, key_of, typed_keys, with_monitor_of
 from learnlab.config.plain import LENGTH_KEYS, Config, leaves
 from learnlab.config.plans import MethodDefinition, WorkloadDefinition
 from learnlab.config.spec import RunSpec
 from learnlab.errors import Refusal, warn_of
 from learnlab.interfaces import Model, Optimizer
-from learnlab.options import options
 from learnlab.settings import Component, keys_of, locate
 from learnlab.workloads.solver import Solver
 
@@ -33,8 +33,8 @@ class MethodComposer:
     def __init__(self, specs: Specs, schedule: str, workload: WorkloadDefinition) -> None:
         """`schedule` is the option for the optimizers that follow one, unless an override chooses another."""
         self._specs, self._workload = specs, workload
-        self._shared = _monitoring(
-            _last_of_each([f"schedule={schedule}", *workload.overrides]), workload.metric
+        self._shared = with_monitor_of(
+            workload.metric, _last_of_each([f"schedule={schedule}", *workload.overrides])
         )
         self._unused = set(self._shared)
         words = [word for word in self._shared if group_of(word) not in ("optimizer", "regularizer")]
@@ -45,10 +45,12 @@ class MethodComposer:
     def compose(self, definition: MethodDefinition) -> ComposedMethod:
         own = _beside_regularizers(self._shared, [*definition.overrides, *definition.amendments])
         if "monitor" in typed_keys(own):
-            own = _monitoring(own, self._workload.metric)
+            own = with_monitor_of(self._workload.metric, own)
         chosen, optimizer = self._options([*self._shared, *own]), None
         parts = {"optimizer", "schedule", *typed_keys(definition.overrides)} - {"regularizer"}
-        parts |= {f"regularizer.{name}" for name in chosen_options(definition.overrides, "regularizer")}
+        parts |= {
+            f"regularizer.{key_name(name)}" for name in chosen_options(definition.overrides, "regularizer")
+        }
         if _brings_a_solver(chosen):
             parts |= {"model", "regularizer"}
             shared = [word for word in self._shared if not {group_of(word), key_of(word)} & set(_STEPPING)]
@@ -96,20 +98,12 @@ class MethodComposer:
         return self._specs.defaults(_last_of_each(words))
 
 
-def _monitoring(words: list[str], metric: str) -> list[str]:
-    """With the monitor that logs the metric, beside any that these overrides choose."""
-    if metric not in options("monitor"):
-        return words
-    names = dict.fromkeys([*chosen_options(words, "monitor"), metric])
-    return [f"monitor=[{','.join(names)}]", *(word for word in words if key_of(word) != "monitor")]
-
-
 def _beside_regularizers(shared: list[str], own: list[str]) -> list[str]:
     """A method's overrides, with the workload's regularizers added to any that it chooses."""
     if not (kept := chosen_options(shared, "regularizer")):
         return own
-    names = dict.fromkeys([*kept, *chosen_options(own, "regularizer")])
-    return [f"regularizer=[{','.join(names)}]" if key_of(word) == "regularizer" else word for word in own]
+    chosen = choosing("regularizer", [*kept, *chosen_options(own, "regularizer")])
+    return [chosen if key_of(word) == "regularizer" else word for word in own]
 
 
 def _reporting_loss(shared: list[str]) -> list[str]:

@@ -10,13 +10,16 @@ from hydra.errors import HydraException
 
 from learnlab._system.files import without_interpolation
 from learnlab.errors import Refusal
+from learnlab.options import monitor_of
 
 # Their values are the user's own columns and classes, in any script.
 _NAMING_KEYS = {
     f"dataset.{key}" for key in ("target", "input", "columns", "ignore", "categorical", "positive", "field")
 }
-# Any optimizer has the first two, though its YAML does not list them. A study's own config lacks the last.
-_ADDED = ("optimizer.lr_scale.", "optimizer.search.lr_scale", "workload.")
+# Keys that no YAML lists, with their defaults. A config has one only at another value.
+UNLISTED = {"dataset.label_noise": 0, "train.average_start": 0.75}
+# Any optimizer has the first two, though its YAML does not list them. A study's own config lacks the third.
+_ADDED = ("optimizer.lr_scale.", "optimizer.search.lr_scale", "workload.", *UNLISTED)
 
 
 @functools.lru_cache(maxsize=2**16)
@@ -56,6 +59,23 @@ def chosen_options(overrides: Sequence[str], group: str) -> list[str]:
     ]
 
 
+def choosing(group: str, names: Iterable[str]) -> str:
+    """The override that chooses several options of a group."""
+    return mended(f"{group}=[{','.join(dict.fromkeys(names))}]")
+
+
+def with_monitor_of(metric: str, overrides: Sequence[str]) -> list[str]:
+    """With the built-in monitor that logs a metric, beside any that these overrides choose."""
+    if not (name := monitor_of(metric)) or any(_sweeps(word, "monitor") for word in overrides):
+        return list(overrides)
+    chosen = choosing("monitor", [*chosen_options(overrides, "monitor"), name])
+    return [chosen, *(word for word in overrides if key_of(word) != "monitor")]
+
+
+def _sweeps(override: str, key: str) -> bool:
+    return key_of(override) == key and parsed(override).is_sweep_override()
+
+
 def unreadable(override: str) -> str:
     return (
         f"Cannot read the setting {override}. Write KEY=VALUE, with inner quotes around a value "
@@ -84,11 +104,19 @@ def mended(override: str) -> str:
     may_be_swept = key.endswith("path") or key in ("train.init_from", "model.pretrained", "dataset.tokenizer")
     if value and (names_a_place or may_be_swept) and (path := _path_meant(override, value, names_a_place)):
         return f"{key}={_in_quotes(path)}"
-    if key in ("optimizer", "workload") and ".py" in value and not parses(override):
+    is_one_file = key in ("optimizer", "workload") or (key == "regularizer" and value.endswith(".py"))
+    if is_one_file and ".py" in value and not parses(override):
         return f"{key}={quoted(value)}"
     if key == "analysis.prompt" and not _is_quoted(value):  # any text, commas and colons too
         return f"{key}={_in_quotes(without_interpolation(value))}"
-    if key in (*_NAMING_KEYS, "optimizers", "workloads", "reuse") and not parses(override):
+    if key in (
+        *_NAMING_KEYS,
+        "optimizers",
+        "regularizer",
+        "regularizers",
+        "workloads",
+        "reuse",
+    ) and not parses(override):
         if value.startswith("[") and value.endswith("]"):
             names = (name.strip() for name in value[1:-1].split(","))
             return f"{key}=[{','.join(quoted(name) for name in names)}]"

@@ -12,8 +12,8 @@ from omegaconf.errors import OmegaConfBaseException
 
 from learnlab._system.files import CONF, absolute
 from learnlab.config.arguments import Arguments
-from learnlab.config.file_options import is_file, short_name
-from learnlab.config.overrides import mended
+from learnlab.config.file_options import is_file, key_name, short_name
+from learnlab.config.overrides import choosing, chosen_options, key_of, mended
 from learnlab.config.plain import leaves, spelled
 from learnlab.errors import Refusal, suggest, unknown_key
 from learnlab.settings import Auto, Component, Count, Positive, Seed, construct
@@ -61,11 +61,25 @@ class MethodDefinition(NamedTuple):
     overrides: list[str]  # that make it this method
     amendments: list[str]  # from +methods.NAME.KEY=VALUE
 
+    @property
+    def regularizers(self) -> list[str]:
+        return chosen_options(self.overrides, "regularizer")
+
+    def with_regularizers(self, kept: Sequence[str]) -> "MethodDefinition":
+        """With only these of its regularizers, and none of the others' keys."""
+        gone = tuple(f"regularizer.{key_name(own)}." for own in self.regularizers if own not in kept)
+        chosen = choosing("regularizer", kept or ["none"])
+        overrides, amendments = ([word for word in own if not key_of(word).startswith(gone)] for own in self)
+        return MethodDefinition(
+            [chosen if key_of(word) == "regularizer" else word for word in overrides], amendments
+        )
+
 
 class WorkloadDefinition(Component):
     overrides: Any
     metric: str = "auto"
     target: float | None = None
+    optional_regularizers: bool = False  # whether a method trains without those that cannot act here
 
 
 def read_keys(given: dict[str, Any], typed: set[str]) -> tuple[Keys, dict[Any, Any]]:
@@ -111,7 +125,7 @@ def methods_of(keys: Keys, from_file: dict[Any, Any]) -> dict[str, MethodDefinit
         *(
             (f"{name}.py" if name in baselines else name, overrides)
             for name, overrides in _selections(keys)
-            if name not in baselines or ".py" in overrides[0]
+            if name not in baselines or ".py" in "".join(overrides)
         ),
     ]
     methods = {name: MethodDefinition(overrides, []) for name, overrides in (*baselines.items(), *defined)}
@@ -158,6 +172,7 @@ def workloads_of(keys: Keys, arguments: Arguments) -> dict[str, WorkloadDefiniti
             overrides=[*checked_overrides(own.overrides, f"workloads.{name}"), *common],
             metric=own.metric if keys.metric == "auto" else keys.metric,
             target=_target(own, keys.metric) if targets.get(name) is None else targets[name],
+            optional_regularizers=own.optional_regularizers,
         )
     return workloads
 
@@ -205,7 +220,8 @@ def _selections(keys: Keys) -> list[tuple[str, list[str]]]:
     names = _short_names(keys.optimizers or ())
     optimizers = [([names[name]], [mended(f"optimizer={name}")]) for name in keys.optimizers or ()]
     combinations = [[own] if isinstance(own, str) else list(own) for own in keys.regularizers or ()]
-    regularizers = [(own, [f"regularizer=[{','.join(own)}]"]) for own in combinations]
+    names = _short_names(list(dict.fromkeys(name for own in combinations for name in own)))
+    regularizers = [([names[name] for name in own], [choosing("regularizer", own)]) for own in combinations]
     return [
         ("+".join(a + c), b + d) for a, b in optimizers or [([], [])] for c, d in regularizers or [([], [])]
     ]

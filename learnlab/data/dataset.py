@@ -15,7 +15,7 @@ from learnlab.data.normalization import Normalization, Normalizer, fit_normalize
 from learnlab.data.reader import Reading
 from learnlab.data.records import Records
 from learnlab.data.sparse import SparseMatrix, is_scipy
-from learnlab.data.targets import encode_targets, follows_inputs, token_targets
+from learnlab.data.targets import encode_targets, follows_inputs, token_targets, with_label_noise
 from learnlab.errors import Refusal
 from learnlab.interfaces import Declaring, Schema, has_target
 from learnlab.settings import Component, Count, Fraction, Seed
@@ -87,6 +87,7 @@ class Stored(NamedTuple):
     vocabulary: int | None = None  # if `x` holds token ids: their number
     next_token: bool = False  # whether `y` holds token ids too: each is the one that follows its input
     groups: np.ndarray | None = None  # a number for each row of `train`. Rows with the same share a split.
+    val: Split | None = None  # in place of one drawn from `train`
 
 
 class Splits(NamedTuple):
@@ -96,6 +97,7 @@ class Splits(NamedTuple):
     val: Split | None
     test: Split | None
     normalizer: Normalizer
+    mislabelled: Any = None  # under dataset.label_noise: whether each training label was moved
 
 
 class StreamedSplits(NamedTuple):
@@ -160,6 +162,7 @@ class Dataset(Declaring, ABC):
     limit: Count | None = None
     positive: tuple[int | str, ...] | int | str | None = None
     normalize: Normalization = "standard"
+    label_noise: Fraction = 0.0  # the share of training labels that are moved to another class
     # Whether targets that are the inputs one place on are taken as next tokens. Composing a config sets it
     # for a user's dataset.
     infer_next_token: bool = False
@@ -193,7 +196,7 @@ class Dataset(Declaring, ABC):
         stored = self.open() if stream else self.read()
         if is_scipy(stored.train.x):  # not all of its forms can pick rows
             stored = stored._replace(train=Split(stored.train.x.tocsr(), stored.train.y))
-        given = [split for split in (stored.train, stored.test) if split is not None]
+        given = [split for split in (stored.train, stored.test, stored.val) if split is not None]
         is_regression = (stored.task if self.task == "auto" else self.task) == "regression"
         next_token = stored.next_token or self._infers_next_token(stored, is_regression)
         if next_token:
@@ -202,9 +205,21 @@ class Dataset(Declaring, ABC):
             task, classes, y = encode_targets([split.y for split in given], is_regression, self.positive)
         _require_paired(given)
         count, positions = len(stored.train.y), y.shape[1] if y.ndim == 2 else None
-        pool, given_test = Split(stored.train.x, y[:count]), stored.test and Split(stored.test.x, y[count:])
+        end = count + (len(stored.test.y) if stored.test else 0)
+        pool, given_test = (
+            Split(stored.train.x, y[:count]),
+            stored.test and Split(stored.test.x, y[count:end]),
+        )
         parts = self._split(pool, given_test, self._groups(stored, pool.y))
+        if stored.val:
+            parts = parts[0], Split(stored.val.x, y[end:]), parts[2]
         _require_targets(parts, is_regression)
+        mislabelled = None
+        if self.label_noise:
+            if is_regression or positions:
+                raise Refusal("dataset.label_noise needs one class for each example.")
+            noisy = with_label_noise(parts[0].y, len(classes), self.label_noise, self.split_seed)
+            parts, mislabelled = (Split(parts[0].x, noisy), *parts[1:]), noisy != parts[0].y
         encoding = stored.fit and stored.fit(parts[0].x)
         if encoding and stored.scale_target:
             mean, scale = float(np.nanmean(parts[0].y)), float(np.nanstd(parts[0].y)) or 1.0
@@ -231,7 +246,9 @@ class Dataset(Declaring, ABC):
         train = encoded(parts[0])
         val, test = (split and encoded(split) for split in parts[1:])
         if self.find_copies and test and given_test:
-            _report_overlap(train, test)
+            _report_overlap(train, test, "test")
+        if val and stored.val:
+            _report_overlap(train, val, "validation")
         if stream:
             train, val, test = streamed(train), val and streamed(val), test and streamed(test)
         is_divided = train.x.dtype == np.uint8 and not stored.pixel_max and not stored.vocabulary
@@ -258,7 +275,7 @@ class Dataset(Declaring, ABC):
         train, val, test = ready(train), val and ready(val), test and ready(test)
         inputs = train.x.sample() if stream else train.x
         normalizer = fit_normalizer("none" if stored.vocabulary else self.normalize, inputs)
-        splits: Any = Splits(train, val, test, normalizer)
+        splits: Any = Splits(train, val, test, normalizer, mislabelled)
         if stream:
             splits = StreamedSplits(train, val, test, normalizer, inputs[:STATISTICS_EXAMPLES].copy())
         return Data(
@@ -310,10 +327,10 @@ class Dataset(Declaring, ABC):
         return Split(pool.x[rows], pool.y[rows]), val, test
 
 
-def _report_overlap(train: Split, test: Split) -> None:
+def _report_overlap(train: Split, test: Split, name: str) -> None:
     seen, held_out = copies.fingerprints(train.x), copies.fingerprints(test.x)
     if seen is not None and held_out is not None:
-        copies.report_overlap("test", int(np.isin(held_out, seen).sum()), len(held_out), "inputs")
+        copies.report_overlap(name, int(np.isin(held_out, seen).sum()), len(held_out), "inputs")
 
 
 def _content(x: Any) -> Any:

@@ -104,3 +104,11 @@ def _positive_numbers(classes: list[Any], positive: Any) -> list[int]:
     if len(chosen) in (0, len(names)):
         raise Refusal("dataset.positive must name some of the classes and leave out others.")
     return [names.index(name) for name in chosen]
+
+
+def with_label_noise(y: np.ndarray, classes: int, share: float, seed: int) -> np.ndarray:
+    """Symmetric label noise: that share of the encoded labels each move to a random other class."""
+    rng, noisy = np.random.RandomState([seed, 1]), y.copy()
+    rows = rng.permutation(len(y))[: round(share * len(y))]
+    noisy[rows] = -y[rows] if classes == 2 else (y[rows] + rng.randint(1, classes, len(rows))) % classes
+    return noisy

@@ -115,12 +115,12 @@ class Program:
             if parts.watch and parts.watch.filling("measure"):
                 own = watching.sample_shape(parts.watch), costs.arguments[-1]
                 add(watching.observe, self.state, *_shapes(own, placement.by_trial, width), to_host=True)
-            if parts.watch and parts.watch.filling("score"):
-                if signature.example:
-                    add(watching.block_scores, model, block, to_host=True)
-                else:
+            if parts.watch and parts.watch.filling("score") and signature.example:
+                add(watching.block_scores, model, block, to_host=True)
+            for slot, kind in (("score", "scores"), ("evaluate", "metrics")):
+                if parts.watch and parts.watch.filling(slot) and not signature.example:
                     for split in sorted(set(parts.problem.splits) - {"train"}):
-                        add(getattr(watching, f"{split}_scores"), self.state, to_host=True)
+                        add(getattr(watching, f"{split}_{kind}"), self.state, to_host=True)
         self.compiled = {name: future.result() for name, future in pending.items()}
         self._steps = self.compiled.keys() & {"train", "train_occasional"}
         memory.require_memory(self.step_bytes, "A training step needs", STEP_REMEDY)

@@ -76,6 +76,12 @@ class MonitorFunctions(NamedTuple):
     def test_scores(self, arrays: Arrays, traced: Traced, state: TrainState) -> Array:
         return self._scores(arrays, traced, state, "test")
 
+    def val_metrics(self, arrays: Arrays, traced: Traced, state: TrainState) -> Metrics:
+        return self._metrics(arrays, traced, state, "val")
+
+    def test_metrics(self, arrays: Arrays, traced: Traced, state: TrainState) -> Metrics:
+        return self._metrics(arrays, traced, state, "test")
+
     def block_scores(self, arrays: Arrays, traced: Traced, model: dict[str, Any], examples: Fetched) -> Array:
         problem = cast(Streamed, self.signature.join(arrays, traced).problem)
         return problem.block_scores(model, jax.tree.map(lambda chunk: chunk[0], examples))
@@ -86,6 +92,15 @@ class MonitorFunctions(NamedTuple):
         return watch.sample and jax.tree.map(
             lambda leaf: jax.ShapeDtypeStruct((watch.sample, *leaf.shape), leaf.dtype), row
         )
+
+    def _metrics(self, arrays: Arrays, traced: Traced, state: TrainState, split: str) -> Metrics:
+        parts, found = StepFunctions(self.signature).parts(arrays, traced, state), Metrics()
+        for monitor in cast(Watch, parts.watch).filling("evaluate"):
+            named = monitor.evaluate(parts.problem, reported_params(parts, state), split).items()
+            columns = {f"{split}_{name}": value for name, value in named}
+            _require_columns(monitor.option_name(), columns, found)
+            found |= columns
+        return found
 
     def _scores(self, arrays: Arrays, traced: Traced, state: TrainState, split: str) -> Array:
         parts = StepFunctions(self.signature).parts(arrays, traced, state)
@@ -121,17 +136,20 @@ class MonitorRunner:
     def score(self, state: TrainState, split: str) -> list[dict[str, float]]:
         """Each trial's metrics of its predictions on a split."""
         problem = self._problem.labelled
-        if not (self._watch.filling("score") and problem and split in problem.sizes):
-            return [{} for _ in self._trials]
+        found: list[dict[str, float]] = [{} for _ in self._trials]
+        if not problem or split not in problem.sizes:
+            return found
+        if self._watch.filling("evaluate"):
+            found = by_trial(self._call(f"{split}_metrics", state), len(self._trials))
+        if not self._watch.filling("score"):
+            return found
         y, scores = problem.split_targets(split), self._scores(state, split)
-        found: list[dict[str, float]] = []
-        for trial, own in zip(self._trials, scores, strict=True):
-            found.append({})
+        for trial, own, metrics in zip(self._trials, scores, found, strict=True):
             for monitor in cast(Watch, trial.parts.watch).filling("score"):
                 named = monitor.score(own[: len(y)].astype(np.float64), y).items()
                 columns = {f"{split}_{name}": float(value) for name, value in named}
-                _require_columns(monitor.option_name(), columns, found[-1])
-                found[-1] |= columns
+                _require_columns(monitor.option_name(), columns, metrics)
+                metrics.update(columns)
         return found
 
     def _scores(self, state: TrainState, split: str) -> np.ndarray:

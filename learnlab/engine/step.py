@@ -94,7 +94,7 @@ class StepFunctions(NamedTuple):
         """
         state, tally = carry
         parts = self.parts(arrays, traced, state)
-        problem, optimizer = parts.problem, parts.optimizer
+        problem, optimizer = parts.problem.at_step(first + i), parts.optimizer
         tick = tick_at(parts, first + i)._replace(is_ordinary=self.is_ordinary)
         batch = problem.step_batch(jax.tree.map(lambda chunk: chunk[i], rows), tick.key)
         (stepped, info), cost = counted(lambda: optimizer.scaled_step(problem, state.optimizer, batch, tick))
@@ -202,8 +202,7 @@ def _charged(cost: Scalar, least: Scalar, batch_size: int | None) -> Cost:
 
 
 def _averaged(parts: Parts, average: Params, stepped: State, step: Array) -> Params:
-    """The iterates so far, each weighted by the decay to the power of its age. The start has no weight."""
-    share = jnp.expm1(parts.average) / jnp.expm1((step + 1) * parts.average)
+    share = parts.average.share(step)
     return jax.tree.map(
         lambda old, new: (old + share * (new - old)).astype(old.dtype),
         average,

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from learnlab.engine import device
@@ -42,12 +43,31 @@ class Watch(NamedTuple):
         return [monitor for monitor in self.monitors if monitor.fills(slot)]
 
 
+class MovingAverage(NamedTuple):
+    """Of the iterates, each weighted by the decay to the power of its age. The start has no weight."""
+
+    log_decay: Any
+
+    def share(self, step: Any) -> Any:
+        """That of the iterate which the step of this number has made."""
+        return jnp.expm1(self.log_decay) / jnp.expm1((step + 1) * self.log_decay)
+
+
+class UniformAverage(NamedTuple):
+    """Stochastic weight averaging (SWA). Until it begins, the average is the latest iterate."""
+
+    first_step: Any
+
+    def share(self, step: Any) -> Any:
+        return 1 / jnp.maximum(step + 1 - self.first_step, 1)
+
+
 class Parts(NamedTuple):
     problem: Workload
     optimizer: Optimizer
     schedule: Schedule
     seed: Any
-    average: Any = None  # train.average, as the logarithm of its decay
+    average: Any = None  # a MovingAverage or a UniformAverage
     watch: Watch | None = None
 
 

@@ -3,6 +3,8 @@
 from abc import ABC, abstractmethod
 from typing import ClassVar, cast
 
+import jax
+import jax.numpy as jnp
 from jax import Array
 
 from learnlab.interfaces.declarations import Context, Declaring
@@ -30,8 +32,16 @@ class Loss(Declaring, ABC):
     def __call__(self, scores: Array, y: Array) -> Array:
         """One loss per example, from logits of shape (examples, outputs)."""
 
+    def soft(self, scores: Array, labels: Array) -> Array:
+        """Its expectation under each example's distribution over the classes."""
+        classes = jnp.array([-1, 1]) if scores.shape[1] == 1 else jnp.arange(scores.shape[1])
+        each = jax.vmap(lambda label: self(scores, jnp.full(len(scores), label)), out_axes=1)(classes)
+        return jnp.sum(labels * each, axis=1)
+
     def blended(self, scores: Array, batch: Batch) -> Array:
         """The same, against a batch's labels and any that are blended with them."""
+        if batch.soft is not None:
+            return self.soft(scores, batch.soft)
         if batch.blend is None:
             return self(scores, batch.y)
         return cast(Array, sum(share * self(scores, y) for y, share in batch.weighted_labels()))

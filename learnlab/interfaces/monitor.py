@@ -29,7 +29,7 @@ class View(NamedTuple):
 
 
 class Monitor(Declaring):
-    """Overrides `measure`, `score` or both."""
+    """Overrides any of `measure`, `score` and `evaluate`."""
 
     metrics: ClassVar[tuple[Metric, ...]] = ()  # those of its columns by which runs may be ranked
 
@@ -54,6 +54,10 @@ class Monitor(Declaring):
 
         `scores` has a row per example. `y` is encoded as in Batch.
         """
+        return {}
+
+    def evaluate(self, problem: Problem, params: Params, split: str) -> Metrics:
+        """In compiled code: metrics of the trained model on the split `val` or `test`, logged likewise."""
         return {}
 
     def fills(self, slot: str) -> bool:

@@ -11,7 +11,7 @@ from jax import Array
 from learnlab.interfaces.declarations import Context, Declaring, require
 from learnlab.interfaces.needs import EXAMPLES
 from learnlab.interfaces.roles import Roles
-from learnlab.interfaces.types import Batch, Params, Scalar, Schema
+from learnlab.interfaces.types import Batch, Budget, Params, Scalar, Schema
 
 LossGradient = Callable[[Params], tuple[Array, Params]]  # a batch's loss, and its gradient
 
@@ -27,6 +27,8 @@ class Probe(NamedTuple):
     schema: Schema
     mean: Array  # of the training inputs, by channel or column
     training_pass: Any = None  # a Probe
+    features: Any = None  # like `scores`, a function: the inputs of the model's head
+    params: Params = None
 
     def with_fixed_masks(self) -> "Probe":
         """The model with the training pass's random numbers in every call, as a finite difference needs."""
@@ -37,6 +39,8 @@ class Regularizer(Declaring):
     """Overrides one or more slots. In a training step they apply in the order in which they stand here."""
 
     stage: ClassVar[int] = 0  # within a slot, lower stages apply first, and equal ones by name
+    takes_distributions: ClassVar[bool] = False  # whether `loss` takes blended labels as one distribution
+    aims_at: ClassVar[str | None] = None  # the metric that it is for, if that is not the workload's own
 
     def prepare(self, schema: Schema | None) -> Self:
         """Refuse inputs that this cannot act on. `schema` is None for a problem with no examples."""
@@ -47,6 +51,14 @@ class Regularizer(Declaring):
 
     def with_roles(self, roles: Roles) -> Self:
         """This regularizer, for a model whose parameters have these roles."""
+        return self
+
+    def for_run(self, problem: Any, budget: Budget) -> Self:
+        """This regularizer, for a run of this length on this workload."""
+        return self
+
+    def at_step(self, step: Array) -> Self:
+        """In compiled code: this regularizer, as it acts in the step of this number."""
         return self
 
     def perturb(self, batch: Batch, model: Probe, key: Array) -> Batch:

@@ -3,6 +3,7 @@
 import enum
 from typing import Any, Literal, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -86,12 +87,30 @@ def has_target(y: Any) -> Any:
     return y == y if y.dtype.kind == "f" else y != NO_CLASS
 
 
+def class_logits(scores: Array) -> Array:
+    """A logit for each class, along the last axis. A binary task's one logit f becomes (0, f)."""
+    return jnp.concatenate([jnp.zeros_like(scores), scores], axis=-1) if scores.shape[-1] == 1 else scores
+
+
+def one_hot(y: Array, outputs: int, dtype: Any) -> Array:
+    """Labels as distributions, to go with `class_logits`. A position that is masked out has zeros."""
+    return jax.nn.one_hot(jnp.where(y == -1, 0, y) if outputs == 1 else y, max(2, outputs), dtype=dtype)
+
+
 class Batch(NamedTuple):
     x: Array  # raw inputs, before normalization: images in [0, 1], other real numbers, or token ids
     y: Array  # class numbers from 0; -1 or +1 for a binary task; values for regression. See `has_target`.
     rows: Array  # positions in the split
     # Second labels, and the share of each loss that is theirs; then third labels and their share, and so on.
     blend: tuple[Array, ...] | None = None
+    soft: Array | None = None  # distributions over the classes, which stand in for `y` and `blend`
+
+    def distribution(self, outputs: int, dtype: Any) -> Array:
+        """Each label as a distribution over the classes of a model with this many outputs."""
+        if self.soft is not None:
+            return self.soft
+        labels = [one_hot(y, outputs, dtype).T * share for y, share in self.weighted_labels()]
+        return sum(labels[1:], labels[0]).T
 
     def weighted_labels(self) -> list[tuple[Array, Any]]:
         """`y` and each of the other labels, with its share."""
@@ -103,6 +122,8 @@ class Batch(NamedTuple):
 
         The labels follow in that proportion, any that were blended already too.
         """
+        if self.soft is not None:
+            return self._replace(x=x, soft=(self.soft.T + share * (self.soft[partner] - self.soft).T).T)
         own = [(y, jnp.broadcast_to(weight, partner.shape)) for y, weight in self.weighted_labels()]
         kept = [(y, (1 - share) * weight) for y, weight in own[1:]]
         taken = [(y[partner], share * weight[partner]) for y, weight in own]

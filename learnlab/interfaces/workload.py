@@ -47,6 +47,12 @@ class Workload(Problem, ABC):
         """Those of `train`, `val` and `test` on which it is measured."""
         return ()
 
+    def at_step(self, step: Array) -> Self:
+        """This workload, with its regularizers as they act in the training step of this number."""
+        if not any(one.fills("at_step") for one in self.regularizers):
+            return self
+        return replace(self, regularizers=tuple(one.at_step(step) for one in self.regularizers))
+
     def step_batch(self, rows: Any, key: Array) -> Any:
         """What a training step is given. `key` is that step's."""
         return self.batch(rows)

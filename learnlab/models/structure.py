@@ -16,6 +16,7 @@ from jax.interpreters.partial_eval import dce_jaxpr
 from learnlab.errors import Refusal
 from learnlab.interfaces import Model, ModelState, Params, Schema
 from learnlab.interfaces.roles import Role, Roles
+from learnlab.models.features import is_noting, watch_head
 from learnlab.models.flops import matmul_flops
 from learnlab.models.layers import Hidden
 from learnlab.models.roles import layer_roles, parameter_path, uses_in_order
@@ -164,6 +165,8 @@ class Structure:
         (module.train if mode == "train" else module.eval)()
         module.set_attributes(param_dtype=dtype, raise_if_not_found=False)  # a recurrent cell's first carry
         compute_in(module, dtype)
+        if is_noting():
+            watch_head(module, self.roles)
         if mode == "measure":
             module.set_attributes(nnx.BatchNorm, use_running_average=False, momentum=0.0)
         scores = self._call(module, x, hidden, keys, mode)

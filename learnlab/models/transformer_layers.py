@@ -16,6 +16,7 @@ from learnlab.interfaces import Model
 from learnlab.interfaces.mesh import batch_devices
 from learnlab.interfaces.model import Size
 from learnlab.models.attention import attention
+from learnlab.models.features import note
 from learnlab.models.layers import Hidden
 from learnlab.settings import Count, Fraction
 
@@ -138,7 +139,7 @@ def token_logits(h: Array, head: Array) -> Array:
     Float32 logits from bfloat16 factors would double the largest array of a step, and make both of its
     backward matrix multiplications float32.
     """
-    return h @ head
+    return note(h) @ head
 
 
 def in_parallel(function: Callable[[Array], Array], x: Array) -> Array:

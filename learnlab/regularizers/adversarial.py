@@ -23,6 +23,7 @@ MOST_UNROLLED = 10  # steps; compiling takes longer with each
 class Adversarial(Regularizer):
     stage = 40  # on augmented and mixed examples, while they are still in the inputs' range
     requires = (REAL_INPUTS,)
+    aims_at = "robust_accuracy"
 
     eps: NonNegative
     norm: Norm

@@ -1,5 +1,6 @@
 """A comparison's figures. `palette` gives each method its look, the same in all of them."""
 
+import itertools
 from collections.abc import Mapping
 from typing import Any
 
@@ -17,6 +18,7 @@ from learnlab.studies.profiles import MAX_RATIO
 from learnlab.studies.search import Choices, Range, Space
 from learnlab.studies.tuning.surrogate import Surrogate
 
+MARKERS = "os^DvPX<>*"  # since colours repeat among many methods
 LEAST_RUNS, MODEL_RUNS = 8, 200  # the fewest sound runs that a model is fitted to, and the most runs
 
 
@@ -47,6 +49,22 @@ def draw_differences(canvas: Canvas, verdicts: Verdicts, base: str, palette: Pal
         first.set_yticks(places, names)
         second.set_yticks(places, [])
         second.axvline(1 if by_ratio else 0, color="0.4", linewidth=0.8)
+
+
+def draw_trade_offs(canvas: Canvas, verdicts: Verdicts, palette: Palette) -> None:
+    """The chosen metric, with its confidence interval, against each of the others."""
+    rows, scale = [row for row in verdicts.records if not row["failed"]], verdicts.precision.scale
+    with canvas(len(verdicts.others)) as axes:
+        for ax, name in zip(axes, verdicts.others, strict=True):
+            for row, marker in zip(rows, itertools.cycle(MARKERS), strict=False):
+                x, colour = row[name] * (100 if is_share(name) else 1), palette[row["method"]].colour
+                ax.vlines(x, scale * row["ci_low"], scale * row["ci_high"], color=colour, linewidth=0.8)
+                ax.plot(x, scale * row["mean"], marker, color=colour, markersize=4)
+            ax.set(
+                xlabel=literal(metric_label(name) + " (%)" * is_share(name)), ylabel=literal(verdicts.heading)
+            )
+            ax.locator_params(axis="x", nbins=5)
+        legend_below(axes, zip((row["method"] for row in rows), axes[0].lines, strict=True))
 
 
 def draw_budgets(canvas: Canvas, budgets: pd.DataFrame, measure: Measure, palette: Palette) -> None:

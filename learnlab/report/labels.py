@@ -3,7 +3,7 @@
 from typing import Any
 
 SPLITS = ("train", "val", "test")
-_WORDS = {"train": "training", "val": "validation", "auc": "AUC", "f1": "F1"}
+_WORDS = {"train": "training", "val": "validation", "auc": "AUC", "f1": "F1", "ece": "ECE", "nll": "NLL"}
 _METRICS = {
     "gradient_noise": "gradient noise scale",
     "nonzeros": "weights that are not zero",
@@ -27,7 +27,7 @@ def sentence_case(text: str) -> str:
 
 def is_share(name: str) -> bool:
     """Whether a metric, or its deviation over seeds, is shown as a percentage."""
-    return name.removesuffix(" sd").endswith("accuracy")
+    return name.removesuffix(" sd").endswith(("accuracy", "memorized"))
 
 
 def value_text(name: str, value: Any) -> str:

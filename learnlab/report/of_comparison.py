@@ -64,7 +64,7 @@ class ComparisonResult(Result):
         self.facts["confirmation"] = f"{settings.seeds * settings.confirming_seeds} fresh seeds"
         if self._provenance:
             self.facts["stored results"] = self._provenance
-        self.remarks += remarks.on_versions(self._plan)
+        self.remarks += [*remarks.on_unfit_regularizers(self._plan), *remarks.on_versions(self._plan)]
         if self._tables is None:
             resume = shlex.quote(f"run={self.path}")
             self.notes.append(f"There are no verdicts yet. Continue with: learnlab resume {resume}")

@@ -1,5 +1,7 @@
 """A scaling study's part of a report: its answer, its table and its figures."""
 
+from typing import cast
+
 from learnlab.config.commands import command
 from learnlab.monitors.coordinates import COLUMNS
 from learnlab.report import remarks
@@ -8,13 +10,13 @@ from learnlab.report import scaling_text as text
 from learnlab.report.records import DAMAGE, Found, explain
 from learnlab.report.section import Result
 from learnlab.report.tables import Table
-from learnlab.studies.scaling.folder import ScalingFolder, ScalingTables
+from learnlab.studies.scaling.folder import LadderPlan, ScalingFolder, ScalingTables
 
 
 class ScalingResult(Result):
     def __init__(self, found: Found) -> None:
         self._folder = ScalingFolder(found.path)
-        self._plan = plan = self._folder.plan()
+        self._plan = plan = cast(LadderPlan, self._folder.plan())
         super().__init__(found, command=command("scale", plan.overrides, plan.config_dir))
         self.status = "finished" if self._folder.is_finished() else "unfinished"
 
@@ -34,18 +36,21 @@ class ScalingResult(Result):
         self.remarks += [text.on_method(plan), *text.backtests(tables)]
         settings = tables.scaling[["method", "rung", "lr_factor", "settings"]]
         brief = settings.replace({"settings": r"\boptimizer\."}, "", regex=True)
+        title = "Data efficiency" if plan.repeats_text else "Speed-ups"
         self.tables += [
-            Table("scaling", "Speed-ups", shown, paper=shown.drop(columns=["rung", "tokens", "verdict"])),
+            Table("scaling", title, shown, paper=shown.drop(columns=["rung", "tokens", "verdict"])),
             Table("settings", "Hyperparameters of each median repeat", settings, paper=brief, folded=True),
         ]
         caption = (
             "Speed-ups in tokens, with confidence intervals. Triangles are bounds, hollow points forecasts."
         )
+        if plan.repeats_text:
+            caption = "Data efficiency, with confidence intervals. Triangles are bounds."
         reference = plan.settings.reference
         self.add_chart(
             "speedup", caption, figures.draw_speedups, tables=tables, reference=reference, palette=palette
         )
-        if tables.trends["axis"].iloc[0] != "batch_size" and tables.scaling["loss"].notna().any():
+        if tables.trends["axis"].iloc[0] in ("parameters", "tokens") and tables.scaling["loss"].notna().any():
             caption = "Loss against the model's FLOPs, with the fit E + A C^-a. A hollow point is a forecast."
             self.add_chart("compute", caption, figures.draw_compute, tables=tables, palette=palette)
         if panels := figures.transfer_panels(tables):

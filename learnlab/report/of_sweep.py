@@ -10,6 +10,7 @@ from learnlab.config.commands import train_command
 from learnlab.errors import Refusal
 from learnlab.report.bands import band
 from learnlab.report.labels import metric_label
+from learnlab.report.learning_curve import EXAMPLES, draw_learning_curve, learning_curve
 from learnlab.report.records import Found, StoredTrial, read_trials, tally
 from learnlab.report.remarks import on_metrics
 from learnlab.report.scaling_figures import draw_transfer
@@ -111,6 +112,9 @@ class SweepResult(Result):
         )
         self.add_sensitivity(self, "sensitivity", caption, self.palette)
         self._add_transfer()
+        if self.keys == [EXAMPLES] and not (curve := learning_curve(self.trials)).empty:
+            caption = f"The learning curve, with any bounds from `learnlab eval analysis=bound`. {_ON_BANDS}"
+            self.add_chart("learning-curve", caption, draw_learning_curve, curve=curve)
 
     def settings_table(self) -> Table:
         frame = self.summary.table.loc[self._ranking, self.keys]

@@ -107,6 +107,12 @@ class WorkloadRuns:
             section.add_chart(
                 "differences", remarks.on_intervals(settings), figures.draw_differences, **drawn
             )
+            if verdicts.others:
+                caption = (
+                    "The trade-offs: each method's means, at the hyperparameters tuned for the vertical one."
+                )
+                drawn = {"verdicts": verdicts, "palette": section.palette}
+                section.add_chart("trade-off", caption, figures.draw_trade_offs, **drawn)
 
     def _command(self, row: Row) -> str:
         """That of the confirming runs which have the settings in this row of the verdicts."""

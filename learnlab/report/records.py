@@ -63,6 +63,7 @@ class Outcome(pydantic.BaseModel):
     on_host: bool = False
     timed_elsewhere: bool = False
     environment: dict[str, Any] = {}
+    problem: dict[str, Any] = {}
     error: str = ""
     cause: str = ""
     warning: str = ""

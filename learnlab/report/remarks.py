@@ -224,6 +224,19 @@ def _search_key(key: str) -> str:
     return f"{node}.search.{name}"
 
 
+def on_unfit_regularizers(plan: Plan) -> list[str]:
+    """Which methods trained on a workload without a regularizer that they have on the others."""
+    lines, used = [], {name: set[str]() for name in plan.extent.methods}
+    for method in plan.methods:
+        used[method.name].update(method.config.get("regularizer") or ())
+    for workload in plan.workloads:
+        if (plan.definition or {}).get("workloads", {}).get(workload.name, {}).get("optional_regularizers"):
+            lacking = (used[own.name] - set(own.config.get("regularizer") or ()) for own in workload.methods)
+            if names := ", ".join(sorted(set().union(*lacking))):
+                lines.append(f"These cannot act on {workload.name}, and are left out there: {names}.")
+    return lines
+
+
 def on_versions(plan: Plan) -> list[str]:
     """What was tried in a comparison's folder, and is in none of its tables."""
     present = plan.extent.methods

@@ -12,7 +12,7 @@ from matplotlib.ticker import EngFormatter, NullFormatter
 from learnlab.monitors.coordinates import COLUMNS
 from learnlab.report.axes import finite, legend_below, tick
 from learnlab.report.labels import metric_label
-from learnlab.report.scaling_text import AXIS_LABELS
+from learnlab.report.scaling_text import AXIS_LABELS, gain_name
 from learnlab.report.style import Canvas, Palette, literal
 from learnlab.studies.scaling.estimates import power_law_with_floor
 from learnlab.studies.scaling.folder import ScalingTables
@@ -35,7 +35,7 @@ def draw_speedups(canvas: Canvas, tables: ScalingTables, reference: str, palette
                 ax.plot(x[shown], y[shown], marker, color=look.colour, markersize=3 if marker == "o" else 5)
             _forecast(ax, shift * trend.get("forecast_size", np.nan), trend, "forecast_speedup", look.colour)
         ax.axhline(1, color="0.4", linewidth=0.8)
-        ax.set(xlabel=AXIS_LABELS[axis], ylabel=literal(f"speed-up over {reference}"))
+        ax.set(xlabel=AXIS_LABELS[axis], ylabel=literal(f"{gain_name(tables)} over {reference}"))
         _log_ticks(ax, tables.scaling[axis].unique())
         ax.set_ylim(bottom=0)
         legend_below([ax], lines.items())

@@ -8,10 +8,21 @@ import pandas as pd
 from learnlab.report.tables import Row
 from learnlab.studies.plan import Plan
 from learnlab.studies.scaling.estimates import HOLDS_WITHIN, UNTOLD
-from learnlab.studies.scaling.folder import ScalingTables
+from learnlab.studies.scaling.folder import LadderPlan, ScalingTables
+from learnlab.studies.scaling.ladder import EPOCHS
 
-AXIS_LABELS = {"parameters": "parameters", "batch_size": "batch size", "tokens": "tokens"}
-_GROWING = {"parameters": "the model", "batch_size": "the batch", "tokens": "the run"}
+AXIS_LABELS = {"parameters": "parameters", "batch_size": "batch size", "tokens": "tokens", EPOCHS: "epochs"}
+_GROWING = {
+    "parameters": "the model",
+    "batch_size": "the batch",
+    "tokens": "the run",
+    EPOCHS: "the number of epochs",
+}
+
+
+def gain_name(tables: ScalingTables) -> str:
+    """What the column `speedup` is called in words."""
+    return "data efficiency" if tables.trends["axis"].iloc[0] == EPOCHS else "speed-up"
 
 
 def estimate_text(row: Row, name: str, unit: str = "", form: str = ".2f") -> str:
@@ -31,6 +42,8 @@ def estimate_text(row: Row, name: str, unit: str = "", form: str = ".2f") -> str
 def cells(tables: ScalingTables) -> pd.DataFrame:
     """scaling.csv, as it is shown."""
     axis = tables.trends["axis"].iloc[0]
+    gains = {"speed-up in tokens": "speedup", "in seconds": "wall_speedup"}
+    gains = {gain_name(tables): "speedup"} if axis == EPOCHS else gains
     return pd.DataFrame(
         {
             "method": row["method"],
@@ -38,8 +51,7 @@ def cells(tables: ScalingTables) -> pd.DataFrame:
             AXIS_LABELS[axis]: f"{row[axis]:,}",
             "tokens": f"{row['tokens']:,}",
             "test loss": estimate_text(row, "loss", form="#.4g"),
-            "speed-up in tokens": estimate_text(row, "speedup"),
-            "in seconds": estimate_text(row, "wall_speedup"),
+            **{heading: estimate_text(row, name) for heading, name in gains.items()},
             "verdict": row["verdict"],
         }
         for row in tables.scaling.to_dict("records")
@@ -49,23 +61,29 @@ def cells(tables: ScalingTables) -> pd.DataFrame:
 def answers(tables: ScalingTables, plan: Plan) -> Iterator[str]:
     for trend in tables.trends.to_dict("records"):
         name, rows = trend["method"], tables.scaling[tables.scaling["method"] == trend["method"]]
-        clauses = [] if trend["trend"] == "reference" else [_on_rungs(rows, plan), _on_trend(trend)]
-        clauses += filter(None, [_on_batch(trend) if trend["axis"] == "batch_size" else _on_forecast(trend)])
+        clauses = (
+            []
+            if trend["trend"] == "reference"
+            else [_on_rungs(rows, plan, gain_name(tables)), _on_trend(trend)]
+        )
+        if trend["axis"] != EPOCHS:
+            clauses.append(_on_batch(trend) if trend["axis"] == "batch_size" else _on_forecast(trend))
         if trend["coordinate_check"] == "failed":
             slope = trend["coordinate_slope"]
             how = f"change as width^{slope:.2f}" if math.isfinite(slope) else "diverge"
             clauses.append(
                 f"its coordinate check FAILED, as activations {how}, so its settings may not transfer"
             )
-        yield f"{name}{' (the reference)' if trend['trend'] == 'reference' else ''}: {'; '.join(clauses)}."
+        if clauses:
+            yield f"{name}{' (the reference)' * (trend['trend'] == 'reference')}: {'; '.join(clauses)}."
 
 
-def _on_rungs(rows: pd.DataFrame, plan: Plan) -> str:
+def _on_rungs(rows: pd.DataFrame, plan: Plan, gain: str) -> str:
     texts = [
         f"{estimate_text(row, 'speedup', 'x') or 'none (' + row['verdict'] + ')'} on {row['rung']}"
         for row in rows.to_dict("records")
     ]
-    return f"its speed-up over {plan.settings.reference} is {', '.join(texts)}"
+    return f"its {gain} over {plan.settings.reference} is {', '.join(texts)}"
 
 
 def _on_trend(trend: Row) -> str:
@@ -112,8 +130,8 @@ def warnings(tables: ScalingTables, plan: Plan) -> Iterator[str]:
         where = f"{row['method']} on {row['rung']}"
         if row["speedup_low"] == 0 or row["speedup_high"] == math.inf:
             yield (
-                f"{where} has a loss outside those of the reference's runs, so its speed-up is only a bound. "
-                "Extend ladder.lengths."
+                f"{where} has a loss outside those of the reference's runs, so its {gain_name(tables)} is "
+                "only a bound. Extend ladder.lengths."
             )
         if row["failed"]:
             yield f"{where} diverged or collapsed in {row['failed']} confirming run(s)."
@@ -128,11 +146,19 @@ def warnings(tables: ScalingTables, plan: Plan) -> Iterator[str]:
         yield f"{', '.join(standard)} ran under the standard parameterization, and not muP."
 
 
-def on_method(plan: Plan) -> str:
+def on_method(plan: LadderPlan) -> str:
     settings = plan.settings
     covered = "seeds, tuning" if settings.tuning == "each" else "seeds, but not the one tuning,"
+    meaning = (
+        f"A speed-up is the tokens that {settings.reference} needs for the method's loss, over the method's"
+    )
+    if plan.repeats_text:
+        meaning = (
+            f"Data efficiency is how many times as much text {settings.reference} needs for the method's "
+            "loss, in the same steps"
+        )
     return (
-        f"A speed-up is the tokens that {settings.reference} needs for the method's loss, over the method's. "
+        f"{meaning}. "
         f"The {settings.level:.0%} confidence intervals cover {covered} and interpolation, each by itself. "
-        f"A speed-up holds if it changes by less than {HOLDS_WITHIN - 1:.0%}."
+        f"It holds if it changes by less than {HOLDS_WITHIN - 1:.0%}."
     )

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import pandas as pd
 
 from learnlab.config.plain import spelled
-from learnlab.report.labels import is_share, key_label, metric_label, sentence_case
+from learnlab.report.labels import is_share, key_label, metric_label, sentence_case, split_of
 from learnlab.report.precision import SCORE_PRECISION, Precision
 from learnlab.report.tables import Cell, Row, Table, cell, escape
 from learnlab.studies.folder import Tables
@@ -40,6 +40,8 @@ class Verdicts:
         self.heading = metric_label(metric) + (" (%)" if is_share(metric) else "")
         self.by_ratio = bool(rows["ratio"].notna().any())  # ratios are then shown in place of differences
         self.leader = None if self.records[0]["failed"] else self.records[0]["method"]
+        # The other metrics that its runs log, of which the table has the means.
+        self.others = [name for name in rows if split_of(name)[0] and rows[name].notna().any()]
         self.table = self._table(step_costs(timings))
 
     def _table(self, costs: dict[str, float]) -> Table:
@@ -49,6 +51,7 @@ class Verdicts:
                 "Method": _name(row, self.leader),
                 sentence_case(self.heading): self.mean(row),
                 "Ratio" if self.by_ratio else "Difference": _difference(row, self.precision),
+                **{_heading(name): _other(name, row[name]) for name in self.others},
                 "Tuning\ngain": self._gain(row["tuning_gain"]),
                 "Verdict": _verdict(row),
                 "Gradients\nto target": _cost(row["grad_evals_to_target"]),
@@ -145,6 +148,18 @@ def overall_table(overall: pd.DataFrame) -> Table:
 def failure_word(row: Row) -> str:
     """How a row's runs failed. Empty if none did."""
     return next((kind for kind in FAILURES if row[kind]), "")
+
+
+def _heading(column: str) -> str:
+    split, name = split_of(column)
+    return f"{sentence_case(metric_label(split))}\n{metric_label(name)}{' (%)' * is_share(column)}"
+
+
+def _other(column: str, mean: float) -> Cell:
+    if pd.isna(mean):
+        return Cell("")
+    text = f"{100 * mean:.1f}" if is_share(column) else f"{mean:#.3g}"
+    return Cell(text, mean, text)
 
 
 def _verdict(row: Row) -> str:

@@ -22,7 +22,7 @@ from learnlab.runs.sweep import SweepFolder, Sweeps
 from learnlab.studies.entry import Entry
 from learnlab.studies.folder import ComparisonFolder, Tables
 from learnlab.studies.growth import changes_since
-from learnlab.studies.measure import Measure, shared_measure
+from learnlab.studies.measure import Measure, shared_measure, warn_of_unmeasured_aims
 from learnlab.studies.plan import UNNAMED, Plan, label_refusals
 from learnlab.studies.search import Candidate, size
 from learnlab.studies.store.searches import record_searches, recorded_searches
@@ -66,6 +66,7 @@ class Comparison:
             self.entries += entries
         for entry in self.entries:
             self._require_the_earlier_inputs(entry)
+        warn_of_unmeasured_aims([entry.jobs[0] for entry in self.entries])
         warn_of_unused_settings(
             [(j.spec, parse(j.spec.config), j.trial) for entry in self.entries for j in entry.jobs]
         )
@@ -209,13 +210,16 @@ class Comparison:
         owners, specs = [], []
         for entry, spec in ((entry, spec) for entry, own in wanted.items() for spec in own):
             if row := self.store.row(spec):
-                _require_same(entry, row.origin()["checksums"], f"since {row.path} was trained", _ELSEWHERE)
+                since = f"since {row.path} was trained"
+                _require_same(entry, row.origin()["checksums"], since, _ELSEWHERE, spec)
             else:
                 owners.append(entry)
                 specs.append(spec)
         jobs = make_jobs(specs, functools.cache(reload_data))
         for entry, job in zip(owners, jobs, strict=True):
-            _require_same(entry, job.checksums, "while the comparison ran", "Put it back, and resume.")
+            _require_same(
+                entry, job.checksums, "while the comparison ran", "Put it back, and resume.", job.spec
+            )
         return jobs
 
     def _require_the_earlier_inputs(self, entry: Entry) -> None:
@@ -228,8 +232,10 @@ def _with_prefix(runner: Runner, prefix: str, title: str, work: Work, sweeps: Sw
     runner(prefix + title, work, sweeps)
 
 
-def _require_same(entry: Entry, checksums: list[Any], when: str, remedy: str) -> None:
-    (data, code), first = checksums, entry.jobs[0]
+def _require_same(
+    entry: Entry, checksums: list[Any], when: str, remedy: str, spec: RunSpec | None = None
+) -> None:
+    (data, code), first = checksums, entry.job_like(spec) if spec else entry.jobs[0]
     if changed := first.changed_code(code):
         raise Refusal(f"The code of {entry.method.name} has changed {when}: {changed}. {remedy}")
     if data != first.data_checksum:

@@ -37,7 +37,8 @@ class WorkloadComposer:
         composed = []
         for method, definition in methods.items():
             with label_refusals(method, name):
-                composed.append(self._method(method, definition))
+                fitting = self._fitting(definition) if own.optional_regularizers else definition
+                composed.append(self._method(method, fitting))
         return WorkloadPlan(
             name=name,
             folder="",
@@ -46,6 +47,18 @@ class WorkloadComposer:
             grad_evals=self._allowance,
             methods=composed,
         )
+
+    def _fitting(self, definition: MethodDefinition) -> MethodDefinition:
+        """Without the regularizers that this workload refuses, as a text does one for images."""
+        for option in definition.regularizers:
+            alone = self._methods.compose(definition.with_regularizers([option])).spec
+            try:
+                make_jobs([alone], self._load_data)
+            except Refusal:
+                definition = definition.with_regularizers(
+                    [own for own in definition.regularizers if own != option]
+                )
+        return definition
 
     def _method(self, name: str, definition: MethodDefinition) -> Method:
         composed, settings = self._methods.compose(definition), self._settings

@@ -27,6 +27,7 @@ from learnlab.training.jobs import Job, make_jobs
 
 CURVE_POINTS = 10  # the fewest evaluations in a confirming run, unless train.eval_every is set
 SHORT_EVAL_EXAMPLES = 256
+_LIMIT = "dataset.limit"
 _ALONE = {"train.width": 1}
 
 
@@ -54,6 +55,7 @@ class Entry:
         self._discrete = [
             key for key, span in method.dimensions.items() if not isinstance(span, Range) or span.whole
         ]
+        self._by_limit = {self.jobs[0].spec.value(_LIMIT): self.jobs[0]}
         self._trials: dict[str, Trial] = {}  # by the discrete settings, on which alone a step's cost depends
         self._pilots: dict[str, tuple[RunSpec, Trial]] = {}
         self._paces: dict[Path, float] = {}  # the steps that the allowance pays for, by pilot
@@ -79,6 +81,12 @@ class Entry:
                 ):
                     self._pilots[repr(piloted)] = self._planned_pilot(piloted)
         return self.pilot_specs()[known:]
+
+    def job_like(self, spec: RunSpec) -> Job:
+        """The first job that was checked on this run's data. A ladder's reference may get more of a text."""
+        if (limit := spec.value(_LIMIT)) not in self._by_limit:
+            self._by_limit[limit] = self._checked([self.method.candidates[0][0] | {_LIMIT: limit}])[0]
+        return self._by_limit[limit]
 
     def result(self, spec: RunSpec) -> RunResult:
         result, trivial = self._store.result(spec), self.jobs[0].trivial()

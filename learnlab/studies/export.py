@@ -114,7 +114,7 @@ def _runs(study: Comparison, entry: Entry) -> Iterator[StoredRun]:
 def _kept(result: RunResult, stage: str, measure: Measure) -> RunResult:
     """What a study reads of a run at this stage. Of a tuning run, that is no test metric."""
     stage = "final" if stage == "replicate" else stage
-    names = {"final": [measure.selecting, measure.reporting, *MEMORY], "check": COLUMNS}.get(
+    names = {"final": [measure.selecting, measure.reporting, *measure.others, *MEMORY], "check": COLUMNS}.get(
         stage, [measure.selecting]
     )
     names = [*names, *(["val_loss"] if measure.is_share else [])]  # it decides between equal accuracies

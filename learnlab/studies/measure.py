@@ -1,5 +1,6 @@
 """The metric by which a workload's methods are ranked, and the checks that it means one thing for all."""
 
+import logging
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -11,13 +12,14 @@ from learnlab.config.plain import difference
 from learnlab.data.targets import count_targets
 from learnlab.errors import Refusal
 from learnlab.interfaces.metric import BITS_PER_BYTE, GAP, OBJECTIVE, Metric
+from learnlab.options import monitor_of
 from learnlab.training.jobs import Job
 from learnlab.workloads.examples import examples_of
 
-FEWEST_RUNS, OPPOSED = (
-    4,
-    -0.5,
-)  # from which, and by which rank correlation, a metric is seen to oppose the loss
+log = logging.getLogger(__name__)
+
+# From how many runs, and by which rank correlation, a metric is seen to oppose the loss.
+FEWEST_RUNS, OPPOSED = 4, -0.5
 
 
 class Measure(NamedTuple):
@@ -29,6 +31,7 @@ class Measure(NamedTuple):
     is_share: bool = False
     resolution: float = 0.0  # the least change that `reporting` can show: for an accuracy, one example
     is_direction_assumed: bool = False  # see Metric
+    others: tuple[str, ...] = ()  # columns that are shown beside `reporting`
 
     def as_loss(self, score: Any) -> Any:
         """A score of which less is better. A share of successes becomes an error rate."""
@@ -91,6 +94,9 @@ def shared_measure(name: str, jobs: Sequence[Job]) -> Measure:
     split = "test" if "test" in problem.splits else "val"
     is_of_labels = problem.labelled and metric.is_share and metric.per_split
     resolution = _resolution(metric, problem.labelled, split) if is_of_labels else 0.0
+    _require_one_monitor(metric, jobs)
+    others = [own for own in first.metrics.values() if own != metric and own.per_split]
+    is_monitored = any(own not in problem.logged_metrics() for own in (metric, *others))
     return Measure(
         metric.column(),
         metric.column(split),
@@ -98,7 +104,32 @@ def shared_measure(name: str, jobs: Sequence[Job]) -> Measure:
         metric.is_share,
         resolution,
         metric.is_direction_assumed,
+        tuple(own.column(split) for own in others if is_monitored),
     )
+
+
+def _require_one_monitor(metric: Metric, jobs: Sequence[Job]) -> None:
+    """A method that could choose the attack's radius would choose the least."""
+    if not (name := monitor_of(metric.name)):
+        return
+    nodes = [(job.spec.config.get("monitor") or {}).get(name) or {} for job in jobs]
+    if any("search" in node or difference(node, nodes[0]) for node in nodes):
+        raise Refusal(
+            f"The keys of monitor.{name} define metric={metric.name}, so no method may set or tune them. Set "
+            "them for all the methods, or in a workload."
+        )
+
+
+def warn_of_unmeasured_aims(jobs: Sequence[Job]) -> None:
+    """Name each regularizer that is for a metric which none of a study's jobs logs."""
+    aims = {one.option_name(): one.aims_at for job in jobs for one in job.trial.problem.regularizers}
+    for name, aim in aims.items():
+        if aim and not any(aim in job.trial.metrics for job in jobs):
+            log.warning(
+                "learnlab: warning: regularizer=%s is for %s, which is not measured here. To tune and rank "
+                "by it, give metric=%s.",
+                *(name, aim, aim),
+            )
 
 
 def _resolution(metric: Metric, examples: Any, split: str) -> float:

@@ -232,10 +232,17 @@ def _details(outcome: Outcome, measure: Measure, settings: Settings, target: flo
         "widen": " ".join(widen.values()),
         "undersampled": " ".join(key for key in tuned.undersampled() if key not in widen),
         "tuning_gain": float(f"{np.mean(tuned.gains()):.3g}"),
+        **{name: _mean(outcome, name) for name in measure.others},
         **{name: int(median[name]) if name in median else math.nan for name in MEMORY},
     } | (
         {"seconds": np.median([run.history["seconds"].iloc[-1] for run in runs])} if settings.seconds else {}
     )
+
+
+def _mean(outcome: Outcome, column: str) -> float:
+    """Over all the confirming runs. NaN if one diverged."""
+    values = [run.metrics.get(column) for repeat in outcome.repeats for run in repeat.runs]
+    return float(np.array(values, float).mean())
 
 
 def _fixed(outcome: Outcome, run: Confirmed) -> dict[str, Any]:

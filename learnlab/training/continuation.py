@@ -54,6 +54,11 @@ def remaining_work(
             )
         if not _with_decay_of(old.trial, new.trial).same_path(new.trial):
             keys = [key for key, value in new.resolved().items() if old.resolved()[key] != value]
+            if not keys and (old.trial.parts.average != new.trial.parts.average or _has_progress(old.trial)):
+                raise Refusal(
+                    f"{old.spec.path} cannot be extended: train.average=uniform and a regularizer's "
+                    "`progress` go by the share of the run that is done. Start a new run."
+                )
             raise Refusal(
                 f"{old.spec.path} cannot be extended: its learning rate schedule depends on its length, "
                 f"through {' and '.join(keys) or 'its optimizer'}=auto. Start a new run. One under "
@@ -86,6 +91,10 @@ def branch(source: RunFolder, output: Path, length: Mapping[str, int], trust: bo
     except Refusal:
         shutil.rmtree(output)
         raise
+
+
+def _has_progress(trial: Trial) -> bool:
+    return any(one.fills("at_step") for one in trial.problem.regularizers)
 
 
 def _with_fixed_warmup(job: Job) -> RunSpec:

@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import logging
-import math
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -49,7 +48,8 @@ def watch_of(
     for monitor in monitors:
         name = f"monitor={monitor.option_name()}"
         monitor.check_needs(name, Context(schema, problem, budget))
-        if monitor.fills("score") and not (problem.labelled and len(problem.splits) > 1):
+        is_held_out = monitor.fills("score") or monitor.fills("evaluate")
+        if is_held_out and not (problem.labelled and len(problem.splits) > 1):
             raise Refusal(f"{name} scores predictions on validation or test examples, and this run has none.")
         if monitor.fills("score") and schema and schema.next_token:
             raise Refusal(f"{name} takes all of a split's logits at once, and a text has too many.")
@@ -192,7 +192,7 @@ def _trial(setup: Setup, problem: Workload, data: Data | None) -> Trial:
         raise Refusal(f"{name} steps on the host, on one device. Leave train.average and train.shard unset.")
     if problem.runs_on_host and train.shard in ("batch", "fsdp"):
         raise Refusal("A PyTorch workload runs on one device. Leave train.shard unset.")
-    average = math.log(train.average) if train.average and not problem.is_solved else None
+    average = None if problem.is_solved else train.weight_average(budget)
     watch = watch_of(setup.monitors, problem, budget, optimizer.period(budget))
     is_trained = not problem.is_solved
     # keep=auto is for a network. A convex problem is trained to its optimum, which a penalty defines.
@@ -245,7 +245,8 @@ def _require_scalable(optimizer: Optimizer, name: str, problem: Workload) -> Non
 def _configured(problem: Workload, setup: Setup, budget: Budget) -> Workload:
     """With the keys of `train` that say how gradients and metrics are taken."""
     train, examples = setup.train, budget.batch_size or problem.size or 1
-    problem = dataclasses.replace(problem, eval_examples=train.eval_examples)
+    regularizers = tuple(one.for_run(problem, budget) for one in problem.regularizers)
+    problem = dataclasses.replace(problem, eval_examples=train.eval_examples, regularizers=regularizers)
     if labelled := problem.labelled:
         # A micro-batch fits in memory with its gradient, so an accelerator evaluates no fewer at a time.
         micro_batch = 1 if is_cpu() else (budget.batch_size or 1) // (train.accumulate or 1)

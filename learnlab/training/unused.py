@@ -42,6 +42,11 @@ OF_THE_RUN = (
         "it is for train.parameterization=mup",
         lambda setup, problem, alone: alone and setup.train.parameterization == "standard",
     ),
+    Unused(
+        ("train.average_start",),
+        "it is for train.average=uniform",
+        lambda setup, *_: setup.train.average != "uniform",
+    ),
     Unused(("train.width",), "there is only one trial", lambda setup, problem, alone: alone),
     Unused(("train.deterministic",), "a CPU always is", lambda *_: device.is_cpu()),
     Unused(

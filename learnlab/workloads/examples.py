@@ -195,9 +195,19 @@ class OnExamples(Labelled):
         if split is None:
             return {}
         rows = self.measured_rows(name)
-        totals = self.total(lambda batch: self._scored(predictor, batch), split, rows)
+        mislabelled = getattr(self.data, "mislabelled", None) if name == "train" else None
+
+        def scored(batch: Batch) -> dict[str, Array]:
+            found = self._scored(predictor, batch)
+            if mislabelled is not None:
+                found["mislabelled"] = jnp.asarray(mislabelled)[batch.rows]
+                found["memorized"] = found["mislabelled"] & found["accuracy"]
+            return found
+
+        totals = self.total(scored, split, rows)
         count = totals.pop("targets", len(rows))
-        return {f"{name}_{kind}": Ratio(total, count) for kind, total in totals.items()}
+        counts = {"memorized": jnp.maximum(totals.pop("mislabelled", 0), 1)}
+        return {f"{name}_{kind}": Ratio(total, counts.get(kind, count)) for kind, total in totals.items()}
 
 
 def examples_of(problem: object) -> OnExamples | None:

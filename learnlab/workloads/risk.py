@@ -4,11 +4,12 @@ import itertools
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 from jax import Array
 
 from learnlab.data.dataset import STATISTICS_EXAMPLES, Data
@@ -27,10 +28,12 @@ from learnlab.interfaces import (
     Probe,
     Problem,
     Regularizer,
+    storage_dtype,
 )
-from learnlab.interfaces.passes import PASSES_PER_GRADIENT
+from learnlab.interfaces.passes import PASSES_PER_GRADIENT, model_pass
 from learnlab.interfaces.roles import Role, Roles
 from learnlab.losses import KNOWN_LOSSES, PerPosition
+from learnlab.models.features import noting_features
 from learnlab.models.layers import Hidden, unchanged
 from learnlab.models.linear import Linear
 from learnlab.models.mup import Widening, widening
@@ -46,6 +49,19 @@ class _OfRegularizer(Loss):
 
     def __call__(self, scores: Array, y: Array) -> Array:
         return self.regularizer.loss(scores, y)
+
+    def soft(self, scores: Array, labels: Array) -> Array:
+        return self(scores, labels) if self.regularizer.takes_distributions else super().soft(scores, labels)
+
+
+class _Pass(NamedTuple):
+    scores: Array
+    noted: list[Array]  # the inputs of each call of the head
+
+    def features(self) -> Array:
+        if not self.noted:
+            raise Refusal("This model's head is no nnx.Linear, so a regularizer cannot have its features.")
+        return jnp.concatenate(self.noted).reshape(*self.scores.shape[:-1], -1).astype(self.scores.dtype)
 
 
 class EmpiricalRisk(OnExamples):
@@ -141,29 +157,64 @@ class EmpiricalRisk(OnExamples):
             )
         return FittedNetwork(network=self.network, params=params, statistics=statistics)
 
+    def blank_gradient(self, regularizers: tuple[Regularizer, ...], count: int, key: Array) -> Params:
+        """The gradient under these regularizers at weights and inputs of zero. Tracing it checks them."""
+        schema, real = self.schema, storage_dtype(self.precision)
+        x = jnp.zeros((count, *schema.shape), "int32" if schema.vocabulary else real)
+        y = jnp.zeros((count, *schema.score_shape[:-1]), "int32" if schema.classifies else real)
+        params = optax.tree.zeros_like(jax.eval_shape(self.init, key))
+        own = replace(self, regularizers=regularizers, state=self.network.init_state(key))
+        return jax.grad(own.loss)(params, Batch(x, y, jnp.arange(count)), key)
+
     def _probe(self, params: Params, key: Array, calls: Iterator[int], inputs: Array | None = None) -> Probe:
         """`calls` numbers the passes that draw their own random numbers. That on `inputs` is made once."""
+        is_random, _ = (
+            self.network.graph.behaviour.is_random,
+            self.network.graph.roles,
+        )  # traced outside a pass
 
-        def scores(x: Array, key: Array) -> Array:
-            own = jax.random.fold_in(key, MODEL_STREAMS) if self.network.graph.behaviour.is_random else None
-            return self.network.train_scores(
-                params, self.data.normalizer(x), self._hidden(key), self.state, own
+        def forward(x: Array, key: Array) -> _Pass:
+            own = jax.random.fold_in(key, MODEL_STREAMS) if is_random else None
+            with noting_features() as noted:
+                scores = self.network.train_scores(
+                    params, self.data.normalizer(x), self._hidden(key), self.state, own
+                )
+            return _Pass(scores, noted)
+
+        known = None if inputs is None else forward(inputs, key)
+
+        def with_fixed_masks(x: Array) -> _Pass:
+            return known if known and x is inputs else forward(x, key)
+
+        def with_own_masks(x: Array) -> _Pass:
+            if not is_random and not any(one.fills("hidden") for one in self.regularizers):
+                return with_fixed_masks(x)
+            return forward(x, jax.random.fold_in(key, MODEL_STREAMS + next(calls)))
+
+        def probe(run: Callable[[Array], _Pass], training_pass: Probe | None = None) -> Probe:
+            def features(x: Array) -> Array:
+                own = run(x)
+                return own.features() if own is known else model_pass(own.features(), len(x))
+
+            return Probe(
+                lambda x: run(x).scores,
+                lambda batch: self._training_losses(run(batch.x).scores, batch),
+                self.schema,
+                self.data.normalizer.mean,
+                training_pass,
+                features,
+                params,
             )
 
-        def probe(scores: Callable[[Array], Array], training_pass: Probe | None = None) -> Probe:
-            def losses(batch: Batch) -> Array:
-                return self._training_losses(scores(batch.x), batch)
-
-            return Probe(scores, losses, self.schema, self.data.normalizer.mean, training_pass)
-
-        known = None if inputs is None else scores(inputs, key)
-        fixed = probe(lambda x: known if known is not None and x is inputs else scores(x, key))
-        return probe(lambda x: scores(x, jax.random.fold_in(key, MODEL_STREAMS + next(calls))), fixed)
+        return probe(with_own_masks, probe(with_fixed_masks))
 
     def _training_losses(self, scores: Array, batch: Batch) -> Array:
         criterion = self.criterion
-        for own in (_OfRegularizer(regularizer=one) for one in self.regularizers if one.fills("loss")):
+        for one in (one for one in self.regularizers if one.fills("loss")):
+            own = _OfRegularizer(regularizer=one)
             criterion = replace(criterion, inner=own) if isinstance(criterion, PerPosition) else own
+            if one.takes_distributions and batch.blend and self.schema.classifies:
+                batch = batch._replace(soft=batch.distribution(self.schema.outputs, scores.dtype))
         return criterion.blended(scores, batch)
 
     def _perturbed(self, batch: Batch, model: Probe, key: Array) -> Batch:
@@ -171,12 +222,18 @@ class EmpiricalRisk(OnExamples):
             changed = regularizer.perturb(batch, model, own)
             if (
                 batch.blend
+                and not regularizer.takes_distributions
                 and changed.blend is not batch.blend
                 and len(changed.blend or ()) <= len(batch.blend)
             ):
                 raise Refusal(
                     f"regularizer={regularizer.option_name()} replaces the labels that another regularizer "
                     "has blended. Return `batch.blended(x, partner, share)` there, which keeps them."
+                )
+            if batch.soft is not None and changed.blend is not batch.blend:
+                raise Refusal(
+                    f"regularizer={regularizer.option_name()} sets `blend` after a file has changed the "
+                    "labels. Return `batch.blended(x, partner, share)` there, which keeps them."
                 )
             batch = jax.lax.stop_gradient(changed)
         return batch
@@ -230,7 +287,7 @@ def empirical_risk(
     replacing = [_OfRegularizer(regularizer=one) for one in regularizers if one.fills("loss")]
     if len(replacing) > 1:
         raise Refusal("Two regularizers each replace the training loss. Leave one out.")
-    for one in (criterion, *replacing):
+    for one in (criterion, *(own for own in replacing if not own.regularizer.takes_distributions)):
         _require_one_loss_each(one, data.schema.outputs, y.dtype.kind == "f")
     if data.schema.positions:
         criterion = PerPosition(inner=criterion, targets=count_targets(y) / len(y))

@@ -42,6 +42,7 @@ class Npz(UserFiles):
     target: str | None = None
     labels_path: str | None = None
     test_labels_path: str | None = None
+    own_validation: bool = False  # whether the file has that split. Composing a config sets it.
 
     def read(self) -> Stored:
         sources = self.sources()
@@ -57,18 +58,25 @@ class Npz(UserFiles):
         path, arrays = files[-1]
         if len(files) > 1 or (_find(arrays, ["x_test"]) and (self.input, self.target) == (None, None)):
             picked.append(self._pick(path, arrays, "test"))
+        has_test = len(picked) > 1
+        if self.own_validation:
+            name = next((own for own in ("valid", "validation") if _find(files[0][1], [f"x_{own}"])), "val")
+            picked.append(self._pick(*files[0], name))
         if unused := sorted(set(files[0][1]) - {name for _, _, *names in picked for name in names}):
             log.warning("%s: not using the arrays %s.", source, listed(unused))
         xs = [_inputs(arrays[x], f"{path}, array {x!r}") for path, arrays, x, _ in picked]
         labels = [f"{path}, array {y!r}" for path, _, _, y in picked]
         ys = [_targets(p[1][p[3]], len(x), what) for p, x, what in zip(picked, xs, labels, strict=True)]
-        if xs[-1].shape[1:] != xs[0].shape[1:]:
-            raise Refusal(
-                f"{path}: a test input has shape {xs[-1].shape[1:]}, and a training input {xs[0].shape[1:]}."
-            )
+        for x, kind in zip(xs[1:], ["test", "validation"][not has_test :], strict=False):
+            if x.shape[1:] != xs[0].shape[1:]:
+                raise Refusal(
+                    f"{path}: a {kind} input has shape {x.shape[1:]}, and a training input {xs[0].shape[1:]}."
+                )
         xs, pixel_max = _in_units(xs, source, reading)
         stored = self.labelled(xs, ys, labels, lambda train: NamedArray(input=picked[0][2]))
-        is_grouped = self.groups_copies and bool(self.validation or len(xs) == 1)
+        if not has_test:
+            stored = stored._replace(test=None, val=stored.test)
+        is_grouped = self.groups_copies and bool(self.validation or not has_test)
         groups = copied_rows(xs[0], stored.train.y, source) if is_grouped else None
         return stored._replace(pixel_max=pixel_max, groups=groups)
 
@@ -92,7 +100,9 @@ class Npz(UserFiles):
     def _pick(self, path: Path, arrays: Arrays, split: str) -> tuple[Path, Arrays, str, str]:
         names = []
         for key, given, letter in (("input", self.input, "x"), ("target", self.target, "y")):
-            wanted = [given] if given else [f"{letter}_{split}", letter]
+            wanted = (
+                [given] if given else [f"{letter}_{split}", letter][: 2 if split in ("train", "test") else 1]
+            )
             if (name := _find(arrays, wanted)) is None:
                 raise Refusal(
                     f"{path} has no array named {' or '.join(wanted)}. Set dataset.{key} to one of "

@@ -91,7 +91,7 @@ class UserFiles(Dataset):
         fit: Callable[[Any], Encoding] | None = None,
         task: Task | None = None,
     ) -> Stored:
-        """Join the inputs and targets of the training file and any test file."""
+        """Join the inputs and targets of the training split, any test split, and any validation split."""
         task = task or self.chosen_task() or infer_task(ys[0], sources[0])
         if task == "classification":
             if self.scale_target is True:
@@ -105,8 +105,9 @@ class UserFiles(Dataset):
                 sources[0],
                 largest,
             )
-        train, *test = map(Split, xs, ys)
-        return Stored(train, test[0] if test else None, task, fit=fit, scale_target=self.scale_target is True)
+        train, test, val = [*map(Split, xs, ys), None, None][:3]
+        assert train
+        return Stored(train, test, task, fit=fit, scale_target=self.scale_target is True, val=val)
 
     def unlabelled(self, xs: Sequence[Any], fit: Callable[[Any], Encoding]) -> Stored:
         """For a model that ignores the targets, which are all zero."""

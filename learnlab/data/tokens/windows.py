@@ -27,6 +27,7 @@ class Windows(Dataset):
 
     # No keys of a text.
     task: ClassVar[Any] = "classification"  # type: ignore[misc]
+    label_noise: ClassVar[float] = 0.0  # type: ignore[misc]
     split_seed: ClassVar[int] = 0  # type: ignore[misc]
     positive: ClassVar[None] = None  # type: ignore[misc]
     normalize: ClassVar[Any] = "none"  # type: ignore[misc]

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import jax
 
-from learnlab._system.user_files import REQUIRED, is_number, is_plain
+from learnlab._system.user_files import REQUIRED, is_number, is_plain, whole_where_it_fits
 from learnlab.errors import Refusal, suggest
 from learnlab.interfaces import Budget, Problem
 from learnlab.settings import ANNOTATIONS
@@ -110,11 +110,7 @@ def search_space(defaults: Mapping[str, Any], rate: str | None, given: Mapping[s
     for name, span in given.items():
         if (key := "lr" if name == rate else name) not in (*defaults, "lr_scale"):
             raise Refusal(f"SEARCH names {name}, which is not an argument. {suggest(name, defaults)}")
-        is_range = isinstance(span, Mapping) and "low" in span
-        is_whole = is_range and all(
-            type(own) is int for own in (defaults.get(key), span["low"], span.get("high"))
-        )
-        space[key] = {"whole": True, **span} if is_whole else span
+        space[key] = whole_where_it_fits(span, defaults.get(key))
     return space
 
 

@@ -10,8 +10,7 @@ from learnlab.engine import device
 from learnlab.report import remarks, scaling_text
 from learnlab.report.terminal.results import print_table
 from learnlab.report.terminal.verdicts import on_reuse
-from learnlab.studies.plan import Plan
-from learnlab.studies.scaling.folder import ScalingTables
+from learnlab.studies.scaling.folder import LadderPlan, ScalingTables
 from learnlab.studies.scaling.study import Cost, Scaling
 
 # For the estimate of the time.
@@ -36,7 +35,7 @@ def _duration(cost: Cost) -> str:
     return f"{max(1, minutes):.0f} min" if minutes < 120 else f"{minutes / 60:,.0f} hours"
 
 
-def print_scaling(tables: ScalingTables, plan: Plan, path: Path) -> None:
+def print_scaling(tables: ScalingTables, plan: LadderPlan, path: Path) -> None:
     shown = scaling_text.cells(tables)
     print_table(list(shown.columns), shown.to_numpy().tolist())
     paragraphs = (

@@ -58,7 +58,7 @@ def print_comparison(tables: Tables, plan: Plan, path: Path) -> None:
         print(remarks.on_gain(plan.settings))
     if step_costs(tables.timings):
         print(remarks.on_step_time(tables.timings))
-    for line in remarks.on_versions(plan):
+    for line in [*remarks.on_unfit_regularizers(plan), *remarks.on_versions(plan)]:
         print(line)
     print(remarks.on_rank(tables.comparison if tables.overall is None else tables.overall, plan.settings))
     print(f"Comparison folder: {path}")

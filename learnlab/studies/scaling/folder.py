@@ -14,6 +14,9 @@ from learnlab.studies.plan import Plan
 class LadderPlan(Plan):
     # Of the reference's runs, as multiples of each rung's own length.
     lengths: list[float] = dataclasses.field(default_factory=lambda: [1.0])
+    # Whether the rungs are more and more epochs of one text. `lengths` are then multiples of that text, in
+    # runs of the rung's steps, and every rung is tuned.
+    repeats_text: bool = False
 
 
 class ScalingTables(NamedTuple):

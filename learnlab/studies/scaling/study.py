@@ -13,7 +13,15 @@ from learnlab.studies.comparison import Comparison, Runner
 from learnlab.studies.entry import Entry
 from learnlab.studies.plan import UNNAMED, label_refusals
 from learnlab.studies.scaling.folder import LadderPlan, ScalingFolder
-from learnlab.studies.scaling.ladder import axis_of, require_whole_fresh_runs, width_of
+from learnlab.studies.scaling.ladder import (
+    EPOCHS,
+    axis_of,
+    require_enough_text,
+    require_fresh_tokens,
+    require_whole_runs,
+    text_keys,
+    width_of,
+)
 from learnlab.studies.scaling.tables import Climbed, scaling_tables
 from learnlab.studies.scaling.transfer import Transfer, with_learning_rates
 from learnlab.studies.search import Candidate
@@ -42,7 +50,7 @@ class Scaling(Comparison):
         super().__init__(plan, folder)
         self.rungs = [[e for e in self.entries if e.workload is workload] for workload in plan.workloads]
         references = [entry for entry in self.entries if entry.method.name == plan.settings.reference]
-        self.axis = axis_of(references)
+        self.axis = axis_of(references, EPOCHS if plan.repeats_text else None)
         for name in plan.extent.methods:
             with label_refusals(name, UNNAMED):
                 axis_of([entry for entry in self.entries if entry.method.name == name], self.axis)
@@ -51,7 +59,11 @@ class Scaling(Comparison):
         self.climbed: list[Climbed] = []  # of each entry, once it has run
         for entry in self.entries:
             with label_refusals(entry.method.name, entry.workload.name):
-                require_whole_fresh_runs(entry, max(self._steps(entry).values()))
+                if not plan.repeats_text:
+                    require_fresh_tokens(entry, max(self._steps(entry).values()))
+                elif entry is references[0]:
+                    require_enough_text(entry, max(plan.lengths))
+                require_whole_runs(entry)
 
     def cost(self) -> Cost:
         settings, runs, flops, trained = self.plan.settings, 0.0, 0.0, set()
@@ -59,23 +71,28 @@ class Scaling(Comparison):
         for entry in self.entries:
             for length, steps in self._steps(entry).items():
                 if entry in self._to_train or steps not in entry.held.steps:
-                    is_tuned = length == 1 and entry in self.rungs[0]
+                    is_tuned = length == 1 and (entry in self.rungs[0] or self.plan.repeats_text)
                     count = searched * (USUAL_TESTS + (settings.budget if is_tuned else 0)) + settings.seeds
                     runs, flops = runs + count, flops + count * steps * (step_flops(entry.jobs[0].trial) or 0)
                     trained.add(entry)
         return Cost(round(runs), flops, len(trained) * (2 if self._checks_coordinates else 1))
 
     def run(self, runner: Runner) -> Any:
-        first = {entry.method.name: (entry, own) for entry, own in self._tuned(runner, self.rungs[0]).items()}
-        powers, self.climbed = defaultdict[tuple[str, float, int], int](int), []
+        self.climbed = []
         for entries in self.rungs:
+            if entries is self.rungs[0] or self.plan.repeats_text:
+                first = {
+                    entry.method.name: (entry, own) for entry, own in self._tuned(runner, entries).items()
+                }
+                powers = defaultdict[tuple[str, float, int], int](int)
             transfers: dict[Entry, dict[float, list[Transfer]]] = defaultdict(dict)
             for entry in entries:
                 name = entry.method.name
                 tuned_steps, chosen = self._steps(first[name][0])[1], first[name][1].chosen
                 for length, steps in self._steps(entry).items():
+                    text = text_keys(entry, length) if self.plan.repeats_text else {}
                     transfers[entry][length] = [
-                        Transfer(entry, own, tuned_steps, steps, powers[name, length, search])
+                        Transfer(entry, own, tuned_steps, steps, powers[name, length, search], text)
                         for search, own in enumerate(chosen)
                     ]
             self._climb(runner, transfers, {entry: first[entry.method.name][1] for entry in entries})
@@ -88,9 +105,8 @@ class Scaling(Comparison):
         """Of each length at which this method runs, the rung's own first. A critical batch size needs all."""
         has_all = entry.method.name == self.plan.settings.reference or self.axis == "batch_size"
         steps = entry.jobs[0].trial.budget.steps
-        return {
-            length: max(1, round(length * steps)) for length in [1.0, *(self.plan.lengths if has_all else ())]
-        }
+        lengths = [1.0, *(self.plan.lengths if has_all else ())]
+        return {own: steps if self.plan.repeats_text else max(1, round(own * steps)) for own in lengths}
 
     def _climb(
         self, runner: Runner, transfers: dict[Entry, dict[float, list[Transfer]]], tuned: dict[Entry, Tuner]
@@ -111,7 +127,15 @@ class Scaling(Comparison):
             measure, runs = self.measures[entry.workload.name], iter(self._confirmed(entry, specs))
             by_length = {n: list(itertools.islice(runs, self.plan.settings.seeds)) for n in transfers[entry]}
             self.climbed.append(
-                Climbed(entry, measure, tuned[entry], transfers[entry], by_length, checks[entry])
+                Climbed(
+                    entry,
+                    measure,
+                    tuned[entry],
+                    transfers[entry],
+                    by_length,
+                    checks[entry],
+                    self.plan.repeats_text,
+                )
             )
 
     def _test_learning_rates(

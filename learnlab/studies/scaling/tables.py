@@ -16,7 +16,7 @@ from learnlab.studies.plan import Settings
 from learnlab.studies.scaling import estimates
 from learnlab.studies.scaling.estimates import Interval, Reached
 from learnlab.studies.scaling.folder import LadderPlan, ScalingTables
-from learnlab.studies.scaling.ladder import sizes, width_of
+from learnlab.studies.scaling.ladder import EPOCHS, sizes, width_of
 from learnlab.studies.scaling.transfer import DIVERGED, FACTOR, Transfer
 from learnlab.studies.search import listed
 from learnlab.studies.statistics import REFERENCE_FAILED, TIE
@@ -38,6 +38,7 @@ class Climbed(NamedTuple):
     transfers: dict[float, list[Transfer]]  # of each search
     runs: dict[float, list[Confirmed]]  # of each repeat
     checks: list[RunSpec]
+    repeats_text: bool
 
     @property
     def losses(self) -> np.ndarray:
@@ -58,6 +59,7 @@ class Climbed(NamedTuple):
         """For each repeat: the multiple of `tokens` at which this method reaches that repeat's target."""
         unit = _steps(self.runs[1][0]) * (tokens / self.tokens)
         lengths = [_steps(own[0]) / unit for own in self.runs.values()]
+        lengths = list(self.runs) if self.repeats_text else lengths
         repeats = zip(*self.runs.values(), strict=True)
         return [
             estimates.length_to_reach(lengths, list(map(_loss, runs)), target)
@@ -102,7 +104,9 @@ def scaling_tables(
         ]
         table = pd.DataFrame([_row(*own, settings) for own in zip(ladder, reached, strict=True)])
         table["step_seconds"] = seconds[name].to_numpy()
-        ratios = token_seconds[str(settings.reference)] / token_seconds[name]
+        ratios = (
+            math.nan if plan.repeats_text else token_seconds[str(settings.reference)] / token_seconds[name]
+        )
         noise = np.array([own.timing_noise for own in ladder]) * [own.timing_noise for own in references]
         for end, power in (("", 0), ("_low", -1), ("_high", 1)):
             widening = 1.0 if ladder is references else noise**power
@@ -147,7 +151,7 @@ def _row(own: Climbed, reached: list[Reached], settings: Settings) -> dict[str, 
         **Interval(*np.clip(estimates.mean_interval(own.losses, alpha), 0, None)).columns("loss"),
         **speedup.columns("speedup"),
         **Interval().columns("wall_speedup"),
-        "settings": listed({key: value for key, value in chosen.items() if key != "train.steps"}),
+        "settings": listed({key: value for key, value in chosen.items() if key in entry.method.space}),
         "verdict": verdict,
         "batch_size": size["batch_size"],
         "width": width_of(trial),
@@ -155,6 +159,7 @@ def _row(own: Climbed, reached: list[Reached], settings: Settings) -> dict[str, 
         "lr_factor": FACTOR ** np.median([one.best for one in own.transfers[1]]),
         "unsettled": sum(one.is_unsettled for one in transfers),
         **_changes(own),
+        **({EPOCHS: size[EPOCHS]} if own.repeats_text else {}),
     }
 
 
@@ -199,6 +204,8 @@ def _trend(
     row["coordinate_check"] = "" if math.isnan(slope) else "passed" if abs(slope) <= MAX_SLOPE else "failed"
     row |= {"coordinate_slope": slope, "tuning_gain": float(f"{np.mean(tuned.gains()):.3g}")}
     row["undertuned"] = " ".join(dict.fromkeys([*tuned.ends_to_widen(), *tuned.undersampled()]))
+    if axis == EPOCHS:  # a loss that is held up by too little text follows no power law
+        return row
     if axis == "batch_size":  # all methods have one target, since a lower loss bears a larger batch
         found = np.array([own.reaching(first_reference.losses, own.tokens) for own in ladder]).T
         tokens = np.where(found[1] == 0, np.exp(found[0]) * table["tokens"].to_numpy(), np.nan)

@@ -32,14 +32,16 @@ def _multiplied(settings: Candidate, names: tuple[str, ...], factor: float) -> C
 class Transfer:
     """One search's settings, on a rung at one length. It tries the tuned learning rate times FACTOR^power."""
 
-    def __init__(self, entry: Entry, tuned: Candidate, tuned_steps: int, steps: int, start: int) -> None:
-        """`start` is the power that was best on the rung below."""
+    def __init__(
+        self, entry: Entry, tuned: Candidate, tuned_steps: int, steps: int, start: int, more: Candidate
+    ) -> None:
+        """`start` is the power that was best on the rung below. Its runs also have the settings `more`."""
         self.losses: dict[int, float] = {}  # on validation data, by power
         self._start, span, trial = start, entry.method.dimensions.get(LEARNING_RATE), entry.jobs[0].trial
         settings = {key: value for key, value in tuned.items() if key in entry.method.space}
         settings = _multiplied(settings, ("weight_decay", "wd"), tuned_steps / steps)
         self._settings = _multiplied(settings, ("warmup", "plateau"), steps / tuned_steps)
-        self._settings["train.steps"] = steps
+        self._settings |= {"train.steps": steps, **more}
         self._limits = None
         if isinstance(span, Range) and LEARNING_RATE in settings:
             low, high = map(span.value, span.reach)

@@ -78,6 +78,7 @@ def on_toy_problem(config: Config) -> Config:
         "model": {"_target_": f"{__name__}.ToyModel"},
         "loss": {"_target_": "auto"},
         "regularizer": {},
+        "monitor": None,
         "train": config["train"] | train,
     }
 

@@ -29,7 +29,7 @@ def keys_without_effect(config: Config, space: Space, load: Load) -> list[str]:
     own = {
         key: span for key, span in space.items() if key.startswith("optimizer.") and ".lr_scale." not in key
     }
-    values = {"train.steps": TOY_STEPS, "schedule": {"_target_": "constant"}, "monitor": None}
+    values = {"train.steps": TOY_STEPS, "schedule": {"_target_": "constant"}}
     toy = with_values(on_toy_problem(config), values)
     return [
         key

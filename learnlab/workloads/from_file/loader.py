@@ -16,7 +16,7 @@ import jax
 
 from learnlab._system.files import CONF, is_file_target, split_file_target
 from learnlab._system.generators import seeded_with
-from learnlab._system.user_files import REQUIRED, annotation_of, is_plain, module_of, returned
+from learnlab._system.user_files import REQUIRED, add_key, annotation_of, is_plain, module_of, returned
 from learnlab.data.own_splits import OwnSplits, read_splits
 from learnlab.errors import Refusal
 from learnlab.interfaces import Declaring, Precision, Regularizer
@@ -129,10 +129,5 @@ def _defaults(module: ModuleType) -> dict[str, Any]:
                     f"It gives {', '.join(SUPPLIED[function])}. Any other needs a default, and may not be "
                     f"named {' or '.join(ANNOTATIONS[1:])}."
                 )
-            default = list(default) if isinstance(default, tuple) else default
-            if found.setdefault(name, default) != default:
-                raise Refusal(
-                    f"In {functions.file}, `{name}` has the defaults {found[name]} and {default}, and they "
-                    f"would be one key, workload.{name}. Make them equal, or rename one."
-                )
+            add_key(found, name, default, functions.file)
     return found

@@ -1,0 +1,1 @@
+"""`regularizer=FILE.py`."""
