@@ -102,6 +102,13 @@ def _all_functions(rng: np.random.Generator, count: int) -> dict[str, float]:
     return {"count": count, "gap": excess.clip(0).sum(), "stated": stated, "doubled": doubled + confidence}
 
 
+def _with_the_lectures_bound(every: pd.DataFrame) -> pd.DataFrame:
+    """R(H) of classifiers that answer -1 or +1 is twice R of their 0/1 losses, which `stated` has."""
+    return every.assign(
+        of_classifiers=2 * every["stated"] - np.sqrt(np.log(1 / DELTA) / (2 * every["count"]))
+    )
+
+
 def draw(tables: Tables, axes: list[Axes]) -> None:
     for colour, dim in zip(shades(len(DIMS)), DIMS, strict=True):
         spacing, deviation = (tables[key][tables[key]["dim"] == dim] for key in ("spacing", "deviation"))
@@ -153,12 +160,17 @@ def draw(tables: Tables, axes: list[Axes]) -> None:
     for ax in axes[3:5]:
         legend(ax, "upper right")
     styles = {
-        "doubled": BOUND | {"label": "bound with 2R"},
-        "stated": {"color": BLACK, "linestyle": ":", "label": "bound with R"},
+        "of_classifiers": BOUND | {"label": "R of the classifiers"},
+        "stated": {"color": BLACK, "linestyle": ":", "label": "R of their losses"},
         "gap": {"color": COLOURS[5], "label": "worst gap"},
     }
     for column, style in styles.items():
-        band(axes[5], spread(tables["all_functions"], ["count"], column), "count", **style)
+        band(
+            axes[5],
+            spread(_with_the_lectures_bound(tables["all_functions"]), ["count"], column),
+            "count",
+            **style,
+        )
     panel(axes[5], "(f) The factor of 2", "samples $m$", "generalization gap", "x", ylim=(0, 2))
     legend(axes[5], "upper right")
 
@@ -167,12 +179,13 @@ def judge(tables: Tables) -> list[Finding]:
     powers = pd.Series(
         {dim: slope(rows["count"], rows["mean"]) for dim, rows in tables["spacing"].groupby("dim")}
     )
-    deviation, linear, every = tables["deviation"], tables["linear"], tables["all_functions"]
+    deviation, linear = tables["deviation"], tables["linear"]
+    every = _with_the_lectures_bound(tables["all_functions"])
     rates = [slope(rows["count"], rows["error"]) for _, rows in deviation.groupby("dim")]
     by_dim = linear[linear["rows"] == ROWS].groupby("dim")["bound"].mean()
     by_rows = linear[linear["dim"] == DIM].groupby("rows")["bound"].mean()
     held = linear["test_error"] <= linear["bound"]
-    broken = {name: every["gap"] > every[name] for name in ("stated", "doubled")}
+    broken = {name: every["gap"] > every[name] for name in ("of_classifiers", "stated", "doubled")}
     return [
         Finding(
             "Covering a cube with samples is cursed by its dimension d.",
@@ -201,12 +214,15 @@ def judge(tables: Tables) -> list[Finding]:
             Verdict.of(held.all() and by_rows.is_monotonic_decreasing and by_dim.max() < 1.25 * by_dim.min()),
         ),
         Finding(
-            "For any bounded loss, the generalization gap is at most R + √(log(1/δ)/2m).",
-            f"The worst gap exceeds that in {broken['stated'].sum()} of {len(every)} samples.",
-            Verdict.of(broken["stated"].mean() <= DELTA),
+            "The generalization gap is at most R(H) + √(log(1/δ)/2m).",
+            f"With the lecture's R(H), of classifiers that answer -1 or +1, the worst gap exceeds that in "
+            f"{broken['of_classifiers'].sum()} of {len(every)} samples. R of their losses is half as large, "
+            f"and with that it does in {broken['stated'].sum()}.",
+            Verdict.of(broken["of_classifiers"].mean() <= DELTA),
         ),
         Finding(
-            "It is at most the textbook bound, which has 2R and a larger second term.",
+            "For any bounded loss, it is at most the textbook bound, with 2R of the losses and a larger "
+            "second term.",
             f"The worst gap exceeds that in {broken['doubled'].sum()} of {len(every)} samples.",
             Verdict.of(broken["doubled"].mean() <= DELTA),
             ours=True,

@@ -193,7 +193,9 @@ FIGURE = Figure(
     "and each other regularizer had four strengths, chosen on validation accuracy. Dropout's is the "
     "hidden layer's rate, from 0.01, beside an input rate of 0.1. (d) attacks 300 test "
     "images and (e) smooths 200 with deviation 0.5; dots are three fresh seeds, and bands their 10th to "
-    "90th percentile.",
+    "90th percentile. All take the same steps, so the gradient penalties and adversarial training spend "
+    "3 to 4 times the gradients of the others. [The regularizers' suite](suites.md#the-regularizers-suite) "
+    "ranks them at equal cost.",
     6,
     measure,
     draw,
