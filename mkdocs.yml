@@ -26,6 +26,7 @@ nav:
       - tutorial.md
       - training.md
       - your-optimizer.md
+      - your-regularizer.md
       - your-workload.md
       - comparing.md
       - scaling.md

@@ -68,6 +68,7 @@ def test_the_manual_quotes_its_plan_as_it_is():
         ("README.md", 1, "signum.py"),
         ("docs/your-optimizer.md", 0, "mine.py"),
         ("docs/your-workload.md", 0, "classifier.py"),
+        ("docs/your-regularizer.md", 0, "rdrop.py"),
         ("docs/tutorial.md", 0, "cautious.py"),
     ],
 )
