@@ -178,7 +178,7 @@ def test_only_the_training_split_is_fitted(write):
 
 def test_the_target_is_scaled_by_the_training_split(write):
     write("a,kind\n" + "".join(f"{i},{1000.5 * i}\n" for i in range(10)))
-    train, _, test, _ = load("data.csv", test=0.3, scale_target=True).splits
+    train, _, test, *_ = load("data.csv", test=0.3, scale_target=True).splits
     np.testing.assert_allclose(test.y, (test.x[:, 0] - train.x.mean()) / train.x.std())
 
 
