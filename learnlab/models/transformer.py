@@ -93,7 +93,7 @@ class _Module(nnx.Module):
         return in_parallel(lambda part: self._scores(part, hidden), x)
 
     def _scores(self, x: Array, hidden: Hidden) -> Array:
-        h = embedded(self.inputs, x) if isinstance(self.inputs, nnx.Embed) else self.inputs(x)
+        h = embedded(self.inputs, x) if self.output is None else self.inputs(x)
         h = self.dropout(h + self.positions.embedding[...])
         count, length, width = h.shape
         h = h.reshape(-1, width)  # a row per token

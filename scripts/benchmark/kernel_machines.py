@@ -18,7 +18,7 @@ import sys
 from sklearn.svm import SVC
 from learnlab.data.builtin.mnist import Mnist
 
-train, _, test, _ = Mnist().load().splits
+train, _, test, *_ = Mnist().load().splits
 x, new = (split.x.reshape(len(split.y), -1) / 255 for split in (train, test))
 print(SVC(C=10, gamma=float(sys.argv[1]), cache_size=3000).fit(x, train.y).score(new, test.y))
 """

@@ -17,7 +17,7 @@ def rows(split):
 
 
 def test_splits_are_disjoint_and_follow_their_own_seed_alone():
-    train, val, test, _ = Numbered().load().splits
+    train, val, test, *_ = Numbered().load().splits
     assert [len(rows(split)) for split in (train, val, test)] == [72, 8, 20]
     assert len(rows(train) | rows(val) | rows(test)) == 100
     limited = Numbered(limit=10).load().splits

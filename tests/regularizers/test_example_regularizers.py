@@ -91,7 +91,7 @@ def test_mixup_trains_on_the_cross_entropy_of_the_blended_label(monkeypatch):
     data = Digits(limit=20, normalize="none").load()
     problem = empirical_risk(data, Linear(bias=False), CrossEntropy(), (Mixup(alpha=1.0),), "float64")
     w = np.random.default_rng(0).normal(size=(64, 10))
-    losses, (x, y, _, (second, share)) = jax.jit(
+    losses, (x, y, _, (second, share), _) = jax.jit(
         lambda: (
             problem.losses({"output": {"kernel": w}}, problem.batch(jnp.arange(20)), jax.random.key(0)),
             seen[0],
