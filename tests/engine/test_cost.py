@@ -66,10 +66,18 @@ class Searching(Regularizer):
 class Consistent(Regularizer):
     def example_penalty(self, batch, model, key):
         return jnp.square(model.scores(batch.x) - jax.lax.stop_gradient(model.scores(1 - batch.x))).mean(-1)
+
+class Moved(Consistent):
+    def example_penalty(self, batch, model, key):
+        return super().example_penalty(batch._replace(x=batch.x / 2), model, key)
 """
 
 
-@pytest.mark.parametrize(("name", "cost"), [("Searching", 32 * 4), ("Consistent", 64 + round(32 / 3))])
+# Without dropout, a call on the batch itself is the training pass.
+@pytest.mark.parametrize(
+    ("name", "cost"),
+    [("Searching", 32 * 4), ("Consistent", 32 + round(32 / 3)), ("Moved", 64 + round(32 / 3))],
+)
 def test_a_regularizer_that_declares_nothing_is_charged(train, name, cost):
     Path("own.py").write_text(REGULARIZERS)
     run = train(f"{SMALL} train.steps=5 --config-dir . +regularizer.own._target_=own.{name}")
