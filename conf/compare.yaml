@@ -1,6 +1,7 @@
 # Every key of `train` applies to all the methods.
 defaults:
   - train
+  - results
   - _self_
   - suite: null
   - override schedule: cosine  # for the optimizers that follow one: acc_sgd's own steps decay too
@@ -23,7 +24,8 @@ tuning_seeds: auto  # for each candidate; auto is what the folder has, or else 1
 confirming_seeds: auto  # in each repeat, whose score is their mean; auto is what the folder or the suite's stored results have, or else 3, or 1 with tuning=once
 lr_backoff: auto  # the factor on a chosen learning rate that is near one which blew up; auto is what those have, or else 0.75
 halving: false  # successive halving: short runs first, and longer ones for the best quarter; it implies tuner=random
-metric: auto  # any that the workload or a monitor declares, such as accuracy, auc, f1, loss, bits_per_byte, objective or gap
+metric: auto  # any that the workload or a monitor declares, such as accuracy, auc, f1, loss, bits_per_byte, objective or gap; with results, a column
+maximize: auto  # with results: whether a higher metric is better; auto goes by its name, and refuses one that does not tell
 level: 0.95  # of the confidence intervals
 target: null  # the validation score whose cost is measured: a number, or {WORKLOAD: number}
 grad_evals: null  # for each run; by default what plain SGD spends in train.epochs

@@ -1,6 +1,7 @@
 # Every key of `train` applies to all the methods, on every rung.
 defaults:
   - train
+  - results
   - _self_
   - ladder: quick
   - override schedule: cosine  # for the optimizers that follow one

@@ -16,6 +16,7 @@ from calibration import AT_ONCE, REPEATS, SEEDS_APART, rate
 import learnlab
 from learnlab._system.files import write_table
 from learnlab.studies.scaling import estimates
+from learnlab.studies.scaling.means import Means
 
 LADDER = {
     "overrides": [
@@ -55,14 +56,16 @@ def speedups(number: int, scratch: Path, overrides: list[str]) -> pd.DataFrame:
         losses = ladder.pivot(index=["method", "rung", "repeat"], columns="length", values="loss")
         for name in TRUTHS:
             rungs = [
-                [
-                    estimates.length_to_reach(losses.columns, losses.loc["adamw", rung, repeat], target)
-                    for repeat, target in losses.loc[name, rung][1].items()
-                ]
+                estimates.speedup(
+                    list(losses.columns),
+                    Means.paired(losses.loc["adamw", rung].to_numpy()),
+                    Means.paired(losses.loc[name, rung][[1]].to_numpy()),
+                    0.05,
+                )
                 for rung in LADDER["rungs"]
             ]
             trend = estimates.trend(table["parameters"].unique(), rungs, 0.05)[0]
-            rows += [(name, rung, trend, *estimates.speedup(own, 0.05)) for rung, own in enumerate(rungs)]
+            rows += [(name, rung, trend, *own.interval) for rung, own in enumerate(rungs)]
     return pd.DataFrame(rows, columns=["method", "rung", "trend", "speedup", "low", "high"])
 
 

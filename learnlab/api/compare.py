@@ -11,6 +11,7 @@ import pandas as pd
 from omegaconf import DictConfig
 
 from learnlab._system.files import absolute
+from learnlab.api.imported import has_results, judge_results
 from learnlab.api.runner import Runner, arguments_from, library_call
 from learnlab.config.arguments import Arguments, arguments_of, explained
 from learnlab.config.composition import Specs, choice, is_typed, plain, requests_gpu
@@ -43,6 +44,7 @@ from learnlab.studies.plan import Plan, Settings, WorkloadPlan, label_refusals
 from learnlab.studies.store.files import stored_protocol
 from learnlab.studies.store.store import find_stored
 from learnlab.studies.tuning.tuner import stages
+from learnlab.studies.verdict_file import require_met
 from learnlab.training.execution import Work, waiting
 
 BUDGET = 32  # candidates in a search, by default
@@ -79,9 +81,11 @@ def compare(overrides: Sequence[str], *, quiet: bool = False) -> pd.DataFrame:
 
 def run_comparison(config: DictConfig, quiet: bool = False) -> pd.DataFrame:
     """Check a composed config, and then train what its folder lacks."""
+    if has_results(config):
+        return judge_results("compare", config, quiet)
     comparison = planned(config)
     run_as_job(config, lambda: complete(comparison, Runner(quiet, config)))
-    comparison.folder.require_met()
+    require_met(comparison.folder.path)
     return finished_tables(comparison.folder).comparison
 
 

@@ -23,6 +23,7 @@ from learnlab.studies.folder import ComparisonFolder
 from learnlab.studies.load import load, study_folder
 from learnlab.studies.scaling.folder import ScalingFolder
 from learnlab.studies.scaling.study import Scaling
+from learnlab.studies.verdict_file import require_met
 from learnlab.training.continuation import branch, remaining_work
 
 
@@ -88,7 +89,7 @@ def continue_folder(
             scale.complete(study, runner)
         else:
             complete(study, runner)
-        comparison.require_met()
+        require_met(comparison.path)
         return comparison
     folder = open_folder(path)
     work, listed = remaining_work(folder, length.given, trust)

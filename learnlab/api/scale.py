@@ -8,6 +8,7 @@ from omegaconf import DictConfig
 
 from learnlab._system.files import absolute
 from learnlab.api.compare import composed_plan, in_its_folder, train_missing
+from learnlab.api.imported import has_results, judge_results
 from learnlab.api.runner import Runner, arguments_from, library_call
 from learnlab.config.arguments import arguments_of, explained
 from learnlab.config.composition import choice, plain
@@ -19,6 +20,7 @@ from learnlab.report.terminal.scaling import announcement, print_scaling
 from learnlab.studies.scaling.folder import LadderPlan, ScalingFolder
 from learnlab.studies.scaling.ladder import as_rungs
 from learnlab.studies.scaling.study import Scaling
+from learnlab.studies.verdict_file import require_met
 
 _OF_COMPARISONS = ("grad_evals", "seconds", "halving", "target")
 
@@ -49,9 +51,11 @@ def scale(overrides: Sequence[str], *, quiet: bool = False) -> pd.DataFrame:
 
 def run_scaling(config: DictConfig, quiet: bool = False) -> pd.DataFrame:
     """Check a composed config, and then train what its folder lacks."""
+    if has_results(config):
+        return judge_results("scale", config, quiet)
     study = planned(config)
     run_as_job(config, lambda: complete(study, Runner(quiet, config)))
-    study.folder.require_met()
+    require_met(study.folder.path)
     return cast(ScalingFolder, study.folder).finished_tables().scaling
 
 

@@ -14,6 +14,7 @@ def task(config: DictConfig) -> None:
 
 def conclude(scaling: pd.DataFrame) -> None:
     """A study that measured no speed-up exits with 1."""
-    if not (scaling["speedup_low"] < scaling["speedup_high"]).any():
+    is_reference = scaling["speedup_low"] == scaling["speedup_high"]
+    if scaling["speedup"][~is_reference].isna().all():
         print("learnlab: runs diverged or collapsed on every rung, so there is no speed-up.", file=sys.stderr)
         sys.exit(1)

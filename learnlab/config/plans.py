@@ -55,6 +55,7 @@ class Keys(Component):
 
 
 KEYS = [field.name for field in dataclasses.fields(Keys)]
+RESULTS_KEYS = ("results", "reading", "maximize")  # for runs that were made elsewhere
 
 
 class MethodDefinition(NamedTuple):
@@ -179,7 +180,7 @@ def workloads_of(keys: Keys, arguments: Arguments) -> dict[str, WorkloadDefiniti
 
 def common_overrides(arguments: Arguments) -> list[str]:
     """Those of a command that are for all its runs."""
-    return arguments.without(*KEYS, "ladder")
+    return arguments.without(*KEYS, *RESULTS_KEYS, "ladder")
 
 
 def _target(workload: WorkloadDefinition, metric: str) -> float | None:

@@ -60,12 +60,12 @@ class Reading(Component):
     skip_lines: tuple[Count, ...] = ()
     missing: Missing = "refuse"
     max_gb: Positive = MAX_GB
-    role: Literal["train", "test", "predict"] = "train"
+    role: Literal["train", "test", "predict", "results"] = "train"
 
     def key(self, name: str) -> str:
         """A field as the user must spell it for this file."""
-        if self.role == "predict":
-            return name
+        if self.role in ("predict", "results"):
+            return name if self.role == "predict" else f"reading.{name}"
         return f"dataset.test_{name}" if (self.role, name) == ("test", "skip_lines") else f"dataset.{name}"
 
     def require_room(self, size: float, what: str, remedy: str = "") -> None:

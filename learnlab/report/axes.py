@@ -1,12 +1,12 @@
 """The axes, marks and legends that the figures of results share."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.ticker import EngFormatter, FuncFormatter
+from matplotlib.ticker import EngFormatter, FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
 from learnlab.report.labels import is_share, metric_label
 from learnlab.report.style import literal, shortened, wants_log_scale
@@ -40,6 +40,19 @@ def y_axis(ax: Axes, name: str, values: Values, trained: Values, fit: bool = Fal
             ax.set_ylim(low / 1.5, high * 1.5)
         elif not is_log and (margin := max(0.08 * (high - low), 0.002 if in_percent else 0)):
             ax.set_ylim(low - margin, high + margin)
+
+
+def ratio_axis(ax: Axes, name: Literal["x", "y"]) -> None:
+    """Make an axis that has been drawn on logarithmic, with plain numbers at its ticks."""
+    ax.set(**{f"{name}scale": "log"})
+    axis = ax.xaxis if name == "x" else ax.yaxis
+    low, high = axis.get_view_interval()
+    if high < 2.5 * low:
+        axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
+    else:
+        axis.set_major_locator(LogLocator(subs=(1, 1.5, 2, 3, 5, 7) if high < 20 * low else (1, 3)))
+    axis.set_major_formatter("{x:g}")
+    axis.set_minor_locator(NullLocator())
 
 
 def mark_diverged(ax: Axes, x: pd.Series, at_top: bool, colour: Any) -> None:

@@ -8,6 +8,7 @@ from learnlab.errors import Refusal
 from learnlab.loggers.tensorboard import EventFile
 from learnlab.report.destination import Destination
 from learnlab.report.of_comparison import ComparisonResult
+from learnlab.report.of_imported import ImportedResult
 from learnlab.report.of_run import RunResult
 from learnlab.report.of_scaling import ScalingResult
 from learnlab.report.of_sweep import SweepResult
@@ -25,6 +26,7 @@ _KINDS: dict[str, Callable[[Found], Result]] = {
     "sweep": SweepResult,
     "comparison": ComparisonResult,
     "scaling": ScalingResult,
+    "results": ImportedResult,
 }
 
 

@@ -11,6 +11,7 @@ from matplotlib.ticker import PercentFormatter
 
 from learnlab.report.axes import finite, legend_below, mark_diverged, named_ticks, tick, y_axis
 from learnlab.report.labels import is_share, key_label, metric_label
+from learnlab.report.precision import Precision
 from learnlab.report.style import Canvas, Palette, literal, wants_log_scale
 from learnlab.report.verdicts import Verdicts, failure_word
 from learnlab.studies.measure import Measure
@@ -22,10 +23,12 @@ MARKERS = "os^DvPX<>*"  # since colours repeat among many methods
 LEAST_RUNS, MODEL_RUNS = 8, 200  # the fewest sound runs that a model is fitted to, and the most runs
 
 
-def draw_differences(canvas: Canvas, verdicts: Verdicts, base: str, palette: Palette) -> None:
+def draw_differences(
+    canvas: Canvas, rows: pd.DataFrame, precision: Precision, base: str, palette: Palette
+) -> None:
     """One workload's means, and their paired differences from `base` or ratios to it, with intervals."""
-    rows, metric, by_ratio = verdicts.rows, verdicts.measure.reporting, verdicts.by_ratio
-    unit, points = (", %", ", points") if is_share(metric) else ("", "")
+    metric, by_ratio = rows["metric"].iloc[0], rows["ratio"].notna().any()
+    unit, points = (", %", ", points") if precision.scale == 100 else ("", "")
     paired = "ratio" if by_ratio else "difference"
     against = f"ratio to {base}" if by_ratio else f"difference from {base}{points}"
     columns = {
@@ -37,14 +40,14 @@ def draw_differences(canvas: Canvas, verdicts: Verdicts, base: str, palette: Pal
     colours, places = [palette[name].colour for name in rows["method"]], np.arange(len(rows))
     with canvas(2) as (first, second):
         for ax, (label, names) in zip((first, second), columns.items(), strict=True):
-            centre, low, high = (verdicts.precision.scale * finite(shown[name]) for name in names)
+            centre, low, high = (precision.scale * finite(shown[name]) for name in names)
             ax.hlines(places, low, high, color=colours)
             ax.scatter(centre, places, s=16, color=colours, zorder=3)
             ax.set(xlabel=literal(label), ylim=(len(rows) - 0.5, -0.5))
             ax.locator_params(axis="x", nbins=5)
             if by_ratio and wants_log_scale(centre if ax is first else [*low, *high]):
                 ax.set_xscale("log")
-        marks = [f" ({failure_word(row)})" if row["failed"] else "" for row in verdicts.records]
+        marks = [f" ({failure_word(row)})" if row["failed"] else "" for row in rows.to_dict("records")]
         names = [tick(name) + mark for name, mark in zip(rows["method"], marks, strict=True)]
         first.set_yticks(places, names)
         second.set_yticks(places, [])

@@ -17,6 +17,7 @@ from learnlab.errors import Refusal
 from learnlab.options import import_path, options
 from learnlab.report.labels import value_text
 from learnlab.report.records import DAMAGE, KINDS, Found, StoredTrial, find, read_trial, read_trials
+from learnlab.studies.imported.folder import ImportedFolder
 
 OWN_COLUMNS = ("folder", "kind", "started", "status", "step", "steps", "result")
 _GROUPS = ("workload", "dataset", "model", "optimizer", "schedule", "loss", "posterior")
@@ -68,6 +69,9 @@ def _entries(found: Found, root: Path) -> Iterator[Entry]:
             yield _of_run(read_trial(found.path, found.name), "run")
         elif found.kind == "sweep":
             yield from (_of_run(trial, "trial") for trial in read_trials(found.path))
+        elif found.kind == "results":
+            result = f"{ImportedFolder(found.path).record().rows['runs']:,} runs made elsewhere"
+            yield Entry(_facts(found.path, found.kind, "finished") | {"result": result}, {}, [], {})
         elif found.path == root:
             for manifest in sorted(root.rglob("sweep.json")):
                 yield from _entries(Found(manifest.parent, "sweep", ""), root)

@@ -86,7 +86,7 @@ class ComparisonResult(Result):
         self.facts |= {"intervals": remarks.on_intervals(settings), "score": remarks.on_score(settings)}
         if step_costs(tables.timings):
             self.facts["step time"] = remarks.on_step_time(tables.timings)
-        self.answers.append(remarks.on_rank(overall, settings))
+        self.answers.append(remarks.on_rank(overall, settings.reference))
         self.remarks += remarks.on_powers(overall, settings)
         for cost in ("grad_evals", "seconds"):
             name, caption = f"profile-{cost}", "Performance profiles, over all the workloads and repeats."

@@ -8,9 +8,10 @@ from learnlab.report import remarks
 from learnlab.report import scaling_figures as figures
 from learnlab.report import scaling_text as text
 from learnlab.report.records import DAMAGE, Found, explain
-from learnlab.report.section import Result
+from learnlab.report.section import Result, Section
 from learnlab.report.tables import Table
-from learnlab.studies.scaling.folder import LadderPlan, ScalingFolder, ScalingTables
+from learnlab.studies.scaling.folder import LadderPlan, ScalingFolder, ScalingTables, Speedups
+from learnlab.studies.scaling.ladder import EPOCHS
 
 
 class ScalingResult(Result):
@@ -29,36 +30,41 @@ class ScalingResult(Result):
             self.add_damage(explain(error, self.path / "scaling.csv"))
 
     def _fill(self, tables: ScalingTables) -> None:
-        plan, palette, shown = self._plan, self.palette, text.cells(tables)
+        plan, palette = self._plan, self.palette
         palette.add(plan.extent.methods)
-        self.answers += reversed(list(text.answers(tables, plan)))  # the added methods lead
+        self.remarks.append(text.on_method(plan))
+        add_speedups(self, tables.speedups, str(plan.settings.reference), "Extend ladder.lengths.")
         self.notes += [*text.warnings(tables, plan), *remarks.on_versions(plan)]
-        self.remarks += [text.on_method(plan), *text.backtests(tables)]
         settings = tables.scaling[["method", "rung", "lr_factor", "settings"]]
         brief = settings.replace({"settings": r"\boptimizer\."}, "", regex=True)
-        title = "Data efficiency" if plan.repeats_text else "Speed-ups"
-        self.tables += [
-            Table("scaling", title, shown, paper=shown.drop(columns=["rung", "tokens", "verdict"])),
-            Table("settings", "Hyperparameters of each median repeat", settings, paper=brief, folded=True),
-        ]
-        caption = (
-            "Speed-ups in tokens, with confidence intervals. Triangles are bounds, hollow points forecasts."
-        )
-        if plan.repeats_text:
-            caption = "Data efficiency, with confidence intervals. Triangles are bounds."
-        reference = plan.settings.reference
-        self.add_chart(
-            "speedup", caption, figures.draw_speedups, tables=tables, reference=reference, palette=palette
-        )
-        if tables.trends["axis"].iloc[0] in ("parameters", "tokens") and tables.scaling["loss"].notna().any():
-            caption = "Loss against the model's FLOPs, with the fit E + A C^-a. A hollow point is a forecast."
-            self.add_chart("compute", caption, figures.draw_compute, tables=tables, palette=palette)
+        title = "Hyperparameters of each median repeat"
+        self.tables.append(Table("settings", title, settings, paper=brief, folded=True))
         if panels := figures.transfer_panels(tables):
             caption = "Loss against learning rate, with a line for each rung and a ring at its best."
-            labels = {"x_label": "learning rate, over the tuned one", "y_label": "validation loss"}
+            labels = {"x_label": "learning rate / tuned", "y_label": "validation loss"}
             self.add_chart("transfer", caption, figures.draw_transfer, panels=panels, **labels)
         if tables.scaling[list(COLUMNS)].notna().any(axis=None):
             caption = (
                 "The coordinate check: how far tiny steps move the activations. Under muP lines are level."
             )
             self.add_chart("coordinates", caption, figures.draw_coordinates, tables=tables, palette=palette)
+
+
+def add_speedups(section: Section, tables: Speedups, reference: str, remedy: str) -> None:
+    """Add the answers, the table and the figures of speed-ups and losses. `remedy` is that for a bound."""
+    shown, axis, palette = text.cells(tables), tables.trends["axis"].iloc[0], section.palette
+    section.answers += reversed(list(text.answers(tables, reference)))  # the added methods lead
+    section.notes += text.on_bounds(tables, remedy)
+    section.remarks += [ratio := text.on_ratio(tables.scaling), *text.backtests(tables)]
+    title, caption = "Speed-ups", f"Triangles are bounds, and hollow points forecasts. {ratio}"
+    if axis == EPOCHS:
+        title, caption = "Data efficiency", "Triangles are bounds."
+    paper = shown.drop(columns=["rung", "verdict", *(["tokens"] if axis != "tokens" else [])])
+    section.tables.append(Table("scaling", title, shown, paper=paper))
+    caption = f"{title}, with confidence intervals. {caption}"
+    section.add_chart(
+        "speedup", caption, figures.draw_speedups, tables=tables, reference=reference, palette=palette
+    )
+    if axis in ("parameters", "tokens") and tables.scaling["loss"].notna().any():
+        caption = "Loss against the model's FLOPs, with the fit E + A C^-a. A hollow point is a forecast."
+        section.add_chart("compute", caption, figures.draw_compute, tables=tables, palette=palette)

@@ -88,7 +88,7 @@ class WorkloadRuns:
 
     def _add_verdicts(self, section: Section, verdicts: Verdicts) -> None:
         rows, settings = verdicts.rows, self._plan.settings
-        section.answers.append(remarks.on_rank(rows, settings))
+        section.answers.append(remarks.on_rank(rows, settings.reference))
         section.tables += [verdicts.table, hyperparameters_table(verdicts.table.frame)]
         if rows[list(RESOURCES)].notna().any(axis=None):
             section.tables.append(resources_table(rows))
@@ -103,7 +103,7 @@ class WorkloadRuns:
             section.notes += [f"{row['method']}: {text}" for text in warnings]
         if len(rows) > 1 and not rows["failed"].all():
             base = settings.reference or rows["method"].iloc[0]
-            drawn = {"verdicts": verdicts, "base": base, "palette": section.palette}
+            drawn = {"rows": rows, "precision": verdicts.precision, "base": base, "palette": section.palette}
             section.add_chart(
                 "differences", remarks.on_intervals(settings), figures.draw_differences, **drawn
             )

@@ -16,7 +16,9 @@ from learnlab.report.tables import Table
 
 def overview(results: Sequence[Result], detail: int) -> Section:
     counts = Counter(result.kind for result in results)
-    status = ", ".join(f"{count:,} {kind}{'s' if count > 1 else ''}" for kind, count in counts.items())
+    status = ", ".join(
+        f"{count:,} {kind.removesuffix('s')}{'s' * (count > 1)}" for kind, count in counts.items()
+    )
     section = Section("Overview", "folder", status)
     listed = [*LISTED, *(result.ranked_by for result in results if result.ranked_by)]
     rows = [

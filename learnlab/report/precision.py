@@ -36,10 +36,15 @@ class Precision(NamedTuple):
 
     def cell(self, centre: float, low: float, high: float, bold: bool = False, signed: bool = False) -> Cell:
         """An estimate with its interval."""
-        text = "{} ({}, {})".format(*(self.number(value, signed) for value in (centre, low, high)))
+        form = "{}" if math.isnan(low) else "{} ({}, {})"
+        text = form.format(*(self.number(value, signed) for value in (centre, low, high)))
         formula = self.plus_minus(centre, low, high, signed)
         latex = formula and (rf"{{\boldmath${formula}$}}" if bold else f"${formula}$")
-        return Cell("" if math.isnan(centre) else text, centre, latex)
+        return Cell(
+            "" if math.isnan(centre) else text,
+            centre,
+            latex or (None if math.isfinite(centre) and math.isnan(low) else ""),
+        )
 
     def plus_minus(self, centre: float, low: float, high: float, signed: bool = False) -> str:
         """The same as a centre and a margin, in the notation of LaTeX's mathematics mode."""

@@ -17,6 +17,7 @@ from learnlab.runs.folder import RunFolder
 from learnlab.runs.rows import Row
 from learnlab.runs.sweep import OTHER_LENGTH, SweepFolder, has_another_length
 from learnlab.studies.folder import ComparisonFolder
+from learnlab.studies.imported.folder import ImportedFolder
 from learnlab.studies.scaling.folder import ScalingFolder
 
 MAX_FOLDERS = 100_000
@@ -25,6 +26,7 @@ DAMAGE = (OSError, ValueError, LookupError, TypeError, AttributeError)
 KINDS: dict[str, Any] = {
     "comparison": ComparisonFolder,
     "scaling": ScalingFolder,
+    "results": ImportedFolder,
     "sweep": SweepFolder,
     "run": RunFolder,
 }

@@ -13,7 +13,7 @@ from learnlab.report.verdicts import BASES, Verdicts
 from learnlab.studies.plan import Method, Plan, Settings
 from learnlab.studies.profiles import MAX_RATIO
 from learnlab.studies.search import LEARNING_RATE
-from learnlab.studies.statistics import MAX_REPEATS, POWER, REFERENCE_FAILED, TIE
+from learnlab.studies.statistics import MAX_REPEATS, POWER, REFERENCE_FAILED, SPREAD_UNKNOWN, TIE
 from learnlab.studies.store.files import StoredResults
 
 COST_TOLERANCE = 0.1  # how far a method's cost may be from the allowance without a warning
@@ -91,16 +91,14 @@ def on_provenance(stored: StoredResults) -> str:
     return f"They were made on {made.hardware}, with JAX {made.versions.get('jax')}."
 
 
-def on_rank(table: pd.DataFrame, settings: Settings) -> str:
+def on_rank(table: pd.DataFrame, reference: str | None) -> str:
     """Sum up a table of verdicts, best method first: where the reference stands, or else which one leads."""
     names, first = list(table["method"]), table.iloc[0]
     by = "overall score" if "score" in table else metric_label(first["metric"])
     if len(names) == 1:
         sentences = [f"{names[0]} is the only method, so there is no ranking."]
-    elif settings.reference:
-        sentences = [
-            f"By {by}, {settings.reference} ranks {1 + names.index(settings.reference)} of {len(names)}."
-        ]
+    elif reference:
+        sentences = [f"By {by}, {reference} ranks {1 + names.index(reference)} of {len(names)}."]
     else:
         sentences = [
             f"By {by}, {first['method']} leads." if first["verdict"] == "best" else "No method leads."
@@ -109,7 +107,8 @@ def on_rank(table: pd.DataFrame, settings: Settings) -> str:
         "better": "Detectably better",
         TIE: "No detectable difference",
         "worse": "Detectably worse",
-        REFERENCE_FAILED: f"Not ranked against it, since a run of {settings.reference} failed",
+        REFERENCE_FAILED: f"Not ranked against it, since a run of {reference} failed",
+        SPREAD_UNKNOWN: "One seed cannot tell",
         "diverged": "Diverged",
         "collapsed": "Collapsed",
     }

@@ -1,6 +1,6 @@
 """A scaling study's figures. `palette` gives each method its look, the same in all of them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import matplotlib as mpl
@@ -10,38 +10,60 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import EngFormatter, NullFormatter
 
 from learnlab.monitors.coordinates import COLUMNS
-from learnlab.report.axes import finite, legend_below, tick
+from learnlab.report.axes import finite, legend_below, ratio_axis, tick
 from learnlab.report.labels import metric_label
-from learnlab.report.scaling_text import AXIS_LABELS, gain_name
+from learnlab.report.scaling_text import AXIS_LABELS, gain_name, loss_name
 from learnlab.report.style import Canvas, Palette, literal
 from learnlab.studies.scaling.estimates import power_law_with_floor
-from learnlab.studies.scaling.folder import ScalingTables
+from learnlab.studies.scaling.folder import ScalingTables, Speedups
 
 MAX_TICKS = 6
 
 
-def draw_speedups(canvas: Canvas, tables: ScalingTables, reference: str, palette: Palette) -> None:
+def draw_speedups(canvas: Canvas, tables: Speedups, reference: str, palette: Palette) -> None:
     """Against the ladder's axis. A triangle is a bound, and a hollow point a forecast."""
-    axis, lines = tables.trends["axis"].iloc[0], {}
-    others = tables.trends[tables.trends["method"] != reference].to_dict("records")
+    axis, trends = tables.trends["axis"].iloc[0], tables.trends.set_index("method").to_dict("index")
     with canvas(1) as (ax,):
-        for number, trend in enumerate(others):
-            rows, look = tables.scaling[tables.scaling["method"] == trend["method"]], palette[trend["method"]]
-            shift = (rows[axis].max() / rows[axis].min()) ** (0.015 * (number - (len(others) - 1) / 2))
-            x, y, low, high = shift * rows[axis], rows["speedup"], rows["speedup_low"], rows["speedup_high"]
-            (lines[trend["method"]],) = ax.plot(x, y, **look.line)
-            ax.vlines(x, low.where(low > 0, y), finite(high).fillna(y), color=look.colour, linewidth=0.8)
-            for marker, shown in (("o", (low > 0) & (high < np.inf)), ("^", high == np.inf), ("v", low == 0)):
-                ax.plot(x[shown], y[shown], marker, color=look.colour, markersize=3 if marker == "o" else 5)
-            _forecast(ax, shift * trend.get("forecast_size", np.nan), trend, "forecast_speedup", look.colour)
-        ax.axhline(1, color="0.4", linewidth=0.8)
+        lines = _speedups(ax, tables.scaling[tables.scaling["method"] != reference], axis, trends, palette)
         ax.set(xlabel=AXIS_LABELS[axis], ylabel=literal(f"{gain_name(tables)} over {reference}"))
-        _log_ticks(ax, tables.scaling[axis].unique())
-        ax.set_ylim(bottom=0)
         legend_below([ax], lines.items())
 
 
-def draw_compute(canvas: Canvas, tables: ScalingTables, palette: Palette) -> None:
+def draw_lengths(canvas: Canvas, lengths: pd.DataFrame, reference: str, palette: Palette) -> None:
+    """Speed-ups against the tokens per parameter, with a panel for each rung."""
+    rungs = lengths[lengths["method"] != reference].sort_values("parameters", kind="stable")
+    lines: dict[str, Any] = {}
+    with canvas(rungs["rung"].nunique()) as axes:
+        for ax, (rung, rows) in zip(axes, rungs.groupby("rung", sort=False), strict=True):
+            lines |= _speedups(ax, rows, "tokens_per_parameter", {}, palette)
+            ax.set(
+                xlabel="tokens per parameter", ylabel=literal(f"speed-up over {reference}"), title=tick(rung)
+            )
+        legend_below(axes, lines.items())
+
+
+def _speedups(
+    ax: Axes, table: pd.DataFrame, axis: str, trends: Mapping[Any, Any], palette: Palette
+) -> dict[str, Any]:
+    """Draw a line for each method, set a little apart so that their intervals show. Returns the lines."""
+    methods, lines = list(table["method"].unique()), {}
+    span = max(table[axis].max() / table[axis].min(), 2)
+    for number, method in enumerate(methods):
+        rows, look, trend = table[table["method"] == method], palette[method], trends.get(method, {})
+        shift = span ** (min(0.015, 0.1 / len(methods)) * (number - (len(methods) - 1) / 2))
+        x, y, low, high = shift * rows[axis], rows["speedup"], rows["speedup_low"], rows["speedup_high"]
+        (lines[method],) = ax.plot(x, y, **look.line)
+        ax.vlines(x, low.where(low > 0, y), finite(high).fillna(y), color=look.colour, linewidth=0.8)
+        for marker, shown in (("o", (low != 0) & (high != np.inf)), ("^", high == np.inf), ("v", low == 0)):
+            ax.plot(x[shown], y[shown], marker, color=look.colour, markersize=3 if marker == "o" else 5)
+        _forecast(ax, shift * trend.get("forecast_size", np.nan), trend, "forecast_speedup", look.colour)
+    ax.axhline(1, color="0.4", linewidth=0.8)
+    _log_ticks(ax, table[axis].unique())
+    ratio_axis(ax, "y")
+    return lines
+
+
+def draw_compute(canvas: Canvas, tables: Speedups, palette: Palette) -> None:
     """Loss against FLOPs, with the fit E + A C^-a out to the forecast."""
     lines = {}
     with canvas(1) as (ax,):
@@ -56,7 +78,8 @@ def draw_compute(canvas: Canvas, tables: ScalingTables, palette: Palette) -> Non
                     x[0], trend["forecast_flops"] if pd.notna(trend["forecast_loss"]) else x[-1]
                 )
                 (lines[trend["method"]],) = ax.plot(at, power_law_with_floor(x, y)(at), **look.line)
-        ax.set(xscale="log", xlabel="training FLOPs", ylabel="test loss")
+        ax.set(xlabel="training FLOPs", ylabel=loss_name(tables))
+        _log_ticks(ax, tables.scaling["flops"].dropna().unique(), _power_text)
         legend_below([ax], lines.items())
 
 
@@ -123,7 +146,21 @@ def _forecast(ax: Axes, x: float, trend: Mapping[Any, Any], name: str, colour: s
         ax.plot(x, trend[name], "o", color=colour, markersize=4, markerfacecolor="white", zorder=3)
 
 
-def _log_ticks(ax: Axes, values: Sequence[float]) -> None:
+def _power_text(value: float) -> str:
+    digits, _, power = f"{value:.1e}".partition("e")
+    return rf"${digits}{{\times}}10^{{{int(power)}}}$"
+
+
+def _short_text(value: float) -> str:
+    return EngFormatter(sep="")(float(f"{value:.3g}"))
+
+
+def _log_ticks(ax: Axes, values: Sequence[float], text: Callable[[float], str] = _short_text) -> None:
+    """Mark those of the values that leave room for each other's labels."""
     ax.set_xscale("log")
-    ax.set_xticks(values, [EngFormatter(sep="")(float(f"{value:.3g}")) for value in values])
+    room, kept = np.ptp(np.log(ax.get_xlim())) / (4.5 if text is _power_text else 9), list[float]()
+    for value in sorted(values):
+        if not kept or np.log(value / kept[-1]) > room:
+            kept.append(value)
+    ax.set_xticks(kept, map(text, kept))
     ax.set_xticks([], minor=True)

@@ -50,10 +50,10 @@ class Verdicts:
             {
                 "Method": _name(row, self.leader),
                 sentence_case(self.heading): self.mean(row),
-                "Ratio" if self.by_ratio else "Difference": _difference(row, self.precision),
+                "Ratio" if self.by_ratio else "Difference": difference_cell(row, self.precision),
                 **{_heading(name): _other(name, row[name]) for name in self.others},
                 "Tuning\ngain": self._gain(row["tuning_gain"]),
-                "Verdict": _verdict(row),
+                "Verdict": verdict_text(row),
                 "Gradients\nto target": _cost(row["grad_evals_to_target"]),
             }
             for row in self.records
@@ -137,7 +137,7 @@ def overall_table(overall: pd.DataFrame) -> Table:
         {
             "Method": _name(row, leader),
             "Overall score": _score(row, leader),
-            "Difference": _difference(row, SCORE_PRECISION),
+            "Difference": difference_cell(row, SCORE_PRECISION),
             "Verdict": row["verdict"],
         }
         for row in overall.to_dict("records")
@@ -162,7 +162,7 @@ def _other(column: str, mean: float) -> Cell:
     return Cell(text, mean, text)
 
 
-def _verdict(row: Row) -> str:
+def verdict_text(row: Row) -> str:
     """With the count of its runs that diverged or collapsed."""
     if not (counts := ", ".join(f"{row[kind]} {kind}" for kind in FAILURES if row[kind])):
         return row["verdict"]
@@ -206,12 +206,14 @@ def _score(row: Row, leader: str | None) -> Cell:
     return SCORE_PRECISION.cell(row["score"], row["score_low"], row["score_high"], row["method"] == leader)
 
 
-def _difference(row: Row, precision: Precision) -> Cell:
+def difference_cell(row: Row, precision: Precision) -> Cell:
     if row["verdict"] in BASES:
         return Cell("")
     if pd.notna(row.get("ratio")):  # overall scores have no ratios
-        ends = (f"{row[name]:#.3g}".rstrip(".") for name in ("ratio", "ratio_low", "ratio_high"))
-        return Cell("{} ({}, {})".format(*ends), row["ratio"])
+        # A ratio near 1 needs more digits, or its interval would seem to hold 1.
+        digits = 3 + (row["ratio_high"] - row["ratio_low"] < 0.02)
+        ends = (f"{row[name]:#.{digits}g}".rstrip(".") for name in ("ratio", "ratio_low", "ratio_high"))
+        return Cell(("{} ({}, {})" if pd.notna(row["ratio_low"]) else "{}").format(*ends), row["ratio"])
     return precision.cell(row["difference"], row["difference_low"], row["difference_high"], signed=True)
 
 

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from learnlab._system.files import read_json, read_table, write_json, write_table
-from learnlab.errors import Damage, UnmetRequirement
+from learnlab._system.files import read_table, write_json, write_table
+from learnlab.errors import Damage
 from learnlab.runs.folder import RunFolder, is_table_of, read_versioned, require_unused
 from learnlab.runs.migrations.studies import lacks_tables, migrate_tables
 from learnlab.runs.sweep import SweepFolder
@@ -28,6 +28,7 @@ _TEXT_COLUMNS = (
     "rung",
     "coordinate_check",
     "undertuned",
+    "metric",
 )
 # The parts of a plan on which the tables depend.
 _DECIDING = ("settings", "workloads", "suite", "retrain", "lengths")
@@ -59,7 +60,7 @@ class ComparisonFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._plan = path / self.manifest
-        self._verdicts = path / "verdict.json"
+        self._verdicts = path / verdict_file.NAME
         self.stored = path / "stored"  # a copy of its suite's stored results
         self.sweep = functools.cache(SweepFolder)  # each reads its rows once
 
@@ -139,7 +140,7 @@ class ComparisonFolder:
         names = [*plan.extent.methods, *plan.extent.workloads]
         try:
             found = {
-                name: self._read(self._table(name), rows[name], names)
+                name: read_study_table(self._table(name), rows[name], names)
                 for name in Tables._fields
                 if due.get(name) or self._table(name).exists()
             }
@@ -147,14 +148,13 @@ class ComparisonFolder:
             raise Damage(f"{damage} `learnlab resume` makes it again.") from damage
         return Tables(overall=found.pop("overall", None), **migrate_tables(found, UNNAMED))
 
-    def require_met(self) -> None:
-        """Raise unless the verdicts of a study that has just finished meet its `require`."""
-        verdicts = read_json(self._verdicts)
-        if unmet := verdicts["unmet"]:
-            raise UnmetRequirement("\n  ".join([f"require={verdicts['require']} is not met.", *unmet]))
-
     def write_tables(self, plan: Plan, tables: Any) -> None:
-        write_json(self._verdicts, verdict_file.content(plan, tables[0], getattr(tables, "overall", None)))
+        question = verdict_file.Question(
+            plan.settings.level, plan.settings.reference, plan.require, plan.own_methods
+        )
+        write_json(
+            self._verdicts, verdict_file.content(question, tables[0], getattr(tables, "overall", None))
+        )
         for name, table in reversed(list(zip(self.table_names, tables, strict=True))):
             if table is not None:
                 write_table(self._table(name), table)
@@ -165,13 +165,15 @@ class ComparisonFolder:
     def _table(self, name: str) -> Path:
         return self.path / f"{name}.csv"
 
-    def _read(self, path: Path, rows: int | None, names: list[str]) -> pd.DataFrame:
-        text = dict.fromkeys(_TEXT_COLUMNS, str)
-        table = read_table(path, dtype=text, keep_default_na=False, na_values="")
-        if rows is not None and len(table) != rows:
-            raise Damage(f"{path} is damaged: it has {len(table)} rows, and the plan has {rows}.")
-        # The file has a quote before a name that a spreadsheet would run.
-        unquoted = {f"'{name}": name for name in names if f"'{name}" not in names}
-        return table.fillna(dict.fromkeys(text, "")).replace(
-            dict.fromkeys(("method", "workload", "rung"), unquoted)
-        )
+
+def read_study_table(path: Path, rows: int | None, names: list[str]) -> pd.DataFrame:
+    """`names` are those of the study's methods and workloads."""
+    text = dict.fromkeys(_TEXT_COLUMNS, str)
+    table = read_table(path, dtype=text, keep_default_na=False, na_values="")
+    if rows is not None and len(table) != rows:
+        raise Damage(f"{path} is damaged: it has {len(table)} rows, and should have {rows}.")
+    # The file has a quote before a name that a spreadsheet would run.
+    unquoted = {f"'{name}": name for name in names if f"'{name}" not in names}
+    return table.fillna(dict.fromkeys(text, "")).replace(
+        dict.fromkeys(("method", "workload", "rung"), unquoted)
+    )

@@ -12,6 +12,7 @@ from learnlab.runs.folder import RunFolder
 from learnlab.runs.run import Run, open_folder
 from learnlab.runs.sweep import SweepFolder, swept_settings
 from learnlab.studies.folder import ComparisonFolder, Tables
+from learnlab.studies.imported.folder import ImportedFolder
 from learnlab.studies.scaling.folder import ScalingFolder
 
 
@@ -30,6 +31,8 @@ def load(path: str | os.PathLike[str], *, trust: bool = False) -> Run | pd.DataF
         >>> learnlab.load(path).status
         'finished'
     """
+    if (imported := ImportedFolder(absolute(path))).exists():
+        return imported.verdicts()
     if isinstance(study := study_folder(absolute(path)), ScalingFolder):
         return study.finished_tables().scaling
     if study:
@@ -40,6 +43,7 @@ def load(path: str | os.PathLike[str], *, trust: bool = False) -> Run | pd.DataF
 
 def study_folder(path: Path) -> ComparisonFolder | None:
     """The comparison or the scaling study that a folder holds."""
+    _refuse_imported(path)
     return next((folder for folder in (ComparisonFolder(path), ScalingFolder(path)) if folder.exists()), None)
 
 
@@ -48,6 +52,7 @@ def runs_in(path: Path) -> dict[Path, dict[str, Any]] | None:
 
     A suite's stored runs have no folders, and are not among them.
     """
+    _refuse_imported(path)
     if ScalingFolder(path).exists():
         raise Refusal(
             f"{path} is a scaling study. Give one of its sweeps, such as workloads/RUNG/final/METHOD."
@@ -66,6 +71,13 @@ def runs_in(path: Path) -> dict[Path, dict[str, Any]] | None:
         specs = sweep.specs()
         return dict(zip((spec.path for spec in specs), swept_settings(specs), strict=True))
     return None
+
+
+def _refuse_imported(path: Path) -> None:
+    if ImportedFolder(path).exists():
+        raise Refusal(
+            f"{path} has only the results of runs that were made elsewhere. `learnlab report` draws them."
+        )
 
 
 def finished_tables(comparison: ComparisonFolder) -> Tables:

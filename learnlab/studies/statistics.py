@@ -2,7 +2,7 @@
 
 import bisect
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ MAX_REPEATS = 1000  # the most that are ever advised
 TIE = "no detectable difference"
 REFERENCE_FAILED = "reference failed"
 ALONE = "not compared"
+SPREAD_UNKNOWN = "one seed cannot tell"
 
 
 class Estimate(NamedTuple):
@@ -28,8 +29,20 @@ class Estimate(NamedTuple):
     @staticmethod
     def of(values: pd.Series, alpha: float, least_deviation: float = 0.0) -> "Estimate":
         numbers = values.to_numpy(float)
-        deviation = float(np.maximum(numbers.std(ddof=1), least_deviation))
-        return Estimate(float(numbers.mean()), deviation, len(numbers), alpha)
+        deviation = np.maximum(numbers.std(ddof=1), least_deviation) if len(numbers) > 1 else math.nan
+        return Estimate(float(numbers.mean()), float(deviation), len(numbers), alpha)
+
+    @staticmethod
+    def of_difference(own: pd.Series, base: pd.Series, alpha: float, least_deviation: float) -> "Estimate":
+        """Paired if both have the same repeats. Otherwise it has Welch's error and degrees of freedom."""
+        if set(own.index) == set(base.index):
+            return Estimate.of(own - base, alpha, least_deviation)
+        first, second = (Estimate.of(values, alpha, least_deviation / math.sqrt(2)) for values in (own, base))
+        variances = np.array([one.deviation**2 / one.size for one in (first, second)])
+        if not variances.sum() > 0:
+            return Estimate(first.mean - second.mean, variances.sum(), 2, alpha)
+        size = 1 + int(variances.sum() ** 2 / (variances**2 / [first.size - 1, second.size - 1]).sum() + 1e-9)
+        return Estimate(first.mean - second.mean, math.sqrt(variances.sum() * size), size, alpha)
 
     @property
     def interval(self) -> tuple[float, float]:
@@ -63,7 +76,7 @@ class Paired(NamedTuple):
 
 
 def paired_table(
-    scores: pd.DataFrame,
+    scores: pd.DataFrame | Mapping[str, pd.Series],
     higher_is_better: bool,
     level: float,
     reference: str | None = None,
@@ -88,10 +101,9 @@ def paired_table(
     as two roundings do. The logarithm of a ratio is taken to vary by `least_log_deviation` at least.
     """
     sign = 1 if higher_is_better else -1
-    means = (sign * scores.mean(skipna=False)).fillna(-np.inf)
-    failures = pd.DataFrame(False, scores.index, scores.columns) if failures is None else failures
-    failed = {*diverged, *failures.columns[failures.any()]}
-    order = sorted(scores.columns, key=lambda method: (method in failed, -means[method]))
+    means = pd.Series({name: sign * own.mean(skipna=False) for name, own in scores.items()}).fillna(-np.inf)
+    failed = {*diverged, *(() if failures is None else failures.columns[failures.any()])}
+    order = sorted(means.index, key=lambda method: (method in failed, -means[method]))
     base = order[0] if reference is None else reference
     has_base = reference is not None or base not in failed
     against = scores[base] if has_base else scores[base] * math.nan
@@ -107,7 +119,11 @@ def paired_table(
     for method in order:
         own, paired = Estimate.of(scores[method], 1 - level), pair(method, slice(None))
         for loser, raises_difference in ((method, sign < 0), (base, sign > 0)):
-            if method != base and 2 <= (sound := ~failures[loser]).sum() < len(sound):
+            if (
+                failures is not None
+                and method != base
+                and 2 <= (sound := ~failures[loser]).sum() < len(sound)
+            ):
                 paired = _without_shelter(paired, pair(method, sound), raises_difference)
         worst, best = sorted((sign * paired.difference_low, sign * paired.difference_high))
         if method == base and has_base:
@@ -141,7 +157,7 @@ def _without_shelter(paired: Paired, sound: Paired, raises_difference: bool) -> 
 
 
 def _by_difference(own: pd.Series, base: pd.Series, alpha: float, resolution: float) -> Paired:
-    found = Estimate.of(own - base, alpha, resolution / math.sqrt(6))
+    found = Estimate.of_difference(own, base, alpha, resolution / math.sqrt(6))
     return Paired(found.mean, *found.interval, found.detectable(found.size), found.more_to_settle())
 
 
@@ -151,11 +167,11 @@ def _by_ratio(own: pd.Series, base: pd.Series, alpha: float, least_deviation: fl
     The ratio is the geometric mean of the repeats'. Its interval is put in the metric's units at the
     geometric mean of `base`, and stretched if need be to hold the difference of the ordinary means.
     """
-    found = Estimate.of(np.log(own / base), alpha, least_deviation)
+    found = Estimate.of_difference(own.map(np.log), base.map(np.log), alpha, least_deviation)
     unit = np.exp(np.log(base.to_numpy()).mean())
     with np.errstate(over="ignore"):
         ratio, low, high, detectable = np.exp([found.mean, *found.interval, found.detectable(found.size)])
-    difference = (own - base).mean(skipna=False)
+    difference = own.mean(skipna=False) - base.mean(skipna=False)
     ends = np.minimum(unit * (low - 1), difference), np.maximum(unit * (high - 1), difference)
     return Paired(
         difference, *ends, unit * (detectable - 1), found.more_to_settle(), ratio, low, high, detectable

@@ -2,15 +2,17 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import pandas as pd
 
-from learnlab.config.plans import UNNAMED
-from learnlab.studies.plan import Plan
+from learnlab._system.files import read_json
+from learnlab.config.plans import UNNAMED, Requirement
+from learnlab.errors import UnmetRequirement
 from learnlab.studies.statistics import REFERENCE_FAILED, TIE
 
-FORMAT = 1
+NAME, FORMAT = "verdict.json", 1
 _ESTIMATES = ("difference", "ratio", "score", "loss", "speedup")
 _COLUMNS = [
     *("workload", "rung", "method", "verdict", "metric", "maximize", "mean", "ci_low", "ci_high"),
@@ -23,25 +25,41 @@ _MEETING = {"better": ("better",), "not_worse": ("better", TIE, REFERENCE_FAILED
 _MIRRORED = {"better": "worse", "worse": "better", "diverged": _RIVAL_FAILED, "collapsed": _RIVAL_FAILED}
 
 
-def content(plan: Plan, verdicts: pd.DataFrame, overall: pd.DataFrame | None) -> dict[str, Any]:
+class Question(NamedTuple):
+    """What a study was asked."""
+
+    level: float
+    reference: str | None
+    require: Requirement | None
+    own_methods: list[str]  # the user's, which `require` is about
+
+
+def require_met(folder: Path) -> None:
+    """Raise unless the verdicts of a study that has just finished meet its `require`."""
+    verdicts = read_json(folder / NAME)
+    if unmet := verdicts["unmet"]:
+        raise UnmetRequirement("\n  ".join([f"require={verdicts['require']} is not met.", *unmet]))
+
+
+def content(question: Question, verdicts: pd.DataFrame, overall: pd.DataFrame | None) -> dict[str, Any]:
     """`verdicts` is comparison.csv or scaling.csv."""
     return {
         "format": FORMAT,
-        "level": plan.settings.level,
-        "reference": plan.settings.reference,
-        "require": plan.require,
-        "unmet": list(_shortfalls(plan, verdicts)),
+        "level": question.level,
+        "reference": question.reference,
+        "require": question.require,
+        "unmet": list(_shortfalls(question, verdicts)),
         "verdicts": _records(verdicts),
         "overall": None if overall is None else _records(overall),
     }
 
 
-def _shortfalls(plan: Plan, verdicts: pd.DataFrame) -> Iterator[str]:
+def _shortfalls(question: Question, verdicts: pd.DataFrame) -> Iterator[str]:
     """Set each of the user's methods against the reference; or, if that is the only one, against the rest."""
-    if plan.require is None:
+    if question.require is None:
         return
-    reference, meeting = plan.settings.reference, _MEETING[plan.require]
-    is_mirrored = plan.own_methods == [reference]
+    reference, meeting = question.reference, _MEETING[question.require]
+    is_mirrored = question.own_methods == [reference]
     for row in verdicts.to_dict("records"):
         method, verdict, place = row["method"], row["verdict"], row.get("workload", row.get("rung"))
         where = "" if place == UNNAMED else f" on {place}"
@@ -52,7 +70,7 @@ def _shortfalls(plan: Plan, verdicts: pd.DataFrame) -> Iterator[str]:
             # A remark after the semicolon is about the rival.
             if (mirrored := _MIRRORED.get(own := verdict.partition(";")[0], own)) not in meeting:
                 yield f"{reference} against {method}{where}: {mirrored}"
-        elif method in plan.own_methods and verdict not in meeting:
+        elif method in question.own_methods and verdict not in meeting:
             yield f"{method} against {reference}{where}: {verdict}"
 
 

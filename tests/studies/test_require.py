@@ -9,7 +9,6 @@ from support import command
 
 import learnlab
 from learnlab.studies import verdict_file
-from learnlab.studies.plan import Plan, Settings
 
 SMALL = "dataset=quadratic dataset.noise=0.1 train.steps=50 budget=2 seeds=3 hydra.run.dir=study"
 FILE = "import optax\n\ndef {name}(learning_rate):\n    return optax.sgd(learning_rate)\n"
@@ -63,16 +62,11 @@ def test_the_exit_status_follows_the_verdict_and_a_resume_keeps_it():
     ],
 )
 def test_which_verdicts_meet_a_requirement(require, own, verdicts, unmet):
-    settings = Settings(
-        tuning="each", budget=2, tuning_seeds=1, seeds=2, first_seed=0, level=0.95, reference="a"
-    )
-    plan = Plan(
-        overrides=[], config_dir=None, settings=settings, workloads=[], require=require, own_methods=list(own)
-    )
+    question = verdict_file.Question(0.95, "a", require, list(own))
     table = pd.DataFrame({"workload": "w", "method": list("abc"), "verdict": verdicts, "failed": 0})
-    assert verdict_file.content(plan, table, None)["unmet"] == unmet
+    assert verdict_file.content(question, table, None)["unmet"] == unmet
     if own == "a":
-        failed = verdict_file.content(plan, table.assign(failed=[1, 0, 0]), None)
+        failed = verdict_file.content(question, table.assign(failed=[1, 0, 0]), None)
         assert "a on w: a confirming run failed" in failed["unmet"]
 
 

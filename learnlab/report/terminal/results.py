@@ -1,5 +1,6 @@
 """The tables that end a run and a sweep, on stdout."""
 
+import textwrap
 from pathlib import Path
 from typing import Any
 
@@ -98,6 +99,14 @@ def print_table(columns: list[str], rows: list[list[str]], justify: JustifyMetho
     console = Console()
     console.width = console.width if console.is_terminal else 200
     console.print(table)
+
+
+def print_paragraphs(*paragraphs: list[str]) -> None:
+    """Each that has any sentences comes after an empty line."""
+    for sentences in filter(None, paragraphs):
+        print()
+        for sentence in sentences:
+            print(textwrap.fill(sentence, 110, subsequent_indent="  ", break_on_hyphens=False))
 
 
 def _listing(values: dict[Any, Any]) -> str:

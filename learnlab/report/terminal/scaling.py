@@ -1,6 +1,5 @@
 """What a scaling study prints: its cost before it starts, and its answer at the end."""
 
-import textwrap
 from pathlib import Path
 
 import jax
@@ -8,8 +7,9 @@ import jax
 from learnlab._system import hardware
 from learnlab.engine import device
 from learnlab.report import remarks, scaling_text
-from learnlab.report.terminal.results import print_table
+from learnlab.report.terminal.results import print_paragraphs, print_table
 from learnlab.report.terminal.verdicts import on_reuse
+from learnlab.studies.scaling.findings import changes_ratio
 from learnlab.studies.scaling.folder import LadderPlan, ScalingTables
 from learnlab.studies.scaling.study import Cost, Scaling
 
@@ -25,7 +25,12 @@ def announcement(study: Scaling) -> str:
         f"In all, about {cost.runs:,} runs and {cost.flops:.2g} FLOPs to train: roughly {_duration(cost)} on "
         "this machine, or more for an optimizer with costly steps."
     )
-    return "\n".join([size, *on_reuse(study)])
+    ratio = scaling_text.on_ratio(study.sizes)
+    if study.axis == "parameters" and changes_ratio(study.sizes):
+        first = study.sizes.iloc[0]
+        tokens = (study.sizes["parameters"] * first["tokens"] / first["parameters"]).map("{:.0f}".format)
+        ratio = f"Warning: {ratio} To keep the first rung's, give them {', '.join(tokens)} tokens."
+    return "\n".join([size, ratio, *on_reuse(study)])
 
 
 def _duration(cost: Cost) -> str:
@@ -36,16 +41,14 @@ def _duration(cost: Cost) -> str:
 
 
 def print_scaling(tables: ScalingTables, plan: LadderPlan, path: Path) -> None:
-    shown = scaling_text.cells(tables)
+    speedups = tables.speedups
+    shown = scaling_text.cells(speedups)
     print_table(list(shown.columns), shown.to_numpy().tolist())
-    paragraphs = (
-        [scaling_text.on_method(plan), *remarks.on_versions(plan)],
-        list(scaling_text.backtests(tables)),
-        [f"Warning: {text}" for text in scaling_text.warnings(tables, plan)],
-        list(scaling_text.answers(tables, plan)),
+    warnings = [*scaling_text.on_bounds(speedups), *scaling_text.warnings(tables, plan)]
+    print_paragraphs(
+        [scaling_text.on_method(plan), scaling_text.on_ratio(tables.scaling), *remarks.on_versions(plan)],
+        list(scaling_text.backtests(speedups)),
+        [f"Warning: {text}" for text in warnings],
+        list(scaling_text.answers(speedups, plan.settings.reference)),
     )
-    for lines in filter(None, paragraphs):
-        print()
-        for line in lines:
-            print(textwrap.fill(line, 110, subsequent_indent="  ", break_on_hyphens=False))
     print(f"\nScaling folder: {path}")

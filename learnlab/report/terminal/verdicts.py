@@ -60,7 +60,8 @@ def print_comparison(tables: Tables, plan: Plan, path: Path) -> None:
         print(remarks.on_step_time(tables.timings))
     for line in [*remarks.on_unfit_regularizers(plan), *remarks.on_versions(plan)]:
         print(line)
-    print(remarks.on_rank(tables.comparison if tables.overall is None else tables.overall, plan.settings))
+    ranked = tables.comparison if tables.overall is None else tables.overall
+    print(remarks.on_rank(ranked, plan.settings.reference))
     print(f"Comparison folder: {path}")
 
 

@@ -1,12 +1,14 @@
 """The protocol of `learnlab scale`: tune on the first rung, and carry the settings up.
 
 Each repeat does all of it on seeds of its own, the reference's runs of other lengths too. So the spread of
-the repeats' speed-ups covers the variance of seeds and of tuning.
+the repeats' losses covers the variance of seeds and of tuning. Within a repeat all runs share their seed.
 """
 
 import itertools
 from collections import defaultdict
 from typing import Any, NamedTuple, cast
+
+import pandas as pd
 
 from learnlab.config.spec import RunSpec
 from learnlab.studies.comparison import Comparison, Runner
@@ -19,6 +21,7 @@ from learnlab.studies.scaling.ladder import (
     require_enough_text,
     require_fresh_tokens,
     require_whole_runs,
+    sizes,
     text_keys,
     width_of,
 )
@@ -51,6 +54,7 @@ class Scaling(Comparison):
         self.rungs = [[e for e in self.entries if e.workload is workload] for workload in plan.workloads]
         references = [entry for entry in self.entries if entry.method.name == plan.settings.reference]
         self.axis = axis_of(references, EPOCHS if plan.repeats_text else None)
+        self.sizes = pd.DataFrame([sizes(entry.jobs[0].trial) for entry in references])
         for name in plan.extent.methods:
             with label_refusals(name, UNNAMED):
                 axis_of([entry for entry in self.entries if entry.method.name == name], self.axis)

@@ -1,5 +1,6 @@
 """From a scaling study's finished runs to its tables."""
 
+import itertools
 import math
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,18 +14,17 @@ from learnlab.monitors.coordinates import COLUMNS
 from learnlab.studies.entry import Entry
 from learnlab.studies.measure import Measure
 from learnlab.studies.plan import Settings
-from learnlab.studies.scaling import estimates
-from learnlab.studies.scaling.estimates import Interval, Reached
+from learnlab.studies.scaling import estimates, findings
+from learnlab.studies.scaling.estimates import Interval, Speedup
 from learnlab.studies.scaling.folder import LadderPlan, ScalingTables
 from learnlab.studies.scaling.ladder import EPOCHS, sizes, width_of
+from learnlab.studies.scaling.means import Means
 from learnlab.studies.scaling.transfer import DIVERGED, FACTOR, Transfer
 from learnlab.studies.search import listed
-from learnlab.studies.statistics import REFERENCE_FAILED, TIE
 from learnlab.studies.store.results import step_seconds
 from learnlab.studies.tables import Confirmed, Outcome, Repeat, StoredSeconds, mark_collapsed, timings
 from learnlab.studies.tuning.tuner import Tuner
 
-MAX_FORECAST = 10  # times the largest rung
 MAX_SLOPE = 1 / 3  # a coordinate check fails if an activation's change goes as a greater power of the width
 CHECK_FAILED = "coordinate check failed"
 
@@ -42,8 +42,15 @@ class Climbed(NamedTuple):
 
     @property
     def losses(self) -> np.ndarray:
-        """Of each repeat at the rung's length. NaN for a run that failed."""
-        return np.array([_loss(run) for run in self.runs[1]])
+        """A row for each repeat, and a column for each length, the rung's first. NaN if a run failed."""
+        return np.array(
+            [[math.nan if run.failed else run.score for run in own] for own in self.runs.values()]
+        ).T
+
+    @property
+    def loss(self) -> Means:
+        """At the rung's length."""
+        return Means.paired(self.losses[:, :1])
 
     @property
     def timing_noise(self) -> float:
@@ -55,20 +62,22 @@ class Climbed(NamedTuple):
     def tokens(self) -> int:
         return sizes(self.entry.jobs[0].trial)["tokens"]
 
-    def reaching(self, targets: np.ndarray, tokens: int) -> list[Reached]:
-        """For each repeat: the multiple of `tokens` at which this method reaches that repeat's target."""
+    def lengths(self, tokens: int) -> list[float]:
+        """Of its runs, as multiples of `tokens`."""
+        if self.repeats_text:
+            return list(self.runs)
         unit = _steps(self.runs[1][0]) * (tokens / self.tokens)
-        lengths = [_steps(own[0]) / unit for own in self.runs.values()]
-        lengths = list(self.runs) if self.repeats_text else lengths
-        repeats = zip(*self.runs.values(), strict=True)
-        return [
-            estimates.length_to_reach(lengths, list(map(_loss, runs)), target)
-            for runs, target in zip(repeats, targets, strict=True)
-        ]
+        return [_steps(own[0]) / unit for own in self.runs.values()]
 
+    def speedup_over(self, reference: "Climbed", alpha: float) -> Speedup:
+        return estimates.speedup(
+            reference.lengths(self.tokens), Means.paired(reference.losses), self.loss, alpha
+        )
 
-def _loss(run: Confirmed) -> float:
-    return math.nan if run.failed else run.score
+    def tokens_to_reach(self, targets: np.ndarray) -> list[float]:
+        """For each repeat, which has a target of its own."""
+        lengths, repeats = self.lengths(self.tokens), zip(self.losses, targets, strict=True)
+        return [self.tokens * estimates.length_to_reach(lengths, *repeat) for repeat in repeats]
 
 
 def _steps(run: Confirmed) -> int:
@@ -96,13 +105,9 @@ def scaling_tables(
     }
     rows, trends = [], []
     for name, ladder in ladders.items():
-        reached = [
-            reference.reaching(own.losses, own.tokens)
-            if own is not reference
-            else [Reached(0.0)] * settings.seeds
-            for own, reference in zip(ladder, references, strict=True)
-        ]
-        table = pd.DataFrame([_row(*own, settings) for own in zip(ladder, reached, strict=True)])
+        pairs = zip(ladder, references, strict=True)
+        speedups = [own.speedup_over(other, 1 - settings.level) for own, other in pairs if own is not other]
+        table = pd.DataFrame([_row(*own, settings) for own in itertools.zip_longest(ladder, speedups)])
         table["step_seconds"] = seconds[name].to_numpy()
         ratios = (
             math.nan if plan.repeats_text else token_seconds[str(settings.reference)] / token_seconds[name]
@@ -111,7 +116,7 @@ def scaling_tables(
         for end, power in (("", 0), ("_low", -1), ("_high", 1)):
             widening = 1.0 if ladder is references else noise**power
             table[f"wall_speedup{end}"] = table[f"speedup{end}"] * ratios * widening
-        trends.append(found := _trend(ladder, table, reached, references[0], axis, settings))
+        trends.append(found := _trend(ladder, table, speedups, references[0], axis, settings))
         if found["coordinate_check"] == "failed":
             table["verdict"] += f"; {CHECK_FAILED}"
         rows.append(table)
@@ -126,16 +131,13 @@ def scaling_tables(
     )
 
 
-def _row(own: Climbed, reached: list[Reached], settings: Settings) -> dict[str, Any]:
-    entry, runs, alpha = own.entry, own.runs[1], 1 - settings.level
-    trial, is_reference = entry.jobs[0].trial, entry.method.name == settings.reference
-    speedup = Interval(1.0, 1.0, 1.0) if is_reference else estimates.speedup(reached, alpha)
-    if any(run.failed for run in runs):
-        verdict = "diverged" if any(run.diverged for run in runs) else "collapsed"
-    elif is_reference or math.isnan(speedup.value):
-        verdict = "reference" if is_reference else REFERENCE_FAILED
-    else:
-        verdict = "better" if speedup.low > 1 else "worse" if speedup.high < 1 else TIE
+def _row(own: Climbed, speedup: Speedup | None, settings: Settings) -> dict[str, Any]:
+    entry, runs, trial = own.entry, own.runs[1], own.entry.jobs[0].trial
+    failure = (
+        "diverged" if any(run.diverged for run in runs) else "collapsed" * any(run.failed for run in runs)
+    )
+    found = findings.rung_columns(own.loss, speedup, failure, 1 - settings.level)
+    verdict = found.pop("verdict")
     typical = sorted(range(len(runs)), key=lambda r: (runs[r].failed, runs[r].validation))[
         (len(runs) - 1) // 2
     ]
@@ -148,8 +150,7 @@ def _row(own: Climbed, reached: list[Reached], settings: Settings) -> dict[str, 
         "parameters": size["parameters"],
         "tokens": size["tokens"],
         "flops": _flops(trial, runs),
-        **Interval(*np.clip(estimates.mean_interval(own.losses, alpha), 0, None)).columns("loss"),
-        **speedup.columns("speedup"),
+        **found,
         **Interval().columns("wall_speedup"),
         "settings": listed({key: value for key, value in chosen.items() if key in entry.method.space}),
         "verdict": verdict,
@@ -159,6 +160,7 @@ def _row(own: Climbed, reached: list[Reached], settings: Settings) -> dict[str, 
         "lr_factor": FACTOR ** np.median([one.best for one in own.transfers[1]]),
         "unsettled": sum(one.is_unsettled for one in transfers),
         **_changes(own),
+        "tokens_per_parameter": size["tokens"] / (size["parameters"] or math.nan),
         **({EPOCHS: size[EPOCHS]} if own.repeats_text else {}),
     }
 
@@ -192,40 +194,24 @@ def coordinate_slope(table: pd.DataFrame) -> float:
 def _trend(
     ladder: list[Climbed],
     table: pd.DataFrame,
-    reached: list[list[Reached]],
+    speedups: list[Speedup],
     first_reference: Climbed,
     axis: str,
     settings: Settings,
 ) -> dict[str, Any]:
-    name, alpha, size = ladder[0].entry.method.name, 1 - settings.level, table[axis].to_numpy(float)
-    is_reference, slope, tuned = name == settings.reference, coordinate_slope(table), ladder[0].tuned
-    word, change = ("reference", Interval()) if is_reference else estimates.trend(size, reached, alpha)
-    row = {"method": name, "axis": axis, "trend": word, **change.columns("change")}
+    alpha, slope, tuned = 1 - settings.level, coordinate_slope(table), ladder[0].tuned
+    row = findings.trend_columns(table, axis, speedups, alpha)
     row["coordinate_check"] = "" if math.isnan(slope) else "passed" if abs(slope) <= MAX_SLOPE else "failed"
     row |= {"coordinate_slope": slope, "tuning_gain": float(f"{np.mean(tuned.gains()):.3g}")}
     row["undertuned"] = " ".join(dict.fromkeys([*tuned.ends_to_widen(), *tuned.undersampled()]))
     if axis == EPOCHS:  # a loss that is held up by too little text follows no power law
         return row
     if axis == "batch_size":  # all methods have one target, since a lower loss bears a larger batch
-        found = np.array([own.reaching(first_reference.losses, own.tokens) for own in ladder]).T
-        tokens = np.where(found[1] == 0, np.exp(found[0]) * table["tokens"].to_numpy(), np.nan)
-        return row | estimates.critical_batch_size(size, tokens, alpha).columns("critical_batch_size")
-    values, beyond, _ = np.array(reached).T
-    speedups = np.where((beyond == 0) & (not is_reference), np.exp(values), np.nan)
-    losses, flops = np.column_stack([own.losses for own in ladder]), table["flops"].to_numpy()
-
-    def forecasts(prefix: str, rungs: slice, at: float) -> dict[str, float]:
-        compute = float(estimates.power_law(size[-2:], flops[-2:])(np.array(at)))
-        of_speedup = estimates.forecast(size[rungs], speedups[:, rungs], at, estimates.power_law, alpha)
-        of_loss = estimates.forecast(
-            flops[rungs], losses[:, rungs], compute, estimates.power_law_with_floor, alpha
-        )
-        columns = of_speedup.columns(f"{prefix}_speedup") | of_loss.columns(f"{prefix}_loss")
-        return {f"{prefix}_size": round(at), f"{prefix}_flops": compute} | columns
-
-    step = size[-1] / size[-2]
-    row |= forecasts("forecast", slice(None), size[-1] * min(step, MAX_FORECAST))
-    return row | forecasts("backtest", slice(-1 if step <= MAX_FORECAST else 0), size[-1])
+        tokens = np.array([own.tokens_to_reach(first_reference.losses[:, 0]) for own in ladder]).T
+        found = estimates.critical_batch_size(table[axis].to_numpy(float), tokens, alpha)
+        return row | found.columns("critical_batch_size")
+    losses = Means.joined([own.loss for own in ladder])
+    return row | findings.forecast_columns(table, axis, losses, speedups, alpha)
 
 
 def _repeats(own: Climbed, root: Path) -> list[dict[str, Any]]:

@@ -1,0 +1,1 @@
+"""Verdicts and speed-ups for runs that were made elsewhere, from a table of their results."""
