@@ -42,7 +42,7 @@ def on_unknowns(record: Record, tables: dict[str, pd.DataFrame]) -> Iterator[str
 
 def on_intervals(record: Record) -> str:
     if record.spread == "unknown":
-        return "There are no confidence intervals. They take several seeds, or four lengths on two curves."
+        return "There are no confidence intervals. Add runs on other seeds."
     text = f"The {100 * record.level:g}% confidence intervals {_SPREADS[record.spread]}."
     if record.command == "scale":
         return f"{scaling_text.on_speedup(record.reference)} {text} FLOPs are 6 x parameters x tokens."

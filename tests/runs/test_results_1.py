@@ -15,11 +15,11 @@ STORED = Path(__file__).parent / "results_1"
 @pytest.mark.long
 def test_they_open_and_are_reported():
     shutil.copytree(STORED, "both")
-    assert list(learnlab.load("both/compare")["method"]) == ["mine", "twin", "base"]
+    assert list(learnlab.load("both/compare")["method"]) == ["mine", "base", "twin"]
     assert list(learnlab.load("both/scale")["speedup"][3:]) == pytest.approx([1.8, 1.4, 1.1], rel=0.01)
     assert command("report run=both").returncode == 0
     page = Path("both/report.html").read_text()
-    assert "it fades as the model grows" in page and "base ranks 3 of 3" in page
+    assert "it fades as the model grows" in page and "base ranks 2 of 3" in page
 
 
 def test_a_table_that_lost_a_row_is_named():

@@ -106,6 +106,20 @@ def test_single_runs_with_no_sign_of_their_noise_get_speedups_and_no_verdict():
     assert "single seed, whose spread cannot be known" in result.stdout
 
 
+@pytest.mark.long
+def test_a_file_with_gaps_gives_what_it_can_and_is_reported():
+    runs = ladder().query("method != 'adamw' or rung != 'large'").query("method != 'slow' or rung == 'small'")
+    runs.loc[runs.query("method == 'fading' and rung == 'medium'").index[0], "loss"] = np.nan
+    result = judged("scale", runs)
+    verdicts = learnlab.load("s").query("method == 'fading'")["verdict"]
+    assert list(verdicts) == ["better", "diverged", "reference needs two lengths"]
+    assert "one rung shows no trend in size" in result.stdout and command("report run=s").returncode == 0
+    assert (
+        judged("scale", runs.query("rung == 'small'")).returncode == command("report run=s").returncode == 0
+    )
+    assert len(learnlab.load("s")) == 4
+
+
 def test_a_trend_in_size_is_said_to_be_mixed_with_length_where_the_ratio_changes():
     runs = ladder(lengths=(2.5, 5, 10, 20, 40), own_lengths=(5, 10, 20))
     ratios = runs["rung"].map({"small": 20, "medium": 10, "large": 5})
@@ -242,6 +256,7 @@ def edited(runs, row, column, value):
         ("compare", scores().assign(loss=1), "", "metric=NAME"),
         ("compare", scores(), "metric=loss", "no column 'loss'"),
         ("compare", scores(), "require=better", "Give reference=NAME"),
+        ("compare", edited(scores(), 1, "method", "a\x1b[31m"), "", "has a control character"),
         ("compare", scores()[:5], "", "has 1 method(s)"),
         ("compare", edited(scores(), 1, "seed", ""), "", "line 3, column 'seed': the value is missing"),
     ],

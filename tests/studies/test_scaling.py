@@ -55,6 +55,9 @@ def test_it_finds_a_known_speedup_and_grows_resumes_and_reports():
     assert json.loads(Path("s/verdict.json").read_text())["verdicts"][-1]["speedup"] < 1
     assert "FLOPs to train: roughly" in result.stderr.splitlines()[0]
     assert "a forecast takes three rungs" in result.stdout
+    # Both rungs have the same steps, which is said before they are trained, and beside the trend.
+    assert "is mixed with one in length. To keep the first rung's, give them 2560, " in result.stderr
+    assert "but size and length are mixed" in " ".join(result.stdout.split())
     before, first = trained("s"), learnlab.load("s")
 
     write_ladder(3)

@@ -10,7 +10,7 @@ from learnlab.data.files.table import TextTable
 from learnlab.data.reader import folded, listed
 from learnlab.errors import Refusal
 from learnlab.studies.imported.file import Columns
-from learnlab.studies.imported.folder import Judged
+from learnlab.studies.imported.folder import Judged, Spread
 from learnlab.studies.statistics import SPREAD_UNKNOWN, TIE, paired_table
 
 COLUMNS = Columns(("method", "seed"), ("workload",))
@@ -53,7 +53,8 @@ def compared(runs: pd.DataFrame, metric: str, maximize: bool, reference: str | N
         table = _verdicts(scores, maximize, reference, level)
         tables.append(table.assign(metric=metric, maximize=maximize, workload=workload))
     comparison = pd.concat(tables, ignore_index=True)
-    return Judged({"comparison": comparison, "runs": runs}, "paired" if is_paired else "unpaired")
+    spread: Spread = "unknown" if comparison["seeds"].max() == 1 else "paired" if is_paired else "unpaired"
+    return Judged({"comparison": comparison, "runs": runs}, spread)
 
 
 def _verdicts(

@@ -104,7 +104,8 @@ def _with_failures_absent(table: TextTable, column: str) -> TextTable:
 def _labels(table: TextTable, column: str, is_number: bool) -> pd.Series:
     labels = pd.Series(table.column(column), dtype=str)
     labels = labels.str.replace(r"^(\d+)[.,]0+$", r"\1", regex=True) if is_number else labels
-    first = labels.groupby(labels.map(folded)).transform("first")
+    refuse_rows(table, ~labels.map(str.isprintable), column, "has a control character. Remove it.")
+    first = labels.groupby(labels.map(folded).str.rstrip(".")).transform("first")
     if (differs := labels != first).any():
         other = shown(first[differs].iloc[0])
         refuse_rows(table, differs, column, f"is also written {other}. Use one spelling, or two clear names.")
