@@ -26,6 +26,9 @@ from learnlab.studies.tables import Confirmed, Outcome, Repeat, StoredSeconds, m
 from learnlab.studies.tuning.tuner import Tuner
 
 MAX_SLOPE = 1 / 3  # a coordinate check fails if an activation's change goes as a greater power of the width
+LEAST_DRIFT = (
+    1.5  # and differs by more than this factor over the ladder, as rounded layer sizes alone may not
+)
 CHECK_FAILED = "coordinate check failed"
 
 
@@ -191,6 +194,11 @@ def coordinate_slope(table: pd.DataFrame) -> float:
     return float(max(np.polyfit(np.log(table["width"].astype(float)), np.log(changes), 1)[0], key=abs))
 
 
+def _check_verdict(slope: float, widths: pd.Series) -> str:
+    drift = (widths.max() / widths.min()) ** abs(slope)
+    return "failed" if abs(slope) > MAX_SLOPE and drift > LEAST_DRIFT else "passed"
+
+
 def _trend(
     ladder: list[Climbed],
     table: pd.DataFrame,
@@ -201,7 +209,7 @@ def _trend(
 ) -> dict[str, Any]:
     alpha, slope, tuned = 1 - settings.level, coordinate_slope(table), ladder[0].tuned
     row = findings.trend_columns(table, axis, speedups, alpha)
-    row["coordinate_check"] = "" if math.isnan(slope) else "passed" if abs(slope) <= MAX_SLOPE else "failed"
+    row["coordinate_check"] = "" if math.isnan(slope) else _check_verdict(slope, table["width"])
     row |= {"coordinate_slope": slope, "tuning_gain": float(f"{np.mean(tuned.gains()):.3g}")}
     row["undertuned"] = " ".join(dict.fromkeys([*tuned.ends_to_widen(), *tuned.undersampled()]))
     if axis == EPOCHS:  # a loss that is held up by too little text follows no power law
