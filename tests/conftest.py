@@ -76,6 +76,14 @@ def tfds():
 
 
 @pytest.fixture
+def marin():
+    path = Path(os.environ.get("LEARNLAB_DATA_DIR", ""), "published/marin.csv")
+    if not path.is_file():
+        pytest.skip("LEARNLAB_DATA_DIR does not hold published/marin.csv")
+    return path
+
+
+@pytest.fixture
 def mnist():
     root = os.environ.get("LEARNLAB_DATA_DIR")
     if not root or not Path(root, "mnist").is_dir():

@@ -20,14 +20,14 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 # These need a download, a cluster, files that are not ours, or minutes. Their configs are only composed.
 LONG = re.compile(
     r"mnist|imagenet|slurm|SMSSpam|a9a|photos|minute|shakespeare|novels|suite=|fineweb|learnlab compile"
-    r"|ladder=|sine.py"
+    r"|ladder=|sine.py|marin"
 )
 # The README's are run all the same, with these overrides.
 SHRUNK = {
     "dataset=mnist": ["dataset.limit=512"],
     "workloads=[docs/tutorial/sine.py]": ["budget=2", "seeds=2", "train.steps=100"],
     "suite=quick": ["workloads=[quick_regression]", "seeds=2"],
-    "ladder=quick": ["~ladder.rungs.w64", "~ladder.rungs.w96", "seeds=2"],
+    "ladder=quick": ["~ladder.rungs.w32", "seeds=2"],
 }
 
 

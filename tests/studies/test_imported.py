@@ -1,7 +1,6 @@
 """`compare results=FILE` and `scale results=FILE`, on invented runs whose answers are known."""
 
 import json
-import os
 import shutil
 from pathlib import Path
 
@@ -149,11 +148,8 @@ def test_a_speedup_that_fades_with_length_is_found_and_drawn():
 
 
 @pytest.mark.long
-def test_marins_runs_give_muon_a_speedup_that_fades():
-    path = Path(os.environ.get("LEARNLAB_DATA_DIR", ""), "published/marin.csv")
-    if not path.is_file():
-        pytest.skip("needs Marin's losses")
-    muon = learnlab.scale([f"results={path}", "hydra.run.dir=s"], quiet=True).query("method == 'muon'")
+def test_marins_runs_give_muon_a_speedup_that_fades(marin):
+    muon = learnlab.scale([f"results={marin}", "hydra.run.dir=s"], quiet=True).query("method == 'muon'")
     assert list(muon["speedup"]) == pytest.approx([1.41, 1.29, 1.30, 1.17], abs=0.03)
     assert pd.read_csv("s/trends.csv", index_col="method")["trend"]["muon"] == "fades"
 

@@ -1,15 +1,18 @@
-"""`learnlab scale`, on ladders of small MLPs and on the stored results of ladder=quick."""
+"""`learnlab scale`, on ladders of small MLPs and on the stored results of ladder=quick and ladder=small."""
 
 import json
+import runpy
 import shutil
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+import yaml
 from support import TUTORIAL, command, process, trained
 
 import learnlab
+from learnlab._system.files import CONF
 from learnlab.api import scale
 from learnlab.config.arguments import parse_arguments
 from learnlab.optimizers.preconditioned.muon import Muon
@@ -133,10 +136,42 @@ def test_stored_results_give_the_same_table_and_train_nothing():
 
 
 @pytest.mark.long
-def test_the_quick_ladders_stored_results_hold(mnist):
-    table = learnlab.scale(["ladder=quick", "hydra.run.dir=s"], quiet=True)
-    assert not trained("s") and table["parameters"].max() >= 16 * table["parameters"].min()
+def test_the_small_ladders_stored_results_hold_and_are_those_set_against_marins(mnist):
+    table = learnlab.scale(["ladder=small", "hydra.run.dir=s"], quiet=True)
+    assert not trained("s") and list(table["tokens_per_parameter"]) == pytest.approx([20] * 28, rel=0.01)
     assert (table.query("method == 'muon'")["verdict"] == "better").all()
+    assert set(pd.read_csv("s/trends.csv")["coordinate_check"]) == {"passed"}
+    kept = learnlab.scale([f"results={ROOT}/scripts/marin/runs.csv", "hydra.run.dir=t"], quiet=True)
+    columns = ["loss", "speedup", "speedup_low", "speedup_high"]
+    stored, kept = (own.set_index(["method", "rung"])[columns] for own in (table, kept))
+    pd.testing.assert_frame_equal(stored, kept.loc[stored.index], rtol=0.01)
+
+
+def test_the_quick_ladder_is_the_small_ones_lower_rungs():
+    quick, small = (yaml.safe_load((CONF / f"ladder/{name}.yaml").read_text()) for name in ("quick", "small"))
+    del small["rungs"]["w64"]
+    runs, more = (pd.read_csv(CONF / f"ladder/{name}/runs.csv") for name in ("quick", "small"))
+    assert quick == small and runs.equals(more[more["workload"] != "w64"])
+
+
+@pytest.mark.long
+def test_the_agreement_with_marin_is_as_the_manual_says(marin):
+    script = runpy.run_path(ROOT / "scripts/marin/agreement.py")
+    found = script["agreement"](script["speedups"](script["RUNS"]), script["speedups"](marin))
+    page = (ROOT / "docs/scaling.md").read_text()
+    for (ladder, group), (count, correlation, error) in found.iterrows():
+        assert f"| `{ladder}` | {count:.0f}, {group} | {correlation:.2f} | {error:.2f} |" in page
+
+
+@pytest.mark.long
+def test_a_ladder_of_lengths_says_how_a_speedup_changes_as_the_run_grows():
+    rungs = {f"s{steps}": [RUNGS["w12"][0], f"train.steps={steps}"] for steps in (80, 320)}
+    write_ladder(rungs)
+    output = " ".join(scaled("optimizers=[skip.py]").stdout.split())
+    trends = pd.read_csv("s/trends.csv")
+    assert set(trends["axis"]) == {"tokens"} and not trends["mixed_with_length"].any()
+    assert "tokens per parameter." in output and "mixed" not in output
+    assert 0.3 < learnlab.load("s").query("method == 'skip'")["speedup"].prod() ** 0.5 < 0.8
 
 
 @pytest.mark.slow
@@ -199,7 +234,7 @@ def test_a_method_whose_model_never_grows_is_refused():
 @pytest.mark.long
 def test_stored_results_notice_a_changed_rule_for_mup(mnist, monkeypatch):
     monkeypatch.setattr(Muon, "update_gain", lambda self, role, fan_in, fan_out: (fan_in * fan_out) ** 0.5)
-    arguments = parse_arguments(["ladder=quick"])
+    arguments = parse_arguments(["ladder=quick", "~ladder.rungs.w24"])
     study = scale.planned(arguments.compose("scale", arguments.overrides))
     assert any(
         "muon on w32" in line and "rule for muP has changed" in line for line in study.store.explanations()

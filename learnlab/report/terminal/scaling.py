@@ -14,7 +14,7 @@ from learnlab.studies.scaling.folder import LadderPlan, ScalingTables
 from learnlab.studies.scaling.study import Cost, Scaling
 
 # For the estimate of the time.
-CORE_FLOPS, UNKNOWN_PEAK, UTILIZATION = 2e10, 1e14, 0.3
+CORE_FLOPS, UNKNOWN_PEAK, UTILIZATION = 4e10, 1e14, 0.3
 RUN_SECONDS, COMPILE_SECONDS = 0.3, 8.0
 
 
