@@ -20,7 +20,7 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 # These need a download, a cluster, files that are not ours, or minutes. Their configs are only composed.
 LONG = re.compile(
     r"mnist|imagenet|slurm|SMSSpam|a9a|photos|minute|shakespeare|novels|suite=|fineweb|learnlab compile"
-    r"|ladder=|sine.py|marin"
+    r"|ladder=|sine.py"
 )
 # The README's are run all the same, with these overrides.
 SHRUNK = {
@@ -138,7 +138,8 @@ def test_commands(page, monkeypatch):
             swept = [word for word in words if word != "-m" and not re.search(r"=[^[]*[,(]", word)]
             run([*swept, "--cfg", "job"])
         else:
-            run(words + ["budget=1", "tuning_seeds=1", "seeds=2"] * (words[0] == "compare"))
+            is_tuned = words[0] == "compare" and "results=" not in line
+            run(words + ["budget=1", "tuning_seeds=1", "seeds=2"] * is_tuned)
     for code in blocks(page, "python"):
         if code.startswith(("import", "from")):  # the others are fragments
             exec(code, {})

@@ -70,7 +70,7 @@ def test_real_runs_are_told_apart_by_option_default_and_code(train, tmp_path):
 
 def test_every_stored_format_is_listed():
     table = learnlab.list_runs(FIXTURES)
-    assert set(table["kind"]) == {"run", "trial", "comparison", "scaling"}
+    assert set(table["kind"]) == {"run", "trial", "comparison", "scaling", "results"}
     assert "damaged" not in set(table["status"])
 
 

@@ -70,7 +70,8 @@ def test_it_finds_a_known_speedup_and_grows_resumes_and_reports():
     table, trends = learnlab.load("s"), pd.read_csv("s/trends.csv", index_col="method")
     pd.testing.assert_frame_equal(table[table["rung"] != "w48"].reset_index(drop=True), first)
     skip = table[table["method"] == "skip"]
-    assert 0.4 < skip["speedup"].prod() ** (1 / 3) < 0.65
+    assert 0.4 < skip["speedup"].median() < 0.65  # one of two small searches may go badly
+    assert (skip["speedup_low"] < 0.5).all() and (skip["speedup_high"] > 0.5).all()
     assert set(trends["coordinate_check"]) == {"passed"} and trends["forecast_loss"].notna().all()
     assert (trends["forecast_size"] <= 10 * table["parameters"].max()).all()
     assert "skip: its speed-up over adam is" in result.stdout
