@@ -5,6 +5,7 @@ the repeats' losses covers the variance of seeds and of tuning. Within a repeat 
 """
 
 import itertools
+import math
 from collections import defaultdict
 from typing import Any, NamedTuple, cast
 
@@ -13,7 +14,7 @@ import pandas as pd
 from learnlab.config.spec import RunSpec
 from learnlab.studies.comparison import Comparison, Runner
 from learnlab.studies.entry import Entry
-from learnlab.studies.plan import UNNAMED, label_refusals
+from learnlab.studies.plan import UNNAMED, Method, WorkloadPlan, label_refusals
 from learnlab.studies.scaling.folder import LadderPlan, ScalingFolder
 from learnlab.studies.scaling.ladder import (
     EPOCHS,
@@ -103,7 +104,17 @@ class Scaling(Comparison):
             for entry, lengths in transfers.items():
                 for length, own in lengths.items():
                     powers.update({(entry.method.name, length, n): one.best for n, one in enumerate(own)})
-        return scaling_tables(self.plan, self.axis, self.climbed, self.folder.path, self.store.step_seconds)
+        return scaling_tables(self.plan, self.axis, self.climbed, self.folder.path, self._stored_seconds)
+
+    def _stored_seconds(self, workload: WorkloadPlan, method: Method, device: str | None) -> float:
+        """Scale every rung's stored step time to this machine by one factor: the least that a probe gives.
+
+        The rungs are alike, and noise can only delay a probe.
+        """
+        seconds = self.store.step_seconds
+        rungs = [(own, own.method(method.name)) for own in self.plan.workloads]
+        factors = [seconds(*rung, device) / seconds(*rung, None) for rung in rungs]
+        return seconds(workload, method, None) * min(filter(math.isfinite, factors), default=math.nan)
 
     def _steps(self, entry: Entry) -> dict[float, int]:
         """Of each length at which this method runs, the rung's own first. A critical batch size needs all."""
